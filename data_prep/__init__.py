@@ -1,0 +1,1 @@
+"""From files as people have them to cached token streams. Knows nothing of models."""

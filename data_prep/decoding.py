@@ -1,0 +1,87 @@
+"""From a file's bytes to pieces of text, in bounded memory."""
+
+import bz2
+import codecs
+import gzip
+import io
+import lzma
+import zlib
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+from data_prep.errors import UserError
+
+OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+CHUNK_BYTES = 1 << 20
+MAX_RECORD_CHARACTERS = 1 << 24
+
+
+def text_chunks(path: Path, encoding: str, exact: bool) -> Iterator[str]:
+    """The text without its byte-order mark and with LF line ends, unless it is to stay `exact`."""
+    try:
+        b" ".decode(encoding, "ignore")
+    except (LookupError, ValueError):
+        raise UserError(
+            f"unknown encoding {encoding!r}: try utf-8, cp1252, cp949 or utf-16"
+        ) from None
+    decoder = codecs.getincrementaldecoder(encoding)()
+    newlines = io.IncrementalNewlineDecoder(None, translate=not exact)
+    offset, line = 0, 1
+    for chunk in _byte_chunks(path):
+        try:
+            text = newlines.decode(decoder.decode(chunk, final=not chunk), final=not chunk)
+        except UnicodeError as error:
+            start = 0
+            if isinstance(error, UnicodeDecodeError):
+                start = error.start - (len(error.object) - len(chunk))
+            line += chunk[: max(start, 0)].count(b"\n")
+            raise UserError(
+                f"{path} is not {encoding} text (line {line}, byte {offset + start}): unless it "
+                "is a binary file, name its encoding with --encoding, such as cp1252, cp949 or utf-16"
+            ) from None
+        if "\0" in text:
+            line += text.count("\n", 0, text.index("\0"))
+            raise UserError(
+                f"{path} is a binary file, not text (a NUL on line {line}); "
+                "if it is UTF-16, say so with --encoding utf-16-le"
+            )
+        yield text if exact or offset else text.removeprefix("\ufeff")
+        offset += len(chunk)
+        line += text.count("\n")
+
+
+def text_lines(path: Path, encoding: str, exact: bool) -> Iterator[str]:
+    """The lines of a file of records, each with its line end."""
+    rest, number = "", 0
+    for chunk in text_chunks(path, encoding, exact):
+        lines = io.StringIO(rest + chunk, newline="").readlines()
+        if lines and len(lines[0]) > MAX_RECORD_CHARACTERS:
+            raise too_large(path, f"line {number + 1}")
+        rest = lines.pop() if lines else ""
+        if not number and lines:
+            lines[0] = lines[0].removeprefix("\ufeff")  # never part of a record, even when exact
+        number += len(lines)
+        yield from lines
+    if rest:
+        yield rest
+
+
+def too_large(path: Path, place: str) -> UserError:
+    return UserError(
+        f"{path}, {place}: a record is over the limit of {MAX_RECORD_CHARACTERS:,} characters; "
+        "split it, or save it as plain text"
+    )
+
+
+def _byte_chunks(path: Path) -> Iterator[bytes]:
+    """The file's content, decompressed, and then one empty chunk."""
+    with OPENERS.get(path.suffix.lower(), open)(path, "rb") as file:
+        try:
+            while chunk := file.read(CHUNK_BYTES):
+                yield chunk
+        except (EOFError, OSError, lzma.LZMAError, zlib.error) as error:
+            raise UserError(
+                f"{path} is truncated or damaged ({error}): copy or download it again"
+            ) from None
+    yield b""

@@ -1,0 +1,139 @@
+"""The first stage of preparing: sources read, cleaned and split once, for every tokenizer."""
+
+import json
+import os
+import tempfile
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+
+from data_prep import cache, corpora, splits
+from data_prep.cleaning import END_BYTE
+from data_prep.errors import UserError
+from data_prep.progress import Progress
+from data_prep.reading import Reading, read
+from data_prep.segments import character_start, file_chunks
+from data_prep.sources import as_splits, find_files
+
+
+@dataclass(frozen=True)
+class Source:
+    """Where text comes from: `text` if given, else the named corpus."""
+
+    corpus: str = corpora.BUILT_IN
+    text: Sequence[str] = ()
+    valid: Sequence[str] = ()
+    test: Sequence[str] = ()
+    valid_fraction: float | None = None
+    max_bytes: int | None = None
+
+
+@dataclass(frozen=True)
+class TextSplit:
+    bytes: int
+    documents: int
+    digest: str
+
+
+@dataclass(frozen=True)
+class Text:
+    """Cleaned text in the cache: `folder` holds train.txt, valid.txt and perhaps test.txt."""
+
+    folder: Path
+    reading: Reading
+    splits: dict[str, TextSplit]
+    held_out: str | None  # how validation was cut from training, if it was
+    overlap: float
+
+    def path(self, split: str) -> Path:
+        return self.folder / f"{split}.txt"
+
+    @classmethod
+    def open(cls, folder: Path) -> "Text":
+        facts = json.loads((folder / "text.json").read_bytes())
+        sizes = {name: TextSplit(**split) for name, split in facts["splits"].items()}
+        return cls(folder, Reading(**facts["reading"]), sizes, facts["held_out"], facts["overlap"])
+
+
+def prepare_text(source: Source, reading: Reading, progress: Progress) -> Text:
+    cache.cache_root().mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=cache.cache_root()) as scratch:
+        files = _gather(source, Path(scratch), progress)
+        if not source.text and (corpus := corpora.CORPORA.get(source.corpus)):
+            documents = corpus.documents if reading.documents == "auto" else reading.documents
+            reading = replace(reading, documents=documents, exact=True)
+            source = replace(source, valid_fraction=source.valid_fraction or corpus.valid_fraction)
+        reading = reading.decided_for(files["train"])
+        contents = {
+            split: [(reading.format_of(file), cache.file_digest(file)) for file in paths]
+            for split, paths in files.items()
+        }
+        key = cache.key_of(contents, asdict(reading), source.valid_fraction, source.max_bytes)
+        return Text.open(
+            cache.entry("texts", key, lambda out: _fill(out, files, source, reading, progress))
+        )
+
+
+def _gather(source: Source, scratch: Path, progress: Progress) -> dict[str, list[Path]]:
+    if [*source.text, *source.valid, *source.test].count("-") > 1:
+        raise UserError("standard input can be read once: give '-' for one of the texts only")
+    if not source.text:
+        fetched = corpora.fetch(source.corpus, progress)
+        files = {split: [path] for split, path in fetched.items()}
+    else:
+        files = {"train": find_files(source.text, scratch, progress.tell)}
+        if len(source.text) == 1 and (folder := Path(source.text[0]).expanduser()).is_dir():
+            files = as_splits(folder, files["train"], progress.tell)
+    for split, names in (("valid", source.valid), ("test", source.test)):
+        if names:
+            files[split] = find_files(names, scratch, progress.tell)
+    return files
+
+
+def _fill(
+    folder: Path, files: dict[str, list[Path]], source: Source, reading: Reading, progress: Progress
+) -> None:
+    train, valid = folder / "train.txt", folder / "valid.txt"
+    for split, paths in files.items():
+        limit = source.max_bytes if split == "train" else None
+        _write(folder / f"{split}.txt", paths, reading, limit, progress)
+    held_out = None
+    if "valid" not in files:
+        documents = _count_documents(train)
+        held_out = splits.hold_out(train, valid, source.valid_fraction, documents, reading.exact)
+    paths_by_split = {s: folder / f"{s}.txt" for s in ("train", "valid", "test")}
+    sizes = {
+        split: TextSplit(path.stat().st_size, _count_documents(path), cache.file_digest(path))
+        for split, path in paths_by_split.items()
+        if path.exists()
+    }
+    if not all(size.bytes for size in sizes.values()):
+        raise UserError(f"{files['train'][0]} is too short to split and train on: give more text")
+    facts = {
+        "reading": asdict(reading),
+        "splits": {split: asdict(size) for split, size in sizes.items()},
+        "held_out": held_out,
+        "overlap": splits.overlap(train, valid),
+    }
+    (folder / "text.json").write_text(json.dumps(facts))
+
+
+def _write(
+    out: Path, files: list[Path], reading: Reading, limit: int | None, progress: Progress
+) -> None:
+    expected = sum(file.stat().st_size for file in files)
+    with out.open("wb") as file:
+        for chunk in read(files, reading):
+            start = file.tell()
+            file.write(chunk)
+            progress.advance("reading", file.tell(), max(expected, file.tell()))
+            if limit and file.tell() > limit:
+                file.flush()
+                os.truncate(out, start + character_start(chunk, limit - start))
+                break
+    if not out.stat().st_size:
+        raise UserError(f"{files[0]} is empty: give a file with text in it")
+
+
+def _count_documents(path: Path) -> int:
+    return sum(chunk.count(END_BYTE) for chunk in file_chunks(path))

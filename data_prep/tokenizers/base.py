@@ -1,0 +1,76 @@
+"""What every tokenizer does."""
+
+import codecs
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+
+from data_prep.segments import blocks
+
+END_NAME = "<eos>"
+
+
+class Tokenizer(ABC):
+    kind: str
+    end_id: int  # closes a document
+    newline_id: int
+    unknown_id: int | None = None
+    spellings: list[bytes]  # what each id stands for; a token may be part of a character
+    spaced = False  # whether a line's first token carries a space that the text did not have
+
+    @property
+    def vocab_size(self) -> int:
+        return len(self.spellings)
+
+    @abstractmethod
+    def encode_block(self, block: bytes) -> tuple[np.ndarray, int]:
+        """The ids of cleaned UTF-8 (see `segments`), and how many of them lose text."""
+
+    def save(self, folder: Path) -> None:
+        content = json.dumps({"kind": self.kind, **self._saved_fields()}, ensure_ascii=False)
+        (folder / "tokenizer.json").write_bytes(content.encode())
+
+    def _saved_fields(self) -> dict[str, object]:
+        return {}
+
+    def encode(self, text: str) -> list[int]:
+        return [
+            i for block in blocks([text.encode()]) for i in self.encode_block(block)[0].tolist()
+        ]
+
+    def decode(self, ids: Iterable[int]) -> str:
+        decoder = StreamDecoder(self)
+        return "".join(map(decoder.push, ids)) + decoder.flush()
+
+    def label(self, token_id: int) -> str:
+        """A token on its own, for people: parts of characters appear as <0xEA>."""
+        if token_id == self.end_id:
+            return END_NAME
+        spelling = self.spellings[token_id]
+        try:
+            return spelling.decode()
+        except UnicodeDecodeError:
+            return "".join(f"<0x{byte:02X}>" for byte in spelling)
+
+
+class StreamDecoder:
+    """Turns ids into text one at a time, and never hands out half a character."""
+
+    def __init__(self, tokenizer: Tokenizer, at_line_start: bool = True) -> None:
+        self._tokenizer = tokenizer
+        self._at_line_start = at_line_start
+        # A model may sample bytes that spell nothing; those show as U+FFFD.
+        self._utf8 = codecs.getincrementaldecoder("utf-8")(errors="replace")
+
+    def push(self, token_id: int) -> str:
+        spelling = self._tokenizer.spellings[token_id]
+        if self._tokenizer.spaced and self._at_line_start:
+            spelling = spelling.removeprefix(b" ")
+        self._at_line_start = spelling.endswith(b"\n")
+        return self._utf8.decode(spelling)
+
+    def flush(self) -> str:
+        return self._utf8.decode(b"", final=True)

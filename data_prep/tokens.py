@@ -1,0 +1,124 @@
+"""The second stage of preparing: cleaned text as memory-mapped token streams."""
+
+import json
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from data_prep import cache
+from data_prep.errors import UserError
+from data_prep.progress import Progress
+from data_prep.reading import Reading
+from data_prep.segments import blocks, file_chunks
+from data_prep.texts import Text
+from data_prep.tokenizers import Tokenizer, load_tokenizer, train_tokenizer
+from data_prep.tokenizers.pieces import PieceTokenizer
+
+
+@dataclass(frozen=True)
+class Stream:
+    """A text's tokens. `ids[0]` is the boundary that the first one is predicted from."""
+
+    ids: np.ndarray
+    bytes: int
+    lost: int  # tokens that do not give their text back
+
+    @property
+    def tokens(self) -> int:
+        return len(self.ids) - 1
+
+
+@dataclass(frozen=True)
+class Prepared:
+    folder: Path
+    text: Text
+    tokenizer: Tokenizer
+    streams: dict[str, Stream]
+
+    @property
+    def boundary_id(self) -> int:
+        return boundary_of(self.tokenizer, self.text.reading)
+
+    @classmethod
+    def open(cls, folder: Path, text: Text) -> "Prepared":
+        tokenizer = load_tokenizer(folder)
+        lost = json.loads((folder / "tokens.json").read_bytes())["lost"]
+        streams = {
+            split: Stream(
+                np.memmap(folder / f"{split}.bin", id_type(tokenizer), "r"), size.bytes, lost[split]
+            )
+            for split, size in text.splits.items()
+        }
+        for split, stream in streams.items():
+            # An id out of range would be scored silently as something else.
+            if stream.ids.max() >= tokenizer.vocab_size:
+                raise UserError(f"the cache at {folder} is damaged: run `zoo cache --clear`")
+            if not stream.tokens:
+                raise UserError(f"the {split} text has no tokens: give a file with text in it")
+        return cls(folder, text, tokenizer, streams)
+
+
+def boundary_of(tokenizer: Tokenizer, reading: Reading) -> int:
+    return tokenizer.newline_id if reading.documents == "stream" else tokenizer.end_id
+
+
+def id_type(tokenizer: Tokenizer) -> str:
+    return "<u2" if tokenizer.vocab_size <= 1 << 16 else "<u4"
+
+
+def tokenizer_digest(folder: Path) -> str:
+    return cache.key_of([cache.file_digest(file) for file in sorted(folder.glob("tokenizer.*"))])
+
+
+def prepare_tokens(
+    text: Text, kind: str, vocab_size: int | None, existing: Path | None, progress: Progress
+) -> Prepared:
+    """Tokenize with a new tokenizer, or with `existing`: a saved one's folder or a model file."""
+    if existing is None:
+        identity: object = (kind, vocab_size)
+    elif existing.is_dir():
+        identity = tokenizer_digest(existing)
+    elif existing.is_file():
+        identity = cache.file_digest(existing)
+    else:
+        raise UserError(f"no tokenizer at {existing}: name a SentencePiece .model file")
+
+    def fill(folder: Path) -> None:
+        if existing is None:
+            progress.advance("learning tokens", 0, 1)
+            tokenizer = train_tokenizer(text, kind, vocab_size)
+        elif existing.is_dir():
+            tokenizer = load_tokenizer(existing)
+        else:
+            tokenizer = PieceTokenizer.from_file(existing)
+        tokenizer.save(folder)
+        lost = {s: _write(folder / f"{s}.bin", text, s, tokenizer, progress) for s in text.splits}
+        (folder / "tokens.json").write_text(json.dumps({"lost": lost}))
+
+    key = cache.key_of(text.folder.name, identity)
+    return Prepared.open(cache.entry("tokens", key, fill), text)
+
+
+def encode_stream(chunks: Iterable[bytes], tokenizer: Tokenizer, reading: Reading) -> Stream:
+    """Cleaned text as a stream in memory."""
+    parts = [np.array([boundary_of(tokenizer, reading)], id_type(tokenizer))]
+    size = lost = 0
+    for block in blocks(chunks):
+        ids, lost_here = tokenizer.encode_block(block)
+        parts.append(ids.astype(id_type(tokenizer)))
+        size, lost = size + len(block), lost + lost_here
+    return Stream(np.concatenate(parts), size, lost)
+
+
+def _write(out: Path, text: Text, split: str, tokenizer: Tokenizer, progress: Progress) -> int:
+    done = lost = 0
+    with out.open("wb") as file:
+        file.write(np.array([boundary_of(tokenizer, text.reading)], id_type(tokenizer)).tobytes())
+        for block in blocks(file_chunks(text.path(split))):
+            ids, lost_here = tokenizer.encode_block(block)
+            file.write(ids.astype(id_type(tokenizer)).tobytes())
+            done, lost = done + len(block), lost + lost_here
+            progress.advance("tokenizing", done, text.splits[split].bytes)
+    return lost
