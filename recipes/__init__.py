@@ -1,0 +1,1 @@
+"""The built-in recipes: one script each, named as the recipe with _ for -."""

@@ -1,0 +1,18 @@
+"""A tied LSTM on Shakespeare, tuned on validation."""
+
+from zoo import LSTM, Data, Recipe, Target, Tokenizer, Train
+
+recipe = Recipe(
+    data=Data(corpus="shakespeare", documents="stream"),
+    tokenizer=Tokenizer(kind="bpe", vocab_size=1024),
+    model=LSTM(hidden_size=256, tied=True, dropout=0.2),
+    train=Train(epochs=10, learning_rate=1e-2, weight_decay=0.15),
+    target=Target(
+        metric="valid/bpb",
+        value=2.12,
+        tolerance=0,
+        or_better=True,
+        published=False,
+        source="to beat nanoGPT's GPU recipe, which scores sampled cold windows",
+    ),
+)

@@ -1,0 +1,216 @@
+"""Choosing and starting Keras's backend, and the few things that differ between the two."""
+
+import contextlib
+import importlib.util
+import os
+import random
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from data_prep.errors import UserError
+
+Tensor = Any
+BACKENDS = ("tensorflow", "jax")
+
+
+def is_installed(module: str) -> bool:
+    return importlib.util.find_spec(module) is not None
+
+
+def start(backend: str | None = None, device: str = "auto") -> str:
+    """Import Keras without the libraries' chatter, unless it is loaded. Returns the backend."""
+    if "keras" not in sys.modules:
+        usual = "tensorflow" if is_installed("tensorflow") else "jax"
+        chosen = backend or os.environ.get("KERAS_BACKEND") or usual
+        if chosen not in BACKENDS:
+            raise UserError(f"the backend cannot be {chosen!r}: choose tensorflow or jax")
+        if not is_installed(chosen):
+            raise UserError(f"{chosen} is not installed: run `pip install {chosen}`")
+        settings = {"KERAS_BACKEND": chosen, "TF_CPP_MIN_LOG_LEVEL": "3"}
+        with _environment(settings), _muted():
+            _import(chosen, device)
+    import keras
+
+    running: str = keras.backend.backend()
+    if running not in BACKENDS or backend not in (None, running):
+        raise UserError(
+            f"Keras is already running on {running}: start a new process, with "
+            f"KERAS_BACKEND={backend or 'tensorflow'} set before Keras is imported"
+        )
+    if device == "gpu" and not gpu_name():
+        raise UserError(f"{running} sees no GPU: `zoo doctor` says why; or drop --device gpu")
+    if device == "cpu" and gpu_name():
+        raise UserError("Keras has already taken the GPU: hide it with CUDA_VISIBLE_DEVICES=-1")
+    return running
+
+
+def gpu_name() -> str | None:
+    if _on_jax():
+        import jax
+
+        device = jax.devices()[0]
+        return None if device.platform == "cpu" else str(device.device_kind)
+    import tensorflow as tf
+
+    gpus = tf.config.get_visible_devices("GPU")
+    details = tf.config.experimental.get_device_details(gpus[0]) if gpus else None
+    return None if details is None else str(details.get("device_name", "GPU"))
+
+
+@contextlib.contextmanager
+def seeded(seed: int) -> Iterator[None]:
+    """Seed what Keras builds inside, and leave the caller's random generators as they were."""
+    import keras
+
+    states = random.getstate(), np.random.get_state()
+    keras.utils.set_random_seed(seed)
+    try:
+        yield
+    finally:
+        random.setstate(states[0])
+        np.random.set_state(states[1])
+
+
+def compiled(function: Callable[..., Any], variables: Sequence[Any]) -> Callable[..., Any]:
+    """`function` compiled by XLA, reading the current values of `variables` at each call."""
+    if not _on_jax():
+        import tensorflow as tf
+
+        traces: dict[tuple[Any, ...], Callable[..., Any]] = {}
+
+        def call(*arrays: Tensor) -> Any:
+            # One function a shape, or TensorFlow warns about retracing that is meant.
+            shapes = tuple(tuple(array.shape) for array in arrays)
+            if shapes not in traces:
+                traced = tf.function(lambda *a: function(*a), jit_compile=True, autograph=False)
+                traces[shapes] = traced
+            return traces[shapes](*arrays)
+
+        return call
+    import jax
+    import keras
+
+    @jax.jit
+    def pure(values: list[Tensor], *arrays: Tensor) -> Any:
+        with keras.StatelessScope(list(zip(variables, values, strict=True))):
+            return function(*arrays)
+
+    return lambda *arrays: pure([variable.value for variable in variables], *arrays)
+
+
+def gradient(function: Callable[[Any], Tensor], argument: Any) -> Any:
+    """The gradient of a scalar `function` at `argument`, a tensor or a list of them."""
+    if _on_jax():
+        import jax
+
+        return jax.grad(function)(argument)
+    import tensorflow as tf
+
+    with tf.GradientTape() as tape:
+        tape.watch(argument)
+        value = function(argument)
+    return tape.gradient(value, argument, unconnected_gradients="zero")
+
+
+def dense(gradient: Tensor) -> Tensor:
+    """TensorFlow keeps an embedding's gradient as rows, with repeated ids not yet summed."""
+    if _on_jax():
+        return gradient
+    import tensorflow as tf
+
+    return tf.convert_to_tensor(gradient)
+
+
+def scan(
+    step: Callable[[Any, Any], tuple[Any, Any]], carry: Any, inputs: Any, reverse: bool = False
+) -> tuple[Any, Any]:
+    """`jax.lax.scan` on either backend. Keras's own needs outputs shaped like the carry."""
+    if _on_jax():
+        import jax
+
+        return jax.lax.scan(step, carry, inputs, reverse=reverse)
+    import tensorflow as tf
+
+    nest = tf.nest
+    first = nest.flatten(inputs)[0]
+    length = first.shape[0] or tf.shape(first)[0]
+
+    def at(time: Tensor) -> Any:
+        return nest.map_structure(lambda sequence: sequence[time], inputs)
+
+    def body(count: Tensor, carry: Any, outputs: Any) -> tuple[Tensor, Any, Any]:
+        time = length - 1 - count if reverse else count
+        new_carry, output = step(carry, at(time))
+        new_carry = nest.map_structure(lambda n, o: tf.ensure_shape(n, o.shape), new_carry, carry)
+        return (
+            count + 1,
+            new_carry,
+            nest.map_structure(lambda a, o: a.write(time, o), outputs, output),
+        )
+
+    _, example = step(carry, at(0))  # for its structure only; the compiler prunes it
+    empty = nest.map_structure(
+        lambda o: tf.TensorArray(o.dtype, length, element_shape=o.shape), example
+    )
+    _, carry, outputs = tf.while_loop(
+        lambda count, *_: count < length, body, (0, carry, empty), maximum_iterations=length
+    )
+    return carry, nest.map_structure(lambda array: array.stack(), outputs)
+
+
+def _on_jax() -> bool:
+    import keras
+
+    return bool(keras.backend.backend() == "jax")
+
+
+def _import(backend: str, device: str) -> None:
+    if backend == "jax":
+        import jax
+
+        if device == "cpu":
+            jax.config.update("jax_platforms", "cpu")
+        jax.devices()
+    if is_installed("tensorflow"):
+        import tensorflow as tf
+
+        # RuntimeError: the caller has used TensorFlow already, and its devices are settled.
+        with contextlib.suppress(RuntimeError):
+            if device == "cpu" or backend == "jax":  # beside JAX, it only feeds batches
+                tf.config.set_visible_devices([], "GPU")
+            for gpu in tf.config.get_visible_devices("GPU"):
+                tf.config.experimental.set_memory_growth(gpu, True)
+        tf.constant(0)
+    import keras  # noqa: F401
+
+
+@contextlib.contextmanager
+def _environment(settings: dict[str, str]) -> Iterator[None]:
+    before = {name: os.environ.get(name) for name in settings}
+    os.environ.update(settings)
+    try:
+        yield
+    finally:
+        for name, value in before.items():
+            if value is None:
+                del os.environ[name]
+            else:
+                os.environ[name] = value
+
+
+@contextlib.contextmanager
+def _muted() -> Iterator[None]:
+    """Some start-up lines are written by C++ before any log level applies."""
+    sys.stderr.flush()
+    kept = os.dup(2)
+    with open(os.devnull, "wb") as nowhere:
+        os.dup2(nowhere.fileno(), 2)
+    try:
+        yield
+    finally:
+        sys.stderr.flush()
+        os.dup2(kept, 2)
+        os.close(kept)

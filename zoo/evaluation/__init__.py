@@ -1,0 +1,1 @@
+"""The one scorer, and what builds on it."""

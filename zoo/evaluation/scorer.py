@@ -1,0 +1,81 @@
+"""The one measure: every token scored once, from a boundary, with state carried and dropout off."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from data_prep.tokens import Stream
+from zoo.models.contract import Predictor
+
+EXACT_UP_TO = 300_000  # tokens that are scored in one row unless rows are asked for
+WARM_UP = 256  # tokens that a later row reads, unscored, before its own
+_MOST_ROWS = 32
+_LARGEST_EXPONENT = 700.0
+
+
+@dataclass(frozen=True)
+class Score:
+    nats: float
+    tokens: int
+    bytes: int
+    lost: int = 0  # tokens that do not give their text back, such as words outside the vocabulary
+
+    @property
+    def perplexity(self) -> float:
+        return perplexity(self.nats / max(self.tokens, 1))
+
+    @property
+    def bpb(self) -> float:
+        return self.nats / math.log(2) / max(self.bytes, 1)
+
+    def figures(self, prefix: str = "") -> dict[str, float]:
+        """Lost text is cheap to predict, so its bits per byte go under a key of their own."""
+        figures = {"perplexity": self.perplexity}
+        if self.lost:
+            figures |= {"bpb_lossy": self.bpb, "unknown_rate": self.lost / self.tokens}
+        else:
+            figures["bpb"] = self.bpb
+        return {prefix + key: value for key, value in figures.items()}
+
+
+def perplexity(loss: float) -> float:
+    return math.exp(min(loss, _LARGEST_EXPONENT))
+
+
+def score(predictor: Predictor, stream: Stream, rows: int | None = None) -> Score:
+    return summed(token_nats(predictor, stream.ids, rows), stream)
+
+
+def summed(nats: np.ndarray, stream: Stream) -> Score:
+    return Score(float(nats.sum(dtype=np.float64)), stream.tokens, stream.bytes, stream.lost)
+
+
+def quick_rows(tokens: int) -> int:
+    """As many rows as keep the warm-up a small part of the work."""
+    return min(max(tokens // (8 * WARM_UP), 1), _MOST_ROWS)
+
+
+def token_nats(predictor: Predictor, ids: np.ndarray, rows: int | None = None) -> np.ndarray:
+    """-ln p of each of ids[1:]. One row is exact; more are faster, and within 0.1% of it."""
+    count = len(ids) - 1
+    rows = rows or (1 if count <= EXACT_UP_TO else _MOST_ROWS)
+    rows = min(rows, max(count // (2 * WARM_UP), 1))
+    # Row r reads from r * stride on. Its first WARM_UP tokens are the last of the row before.
+    overlap = WARM_UP if rows > 1 else 0
+    stride = math.ceil((count - overlap) / rows)
+    window = max(predictor.tokens_per_call // rows, 1)
+    row = np.arange(rows)[:, None]
+    nats = np.empty(count, np.float32)
+    state = predictor.initial_state(rows)
+    for start in range(0, stride + overlap, window):
+        offsets = start + np.arange(window)
+        positions = row * stride + offsets
+        inside = np.minimum(positions, count - 1)  # padding keeps one shape, and is not counted
+        tokens, targets = (np.asarray(ids[at], np.int32) for at in (inside, inside + 1))
+        window_nats, state = predictor.nats(tokens, targets, state)
+        own = (
+            (positions < count) & (offsets < stride + overlap) & ((offsets >= overlap) | (row == 0))
+        )
+        nats[positions[own]] = window_nats[own]
+    return nats

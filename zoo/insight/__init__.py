@@ -1,0 +1,1 @@
+"""Looking into runs: comparisons, embeddings, gradient flow."""

@@ -1,0 +1,1 @@
+"""One file a family, all under the contract in `zoo.models.contract`."""

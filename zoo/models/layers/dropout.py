@@ -1,0 +1,37 @@
+"""Dropout whose masks cost next to nothing."""
+
+import keras
+import numpy as np
+from keras import ops
+
+from zoo.backend import Tensor
+
+
+class Dropout(keras.Layer):
+    """`keras.layers.Dropout`, but with a mask hashed from each element's index.
+
+    On a CPU, TensorFlow's generator took half of a small LSTM's training step. A hash fuses into
+    the multiplication, and draws the same masks on both backends.
+    """
+
+    def __init__(self, rate: float) -> None:
+        super().__init__()
+        self.rate = rate
+        self.seed_generator = keras.random.SeedGenerator()
+
+    def call(self, x: Tensor, training: bool = False) -> Tensor:
+        if not training or not self.rate:
+            return x
+        seed = ops.cast(self.seed_generator.next(), "uint32")  # the run's seed, and a counter
+        key = _scramble(_scramble(seed[0]) + seed[1])
+        index = ops.reshape(ops.cast(ops.arange(ops.size(x)), "uint32"), ops.shape(x))
+        lots = _scramble(ops.bitwise_xor(_scramble(index), key))
+        kept = ops.cast(ops.right_shift(lots, 8), "int32") >= round(self.rate * 2**24)
+        return ops.where(kept, x / (1 - self.rate), 0.0)
+
+
+def _scramble(x: Tensor) -> Tensor:
+    """MurmurHash3's finalizer: each bit in flips each bit out about half the time."""
+    for shift, factor in ((16, 0x85EBCA6B), (13, 0xC2B2AE35)):
+        x = ops.bitwise_xor(x, ops.right_shift(x, shift)) * np.uint32(factor)
+    return ops.bitwise_xor(x, ops.right_shift(x, 16))

@@ -1,0 +1,59 @@
+"""The two ends of a model: from tokens to vectors, and from features to logits."""
+
+import keras
+from keras import ops
+
+from zoo.backend import Tensor
+from zoo.models.layers.initializers import initializer
+from zoo.settings.models import Embedded
+
+
+def embedding_layer(settings: Embedded, vocab_size: int, width: int) -> keras.layers.Embedding:
+    layer = keras.layers.Embedding(
+        vocab_size,
+        width,
+        embeddings_initializer=initializer(settings, "embedding"),
+        name="embedding",
+    )
+    layer.build(None)
+    return layer
+
+
+class Head(keras.Layer):
+    """logits = features W + b. When tied, W is the embedding table, after a projection if needed.
+
+    The last `direct_size` features bypass that and have a matrix of their own.
+    """
+
+    def __init__(
+        self, settings: Embedded, embedding: keras.layers.Embedding, size: int, direct_size: int = 0
+    ) -> None:
+        super().__init__(name="head")
+        self.size = size
+        # Behind a function, so that Keras does not count the table as this layer's too.
+        self._table = lambda: embedding.embeddings
+        vocab_size, width = embedding.input_dim, embedding.output_dim
+
+        def matrix(name: str, *shape: int) -> keras.Variable:
+            return self.add_weight(
+                shape=shape, initializer=initializer(settings, "kernel"), name=name
+            )
+
+        with keras.name_scope(self.name):
+            self.kernel = None if settings.tied else matrix("kernel", size, vocab_size)
+            projected = settings.tied and size != width
+            self.projection = matrix("projection", size, width) if projected else None
+            self.direct = matrix("direct", direct_size, vocab_size) if direct_size else None
+            self.bias = self.add_weight(
+                shape=(vocab_size,), initializer=initializer(settings, "bias"), name="bias"
+            )
+
+    def call(self, features: Tensor) -> Tensor:
+        logits = self.bias
+        if self.direct is not None:
+            logits = logits + ops.matmul(features[..., self.size :], self.direct)
+            features = features[..., : self.size]
+        if self.projection is not None:
+            features = ops.matmul(features, self.projection)
+        kernel = ops.transpose(self._table()) if self.kernel is None else self.kernel
+        return ops.matmul(features, kernel) + logits

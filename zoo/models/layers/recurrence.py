@@ -1,0 +1,131 @@
+"""One recurrent layer, with the weights of Keras's own and a faster loop.
+
+Inputs are projected for the whole window in one product, which leaves one product and the gates
+inside the loop. The backward pass is written by hand, so that the recurrent matrix's gradient is
+one large product after the loop and not a small one added up at every step.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any
+
+import keras
+from keras import ops
+
+from zoo.backend import Tensor, scan
+from zoo.models.layers.initializers import initializer
+from zoo.settings.models import Recurrent
+
+Carry = tuple[Tensor, ...]  # the hidden vector first
+
+
+class Cell(ABC):
+    """What happens at one step between the two products, x = input W + b and r = h U."""
+
+    carry_size = 1
+    gate_names: tuple[str, ...]
+
+    @abstractmethod
+    def gates(self, x: Tensor, r: Tensor) -> tuple[Tensor, ...]: ...
+
+    @abstractmethod
+    def step(self, x: Tensor, r: Tensor, carry: Carry) -> Carry: ...
+
+    @abstractmethod
+    def step_back(
+        self, x: Tensor, r: Tensor, carry: Carry, d_next: Carry
+    ) -> tuple[tuple[Tensor, ...], Carry]:
+        """From the gradient of `step`'s result to those of (x, r) and of `carry`.
+
+        Where x and r have the same gradient, it is given once.
+        """
+
+    def bias_initializer(self, settings: Recurrent) -> Any:
+        return initializer(settings, "bias")
+
+
+class Recurrence(keras.Layer):
+    def __init__(self, settings: Recurrent, cell: Cell, input_size: int, name: str) -> None:
+        super().__init__(name=name)
+        self.cell = cell
+        size = settings.gates * settings.hidden_size
+        with keras.name_scope(name):
+            self.kernel = self.add_weight(
+                shape=(input_size, size), initializer=initializer(settings, "kernel"), name="kernel"
+            )
+            self.recurrent_kernel = self.add_weight(
+                shape=(settings.hidden_size, size),
+                initializer=initializer(settings, "recurrent"),
+                name="recurrent_kernel",
+            )
+            self.bias = self.add_weight(
+                shape=(size,) if settings.biases == 1 else (2, size),
+                initializer=cell.bias_initializer(settings),
+                name="bias",
+            )
+
+    def products(self, inputs: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """inputs [T, B, E] -> x for every step, U, and the bias of r (zero but for the GRU)."""
+        bias = ops.convert_to_tensor(self.bias)
+        input_bias, recurrent_bias = (
+            (bias[0], bias[1]) if len(bias.shape) == 2 else (bias, ops.zeros_like(bias))
+        )
+        projected = ops.matmul(_rows(inputs), self.kernel) + input_bias
+        projected = ops.reshape(projected, (*ops.shape(inputs)[:2], self.kernel.shape[1]))
+        return projected, ops.convert_to_tensor(self.recurrent_kernel), recurrent_bias
+
+    def call(self, inputs: Tensor, carry: Carry, training: bool = False) -> tuple[Tensor, Carry]:
+        """inputs [T, B, E], carry -> hidden vectors [T, B, H], carry."""
+        if training:
+            outputs, *final = _unroll_for_training(self.cell, *self.products(inputs), *carry)
+            return outputs, tuple(final)
+        projected, matrix, bias = self.products(inputs)
+
+        def step(carry: Carry, x: Tensor) -> tuple[Carry, Tensor]:
+            carry = self.cell.step(x, ops.matmul(carry[0], matrix) + bias, carry)
+            return carry, carry[0]
+
+        carry, outputs = scan(step, tuple(carry), projected)
+        return outputs, carry
+
+
+def _unroll_for_training(cell: Cell, *arguments: Tensor) -> tuple[Tensor, ...]:
+    @ops.custom_gradient
+    def unroll(
+        projected: Tensor, matrix: Tensor, bias: Tensor, *first: Tensor
+    ) -> tuple[tuple[Tensor, ...], Callable[..., tuple[Tensor, ...]]]:
+        def step(carry: Carry, x: Tensor) -> tuple[Carry, tuple[Tensor, Carry]]:
+            r = ops.matmul(carry[0], matrix) + bias
+            return cell.step(x, r, carry), (r, carry)
+
+        last, (recurrent, carries) = scan(step, first, projected)
+        hidden_before = carries[0]
+
+        def backward(*upstream: Any) -> tuple[Tensor, ...]:
+            # JAX hands over the results' gradients as one tuple, TensorFlow one by one.
+            d_outputs, *d_last = keras.tree.flatten(upstream)
+            transposed = ops.transpose(matrix)
+
+            def step_back(d_carry: Carry, saved: Any) -> tuple[Carry, tuple[Tensor, ...]]:
+                x, r, carry, d_output = saved
+                d_next = (d_carry[0] + d_output, *d_carry[1:])
+                d_products, d_carry = cell.step_back(x, r, carry, d_next)
+                return (
+                    d_carry[0] + ops.matmul(d_products[-1], transposed),
+                    *d_carry[1:],
+                ), d_products
+
+            saved = (projected, recurrent, carries, d_outputs)
+            d_first, d_products = scan(step_back, tuple(d_last), saved, reverse=True)
+            d_recurrent = _rows(d_products[-1])
+            d_matrix = ops.matmul(ops.transpose(_rows(hidden_before)), d_recurrent)
+            return d_products[0], d_matrix, ops.sum(d_recurrent, axis=0), *d_first
+
+        outputs = ops.concatenate([hidden_before[1:], last[0][None]])
+        return (outputs, *last), backward
+
+    return tuple(unroll(*arguments))
+
+
+def _rows(sequence: Tensor) -> Tensor:
+    return ops.reshape(sequence, (-1, sequence.shape[-1]))

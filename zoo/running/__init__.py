@@ -1,0 +1,1 @@
+"""A run from start to end: text, training, final scores and tracking, put together."""

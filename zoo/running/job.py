@@ -1,0 +1,168 @@
+"""A run that is ready to train: everything that could be refused has been checked."""
+
+import contextlib
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from data_prep.errors import UserError
+from data_prep.progress import Progress
+from data_prep.tokens import Prepared
+from zoo import backend
+from zoo.running.finish import final_results
+from zoo.settings import CBOW, MLP, NeuralSettings, NGram, Recipe
+from zoo.store import system
+from zoo.store.files import read_arrays, read_notes, write_arrays
+from zoo.store.journal import Journal
+from zoo.store.run import Run
+from zoo.tracking.launch import Mirror
+from zoo.training.batches import Batches
+from zoo.training.counting import fit_ngram
+from zoo.training.outcomes import Diverged, check_memory, out_of_memory
+from zoo.training.schedule import Schedule
+
+if TYPE_CHECKING:
+    from zoo.models.language_model import LanguageModel
+
+
+@dataclass(frozen=True)
+class Options:
+    """How to run, as against what: none of this changes the result."""
+
+    backend: str | None = None
+    device: str = "auto"
+    offline: bool = False
+
+
+class Job:
+    def __init__(self, recipe: Recipe, prepared: Prepared, options: Options) -> None:
+        self.recipe, self.prepared, self.options = recipe, prepared, options
+        self.batches: Batches | None = None
+        self.system = system.describe("numpy", None)
+        if isinstance(recipe.model, NeuralSettings):
+            # Only the built-in windowed models are known to keep their last tokens as state.
+            context = recipe.model.context if isinstance(recipe.model, CBOW | MLP) else 0
+            self.batches = Batches(
+                prepared.streams["train"].ids, recipe.train, recipe.seed, context
+            )
+            running = backend.start(options.backend, options.device)
+            self.system = system.describe(running, backend.gpu_name())
+            check_memory(recipe, prepared.tokenizer.vocab_size, bool(backend.gpu_name()))
+
+    def heading(self, name: str) -> str:
+        return f"{name} on {self.system['device']} with {self.system['backend']}"
+
+    def build(self, weights: Path | None) -> "LanguageModel | None":
+        """The untrained model, or with stored `weights`. A counted model has none yet."""
+        if not isinstance(self.recipe.model, NeuralSettings):
+            return None
+        from zoo.models.language_model import build_model, load_weights
+
+        vocab_size, boundary_id = self.prepared.tokenizer.vocab_size, self.prepared.boundary_id
+        try:
+            model = build_model(self.recipe.model, vocab_size, boundary_id, self.recipe.seed)
+        except Exception as error:
+            raise out_of_memory(error) or error from None
+        if weights:
+            load_weights(model, read_arrays(weights)[0])
+        return model
+
+    def carry_out(self, run: Run, model: "LanguageModel | None", progress: Progress) -> None:
+        """Train a claimed run to its end. However that comes, the record and MLflow say so."""
+        mirror = None if self.options.offline else Mirror.start(run, progress)
+        patient = True
+        try:
+            results = (
+                self._train(run, model, progress) if self.batches else self._count(run, progress)
+            )
+            run.update(**{"status": "finished", **results})
+        except KeyboardInterrupt:
+            patient = False  # the mirror finishes by itself
+            with contextlib.suppress(OSError):
+                run.update(status="stopped")
+            raise
+        except Exception as error:
+            explained = out_of_memory(error) or error
+            with contextlib.suppress(OSError):  # such as the full disk that brought us here
+                run.update(status="failed", problem=str(explained)[:500])
+            if explained is error:
+                raise
+            raise explained from None
+        finally:
+            if mirror:
+                mirror.finish(wait=patient)
+
+    def _count(self, run: Run, progress: Progress) -> dict[str, Any]:
+        assert isinstance(self.recipe.model, NGram)
+        began, prepared = time.monotonic(), self.prepared
+        train, valid = prepared.streams["train"], prepared.streams["valid"]
+        is_stream = prepared.text.reading.documents == "stream"
+        model, figures = fit_ngram(
+            self.recipe.model,
+            train.ids,
+            valid.ids,
+            prepared.tokenizer.vocab_size,
+            is_stream,
+            progress,
+        )
+        write_arrays(run.weights_path, model.arrays(), {})
+        results: dict[str, Any] = final_results(run, model, prepared, figures, progress)
+        Journal(run.journal_path).log(0, train.tokens, results["metrics"])
+        sizes = {f"{n}-grams": len(level.keys) for n, level in enumerate(model.levels, 1)}
+        return results | {
+            "parameters": sum(sizes.values()),
+            "parameters_by_layer": sizes,
+            "tokens_seen": train.tokens,
+            "seconds": time.monotonic() - began,
+        }
+
+    def _train(self, run: Run, model: "LanguageModel | None", progress: Progress) -> dict[str, Any]:
+        from zoo.models.language_model import load_weights
+        from zoo.training.fit import Training
+
+        assert self.batches and model is not None
+        journal, valid = Journal(run.journal_path), self.prepared.streams["valid"]
+        training = Training(run, self.recipe, model, self.batches, valid, journal, progress)
+        position, ending = training.position, {}
+        progress.tell(self._plan(run, training.schedule, position.step))
+        if run.record.steps and position.step < training.schedule.total_steps:
+            position.checks_since_best = (
+                0  # a run that ended, and is asked to go on, gets new patience
+            )
+        try:
+            training.carry_on()
+        except Diverged as diverged:
+            ending = {"status": "diverged", "problem": str(diverged), "reproduced": None}
+        began = time.monotonic()
+        if not ending and position.step < training.schedule.total_steps:
+            progress.tell(f"Stopped early: {position.checks_since_best} checks without a new best.")
+        tokens = position.step * self.batches.tokens_per_step
+        results: dict[str, Any] = {"metrics": position.latest}
+        if training.best:
+            load_weights(model, run.weights())
+            figures = {**position.latest, "valid/best_step": read_notes(run.weights_path)["step"]}
+            results = final_results(run, training.predictor, self.prepared, figures, progress)
+            scores = {k: v for k, v in results["metrics"].items() if not k.startswith("train/")}
+            journal.log(position.step, tokens, scores)
+        seconds = position.seconds + time.monotonic() - began
+        return (
+            results | ending | {"steps": position.step, "tokens_seen": tokens, "seconds": seconds}
+        )
+
+    def _plan(self, run: Run, schedule: Schedule, step: int) -> str:
+        train, epochs = self.recipe.train, schedule.total_steps / schedule.steps_per_epoch
+        plan = (
+            f"Run {run.name}: {run.record.parameters:,} parameters, {schedule.total_steps:,} steps "
+            f"of {train.batch_size} x {train.window} tokens ({epochs:.3g} epochs)"
+        )
+        if epochs < 1 and not (train.epochs or train.max_steps):
+            plan += "; train.epochs=1 would read the whole text"
+        return plan + (f"; carrying on from step {step:,}" if step else "")
+
+
+def require_success(run: Run) -> Run:
+    if run.record.status == "diverged":
+        kept = "its best weights are kept" if run.weights_path.exists() else "before any validation"
+        raise UserError(f"{run.name}: {run.record.problem} ({kept})")
+    return run

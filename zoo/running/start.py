@@ -1,0 +1,161 @@
+"""Starting a new run."""
+
+import shutil
+import time
+import uuid
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from data_prep.errors import UserError
+from data_prep.progress import Progress
+from data_prep.tokens import tokenizer_digest
+from zoo.running import text as texts
+from zoo.running.job import Job, Options
+from zoo.settings import NeuralSettings, Recipe
+from zoo.settings.scripts import Script, is_as_stated
+from zoo.store.files import write_arrays
+from zoo.store.loading import recipe_of, trust
+from zoo.store.record import Record
+from zoo.store.run import Run, all_runs, check_name
+
+
+@dataclass(frozen=True)
+class Request:
+    script: Script
+    overrides: Mapping[str, object] = field(default_factory=dict)
+    name: str | None = None
+    experiment: str | None = None
+    parent: Run | None = None
+    sweep: str | None = None
+
+    def recipe(self) -> Recipe:
+        recipe, overrides = self.script.recipe, dict(self.overrides)
+        if "data.text" in overrides or "data.corpus" in overrides:
+            # Other text comes with its own splits, not with those of the recipe's.
+            overrides = {"data.text": (), "data.valid": (), "data.test": (), **overrides}
+        if "tokenizer.kind" in overrides and overrides["tokenizer.kind"] != recipe.tokenizer.kind:
+            overrides = {"tokenizer.vocab_size": None, "tokenizer.file": None, **overrides}
+        if self.parent:
+            return _starting_from(self.parent, recipe, overrides)
+        return recipe.with_overrides(overrides)
+
+
+class _Held(Progress):
+    """Keeps remarks back until nothing can be refused, so that an error stands alone."""
+
+    def __init__(self, progress: Progress) -> None:
+        self._progress = progress
+        self.remarks: list[str] = []
+
+    def tell(self, message: str) -> None:
+        self.remarks.append(message)
+
+    def advance(self, task: str, done: int, total: int, detail: str = "") -> None:
+        self._progress.advance(task, done, total, detail)
+
+
+class NewRun:
+    """Constructing this checks the request and prepares its text; nothing is created yet."""
+
+    def __init__(
+        self, request: Request, options: Options, known: texts.Texts, progress: Progress
+    ) -> None:
+        self.request, self.progress = request, progress
+        self.recipe = request.recipe()
+        if request.name is not None:
+            check_name(request.name)
+        self._held = _Held(progress)
+        text = known.of(self.recipe.data, self._held)
+        self.prepared = texts.tokenize(self.recipe, text, request.parent, self._held)
+        self.job = Job(self.recipe, self.prepared, options)
+        self.run: Run | None = None
+
+    def train(self) -> Run:
+        parent = self.request.parent
+        model = self.job.build(parent.weights_path if parent else None)
+        record = self._record()
+        if model is not None:
+            record.parameters = model.count_params()
+            record.parameters_by_layer = self.recipe.model.parameters_by_layer(record.vocab_size)
+        self.run = run = Run.create(record, self.request.name, self._fill)
+        with run.claimed():
+            self.progress.tell(self.job.heading(record.recipe))
+            for line in [*self._held.remarks, *texts.describe(record.corpus, self.prepared)]:
+                self.progress.tell(line)
+            self.job.carry_out(run, model, self.progress)
+        return run
+
+    def _record(self) -> Record:
+        request, recipe, prepared = self.request, self.recipe, self.prepared
+        stated = request.script.recipe.flat()
+        corpus, splits = texts.corpus_name(recipe.data), texts.split_records(prepared)
+        as_stated = not request.parent and is_as_stated(request.script, recipe)
+        return Record(
+            id=uuid.uuid4().hex,
+            created=time.time(),
+            recipe=request.script.name,
+            description=request.script.description,
+            family=recipe.model.family(),
+            settings=recipe.flat(),
+            overrides={k: v for k, v in recipe.flat().items() if stated.get(k) != v},
+            target=recipe.target.model_dump() if recipe.target and as_stated else None,
+            parent=request.parent.record.id if request.parent else None,
+            sweep=request.sweep,
+            corpus=corpus,
+            experiment=request.experiment or _experiment(corpus, splits["valid"].digest),
+            reading=prepared.text.reading,
+            text_key=prepared.text.folder.name,
+            splits=splits,
+            tokenizer_kind=prepared.tokenizer.kind,
+            tokenizer_digest=tokenizer_digest(prepared.folder),
+            vocab_size=prepared.tokenizer.vocab_size,
+            boundary_id=prepared.boundary_id,
+            system=self.job.system,
+        )
+
+    def _fill(self, folder: Path) -> None:
+        self.prepared.tokenizer.save(folder)
+        streams = self.prepared.streams
+        write_arrays(
+            folder / "held_out.npz", {s: streams[s].ids for s in streams if s != "train"}, {}
+        )
+        if source := self.request.script.source:
+            (folder / "recipe.py").write_bytes(source)
+        if self.recipe.model.family().startswith("custom:") and source:
+            trust(source)
+        if parent := self.request.parent:  # so that it can start over without its parent
+            shutil.copyfile(parent.weights_path, folder / "initial_weights.npz")
+
+
+def _experiment(corpus: str, valid_digest: str) -> str:
+    """Runs stand together when they are scored on the same text."""
+    same_name = [run.record for run in all_runs() if run.record.experiment == corpus]
+    if all(record.splits["valid"].digest == valid_digest for record in same_name[:1]):
+        return corpus
+    return f"{corpus}-{valid_digest[:6]}"
+
+
+def _starting_from(parent: Run, recipe: Recipe, overrides: dict[str, object]) -> Recipe:
+    """The recipe's text and training, with the parent's tokenizer and model."""
+    stored = recipe_of(parent)
+    if not isinstance(stored.model, NeuralSettings):
+        raise UserError(f"{parent.name} is counted and has no weights to fine-tune: drop --from")
+    if stored.model.family() != recipe.model.family():
+        raise UserError(
+            f"{parent.name}'s model is {stored.model.family()} and this recipe's is "
+            f"{recipe.model.family()}: use a recipe of the same family, such as {parent.record.recipe}"
+        )
+    parent.weights(only="bias")  # says why, if there are none
+    base = recipe.changed({"model": stored.model, "tokenizer": stored.tokenizer})
+    result = base.with_overrides(overrides)
+    for key, value in result.flat().items():
+        if (
+            key.startswith(("model.", "tokenizer."))
+            and key != "model.dropout"
+            and value != base.flat()[key]
+        ):
+            raise UserError(
+                f"{key} comes from {parent.name} and cannot change with --from: drop it"
+            )
+    return result

@@ -1,0 +1,114 @@
+"""A recipe's text: preparing it, describing it, and finding it again."""
+
+import re
+from dataclasses import replace
+from pathlib import Path
+
+from data_prep.cache import cache_root
+from data_prep.errors import UserError
+from data_prep.progress import Progress
+from data_prep.reading import Reading
+from data_prep.texts import Source, Text, prepare_text
+from data_prep.tokens import Prepared, prepare_tokens
+from zoo.settings import Data, Recipe
+from zoo.store.record import SplitRecord
+from zoo.store.run import Run
+
+_WORRYING_OVERLAP = 0.2
+_DOCUMENTS = {
+    "stream": "one stream",
+    "lines": "one document a line",
+    "records": "one document a record",
+    "files": "one document a file",
+    "marker": "documents split at {marker}",
+}
+
+
+class Texts:
+    """Reads each source once, however many recipes ask: a pipe cannot be read again."""
+
+    def __init__(self) -> None:
+        self._known: dict[Data, Text] = {}
+
+    def of(self, data: Data, progress: Progress) -> Text:
+        if data not in self._known:
+            source = Source(
+                data.corpus, data.text, data.valid, data.test, data.valid_fraction, data.max_bytes
+            )
+            reading = Reading(
+                data.documents, data.marker, data.format, data.column, data.encoding, data.exact
+            )
+            self._known[data] = prepare_text(source, reading, progress)
+        return self._known[data]
+
+
+def tokenize(recipe: Recipe, text: Text, parent: Run | None, progress: Progress) -> Prepared:
+    settings = recipe.tokenizer
+    existing = parent.folder if parent else Path(settings.file) if settings.file else None
+    return prepare_tokens(text, settings.kind, settings.vocab_size, existing, progress)
+
+
+def prepare_again(run: Run, data: Data, progress: Progress) -> Prepared:
+    """The text that `run` trained on, from its sources or, if they are gone, from the cache."""
+    cached = cache_root() / "texts" / re.sub(r"\W", "", run.record.text_key)
+    names = [*data.text, *data.valid, *data.test]
+    try:
+        if "-" in names and (cached / "text.json").exists():
+            text = Text.open(cached)
+        else:
+            text = Texts().of(data, progress)
+    except UserError as error:
+        if not (cached / "text.json").exists() or all(Path(name).exists() for name in names):
+            raise UserError(
+                f"{error} (`zoo resume RUN --text PATH` says where it is now)"
+            ) from None
+        text = Text.open(cached)
+    digests = {split: facts.digest for split, facts in text.splits.items()}
+    if digests != {split: facts.digest for split, facts in run.record.splits.items()}:
+        raise UserError(
+            f"the text has changed since {run.name} began: put the old text back, or start from "
+            f"its weights with `zoo run {run.record.recipe} --from {run.handle} --text PATH`"
+        )
+    # Whatever the cache was read with, the run's own account of it stands.
+    return prepare_tokens(replace(text, reading=run.record.reading), "", None, run.folder, progress)
+
+
+def corpus_name(data: Data) -> str:
+    if not data.text:
+        return data.corpus
+    if data.text[0] == "-":
+        return "standard-input"
+    path = Path(data.text[0]).expanduser().resolve()
+    stem = path.name.partition(".")[0]
+    # Many files are called input.txt or train.txt: their folder says more.
+    generic = stem.lower() in ("", "input", "train", "text", "data") or re.search(r"[*?\[]", stem)
+    name = path.parent.name if generic or len(data.text) > 1 else stem
+    return re.sub(r"[^\w. -]+", "-", name).strip("-. ")[:80] or "text"
+
+
+def split_records(prepared: Prepared) -> dict[str, SplitRecord]:
+    return {
+        split: SplitRecord(
+            **vars(facts), tokens=prepared.streams[split].tokens, lost=prepared.streams[split].lost
+        )
+        for split, facts in prepared.text.splits.items()
+    }
+
+
+def describe(name: str, prepared: Prepared) -> list[str]:
+    """What was chosen, with counts, and what should worry the user."""
+    text, tokenizer = prepared.text, prepared.tokenizer
+    form = _DOCUMENTS[text.reading.documents].format(marker=text.reading.marker)
+    held = f"; validation takes {text.held_out}" if text.held_out else ""
+    lines = [f"Text: {name}, {form}{held}; {tokenizer.vocab_size:,} {tokenizer.kind} tokens"]
+    for split, facts in split_records(prepared).items():
+        counts = [f"{facts.documents:,} documents"] if facts.documents else []
+        counts += [f"{facts.bytes:,} bytes", f"{facts.tokens:,} tokens"]
+        counts += [f"{facts.lost / facts.tokens:.2%} unknown"] if facts.lost else []
+        lines.append(f"  {split:<5} {', '.join(counts)}")
+    if text.overlap > _WORRYING_OVERLAP:
+        lines.append(
+            f"Warning: {text.overlap:.0%} of the validation text also stands in the training text, "
+            "so the scores will flatter. Remove repeats, or give other text with --valid."
+        )
+    return lines

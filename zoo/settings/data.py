@@ -1,0 +1,48 @@
+"""Which text a recipe trains on, and how it becomes tokens."""
+
+import os
+from typing import Annotated, Literal
+
+from pydantic import BeforeValidator, Field
+
+from zoo.settings.base import Count, Settings
+
+
+def _as_paths(value: object) -> object:
+    if isinstance(value, str | os.PathLike):
+        value = [value]
+    if isinstance(value, list | tuple):
+        return tuple(os.fspath(v) if isinstance(v, os.PathLike) else v for v in value)
+    return value
+
+
+Paths = Annotated[tuple[str, ...], BeforeValidator(_as_paths)]
+
+
+class Data(Settings):
+    """`text` if there is any, else the named `corpus`."""
+
+    prefix = "data."
+
+    corpus: str = "python-reference"
+    text: Paths = ()
+    valid: Paths = ()
+    test: Paths = ()
+    documents: Literal["auto", "stream", "lines", "records", "files", "marker"] = "auto"
+    marker: Annotated[str, Field(min_length=1)] = "<|endoftext|>"
+    format: Literal["auto", "text", "jsonl", "csv", "tsv", "parquet"] = "auto"
+    column: str | None = None
+    encoding: str = "utf-8"
+    exact: bool = False
+    valid_fraction: Annotated[float, Field(gt=0, lt=1)] | None = None
+    max_bytes: Count | None = None
+
+
+class Tokenizer(Settings):
+    """A tokenizer to learn from the training text, or an existing SentencePiece `file`."""
+
+    prefix = "tokenizer."
+
+    kind: Literal["bpe", "unigram", "word", "char", "byte"] = "bpe"
+    vocab_size: Annotated[int, Field(ge=1, le=1_000_000)] | None = None
+    file: str | None = None

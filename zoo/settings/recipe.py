@@ -1,0 +1,90 @@
+"""A recipe: all the settings of a run, and the figure it should reach."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, Self
+
+from pydantic import Field, InstanceOf
+
+from data_prep.errors import UserError
+from zoo.settings.base import Positive, Settings, Share, unknown
+from zoo.settings.data import Data, Tokenizer
+from zoo.settings.models import FAMILIES, ModelSettings, NGram
+from zoo.settings.train import Train
+
+
+class Target(Settings):
+    """A figure to reach, within a relative `tolerance` or, with `or_better`, anywhere below."""
+
+    prefix = "target."
+
+    metric: str
+    value: Positive
+    tolerance: Share = 0.02
+    or_better: bool = False
+    source: str
+    published: bool = True  # False for a goal of our own
+
+    def is_met_by(self, value: float) -> bool:
+        gap = value / self.value - 1
+        return gap <= self.tolerance and (self.or_better or gap >= -self.tolerance)
+
+    def __str__(self) -> str:
+        if self.or_better:
+            return f"{self.metric} ≤ {self.value:g}" + (
+                f" + {self.tolerance * 100:g}%" if self.tolerance else ""
+            )
+        return f"{self.metric} {self.value:g} ± {self.tolerance * 100:g}%"
+
+
+class Recipe(Settings):
+    model: InstanceOf[ModelSettings]
+    data: Data = Data()
+    tokenizer: Tokenizer = Tokenizer()
+    train: Train = Train()
+    seed: Annotated[int, Field(ge=0, lt=2**31)] = 0
+    target: Target | None = None
+
+    def with_overrides(self, overrides: Mapping[str, object]) -> Self:
+        """A copy with dotted keys changed, such as {"train.epochs": 3}."""
+        sections: dict[str, dict[str, object]] = {}
+        changes: dict[str, object] = {}
+        for key, value in overrides.items():
+            if not self.has_key(key):
+                raise unknown("key", key, self.flat(), "`zoo show RECIPE` lists them all")
+            section, _, name = key.rpartition(".")
+            (sections.setdefault(section, {}) if section else changes)[name] = value
+        for section, values in sections.items():
+            changes[section] = getattr(self, section).changed(values)
+        return self.changed(changes)
+
+    def has_key(self, key: str) -> bool:
+        return key in self.flat() or (key == "model.context" and isinstance(self.model, NGram))
+
+    def flat(self) -> dict[str, Any]:
+        """Every setting that applies, by dotted key, as JSON values."""
+        # A counted model has no use for the training settings.
+        sections = [self.data, self.tokenizer, self.model]
+        sections += [] if isinstance(self.model, NGram) else [self.train]
+        values = {
+            section.prefix + name: value
+            for section in sections
+            for name, value in section.model_dump(mode="json").items()
+        }
+        return {"seed": self.seed, **values}
+
+    @classmethod
+    def from_flat(cls, family: str, values: Mapping[str, Any]) -> Self:
+        if family not in FAMILIES:
+            raise UserError(f"this version has no model family {family!r}: upgrade keras-lm-zoo")
+
+        def section(kind: type[Settings]) -> Any:
+            prefix = kind.prefix
+            return kind(**{k[len(prefix) :]: v for k, v in values.items() if k.startswith(prefix)})
+
+        return cls(
+            model=section(FAMILIES[family]),
+            data=section(Data),
+            tokenizer=section(Tokenizer),
+            train=section(Train),
+            seed=values["seed"],
+        )

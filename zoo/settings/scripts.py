@@ -1,0 +1,84 @@
+"""Finding and running recipe scripts."""
+
+import ast
+import importlib.util
+import sys
+import traceback
+import types
+import uuid
+from dataclasses import dataclass
+from pathlib import Path
+
+from data_prep.errors import UserError
+from zoo.settings.base import unknown
+from zoo.settings.recipe import Recipe
+
+SCRIPT_MODULE = "zoo_script_"
+
+
+@dataclass(frozen=True)
+class Script:
+    name: str
+    recipe: Recipe
+    source: bytes | None = None
+    description: str = ""
+
+
+def recipes_folder() -> Path:
+    spec = importlib.util.find_spec("zoo_recipes")
+    if spec is None or spec.origin is None:
+        raise UserError("the recipes are not installed: run `pip install .` in the project")
+    return Path(spec.origin).parent
+
+
+def built_in_paths() -> dict[str, Path]:
+    paths = recipes_folder().glob("[a-z]*.py")
+    return dict(sorted((path.stem.replace("_", "-"), path) for path in paths))
+
+
+def find_script(name: str) -> Path:
+    """A built-in recipe's file by name, or else the script at that path."""
+    paths = built_in_paths()
+    if name in paths:
+        return paths[name]
+    if Path(name).is_file():
+        return Path(name)
+    raise unknown("recipe", name, paths, "`zoo ls` lists them, or give a script's path")
+
+
+def load_script(name: str) -> Script:
+    path = find_script(name)
+    recipe = getattr(execute(path), "recipe", None)
+    if not isinstance(recipe, Recipe):
+        raise UserError(
+            f"{path} must set `recipe = zoo.Recipe(...)`: start from `zoo cp lstm FILE`"
+        )
+    source = path.read_bytes()
+    summary = (ast.get_docstring(ast.parse(source)) or "").partition("\n")[0]
+    return Script(name if name in built_in_paths() else path.stem, recipe, source, summary)
+
+
+def execute(path: Path) -> types.ModuleType:
+    module = types.ModuleType(SCRIPT_MODULE + uuid.uuid4().hex)
+    module.__file__ = str(path)
+    sys.modules[module.__name__] = module  # pydantic and Keras look classes up by module
+    try:
+        exec(compile(path.read_bytes(), path, "exec"), module.__dict__)
+    except Exception as error:
+        frames = [f for f in traceback.extract_tb(error.__traceback__) if f.filename == str(path)]
+        line = frames[-1].lineno if frames else getattr(error, "lineno", None)
+        kind = "" if isinstance(error, UserError) else f"{type(error).__name__}: "
+        hint = (
+            "" if path.suffix == ".py" else " (a recipe is a Python script; text goes after --text)"
+        )
+        raise UserError(f"{path}, line {line}: {kind}{error}{hint}") from error
+    return module
+
+
+def is_as_stated(script: Script, recipe: Recipe) -> bool:
+    """Whether `recipe` is the one that its target was stated for, and not an edited copy."""
+    if recipe != script.recipe or recipe.target is None:
+        return False
+    originals = (load_script(name).recipe for name in built_in_paths())
+    sharing = [original for original in originals if original.target == recipe.target]
+    return not sharing or recipe in sharing

@@ -1,0 +1,37 @@
+"""How a neural model is trained. docs/recipes.md explains each key."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from zoo.settings.base import Count, Positive, Settings, Share
+
+
+class Train(Settings):
+    prefix = "train."
+
+    # Length: max_steps, else epochs, else a length fitted to the text by the next two.
+    max_steps: Count | None = None
+    epochs: Positive | None = None
+    token_budget: Count = 2_000_000
+    max_epochs: Count = 10
+
+    batch_size: Count = 32
+    window: Count = 32
+    shuffle: bool = False
+    reset_each_epoch: bool = False
+
+    optimizer: Literal["sgd", "adam", "adamw"] = "adamw"
+    learning_rate: Positive = 3e-3
+    weight_decay: Annotated[float, Field(ge=0)] = 0.0
+    clipnorm: Annotated[float, Field(ge=0)] | None = 1.0
+    schedule: Literal["constant", "plateau", "step", "cosine"] = "cosine"
+    warmup: Share = 0.05
+    decay_factor: Annotated[float, Field(gt=0, le=1)] = 0.5
+    decay_after: Annotated[int, Field(ge=0)] = 1
+
+    validate_every: Count | None = None
+    valid_tokens: Count = 250_000
+    patience: Count | None = None
+    log_every: Count = 50
+    checkpoint_seconds: Annotated[float, Field(ge=0)] = 120.0

@@ -1,0 +1,67 @@
+"""A stored run's settings and model, brought back to life."""
+
+import hashlib
+import os
+from pathlib import Path
+
+from data_prep.cache import cache_root
+from data_prep.errors import UserError
+from zoo import backend
+from zoo.models.contract import Predictor
+from zoo.models.ngram import NGramModel
+from zoo.settings import NeuralSettings, Recipe, Target, scripts
+from zoo.settings.models import FAMILIES
+from zoo.store.run import Run
+
+
+def trust(script: bytes) -> None:
+    """Remember that this user ran `script`, so that runs made by it may run it again."""
+    mark = _trust_mark(script)
+    mark.parent.mkdir(parents=True, exist_ok=True)
+    mark.touch()
+
+
+def recipe_of(run: Run) -> Recipe:
+    record = run.record
+    if record.family.startswith("custom:"):
+        _define_custom_model(run)
+    recipe = Recipe.from_flat(record.family, record.settings)
+    return recipe.changed({"target": record.target and Target(**record.target)})
+
+
+def load_predictor(run: Run) -> Predictor:
+    """The run's best model. Keras is imported only if it is a neural one."""
+    arrays = run.weights()
+    settings = recipe_of(run).model
+    if not isinstance(settings, NeuralSettings):
+        return NGramModel.from_arrays(arrays)
+    backend.start()
+    from zoo.models.language_model import NeuralPredictor, build_model, load_weights
+
+    model = build_model(settings, run.record.vocab_size, run.record.boundary_id, seed=0)
+    load_weights(model, arrays)
+    return NeuralPredictor(model)
+
+
+def _define_custom_model(run: Run) -> None:
+    family, path = run.record.family, run.script_path
+    defined = FAMILIES.get(family)
+    # A class that the caller has defined stands; one from another run's script may differ.
+    if defined and not (defined.__module__.startswith(scripts.SCRIPT_MODULE) and path.exists()):
+        return
+    if not path.exists():
+        raise UserError(
+            f"{run.name} needs the class {family[7:]}: define it before loading the run"
+        )
+    if not _trust_mark(path.read_bytes()).exists() and os.environ.get("ZOO_TRUST_CODE") != "1":
+        raise UserError(
+            f"{run.name} defines its model in code that you have not run before: read {path}, "
+            "and if you trust it, set ZOO_TRUST_CODE=1"
+        )
+    scripts.execute(path)
+    if family not in FAMILIES:
+        raise UserError(f"{path} does not define {family[7:]}: import it before loading the run")
+
+
+def _trust_mark(script: bytes) -> Path:
+    return cache_root() / "trusted" / hashlib.sha256(script).hexdigest()

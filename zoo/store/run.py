@@ -1,0 +1,203 @@
+"""One run's folder."""
+
+import contextlib
+import json
+import re
+import shutil
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from filelock import FileLock, Timeout
+from pydantic import ValidationError
+
+from data_prep.errors import UserError
+from data_prep.tokenizers import Tokenizer, load_tokenizer
+from data_prep.tokens import Stream
+from zoo.store.files import DamagedFile, read_arrays, write_json
+from zoo.store.record import FORMAT, Record
+
+RUNS = Path("runs")
+_NAME = re.compile(r"\w[\w.=+,@ -]{0,99}(?<![. ])")
+
+
+class Run:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder.absolute()
+        self.record = self._read_record()
+
+    @classmethod
+    def create(cls, record: Record, name: str | None, fill: Callable[[Path], None]) -> "Run":
+        """A new folder under runs/, which appears complete. Unnamed, it is numbered."""
+        draft = RUNS / f".{record.id}"
+        draft.mkdir(parents=True)
+        try:
+            fill(draft)
+            write_json(draft / "run.json", record.model_dump(mode="json"))
+            with FileLock(RUNS / ".lock"):
+                stem = re.sub(r"[^\w.-]+", "-", record.recipe).strip(".-")[:80] or "run"
+                taken = (re.fullmatch(rf"{re.escape(stem)}-(\d+)", p.name) for p in RUNS.iterdir())
+                number = max((int(match[1]) for match in taken if match), default=0) + 1
+                return cls(draft.rename(RUNS / check_name(name or f"{stem}-{number}")))
+        finally:
+            shutil.rmtree(draft, ignore_errors=True)
+
+    @property
+    def name(self) -> str:
+        return self.folder.name
+
+    @property
+    def handle(self) -> str:
+        """What to type for this run in the working folder."""
+        return self.name if self.folder.parent == RUNS.absolute() else str(self.folder)
+
+    @property
+    def weights_path(self) -> Path:
+        return self.folder / "weights.npz"
+
+    @property
+    def journal_path(self) -> Path:
+        return self.folder / "journal.jsonl"
+
+    @property
+    def script_path(self) -> Path:
+        return self.folder / "recipe.py"
+
+    @property
+    def status(self) -> str:
+        """The recorded status, but "interrupted" for a run whose process is gone."""
+        if self.record.status == "running" and not self.is_claimed():
+            self.record = self._read_record()  # it may have just ended
+            if self.record.status == "running":
+                return "interrupted"
+        return self.record.status
+
+    @property
+    def link(self) -> dict[str, Any]:
+        """Where MLflow has this run, as of the last sync."""
+        try:
+            return dict(json.loads((self.folder / "mlflow.json").read_bytes()))
+        except (OSError, ValueError):
+            return {}
+
+    @cached_property
+    def tokenizer(self) -> Tokenizer:
+        try:
+            return load_tokenizer(self.folder)
+        except (KeyError, OSError, ValueError):
+            raise DamagedFile(f"the tokenizer in {self.folder} is damaged or missing") from None
+
+    def weights(self, only: str = "") -> dict[str, np.ndarray]:
+        if not self.weights_path.exists():
+            raise UserError(
+                f"{self.name} has no weights yet (it is {self.status}): they are saved at its "
+                f"first validation; `zoo resume {self.handle}` carries a stopped run on"
+            )
+        return read_arrays(self.weights_path, only)[0]
+
+    def held_out(self, split: str) -> Stream:
+        path = self.folder / "held_out.npz"
+        if split not in self.record.splits or not path.exists():
+            raise UserError(f"{self.name} holds no {split} text: name a file to use in its place")
+        ids, facts = read_arrays(path, split)[0][split], self.record.splits[split]
+        if ids.max() >= self.record.vocab_size:
+            raise DamagedFile(f"{path} holds ids outside the vocabulary: restore it from a copy")
+        return Stream(ids, facts.bytes, facts.lost)
+
+    def update(self, **changes: Any) -> None:
+        record = self.record.model_copy(update=changes)
+        write_json(self.folder / "run.json", record.model_dump(mode="json"))
+        self.record = record
+
+    @contextlib.contextmanager
+    def claimed(self) -> Iterator[None]:
+        """Be the one process that changes this run. The claim ends with the process."""
+        lock = FileLock(self.folder / ".lock", timeout=1)  # outlasts another's `is_claimed`
+        try:
+            lock.acquire()
+        except Timeout:
+            raise UserError(
+                f"another process is still training {self.name}: stop it first"
+            ) from None
+        try:
+            self.record = self._read_record()
+            yield
+        finally:
+            lock.release()
+
+    def is_claimed(self) -> bool:
+        try:
+            with FileLock(self.folder / ".lock", timeout=0.1):
+                return False
+        except Timeout:
+            return True
+        except OSError:  # a read-only copy
+            return False
+
+    def _read_record(self) -> Record:
+        path = self.folder / "run.json"
+        try:
+            stored = json.loads(path.read_bytes())
+            if stored["format"] > FORMAT:
+                raise UserError(
+                    f"{self.name} has run format {stored['format']}, and this version reads up "
+                    f"to {FORMAT}: upgrade keras-lm-zoo"
+                )
+            return Record.model_validate(stored)
+        except (KeyError, OSError, TypeError, ValidationError, ValueError):
+            raise DamagedFile(f"{path} is damaged or missing: restore it from a copy") from None
+
+
+def check_name(name: str) -> str:
+    if not _NAME.fullmatch(name) or name == "latest":
+        raise UserError(
+            f"a run cannot be named {name!r}: use up to 100 letters, digits, '-', '_' and '.', "
+            "and not 'latest'"
+        )
+    if (RUNS / name).exists():
+        raise UserError(f"a run named {name} exists: choose another name, or `zoo resume {name}`")
+    return name
+
+
+def all_runs(tell: Callable[[str], None] = lambda _: None) -> list[Run]:
+    """The working folder's runs, oldest first. One that does not open is told and left out."""
+    runs = []
+    for path in RUNS.glob("[!.]*/run.json"):
+        try:
+            runs.append(Run(path.parent))
+        except UserError as error:
+            tell(str(error))
+    return sorted(runs, key=lambda run: run.record.created)
+
+
+class NoSuchRun(UserError):
+    pass
+
+
+def find_run(reference: str) -> Run:
+    """By name, by its folder's path, by id or a unique prefix of an id, or `latest`."""
+    for folder in (RUNS / reference, Path(reference).expanduser()):
+        if (folder / "run.json").exists():
+            return Run(folder.resolve() if folder.name in ("", "..") else folder)
+    runs = all_runs()
+    if reference == "latest" and runs:
+        return runs[-1]
+    matches = [
+        run
+        for run in runs
+        if reference
+        and any(i.startswith(reference) for i in (run.link.get("run_id", ""), run.record.id))
+    ]
+    if len(matches) > 1:
+        names = ", ".join(run.name for run in matches[:8])
+        raise UserError(f"{reference!r} begins the ids of several runs ({names}): give more of it")
+    if not matches:
+        here = (
+            "`zoo runs` lists them"
+            if runs
+            else f"{RUNS.absolute()} has none yet; try `zoo run lstm`"
+        )
+        raise NoSuchRun(f"no run {reference!r}: {here}")
+    return matches[0]

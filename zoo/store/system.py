@@ -1,0 +1,50 @@
+"""Where and with what a run was made."""
+
+import contextlib
+import getpass
+import os
+import platform
+import re
+import subprocess
+from importlib import metadata
+from pathlib import Path
+
+PACKAGES = ("keras-lm-zoo", "keras", "tensorflow", "jax", "numpy", "sentencepiece", "mlflow")
+
+
+def cpu_name() -> str:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    name = platform.processor() or platform.machine()
+    with contextlib.suppress(OSError):
+        if found := re.search(r"model name\s*: (.+)", Path("/proc/cpuinfo").read_text()):
+            name = found[1]
+    return f"{name}, {cores} core{'s' * (cores != 1)}"
+
+
+def versions() -> dict[str, str]:
+    found = {"python": platform.python_version()}
+    for package in PACKAGES:
+        with contextlib.suppress(metadata.PackageNotFoundError):
+            found[package] = metadata.version(package)
+    return found
+
+
+def describe(backend: str, gpu: str | None) -> dict[str, str]:
+    facts = {
+        "backend": backend,
+        "device": f"GPU ({gpu})" if gpu else f"CPU ({cpu_name()})",
+        "platform": platform.platform(),
+        **{f"version.{package}": version for package, version in versions().items()},
+    }
+    with contextlib.suppress(KeyError, OSError):
+        facts["user"] = getpass.getuser()
+    with contextlib.suppress(OSError, subprocess.SubprocessError):
+        facts["git.commit"] = _git("rev-parse", "HEAD")
+        facts["git.branch"] = _git("rev-parse", "--abbrev-ref", "HEAD")
+        facts["git.dirty"] = str(bool(_git("status", "--porcelain", "-uno"))).lower()
+    return facts
+
+
+def _git(*arguments: str) -> str:
+    done = subprocess.run(["git", *arguments], capture_output=True, check=True, timeout=5)
+    return done.stdout.decode(errors="replace").strip()

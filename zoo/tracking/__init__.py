@@ -1,0 +1,1 @@
+"""Mirroring run folders into MLflow. No other package imports MLflow."""

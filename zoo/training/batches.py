@@ -1,0 +1,92 @@
+"""Which tokens make batch k: a pure function of k, so that a run can resume anywhere."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from data_prep.errors import UserError
+from zoo import backend
+from zoo.settings import Train
+
+
+@dataclass(frozen=True)
+class Batches:
+    ids: np.ndarray
+    train: Train
+    seed: int
+    context: int = 0  # of a windowed model, whose state a shuffled batch must bring along
+
+    def __post_init__(self) -> None:
+        if self.train.shuffle and not self.context:
+            raise UserError(
+                "train.shuffle needs a model of fixed context (cbow or mlp): a recurrent state "
+                "must read the text in order; set train.shuffle=false"
+            )
+        if not self.steps_per_epoch:
+            raise UserError(
+                f"the training text is too short: it has {self.pairs:,} tokens and one batch takes "
+                f"{self.tokens_per_step:,}; give more text, or lower train.batch_size or train.window"
+            )
+
+    @property
+    def pairs(self) -> int:
+        return len(self.ids) - 1
+
+    @property
+    def tokens_per_step(self) -> int:
+        return self.train.batch_size * self.train.window
+
+    @property
+    def steps_per_epoch(self) -> int:
+        return self.pairs // self.tokens_per_step
+
+    def __getitem__(self, step: int) -> dict[str, np.ndarray]:
+        epoch, within = divmod(step, self.steps_per_epoch)
+        rows, window = np.arange(self.train.batch_size), self.train.window
+        if self.train.shuffle:
+            starts = self._shuffled_starts(epoch, within)
+            before = starts[:, None] + np.arange(-self.context, 0)
+            extra = {"state": self._at(np.maximum(before, 0))}  # position 0 is the boundary
+        else:
+            cursor = within if self.train.reset_each_epoch else step
+            starts = rows * (self.pairs // len(rows)) + cursor * window
+            extra = {"fresh": np.full(len(rows), cursor == 0)}
+        positions = (starts[:, None] + np.arange(window)) % self.pairs
+        return {"tokens": self._at(positions), "targets": self._at(positions + 1), **extra}
+
+    def feed(self, start: int, stop: int) -> Any:
+        """Batches start to stop, for `fit`: through tf.data where TensorFlow is installed."""
+        if not backend.is_installed("tensorflow"):
+            return self._generate(start, stop)
+        import tensorflow as tf
+
+        example = self[start]
+        types = [tf.as_dtype(array.dtype) for array in example.values()]
+
+        def fetch(step: Any) -> dict[str, Any]:
+            arrays = tf.numpy_function(lambda k: list(self[int(k)].values()), [step], types)
+            named = zip(example, arrays, strict=True)
+            return {name: tf.ensure_shape(array, example[name].shape) for name, array in named}
+
+        fetch = tf.autograph.experimental.do_not_convert(fetch)
+        return tf.data.Dataset.range(start, stop).map(fetch).prefetch(4)
+
+    def _generate(self, start: int, stop: int) -> Iterator[tuple[dict[str, np.ndarray]]]:
+        return ((self[step],) for step in range(start, stop))
+
+    def _at(self, positions: np.ndarray) -> np.ndarray:
+        return np.asarray(self.ids[positions], np.int32)
+
+    def _shuffled_starts(self, epoch: int, within: int) -> np.ndarray:
+        # i -> (a i + b) mod n visits every window once an epoch, with no table of n entries.
+        # Near the golden section of n, the stride a scatters a batch over the whole text.
+        windows, size = self.pairs // self.train.window, self.train.batch_size
+        random = np.random.default_rng([self.seed, epoch])
+        stride = max(int(windows * random.uniform(0.612, 0.624)), 1)
+        while math.gcd(stride, windows) != 1:
+            stride += 1
+        first = (stride * within * size + int(random.integers(windows))) % windows
+        return (first + stride * np.arange(size)) % windows * self.train.window

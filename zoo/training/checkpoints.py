@@ -1,0 +1,47 @@
+"""The last two states of training, each whole enough to carry on from exactly."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from data_prep.errors import UserError
+from zoo.store.files import DamagedFile, read_arrays, write_arrays
+
+KEPT = 2
+
+
+class Checkpoints:
+    def __init__(self, run_folder: Path) -> None:
+        self._folder = run_folder / "checkpoints"
+
+    def save(self, step: int, values: Sequence[np.ndarray], notes: dict[str, Any]) -> None:
+        self._folder.mkdir(exist_ok=True)
+        arrays = {f"{index:03}": value for index, value in enumerate(values)}
+        write_arrays(self._folder / f"{step:012}.npz", arrays, notes)
+        for stale in [*self._paths()[KEPT:], *self._folder.glob(".*.partial")]:
+            stale.unlink()
+
+    def restore(
+        self, variables: Sequence[Any], tell: Callable[[str], None]
+    ) -> dict[str, Any] | None:
+        """Fill `variables` from the newest checkpoint that is whole, and return its notes."""
+        for path in self._paths():
+            try:
+                arrays, notes = read_arrays(path)
+            except DamagedFile:
+                tell(f"Checkpoint {path.name} is damaged: falling back to the one before, if any.")
+                path.replace(self._folder / "damaged")
+                continue
+            if [tuple(v.shape) for v in variables] != [a.shape for a in arrays.values()]:
+                raise UserError(
+                    f"{path} does not fit this model: its settings or code have changed"
+                )
+            for variable, array in zip(variables, arrays.values(), strict=True):
+                variable.assign(array.astype(variable.dtype))  # seeds differ in type by backend
+            return notes
+        return None
+
+    def _paths(self) -> list[Path]:
+        return sorted(self._folder.glob("[0-9]*.npz"), reverse=True)

@@ -1,0 +1,56 @@
+"""Keras's optimizers, with global clipping that is right for embeddings and keeps a tally."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import keras
+from keras import ops
+
+from zoo import backend
+from zoo.backend import Tensor
+from zoo.settings import Train
+
+
+class Clipping(keras.optimizers.Optimizer):
+    """Keras's `global_clipnorm` squares an embedding's repeated rows before it sums them."""
+
+    def __init__(self, limit: float | None, decay_in_gradient: float = 0.0, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.limit, self.decay_in_gradient = limit, decay_in_gradient
+        # Since they were last read: the sum of the norms, and how many steps were clipped.
+        self.tally = self.add_variable((2,), name="tally")
+
+    def apply(self, grads: Sequence[Tensor], trainable_variables: Any = None) -> None:
+        variables = trainable_variables or self._trainable_variables
+        grads = [
+            ops.zeros_like(variable) if grad is None else backend.dense(grad)
+            for grad, variable in zip(grads, variables, strict=True)
+        ]
+        norm = ops.sqrt(sum(ops.sum(ops.square(grad)) for grad in grads))
+        scale = self.limit / ops.maximum(norm, self.limit) if self.limit else ops.ones(())
+        self.tally.assign_add(ops.stack([norm, ops.cast(norm > (self.limit or norm), "float32")]))
+        grads = [grad * scale for grad in grads]
+        if self.decay_in_gradient:
+            grads = [g + self.decay_in_gradient * v for g, v in zip(grads, variables, strict=True)]
+        super().apply(grads, trainable_variables)
+
+
+class SGD(Clipping, keras.optimizers.SGD):
+    pass
+
+
+class Adam(Clipping, keras.optimizers.Adam):
+    pass
+
+
+def build_optimizer(train: Train) -> Clipping:
+    if train.optimizer == "adamw":
+        optimizer = Adam(
+            train.clipnorm,
+            learning_rate=train.learning_rate,
+            weight_decay=train.weight_decay or None,
+        )
+        optimizer.exclude_from_weight_decay(var_names=["bias"])
+        return optimizer
+    kind = SGD if train.optimizer == "sgd" else Adam
+    return kind(train.clipnorm, train.weight_decay, learning_rate=train.learning_rate)

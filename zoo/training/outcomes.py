@@ -1,0 +1,63 @@
+"""Ways in which training ends early, and what to tell the user about them."""
+
+from pathlib import Path
+
+import psutil
+
+from data_prep.errors import UserError
+from zoo.settings import NeuralSettings, Recipe
+
+_LOWER = "lower train.batch_size, train.window, the model's sizes or tokenizer.vocab_size"
+
+
+class Diverged(UserError):
+    def __init__(self, recipe: Recipe, step: int) -> None:
+        train = recipe.train
+        cause = f"train.learning_rate={train.learning_rate:g} is likely too high"
+        if not train.clipnorm:
+            cause += ", or the gradient exploded without clipping (set train.clipnorm=1)"
+        if getattr(recipe.model, "activation", None) == "relu":
+            cause += "; ReLU lets the state grow without bound, and tanh does not"
+        super().__init__(f"training diverged by step {step:,}: {cause}")
+
+
+class Stopped(KeyboardInterrupt):
+    """A signal ended training, and everything up to it is saved."""
+
+
+def out_of_memory(error: BaseException) -> UserError | None:
+    """Each library has its own way to say so."""
+    said = f"{type(error).__name__} {error}".lower().replace("_", "")
+    signs = ("memoryerror", "resourceexhausted", "out of memory", "badalloc")
+    return UserError(f"out of memory: {_LOWER}") if any(s in said for s in signs) else None
+
+
+def check_memory(recipe: Recipe, vocab_size: int, on_gpu: bool) -> None:
+    """Refuse a model that cannot fit, before the system kills the process without a word."""
+    model, train = recipe.model, recipe.train
+    assert isinstance(model, NeuralSettings)
+    parameters = sum(model.parameters_by_layer(vocab_size).values())
+    sizes = model.model_dump()
+    per_token = (
+        2 * vocab_size
+        + 4 * sizes.get("hidden_size", 0) * sizes.get("layers", 1) * getattr(model, "gates", 1)
+        + 2 * (sizes.get("embedding_size") or 0) * sizes.get("context", 1)
+    )
+    # Weights, gradients, Adam's two moments, and a copy while saving. A GPU reports its own limit.
+    copies = 3 if train.optimizer == "sgd" else 7
+    activations = 0 if on_gpu else train.batch_size * train.window * per_token
+    needed, available = 4 * (copies * parameters + activations), _memory_limit()
+    if needed > available:
+        raise UserError(
+            f"training {parameters:,} parameters on {train.batch_size} x {train.window} tokens "
+            f"needs about {needed / 2**30:,.0f} GB of memory, and there are "
+            f"{available / 2**30:.0f}: {_LOWER}"
+        )
+
+
+def _memory_limit() -> int:
+    total: int = psutil.virtual_memory().total
+    try:
+        return min(total, int(Path("/sys/fs/cgroup/memory.max").read_text()))
+    except (OSError, ValueError):  # no container, or one with no limit
+        return total

@@ -1,0 +1,50 @@
+"""How long a run is, when it is checked, and its learning rate at each step."""
+
+import math
+from dataclasses import dataclass
+
+from zoo.settings import Train
+from zoo.training.batches import Batches
+
+_FEWEST_CHECKS = 8
+_BUDGETS_FOR_ONE_PASS = 10
+
+
+@dataclass(frozen=True)
+class Schedule:
+    train: Train
+    steps_per_epoch: int
+    total_steps: int
+    check_every: int
+
+    @classmethod
+    def of(cls, batches: Batches) -> "Schedule":
+        train, epoch = batches.train, batches.steps_per_epoch
+        check_every = epoch
+        if train.max_steps:
+            total = train.max_steps
+        elif train.epochs:
+            total = max(round(train.epochs * epoch), 1)
+        else:
+            # A small text is not repeated until it is learnt by heart, nor a huge one read whole.
+            budget = math.ceil(train.token_budget / batches.tokens_per_step)
+            total = max(budget, min(epoch, _BUDGETS_FOR_ONE_PASS * budget))
+            total = min(total, train.max_epochs * epoch)
+            check_every = min(epoch, math.ceil(total / _FEWEST_CHECKS))
+        return cls(train, epoch, total, train.validate_every or check_every)
+
+    def learning_rate(self, step: int, plateaus: int) -> float:
+        """For the step after `step` steps, of whose checks `plateaus` set no new best."""
+        train = self.train
+        if train.schedule == "plateau":
+            return train.learning_rate * train.decay_factor**plateaus
+        if train.schedule == "step":
+            epoch = step // self.steps_per_epoch + 1
+            return train.learning_rate * train.decay_factor ** max(epoch - train.decay_after, 0)
+        if train.schedule == "cosine":
+            warmup = int(train.warmup * self.total_steps)
+            if step < warmup:
+                return train.learning_rate * (step + 1) / warmup
+            done = (step - warmup) / (self.total_steps - warmup)
+            return train.learning_rate * (1 + math.cos(math.pi * done)) / 2
+        return train.learning_rate
