@@ -41,6 +41,11 @@ def clean(chunks: Iterable[str]) -> Iterator[str]:
     yield held[skip:]
 
 
+def clean_entry(text: str) -> str:
+    """One document, cleaned as it would be in a file."""
+    return "".join(clean([text + END])).removesuffix(END)
+
+
 def split_at_marker(chunks: Iterable[str], marker: str) -> Iterator[str]:
     """Put END for each marker, which takes with it the line ends of a line of its own."""
     separator = re.compile(f"\n?{re.escape(marker)}\n?")

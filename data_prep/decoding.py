@@ -38,7 +38,7 @@ def text_chunks(path: Path, encoding: str, exact: bool) -> Iterator[str]:
             line += chunk[: max(start, 0)].count(b"\n")
             raise UserError(
                 f"{path} is not {encoding} text (line {line}, byte {offset + start}): unless it "
-                "is a binary file, name its encoding with --encoding, such as cp1252, cp949 or utf-16"
+                "is a binary file, give its --encoding, such as cp1252, cp949 or utf-16"
             ) from None
         if "\0" in text:
             line += text.count("\n", 0, text.index("\0"))

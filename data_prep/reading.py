@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from data_prep import records
-from data_prep.cleaning import END, clean, split_at_marker
+from data_prep.cleaning import END, clean, clean_entry, split_at_marker
 from data_prep.decoding import CHUNK_BYTES, text_chunks, text_lines
 from data_prep.errors import UserError
 from data_prep.sources import FORMATS, extension
@@ -22,6 +22,11 @@ class Reading:
     column: str | None = None
     encoding: str = "utf-8"
     exact: bool = False
+
+    @property
+    def separator(self) -> str | None:
+        """What stands between two documents in a prompt, if anything can."""
+        return {"lines": "\n", "marker": self.marker}.get(self.documents)
 
     def format_of(self, path: Path) -> str:
         return FORMATS.get(extension(path), "text") if self.format == "auto" else self.format
@@ -64,13 +69,33 @@ def arrange(chunks: Iterable[str], reading: Reading) -> Iterator[bytes]:
         yield (chunk.replace(END, "\n") if stream else chunk).encode("utf-8", "surrogateescape")
 
 
+def entries(file: Path, reading: Reading) -> Iterator[str]:
+    """Each record, or each line without its end. Blank lines count, but for those at the end."""
+    if reading.format_of(file) != "text":
+        yield from _records(file, reading)
+        return
+    blanks = 0
+    for line in text_lines(file, reading.encoding, reading.exact):
+        if not reading.exact and not clean_entry(line):
+            blanks += 1
+            continue
+        yield from [""] * blanks
+        blanks = 0
+        yield line.removesuffix("\n")
+
+
 def _content(file: Path, reading: Reading) -> Iterator[str]:
+    if reading.format_of(file) != "text":
+        ending = END if reading.documents in ("records", "marker") else "\n"
+        return _joined(_records(file, reading), ending)
+    chunks = text_chunks(file, reading.encoding, reading.exact)
+    if reading.documents == "records":  # in plain text, a record is a line
+        return (chunk.replace("\n", END) for chunk in chunks)
+    return chunks
+
+
+def _records(file: Path, reading: Reading) -> Iterator[str]:
     kind = reading.format_of(file)
-    if kind == "text":
-        chunks = text_chunks(file, reading.encoding, reading.exact)
-        if reading.documents == "records":  # in plain text, a record is a line
-            return (chunk.replace("\n", END) for chunk in chunks)
-        return chunks
     lines = partial(text_lines, file, reading.encoding, reading.exact)
     if kind == "jsonl":
         texts = records.json_lines(file, lines, reading.column)
@@ -80,7 +105,7 @@ def _content(file: Path, reading: Reading) -> Iterator[str]:
         texts = records.table(file, lines, reading.column, "\t" if kind == "tsv" else ",")
     if not reading.exact:
         texts = (text.replace("\r\n", "\n").replace("\r", "\n") for text in texts if text.strip())
-    return _joined(texts, END if reading.documents in ("records", "marker") else "\n")
+    return texts
 
 
 def _joined(texts: Iterable[str], ending: str) -> Iterator[str]:

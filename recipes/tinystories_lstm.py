@@ -1,4 +1,4 @@
-"""A tied LSTM on TinyStories (a 2.2 GB download), to set beside the feed-forward model. Needs a GPU."""
+"""A tied LSTM on TinyStories (a 2.2 GB download), to set beside the MLP. Needs a GPU."""
 
 from zoo import LSTM, Data, Recipe, Target, Tokenizer, Train
 

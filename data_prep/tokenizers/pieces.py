@@ -3,6 +3,7 @@
 import io
 import itertools
 import re
+from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -35,6 +36,7 @@ class PieceTokenizer(Tokenizer):
         self.spellings[self.end_id] = b"\n"
         newlines = (processor.piece_to_id(piece) for piece in ("\n", "<0x0A>"))
         self.newline_id = next((i for i in newlines if i != self.unknown_id), self.end_id)
+        self._spelled_twice = {s for s, count in Counter(self.spellings).items() if count > 1}
         self.spaced = processor.encode("a", return_type=str)[0].startswith("\u2581")
         self._space_mark_ids = [processor.piece_to_id(f"<0x{byte:02X}>") for byte in _SPACE_MARK]
 
@@ -97,6 +99,13 @@ class PieceTokenizer(Tokenizer):
         ids = np.fromiter(itertools.chain.from_iterable(encoded), np.int32, lengths.sum())
         ids = np.insert(ids, np.cumsum(lengths), joints)
         return ids[ids >= 0], self._count_lost(segments, encoded) if self.kind == FOREIGN else 0
+
+    def label(self, token_id: int) -> str:
+        # A character that has a piece of its own is never spelled by its byte.
+        if self.spellings[token_id] in self._spelled_twice and token_id != self.end_id:
+            piece: str = self._processor.id_to_piece(token_id)
+            return piece if self._processor.is_byte(token_id) else super().label(token_id)
+        return super().label(token_id)
 
     def save(self, folder: Path) -> None:
         super().save(folder)

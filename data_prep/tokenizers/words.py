@@ -12,7 +12,7 @@ from data_prep.tokenizers.base import END_NAME, Tokenizer
 
 UNKNOWN_NAME = "<unk>"
 DEFAULT_WORD_LIMIT = 50_000
-_NEWLINE_MARK = b"\xfe"  # like END_BYTE, in no UTF-8: it lets a newline survive `split`
+NEWLINE_MARK = b"\xfe"  # like END_BYTE, in no UTF-8: it lets a newline survive `split`
 
 
 class WordTokenizer(Tokenizer):
@@ -24,7 +24,7 @@ class WordTokenizer(Tokenizer):
         self.words = words
         self._ids = {word.encode(): i for i, word in enumerate(words)}
         self.end_id = self._ids[END_BYTE] = self._ids[END_NAME.encode()]
-        self.newline_id = self._ids[_NEWLINE_MARK] = self._ids.get(b"\n", self.end_id)
+        self.newline_id = self._ids[NEWLINE_MARK] = self._ids.get(b"\n", self.end_id)
         self.unknown_id = self._ids[UNKNOWN_NAME.encode()]
         self.spellings = [b"\n" if w in (END_NAME, "\n") else b" " + w.encode() for w in words]
 
@@ -45,7 +45,7 @@ class WordTokenizer(Tokenizer):
         return cls([*reserved, *(word.decode() for word, _ in counts.most_common(room))])
 
     def encode_block(self, block: bytes) -> tuple[np.ndarray, int]:
-        spread = block.replace(b"\n", b" %b " % _NEWLINE_MARK).replace(END_BYTE, b" %b " % END_BYTE)
+        spread = block.replace(b"\n", b" %b " % NEWLINE_MARK).replace(END_BYTE, b" %b " % END_BYTE)
         words = spread.split()
         ids = np.fromiter(map(self._ids.get, words, itertools.repeat(-1)), np.int32, len(words))
         # A literal <unk>, as in Penn Treebank, is an ordinary word and loses nothing.

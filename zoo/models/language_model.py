@@ -72,11 +72,10 @@ def build_model(
 
 def weights_of(model: LanguageModel) -> dict[str, np.ndarray]:
     """Named for people to read. They load by order, since Keras numbers unnamed layers anew."""
-    arrays = {
+    return {
         f"{index:03}-{'-'.join(weight.path.split('/')[-2:])}": ops.convert_to_numpy(weight)
         for index, weight in enumerate(model.weights)
     }
-    return arrays
 
 
 def load_weights(model: LanguageModel, arrays: Mapping[str, np.ndarray]) -> None:

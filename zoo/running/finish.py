@@ -3,13 +3,15 @@
 import itertools
 import re
 from collections.abc import Mapping
+from typing import Any
 
 from data_prep.progress import Progress
 from data_prep.tokens import Prepared
 from zoo.evaluation.bootstrap import block_nats
 from zoo.evaluation.scorer import summed, token_nats
 from zoo.models.contract import Predictor
-from zoo.serving.sampling import Sampling, TextModel, continuations
+from zoo.models.text_model import TextModel
+from zoo.serving.sampling import Sampling, continuations
 from zoo.settings import Target
 from zoo.store.files import write_arrays
 from zoo.store.run import Run
@@ -23,7 +25,7 @@ def final_results(
     prepared: Prepared,
     figures: Mapping[str, float],
     progress: Progress,
-) -> dict[str, object]:
+) -> dict[str, Any]:
     """The changes that complete `run`'s record, given the `figures` of its training."""
     metrics = dict(figures)
     splits = [split for split in prepared.streams if split != "train"]

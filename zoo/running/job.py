@@ -1,8 +1,10 @@
 """A run that is ready to train: everything that could be refused has been checked."""
 
 import contextlib
+import sys
 import time
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -16,7 +18,7 @@ from zoo.store import system
 from zoo.store.files import read_arrays, read_notes, write_arrays
 from zoo.store.journal import Journal
 from zoo.store.run import Run
-from zoo.tracking.launch import Mirror
+from zoo.tracking.launch import LONGEST_WAIT_SECONDS, Mirror
 from zoo.training.batches import Batches
 from zoo.training.counting import fit_ngram
 from zoo.training.outcomes import Diverged, check_memory, out_of_memory
@@ -24,6 +26,10 @@ from zoo.training.schedule import Schedule
 
 if TYPE_CHECKING:
     from zoo.models.language_model import LanguageModel
+
+# Given the share of training done and the validation bits per byte, whether to give up.
+Judge = Callable[[float, float], bool]
+_WAIT_AFTER_STOP_SECONDS = 5
 
 
 @dataclass(frozen=True)
@@ -34,9 +40,22 @@ class Options:
     device: str = "auto"
     offline: bool = False
 
+    @classmethod
+    def of(cls, given: Mapping[str, Any]) -> "Options":
+        return cls(**{field.name: given[field.name] for field in fields(cls)})
+
+    def defaulting_to(self, earlier_backend: str | None) -> "Options":
+        """With the backend that a run began on, unless another is asked for or already running."""
+        is_free = not self.backend and "keras" not in sys.modules
+        usable = earlier_backend in backend.BACKENDS and backend.is_installed(str(earlier_backend))
+        return replace(self, backend=earlier_backend) if is_free and usable else self
+
 
 class Job:
-    def __init__(self, recipe: Recipe, prepared: Prepared, options: Options) -> None:
+    def __init__(
+        self, recipe: Recipe, prepared: Prepared, options: Options, judge: Judge | None = None
+    ) -> None:
+        self.judge = judge
         self.recipe, self.prepared, self.options = recipe, prepared, options
         self.batches: Batches | None = None
         self.system = system.describe("numpy", None)
@@ -71,14 +90,14 @@ class Job:
     def carry_out(self, run: Run, model: "LanguageModel | None", progress: Progress) -> None:
         """Train a claimed run to its end. However that comes, the record and MLflow say so."""
         mirror = None if self.options.offline else Mirror.start(run, progress)
-        patient = True
+        patience = LONGEST_WAIT_SECONDS
         try:
             results = (
                 self._train(run, model, progress) if self.batches else self._count(run, progress)
             )
             run.update(**{"status": "finished", **results})
         except KeyboardInterrupt:
-            patient = False  # the mirror finishes by itself
+            patience = _WAIT_AFTER_STOP_SECONDS
             with contextlib.suppress(OSError):
                 run.update(status="stopped")
             raise
@@ -91,7 +110,7 @@ class Job:
             raise explained from None
         finally:
             if mirror:
-                mirror.finish(wait=patient)
+                mirror.finish(patience)
 
     def _count(self, run: Run, progress: Progress) -> dict[str, Any]:
         assert isinstance(self.recipe.model, NGram)
@@ -123,18 +142,21 @@ class Job:
 
         assert self.batches and model is not None
         journal, valid = Journal(run.journal_path), self.prepared.streams["valid"]
-        training = Training(run, self.recipe, model, self.batches, valid, journal, progress)
+        training = Training(
+            run, self.recipe, model, self.batches, valid, journal, progress, self.judge
+        )
         position, ending = training.position, {}
         progress.tell(self._plan(run, training.schedule, position.step))
         if run.record.steps and position.step < training.schedule.total_steps:
-            position.checks_since_best = (
-                0  # a run that ended, and is asked to go on, gets new patience
-            )
+            position.checks_since_best = 0  # a run that is asked to go on gets new patience
         try:
             training.carry_on()
         except Diverged as diverged:
             ending = {"status": "diverged", "problem": str(diverged), "reproduced": None}
         began = time.monotonic()
+        if training.is_pruned:
+            ending = {"status": "pruned", "reproduced": None}
+            progress.tell("Pruned: it trails the trials before it.")
         if not ending and position.step < training.schedule.total_steps:
             progress.tell(f"Stopped early: {position.checks_since_best} checks without a new best.")
         tokens = position.step * self.batches.tokens_per_step

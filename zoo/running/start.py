@@ -11,7 +11,7 @@ from data_prep.errors import UserError
 from data_prep.progress import Progress
 from data_prep.tokens import tokenizer_digest
 from zoo.running import text as texts
-from zoo.running.job import Job, Options
+from zoo.running.job import Job, Judge, Options
 from zoo.settings import NeuralSettings, Recipe
 from zoo.settings.scripts import Script, is_as_stated
 from zoo.store.files import write_arrays
@@ -30,15 +30,9 @@ class Request:
     sweep: str | None = None
 
     def recipe(self) -> Recipe:
-        recipe, overrides = self.script.recipe, dict(self.overrides)
-        if "data.text" in overrides or "data.corpus" in overrides:
-            # Other text comes with its own splits, not with those of the recipe's.
-            overrides = {"data.text": (), "data.valid": (), "data.test": (), **overrides}
-        if "tokenizer.kind" in overrides and overrides["tokenizer.kind"] != recipe.tokenizer.kind:
-            overrides = {"tokenizer.vocab_size": None, "tokenizer.file": None, **overrides}
         if self.parent:
-            return _starting_from(self.parent, recipe, overrides)
-        return recipe.with_overrides(overrides)
+            return _starting_from(self.parent, self.script.recipe, self.overrides)
+        return self.script.recipe.overridden_by_user(self.overrides)
 
 
 class _Held(Progress):
@@ -59,7 +53,12 @@ class NewRun:
     """Constructing this checks the request and prepares its text; nothing is created yet."""
 
     def __init__(
-        self, request: Request, options: Options, known: texts.Texts, progress: Progress
+        self,
+        request: Request,
+        options: Options,
+        known: texts.Texts,
+        progress: Progress,
+        judge: Judge | None = None,
     ) -> None:
         self.request, self.progress = request, progress
         self.recipe = request.recipe()
@@ -68,7 +67,7 @@ class NewRun:
         self._held = _Held(progress)
         text = known.of(self.recipe.data, self._held)
         self.prepared = texts.tokenize(self.recipe, text, request.parent, self._held)
-        self.job = Job(self.recipe, self.prepared, options)
+        self.job = Job(self.recipe, self.prepared, options, judge)
         self.run: Run | None = None
 
     def train(self) -> Run:
@@ -136,7 +135,7 @@ def _experiment(corpus: str, valid_digest: str) -> str:
     return f"{corpus}-{valid_digest[:6]}"
 
 
-def _starting_from(parent: Run, recipe: Recipe, overrides: dict[str, object]) -> Recipe:
+def _starting_from(parent: Run, recipe: Recipe, overrides: Mapping[str, object]) -> Recipe:
     """The recipe's text and training, with the parent's tokenizer and model."""
     stored = recipe_of(parent)
     if not isinstance(stored.model, NeuralSettings):
@@ -144,11 +143,11 @@ def _starting_from(parent: Run, recipe: Recipe, overrides: dict[str, object]) ->
     if stored.model.family() != recipe.model.family():
         raise UserError(
             f"{parent.name}'s model is {stored.model.family()} and this recipe's is "
-            f"{recipe.model.family()}: use a recipe of the same family, such as {parent.record.recipe}"
+            f"{recipe.model.family()}: use a recipe of its family, such as {parent.record.recipe}"
         )
     parent.weights(only="bias")  # says why, if there are none
     base = recipe.changed({"model": stored.model, "tokenizer": stored.tokenizer})
-    result = base.with_overrides(overrides)
+    result = base.overridden_by_user(overrides)
     for key, value in result.flat().items():
         if (
             key.startswith(("model.", "tokenizer."))

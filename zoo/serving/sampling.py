@@ -1,18 +1,14 @@
 """Drawing text from any model, one compiled step a token."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Annotated
 
 import numpy as np
 from pydantic import Field
 
-from data_prep.cleaning import normalize
-from data_prep.errors import UserError
-from data_prep.reading import Reading
-from data_prep.tokenizers import StreamDecoder, Tokenizer
-from data_prep.tokens import boundary_of
+from data_prep.tokenizers import StreamDecoder
 from zoo.models.contract import Predictor, State, log_softmax
+from zoo.models.text_model import TextModel
 from zoo.settings.base import Count, Settings
 
 _PROMPT_WINDOW = 64
@@ -27,34 +23,6 @@ class Sampling(Settings):
     seed: Annotated[int, Field(ge=0)] | None = None
     stop_at_end: bool = False
     allow_unknown: bool = True
-
-
-@dataclass(frozen=True)
-class TextModel:
-    """A model together with how its text is read and tokenized."""
-
-    predictor: Predictor
-    tokenizer: Tokenizer
-    reading: Reading
-
-    @property
-    def boundary_id(self) -> int:
-        return boundary_of(self.tokenizer, self.reading)
-
-    def prompt_ids(self, prompt: str) -> list[int]:
-        """The boundary, then the prompt: normalized as the training text was, but not trimmed."""
-        text = checked(prompt) if self.reading.exact else normalize(checked(prompt))
-        separator = {"lines": "\n", "marker": self.reading.marker}.get(self.reading.documents)
-        documents = text.split(separator) if separator else [text]
-        return [i for part in documents for i in (self.boundary_id, *self.tokenizer.encode(part))]
-
-
-def checked(text: str) -> str:
-    try:
-        text.encode()
-    except UnicodeEncodeError as error:
-        raise UserError(f"the text is not valid Unicode at character {error.start + 1}") from None
-    return text
 
 
 def probabilities(logits: np.ndarray, sampling: Sampling) -> np.ndarray:

@@ -57,6 +57,15 @@ class Recipe(Settings):
             changes[section] = getattr(self, section).changed(values)
         return self.changed(changes)
 
+    def overridden_by_user(self, overrides: Mapping[str, object]) -> Self:
+        """`with_overrides`, but a swapped text or tokenizer takes its own settings with it."""
+        dropped: dict[str, object] = {}
+        if "data.text" in overrides or "data.corpus" in overrides:
+            dropped |= {"data.text": (), "data.valid": (), "data.test": ()}
+        if overrides.get("tokenizer.kind", self.tokenizer.kind) != self.tokenizer.kind:
+            dropped |= {"tokenizer.vocab_size": None, "tokenizer.file": None}
+        return self.with_overrides({**dropped, **overrides})
+
     def has_key(self, key: str) -> bool:
         return key in self.flat() or (key == "model.context" and isinstance(self.model, NGram))
 

@@ -9,6 +9,7 @@ from data_prep.errors import UserError
 from zoo import backend
 from zoo.models.contract import Predictor
 from zoo.models.ngram import NGramModel
+from zoo.models.text_model import TextModel
 from zoo.settings import NeuralSettings, Recipe, Target, scripts
 from zoo.settings.models import FAMILIES
 from zoo.store.run import Run
@@ -41,6 +42,10 @@ def load_predictor(run: Run) -> Predictor:
     model = build_model(settings, run.record.vocab_size, run.record.boundary_id, seed=0)
     load_weights(model, arrays)
     return NeuralPredictor(model)
+
+
+def load_text_model(run: Run) -> TextModel:
+    return TextModel(load_predictor(run), run.tokenizer, run.record.reading)
 
 
 def _define_custom_model(run: Run) -> None:

@@ -8,7 +8,7 @@ from data_prep.reading import Reading
 
 FORMAT = 1
 
-Status = Literal["running", "finished", "stopped", "diverged", "failed"]
+Status = Literal["running", "finished", "stopped", "diverged", "pruned", "failed"]
 
 
 class _Stored(BaseModel):

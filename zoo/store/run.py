@@ -17,9 +17,11 @@ from data_prep.errors import UserError
 from data_prep.tokenizers import Tokenizer, load_tokenizer
 from data_prep.tokens import Stream
 from zoo.store.files import DamagedFile, read_arrays, write_json
+from zoo.store.journal import read_journal
 from zoo.store.record import FORMAT, Record
 
 RUNS = Path("runs")
+SWEEPS = Path("sweeps")
 _NAME = re.compile(r"\w[\w.=+,@ -]{0,99}(?<![. ])")
 
 
@@ -52,6 +54,10 @@ class Run:
     def handle(self) -> str:
         """What to type for this run in the working folder."""
         return self.name if self.folder.parent == RUNS.absolute() else str(self.folder)
+
+    @property
+    def is_export(self) -> bool:
+        return (self.folder / "export.json").exists()
 
     @property
     def weights_path(self) -> Path:
@@ -105,6 +111,13 @@ class Run:
         if ids.max() >= self.record.vocab_size:
             raise DamagedFile(f"{path} holds ids outside the vocabulary: restore it from a copy")
         return Stream(ids, facts.bytes, facts.lost)
+
+    def metrics(self) -> dict[str, float]:
+        """The final figures or, until there are any, the latest in the journal."""
+        if self.record.status in ("finished", "diverged", "pruned"):
+            return self.record.metrics
+        entries = read_journal(self.journal_path)[0]
+        return {key: value for entry in entries for key, value in entry.metrics.items()}
 
     def update(self, **changes: Any) -> None:
         record = self.record.model_copy(update=changes)

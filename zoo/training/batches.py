@@ -28,7 +28,7 @@ class Batches:
         if not self.steps_per_epoch:
             raise UserError(
                 f"the training text is too short: it has {self.pairs:,} tokens and one batch takes "
-                f"{self.tokens_per_step:,}; give more text, or lower train.batch_size or train.window"
+                f"{self.tokens_per_step:,}; give more, or lower train.batch_size or train.window"
             )
 
     @property

@@ -3,6 +3,7 @@
 import math
 import threading
 import time
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
@@ -53,8 +54,10 @@ class Training(keras.callbacks.Callback):
         valid: Stream,
         journal: Journal,
         progress: Progress,
+        judge: Callable[[float, float], bool] | None = None,
     ) -> None:
         super().__init__()
+        self.judge, self.is_pruned = judge, False
         self.run, self.recipe, self.train = run, recipe, recipe.train
         self.batches, self.journal, self.progress = batches, journal, progress
         self.schedule = Schedule.of(batches)
@@ -74,7 +77,7 @@ class Training(keras.callbacks.Callback):
     @property
     def is_over(self) -> bool:
         impatient = self.position.checks_since_best >= (self.train.patience or math.inf)
-        return impatient or self.position.step >= self.schedule.total_steps
+        return impatient or self.is_pruned or self.position.step >= self.schedule.total_steps
 
     def carry_on(self) -> None:
         """Train to the end, or raise Stopped or Diverged."""
@@ -162,6 +165,8 @@ class Training(keras.callbacks.Callback):
         if self.best is None or nats < self.best.nats / self.best.tokens:
             write_arrays(self.run.weights_path, weights, {"step": position.step, **asdict(result)})
             self.best = result
+        if self.judge and not self.is_over:
+            self.is_pruned = self.judge(position.step / self.schedule.total_steps, result.bpb)
         # MLflow shows a key's last value, so valid/bpb follows the best checkpoint so far.
         # The last check's is left to the final, exact score.
         best = {} if self.is_over else self.best.figures("valid/")

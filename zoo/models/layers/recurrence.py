@@ -74,6 +74,11 @@ class Recurrence(keras.Layer):
         projected = ops.reshape(projected, (*ops.shape(inputs)[:2], self.kernel.shape[1]))
         return projected, ops.convert_to_tensor(self.recurrent_kernel), recurrent_bias
 
+    def gates(self, inputs: Tensor, hidden_before: Tensor) -> tuple[Tensor, ...]:
+        """The gates at every step, [T, B, H] each, for looking inside."""
+        projected, matrix, bias = self.products(inputs)
+        return self.cell.gates(projected, ops.matmul(hidden_before, matrix) + bias)
+
     def call(self, inputs: Tensor, carry: Carry, training: bool = False) -> tuple[Tensor, Carry]:
         """inputs [T, B, E], carry -> hidden vectors [T, B, H], carry."""
         if training:

@@ -1,0 +1,49 @@
+"""Runs the commands of docs/guide.md in the working folder, and copies its plots into docs/."""
+
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+from zoo.insight import plots, probes
+from zoo.store.loading import load_predictor
+from zoo.store.run import SWEEPS, find_run
+
+DOCS = Path(__file__).absolute().parents[1] / "docs"
+
+
+def main() -> None:
+    commands = re.findall(
+        r"^zoo sweep .*", (DOCS / "guide.md").read_text().replace("\\\n", ""), re.M
+    )
+    for command in commands:
+        words = shlex.split(command)
+        subprocess.run([sys.executable, "-m", *words, "--offline"], check=True)
+        name = words[words.index("--name") + 1]
+        if not name.startswith("memory"):
+            shutil.copyfile(SWEEPS / name / "sweep.png", DOCS / "images" / f"{name}.png")
+    _memory()
+
+
+def _memory() -> None:
+    """Two of the plots of `zoo inspect`, for two families at once."""
+    flow, context = {}, {}
+    for family in ("rnn", "lstm"):
+        run = find_run(f"memory-{family}-0")
+        predictor, ids = load_predictor(run), run.held_out("valid").ids
+        norms = probes.gradient_flow(vars(predictor)["model"], ids)
+        losses = probes.loss_by_context(predictor, ids)
+        flow[family] = range(1, len(norms) + 1), norms.tolist()
+        context[family] = list(losses), list(losses.values())
+        print(family, f"gradient 50 steps back: {norms[-1] / norms[0]:.1e} of the first;", losses)
+    panels = [
+        plots.Panel("steps back in time", "gradient norm", flow, log_y=True),
+        plots.Panel("tokens of context", "nats a token", context, log_x=True),
+    ]
+    (DOCS / "images" / "memory.png").write_bytes(plots.draw(panels))
+
+
+if __name__ == "__main__":
+    main()

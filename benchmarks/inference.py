@@ -1,0 +1,107 @@
+"""Generating and scoring, beside PyTorch with the same weights."""
+
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import numpy as np
+
+import zoo
+from benchmarks.shapes import SHAPES, Shape
+from data_prep import corpora
+from data_prep.progress import Progress
+from zoo.evaluation.scorer import token_nats
+from zoo.serving.sampling import Sampling, generate
+from zoo.store.loading import load_text_model
+from zoo.store.run import Run
+
+_TOKENS = 2100
+_ROUNDS = 5
+
+
+def main() -> None:
+    test_text = corpora.fetch("ptb", Progress())["test"].absolute()
+    os.chdir(tempfile.mkdtemp())
+    quick = {"overrides": {"train.max_steps": 20}, "offline": True, "quiet": True}
+    general, book = zoo.run("lstm", **quick), zoo.run("ptb-lstm", **quick)
+    _generation(general)
+    _scoring(book)
+    Path("lines.txt").write_text("".join((test_text.read_text().splitlines(True) * 3)[:10_000]))
+    command = [sys.executable, "-m", "zoo", "score", general.name, "lines.txt"]
+    seconds = _timed(lambda: subprocess.run(command, check=True, capture_output=True))
+    print(f"zoo score, 10,000 sentences of PTB with `lstm`, start included: {seconds:.1f} s")
+
+
+def _generation(trained: zoo.TrainedModel) -> None:
+    import torch
+
+    from benchmarks.torch_model import TorchModel
+
+    model = load_text_model(Run(trained.folder))
+    shape = Shape(model.tokenizer.vocab_size, trained.recipe.model, zoo.Train())
+    rival = TorchModel(shape, trained.model.get_weights()).eval()
+
+    def theirs() -> Iterator[bytes]:
+        token, state = torch.tensor([[model.boundary_id]]), None
+        with torch.inference_mode():
+            for _ in range(_TOKENS):
+                logits, state = rival(token, state)
+                token = torch.multinomial(torch.softmax(logits, -1), 1)
+                yield model.tokenizer.spellings[int(token)]
+
+    def gaps(tokens: Iterator[object]) -> np.ndarray:
+        return np.diff([time.perf_counter() for _ in tokens]) * 1e6
+
+    sampling = Sampling(tokens=_TOKENS)
+    rounds = [(gaps(generate(model, "", sampling)), gaps(theirs())) for _ in range(_ROUNDS)]
+    ours, pytorch = (np.array(times) for times in zip(*rounds, strict=True))
+    print(
+        f"generation with `lstm`, microseconds a token: zoo {np.median(ours.mean(1)):.0f}, "
+        f"PyTorch {np.median(pytorch.mean(1)):.0f}; zoo around token 20 "
+        f"{np.median(ours[:, :40]):.0f}, around token 2,000 {np.median(ours[:, 1980:2020]):.0f}"
+    )
+
+
+def _scoring(trained: zoo.TrainedModel) -> None:
+    import torch
+
+    from benchmarks.torch_model import TorchModel, tensor
+
+    run = Run(trained.folder)
+    predictor, ids = load_text_model(run).predictor, run.held_out("test").ids
+    rival = TorchModel(SHAPES["small"], trained.model.get_weights()).eval()
+
+    def theirs(window: int = 256) -> float:
+        total, state, column = 0.0, None, tensor(ids)[:, None]
+        with torch.inference_mode():
+            for tokens, targets in zip(
+                column[:-1].split(window), column[1:].split(window), strict=True
+            ):
+                logits, state = rival(tokens, state)
+                total += float(
+                    torch.nn.functional.cross_entropy(logits, targets[:, 0], reduction="sum")
+                )
+        return total
+
+    def ours() -> float:
+        return float(token_nats(predictor, ids, rows=1).sum(dtype=np.float64))
+
+    np.testing.assert_allclose(ours(), theirs(), rtol=1e-4)
+    rounds = [(_timed(ours), _timed(theirs)) for _ in range(3)]
+    mine, pytorch = map(statistics.median, zip(*rounds, strict=True))
+    print(f"PTB's test text with `ptb-lstm`, in one row: zoo {mine:.2f} s, PyTorch {pytorch:.2f} s")
+
+
+def _timed(work: Callable[[], object]) -> float:
+    began = time.perf_counter()
+    work()
+    return time.perf_counter() - began
+
+
+if __name__ == "__main__":
+    main()

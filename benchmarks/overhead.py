@@ -1,0 +1,70 @@
+"""What surrounds the steps: starting, tracking, the run's own bookkeeping, and listing runs."""
+
+import contextlib
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import click
+
+import zoo
+from benchmarks import contenders
+from benchmarks.shapes import Shape
+from zoo.store.journal import read_journal
+from zoo.store.run import find_run
+
+
+@click.command()
+@click.option("--steps", default=600, show_default=True)
+@click.option("--rounds", default=2, show_default=True)
+def main(steps: int, rounds: int) -> None:
+    recipe = zoo.recipe("lstm")
+    shape = Shape(1024, recipe.model, recipe.train)
+    bare = contenders.ours(shape, contenders.first_weights(shape), "tensorflow")
+    bare(0, 5)
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+        _zoo("run", "bigram")  # fills the cache and makes the database
+        timings: dict[str, list[tuple[float, float, float]]] = {"offline": [], "tracked": []}
+        alone = []
+        for _ in range(rounds):
+            for name, found in timings.items():
+                alone.append(statistics.fmean(bare(0, steps // 4)[0][1:]))
+                found.append(_run(steps, "--offline" if name == "offline" else "--json"))
+        print(f"bare step: {statistics.median(alone) * 1e3:.1f} ms")
+        for name, found in timings.items():
+            start, step, end = map(statistics.median, zip(*found, strict=True))
+            print(
+                f"zoo run, {name}: {start:.1f} s to the end of the first step, "
+                f"{step * 1e3:.1f} ms a step, {end:.1f} s after the last"
+            )
+        model = find_run("latest").folder
+        shutil.rmtree(model / "checkpoints")
+        for number in range(500 - len(list(Path("runs").glob("*/run.json")))):
+            shutil.copytree(model, f"runs/copy-{number}", ignore=shutil.ignore_patterns("*.npz"))
+        began = time.perf_counter()
+        _zoo("runs")
+        print(f"zoo runs, 500 runs: {time.perf_counter() - began:.2f} s")
+
+
+def _run(steps: int, flag: str) -> tuple[float, float, float]:
+    began = time.time()
+    _zoo("run", "lstm", f"train.max_steps={steps}", f"train.validate_every={steps}", flag)
+    ended, entries = time.time(), read_journal(find_run("latest").journal_path)[0]
+    first, *_, last = (entry for entry in entries if "train/loss" in entry.metrics)
+    return (
+        first.time - began,
+        (last.time - first.time) / (last.step - first.step),
+        ended - last.time,
+    )
+
+
+def _zoo(*arguments: str) -> None:
+    subprocess.run([sys.executable, "-m", "zoo", *arguments], check=True, capture_output=True)
+
+
+if __name__ == "__main__":
+    main()

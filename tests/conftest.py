@@ -1,0 +1,58 @@
+import os
+import shutil
+import signal
+import sys
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+
+from tests.helpers import STORED, story
+
+os.environ |= {"MLFLOW_DISABLE_TELEMETRY": "true", "MLFLOW_MODEL_CATALOG_URI": ""}
+os.environ |= {"CUDA_VISIBLE_DEVICES": "-1", "NO_PROXY": "127.0.0.1"}
+# Compiling takes most of the time of models this small.
+os.environ["XLA_FLAGS"] = (
+    "--xla_backend_optimization_level=0 --xla_llvm_disable_expensive_passes=true"
+)
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts with it ignored
+os.environ.pop("MLFLOW_TRACKING_URI", None)
+if "ZOO_DATA_DIR" in os.environ:
+    os.environ["ZOO_DATA_DIR"] = str(Path(os.environ["ZOO_DATA_DIR"]).absolute())
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _cache(tmp_path_factory):
+    os.environ["ZOO_CACHE_DIR"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(autouse=True)
+def _empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("story.txt").write_text(story(), "utf-8")
+
+
+@pytest.fixture
+def stored():
+    """A copy of the stored runs, as this folder's runs."""
+    shutil.copytree(STORED, "runs")
+
+
+@pytest.fixture
+def cli(monkeypatch, capsys):
+    """The command in this process. A refusal must be one line, and leave nothing on stdout."""
+    from zoo.cli.main import main
+
+    def run(*arguments, refused=False):
+        monkeypatch.setattr(sys, "argv", ["zoo", *map(str, arguments)])
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as ending:
+            main()
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        out, err = capsys.readouterr()
+        assert bool(ending.value.code) == refused, err
+        if refused:
+            assert (out, len(err.splitlines())) == ("", 1), err
+        return SimpleNamespace(out=out, err=err)
+
+    return run

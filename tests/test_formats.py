@@ -1,0 +1,69 @@
+"""What users have stored opens in every later release."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+import zoo
+from tests.helpers import STORED, STORED_RUNS
+from zoo.settings.models import FAMILIES, Embedded, NGram, Recurrent
+
+
+def edit_record(name, **changes):
+    path = Path("runs", name, "run.json")
+    path.write_text(json.dumps(json.loads(path.read_text()) | changes))
+
+
+def test_every_family_has_a_stored_run():
+    families = {json.loads(path.read_text())["family"] for path in STORED.glob("*/run.json")}
+    built_in = {
+        name
+        for name, kind in FAMILIES.items()
+        if issubclass(kind, Embedded | NGram) and kind not in (Embedded, Recurrent)
+    }
+    assert families == {name for name in built_in if not name.startswith("custom:")}
+
+
+@pytest.mark.both_backends
+@pytest.mark.parametrize("name", STORED_RUNS)
+def test_a_stored_run_scores_as_it_did(name):
+    model = zoo.load(STORED / name)
+    assert model.evaluate().bpb == pytest.approx(model.metrics["valid/bpb"], rel=1e-5)
+
+
+@pytest.mark.parametrize("name", ["mlp", "lstm"])
+def test_a_stored_checkpoint_resumes(stored, name):
+    before = zoo.load(name).metrics["valid/bpb"]
+    assert zoo.resume(name, {"train.max_steps": 90}, offline=True).metrics["valid/bpb"] < before
+
+
+def test_a_newer_format_says_so_and_hides_no_other_run(stored, cli):
+    edit_record("gru", format=2)
+    assert "upgrade" in cli("eval", "gru", refused=True).err
+    listed = cli("runs")
+    assert "upgrade" in listed.err and "lstm" in listed.out
+
+
+def test_a_built_in_models_script_is_never_run(stored, cli):
+    Path("runs/gru/recipe.py").write_text("open('ran', 'w')")
+    cli("generate", "gru", "--tokens", 1)
+    cli("resume", "gru", "train.max_steps=61", "--offline")
+    assert not Path("ran").exists()
+
+
+@pytest.mark.parametrize("file", ["run.json", "weights.npz", "tokenizer.json"])
+def test_a_damaged_file_is_named(stored, cli, file):
+    path = Path("runs/kneser-ney", file)
+    path.write_bytes(path.read_bytes()[:50])
+    assert "damaged" in cli("generate", "kneser-ney", refused=True).err
+
+
+def test_the_ways_to_name_a_run(stored, cli):
+    edit_record("gru", id="ab1" + "0" * 29, created=4e9)
+    edit_record("rnn", id="ab2" + "0" * 29)
+    Path("runs/gru/mlflow.json").write_text('{"run_id": "fedcba9876"}')
+    for reference in ("gru", "runs/gru", "runs/gru/", "latest", "ab100", "fedcb"):
+        assert zoo.load(reference).name == "gru"
+    assert "several" in cli("eval", "ab", refused=True).err
+    assert "zoo runs" in cli("eval", "nothing", refused=True).err

@@ -1,0 +1,148 @@
+"""The one contract, for every neural family, and the recurrence against Keras's own layers."""
+
+import numpy as np
+import pytest
+
+import zoo
+from zoo import backend
+from zoo.models.contract import log_softmax
+
+pytestmark = pytest.mark.both_backends
+VOCABULARY = 11
+TOKENS = np.random.default_rng(0).integers(VOCABULARY, size=(3, 8)).astype(np.int32)
+STACK = {"hidden_size": 5, "embedding_size": 4, "layers": 2}
+FAMILIES = {
+    "cbow": zoo.CBOW(context=3, embedding_size=4, tied=True),
+    "mlp": zoo.MLP(context=3, embedding_size=4, hidden_size=5, tied=True, direct=True),
+    "mlp-of-one": zoo.MLP(context=1, embedding_size=4, hidden_size=5),
+    "rnn": zoo.RNN(**STACK),
+    "relu": zoo.RNN(**STACK, activation="relu"),
+    "gru": zoo.GRU(**STACK, tied=True),
+    "lstm": zoo.LSTM(**STACK, tied=True),
+}
+
+
+def built(settings, **changes):
+    backend.start()
+    from zoo.models.language_model import build_model
+
+    settings = settings.changed({"init": "uniform", "init_scale": 0.8, **changes})
+    return build_model(settings, VOCABULARY, boundary_id=0, seed=1)
+
+
+def predictor_of(settings, **changes):
+    model = built(settings, **changes)
+    from zoo.models.language_model import NeuralPredictor
+
+    return NeuralPredictor(model)
+
+
+def logits_of(predictor, tokens):
+    return predictor.step(tokens, predictor.initial_state(len(tokens)))[0]
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_the_contract(family):
+    predictor = predictor_of(FAMILIES[family], dropout=0.5)
+    whole = logits_of(predictor, TOKENS)
+    assert whole.shape == (3, 8, VOCABULARY)
+    assert predictor.model.count_params() == sum(
+        FAMILIES[family].parameters_by_layer(VOCABULARY).values()
+    )
+
+    first, state = predictor.step(TOKENS[:, :4], predictor.initial_state(3))
+    second, _ = predictor.step(TOKENS[:, 4:], state)
+    np.testing.assert_allclose(np.concatenate([first, second], 1), whole, atol=2e-5)
+
+    later_changed = np.where(np.arange(8) >= 5, (TOKENS + 1) % VOCABULARY, TOKENS)
+    changed = logits_of(predictor, later_changed)
+    np.testing.assert_array_equal(changed[:, :5], whole[:, :5])
+    assert np.abs(changed[:, 5] - whole[:, 5]).max() > 1e-3
+
+    nats, _ = predictor.nats(TOKENS, later_changed, predictor.initial_state(3))
+    by_hand = -np.take_along_axis(log_softmax(whole), later_changed[..., None], -1)[..., 0]
+    np.testing.assert_allclose(nats, by_hand, atol=2e-5)
+
+
+@pytest.mark.parametrize("family", ["rnn", "relu", "gru", "lstm"])
+def test_outputs_and_gradients_match_the_stock_layer(family):
+    ours = built(FAMILIES[family]).stack[0]
+    import keras
+    from keras import ops
+
+    kind = {"gru": keras.layers.GRU, "lstm": keras.layers.LSTM}.get(family, keras.layers.SimpleRNN)
+    activation = "relu" if family == "relu" else "tanh"
+    stock = kind(5, activation=activation, return_sequences=True, return_state=True)
+    stock.build((3, 7, 4))
+    random = np.random.default_rng(0)
+
+    def normal(*shape):
+        return ops.array(random.normal(size=shape).astype("float32"))
+
+    carry = [normal(3, 5) for _ in range(ours.cell.carry_size)]
+    arguments = [*(ops.array(weight) for weight in ours.get_weights()), normal(3, 7, 4), *carry]
+    mixers = [normal(3, 7, 5), *(normal(3, 5) for _ in carry)]
+
+    def results(layer, arguments, training=True):
+        weights, x, carry = arguments[:3], arguments[3], arguments[4:]
+        with keras.StatelessScope(list(zip(layer.weights, weights, strict=True))):
+            if layer is stock:
+                return layer(x, initial_state=carry)
+            outputs, carry = layer(ops.transpose(x, (1, 0, 2)), tuple(carry), training=training)
+            return ops.transpose(outputs, (1, 0, 2)), *carry
+
+    def gradients(layer):
+        return backend.gradient(
+            lambda a: sum(ops.sum(r * m) for r, m in zip(results(layer, a), mixers, strict=True)),
+            arguments,
+        )
+
+    expected = [*results(stock, arguments), *results(stock, arguments), *gradients(stock)]
+    found = [*results(ours, arguments), *results(ours, arguments, False), *gradients(ours)]
+    for mine, theirs in zip(found, expected, strict=True):
+        assert np.abs(theirs).max() > 0
+        np.testing.assert_allclose(mine, theirs, atol=5e-5, rtol=1e-4)
+
+
+def test_the_loss_and_its_gradient_by_hand():
+    backend.start()
+    from keras import ops
+
+    from zoo.models.layers.loss import softmax_nats
+
+    logits = np.random.default_rng(0).normal(size=(8, VOCABULARY)).astype("float32") * 30
+    gradient = backend.gradient(
+        lambda x: ops.sum(softmax_nats(x, ops.array(TOKENS[0]))), ops.array(logits)
+    )
+    expected = np.exp(log_softmax(logits)) - np.eye(VOCABULARY)[TOKENS[0]]
+    np.testing.assert_allclose(gradient, expected, atol=1e-5)
+
+
+def test_cbow_ignores_word_order_and_the_mlp_does_not():
+    orders = np.array([[1, 2, 3], [3, 1, 2]], np.int32)
+    bag, row = (logits_of(predictor_of(FAMILIES[f]), orders)[:, -1] for f in ("cbow", "mlp"))
+    np.testing.assert_allclose(bag[0], bag[1], atol=1e-6)
+    assert np.abs(row[0] - row[1]).max() > 0.1
+
+
+def test_the_mlp_is_bengios_equation():
+    predictor = predictor_of(FAMILIES["mlp"], tied=False)
+    model = predictor.model
+    x = np.asarray(model.embedding.embeddings)[[0, 4, 7]].ravel()  # padded with the boundary
+    hidden = np.tanh(np.asarray(model.hidden.bias) + x @ np.asarray(model.hidden.kernel))
+    kernel, direct, bias = map(np.asarray, (model.head.kernel, model.head.direct, model.head.bias))
+    found = logits_of(predictor, np.array([[4, 7]], np.int32))[0, -1]
+    np.testing.assert_allclose(found, bias + x @ direct + hidden @ kernel, atol=1e-5)
+
+
+def test_dropout_keeps_the_mean_and_draws_independent_masks():
+    backend.start()
+    from zoo.models.layers.dropout import Dropout
+
+    with backend.seeded(0):
+        layer = Dropout(0.3)
+    first, second = (np.asarray(layer(np.ones((300, 300), "float32"), training=True)) for _ in "ab")
+    assert (first == 0).mean() == pytest.approx(0.3, abs=0.01)
+    assert first.mean() == pytest.approx(1, abs=0.01)
+    for a, b in ((first, second), (first[1:], first[:-1]), (first[:, 1:], first[:, :-1])):
+        assert abs(np.corrcoef(a.ravel(), b.ravel())[0, 1]) < 0.015

@@ -1,0 +1,80 @@
+"""The `zoo` command. Each command imports what it needs when it runs, so that help is instant."""
+
+import errno
+import io
+import os
+import signal
+import sys
+
+import click
+
+from data_prep.errors import UserError
+from zoo.cli import insight, machine, recipes, runs, scoring, serving, sweep, tracking, training
+from zoo.legible import legible
+
+_INTERRUPTED = 130
+_WAYS_OUT = {
+    errno.ENOSPC: "free some space; a run then goes on with `zoo resume`",
+    errno.EDQUOT: "free some space; a run then goes on with `zoo resume`",
+    errno.EACCES: "use a folder and files that you may write and read",
+    errno.EPERM: "use a folder and files that you may write and read",
+    errno.EROFS: "use a folder that you may write in",
+}
+
+
+class _InOrder(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)
+
+
+@click.group(cls=_InOrder, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="keras-lm-zoo")
+def cli() -> None:
+    """Train, compare and export language models. Start with `zoo run lstm`.
+
+    RUN is a run's name, its folder, its MLflow id or the start of it, or `latest`.
+    """
+
+
+for command in (
+    *(recipes.ls, recipes.show, recipes.cp, training.run, training.resume, sweep.sweep),
+    *(runs.runs, runs.compare, runs.rm, tracking.ui, tracking.sync),
+    *(scoring.evaluate, scoring.score, serving.generate, serving.export),
+    *(insight.neighbors, insight.inspect, training.prepare, machine.cache, machine.doctor),
+):
+    cli.add_command(command)
+
+
+def main() -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # as Ctrl-C
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    try:
+        code = cli.main(standalone_mode=False, prog_name="zoo")
+        sys.stdout.flush()
+    except (click.Abort, KeyboardInterrupt):
+        sys.stdout.flush()
+        sys.stderr.flush()
+        os._exit(_INTERRUPTED)  # without waiting for a step or a compiler to finish
+    except click.exceptions.NoArgsIsHelpError as error:
+        click.echo(error.format_message())
+        code = 0
+    except click.ClickException as error:
+        code = _fail(f"{' '.join(error.format_message().split())} See --help.", error.exit_code)
+    except UserError as error:
+        code = _fail(str(error))
+    except BrokenPipeError:
+        os._exit(1)
+    except OSError as error:
+        place = f"{error.filename}: " if error.filename else ""
+        way_out = _WAYS_OUT.get(error.errno or 0)
+        code = _fail(f"{place}{error.strerror or error}" + (f": {way_out}" if way_out else ""))
+    except MemoryError:
+        code = _fail("out of memory: use a smaller model or text")
+    sys.exit(code)
+
+
+def _fail(message: str, code: int = 1) -> int:
+    print(f"Error: {legible(message)}", file=sys.stderr)
+    return code

@@ -1,0 +1,95 @@
+"""Options and arguments that several commands share."""
+
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from data_prep.errors import UserError
+
+if TYPE_CHECKING:
+    from zoo.store.run import Run
+
+Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
+_TEXT_KEYS = ("text", "valid", "test", "encoding", "column", "format", "exact")
+
+
+def together(*decorators: Decorator) -> Decorator:
+    def apply(command: Callable[..., Any]) -> Callable[..., Any]:
+        for decorator in reversed(decorators):
+            command = decorator(command)
+        return command
+
+    return apply
+
+
+as_json = click.option(
+    "--json", "as_json", is_flag=True, help="Print JSON alone, an object a line."
+)
+run_argument = click.argument("reference", metavar="RUN")
+reading = together(
+    click.option("--encoding", metavar="NAME", help="Such as cp1252 or cp949.  [default: utf-8]"),
+    click.option("--column", metavar="NAME", help="The field of a table that holds the text."),
+    click.option(
+        "--format",
+        type=click.Choice(["text", "jsonl", "csv", "tsv", "parquet"]),
+        help="Where the extension does not tell.",
+    ),
+)
+places = together(
+    click.option(
+        "--text",
+        multiple=True,
+        metavar="PATH",
+        help="A file, folder, quoted glob or - to train on. May be repeated.",
+    ),
+    click.option("--valid", multiple=True, metavar="PATH", help="Validation text, if it is apart."),
+    click.option("--test", multiple=True, metavar="PATH", help="Test text."),
+)
+text = together(
+    places, reading, click.option("--exact", is_flag=True, help="Do not clean the text.")
+)
+backend = click.option(
+    "--backend", type=click.Choice(["tensorflow", "jax"]), help="[default: tensorflow]"
+)
+machine = together(
+    backend,
+    click.option(
+        "--device",
+        type=click.Choice(["auto", "cpu", "gpu"]),
+        default="auto",
+        help="auto takes a GPU if there is one.",
+    ),
+    click.option("--offline", is_flag=True, help="Leave MLflow for a later `zoo sync`."),
+)
+experiment = click.option("--experiment", metavar="NAME", help="[default: the corpus's name]")
+
+
+def text_overrides(given: Mapping[str, Any]) -> dict[str, object]:
+    return {f"data.{key}": given[key] for key in _TEXT_KEYS if given.get(key)}
+
+
+def split_arguments(arguments: Sequence[str]) -> tuple[list[str], dict[str, str]]:
+    """The recipes, and the KEY=VALUE pairs."""
+    is_pair = [("=" in argument and not Path(argument).is_file()) for argument in arguments]
+    names = [a for a, pair in zip(arguments, is_pair, strict=True) if not pair]
+    pairs = [a.split("=", 1) for a, pair in zip(arguments, is_pair, strict=True) if pair]
+    return names, {key: value for key, value in pairs}  # noqa: C416
+
+
+def only_pairs(arguments: Sequence[str]) -> dict[str, str]:
+    names, pairs = split_arguments(arguments)
+    if names:
+        raise UserError(f"{names[0]!r} is not a setting: write KEY=VALUE, such as train.epochs=3")
+    return pairs
+
+
+def open_run(reference: str, backend_name: str | None = None) -> "Run":
+    from zoo import backend as backends
+    from zoo.tracking.lookup import resolve
+
+    run = resolve(reference)
+    if backend_name and run.record.family != "ngram":
+        backends.start(backend_name)
+    return run

@@ -1,0 +1,82 @@
+"""Results on standard output. Whatever a cell holds, it is shown as text."""
+
+import csv
+import json
+import re
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+from rich.cells import cell_len
+
+from zoo.legible import duration, legible, markdown, spreadsheet_cell
+
+Table = Sequence[Sequence[Any]]  # the first row is the header
+_FIGURE = re.compile(r"[-+]?[\d,.]+(e[-+]\d+)?( ?(\*|%|s|min|h|MB))?|")
+
+
+def say(text: str = "") -> None:
+    print(legible(text, keep="\n\t"))
+
+
+def warn(text: str) -> None:
+    print(legible(text), file=sys.stderr)
+
+
+def print_json(value: object) -> None:
+    print(json.dumps(value), flush=True)
+
+
+def print_table(table: Table, style: str = "table") -> None:
+    """Never wrapped or cut to the terminal's width, so that it can be piped."""
+    if style == "csv":
+        rows = ([spreadsheet_cell(c) if isinstance(c, str) else c for c in row] for row in table)
+        csv.writer(sys.stdout, lineterminator="\n").writerows(rows)
+        return
+    escape = markdown if style == "markdown" else legible
+    cells = [[escape(str(cell)) for cell in row] for row in table]
+    if style == "markdown":
+        for row in (cells[0], ["---"] * len(cells[0]), *cells[1:]):
+            print(f"| {' | '.join(row)} |")
+        return
+    columns = []
+    for column in zip(*cells, strict=True):
+        width, is_figures = max(map(cell_len, column)), all(map(_FIGURE.fullmatch, column[1:]))
+        gaps = (" " * (width - cell_len(cell)) for cell in column)
+        columns.append([g + c if is_figures else c + g for c, g in zip(column, gaps, strict=True)])
+    for line in zip(*columns, strict=True):
+        print("  ".join(line).rstrip())
+
+
+def leaderboard(summaries: Sequence[dict[str, Any]], raw: bool = False) -> list[list[Any]]:
+    """One row a run. With `raw`, figures stay numbers, for a spreadsheet."""
+    if raw:
+        facts = ["name", "recipe", "experiment", "status", "parameters", "seconds"]
+        keys = sorted({key for summary in summaries for key in summary["metrics"]})
+        rows = ([*map(s.get, facts), *map(s["metrics"].get, keys)] for s in summaries)
+        return [facts + keys, *rows]
+    cells = [_cells(summary) for summary in summaries]
+    names = [name for name in cells[0] if any(row[name] for row in cells)]
+    return [names, *([row[name] for name in names] for row in cells)]
+
+
+def _cells(summary: dict[str, Any]) -> dict[str, str]:
+    metrics = summary["metrics"]
+    cells = {"run": summary["name"], "experiment": summary["experiment"]}
+    for split in ("valid", "test"):
+        mark = "*" if f"{split}/bpb_lossy" in metrics else ""
+        bpb = metrics.get(f"{split}/bpb_lossy" if mark else f"{split}/bpb")
+        perplexity = metrics.get(f"{split}/perplexity")
+        cells[f"{split} bpb"] = "" if bpb is None else f"{bpb:.4f}{mark}"
+        cells[f"{split} ppl"] = "" if perplexity is None else perplexity_text(perplexity) + mark
+    speed = metrics.get("train/tokens_per_second")
+    return cells | {
+        "parameters": f"{summary['parameters']:,}" if summary["parameters"] else "",
+        "tokens/s": f"{speed:,.0f}" if speed else "",
+        "time": duration(summary["seconds"]) if summary["seconds"] else "",
+        "status": summary["status"],
+    }
+
+
+def perplexity_text(value: float) -> str:
+    return f"{value:,.2f}" if value < 1e7 else f"{value:.2e}"

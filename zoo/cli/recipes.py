@@ -1,0 +1,89 @@
+"""zoo ls, show and cp."""
+
+import json
+from pathlib import Path
+
+import click
+
+from data_prep.errors import UserError
+from zoo.cli import options
+from zoo.cli.output import print_json, print_table, say
+from zoo.settings import Recipe
+from zoo.settings.results import recorded_results, standing
+from zoo.settings.scripts import built_in_paths, find_script, load_script
+
+_USUAL_VOCABULARY = {"word": 10_000, "char": 257, "byte": 257, "bpe": 1024, "unigram": 1024}
+
+
+@click.command()
+@options.as_json
+def ls(as_json: bool) -> None:
+    """List the recipes."""
+    scripts = sorted(map(load_script, built_in_paths()), key=lambda s: s.recipe.target is not None)
+    results = recorded_results()
+    table = [["recipe", "parameters", "expected", "reproduced", "what it is"]]
+    for script in scripts:
+        target, size = script.recipe.target, sum(_layers(script.recipe)[0].values())
+        state = standing(target, results.get(script.name)) if target else ""
+        row = [script.name, f"{size:,}" if size else "", str(target or ""), state]
+        table.append([*row, script.description])
+        if as_json:
+            print_json(
+                {
+                    "name": script.name,
+                    "description": script.description,
+                    "parameters": size or None,
+                    "target": target and target.model_dump(),
+                    "standing": state or None,
+                }
+            )
+    if not as_json:
+        print_table(table)
+
+
+@click.command()
+@click.argument("name", metavar="RECIPE")
+@click.argument("pairs", nargs=-1, metavar="[KEY=VALUE]...")
+@options.as_json
+def show(name: str, pairs: tuple[str, ...], as_json: bool) -> None:
+    """Show a recipe's settings and its parameters by layer."""
+    script = load_script(name)
+    recipe = script.recipe.overridden_by_user(options.only_pairs(pairs))
+    layers, vocab_size = _layers(recipe)
+    if as_json:
+        size = {"parameters": sum(layers.values()) or None, "parameters_by_layer": layers}
+        print_json({"name": script.name, "settings": recipe.flat(), **size})
+        return
+    say(f"{script.name}: {script.description}")
+    if recipe.target:
+        say(f"Target: {recipe.target} ({recipe.target.source})")
+    say()
+    values = ((k, v if isinstance(v, str) else json.dumps(v)) for k, v in recipe.flat().items())
+    print_table([["key", "value"], ["(family)", recipe.model.family()], *values])
+    if layers:
+        say()
+        counts = (
+            [layer, f"{n:,}"] for layer, n in {**layers, "total": sum(layers.values())}.items()
+        )
+        print_table([["layer", "parameters"], *counts])
+        if not recipe.tokenizer.vocab_size:
+            say(f"These are for {vocab_size:,} tokens; the vocabulary is fitted to the text.")
+
+
+@click.command()
+@click.argument("name", metavar="RECIPE")
+@click.argument("file", type=click.Path(path_type=Path))
+def cp(name: str, file: Path) -> None:
+    """Copy a recipe, to edit."""
+    source = find_script(name)
+    file = file / source.name if file.is_dir() else file
+    if file.exists():
+        raise UserError(f"{file} exists: name a new file")
+    file.parent.mkdir(parents=True, exist_ok=True)
+    file.write_bytes(source.read_bytes())
+    say(f"Edit {file}, then: zoo run {file}")
+
+
+def _layers(recipe: Recipe) -> tuple[dict[str, int], int]:
+    vocab_size = recipe.tokenizer.vocab_size or _USUAL_VOCABULARY[recipe.tokenizer.kind]
+    return recipe.model.parameters_by_layer(vocab_size), vocab_size

@@ -1,0 +1,134 @@
+"""zoo runs, compare and rm."""
+
+import json
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from data_prep.errors import UserError
+from zoo.cli import options
+from zoo.cli.output import leaderboard, print_json, print_table, say, warn
+
+if TYPE_CHECKING:
+    from zoo.store.run import Run
+
+_output = options.together(
+    click.option("--json", "style", flag_value="json", help="Print JSON, an object a run."),
+    click.option("--csv", "style", flag_value="csv", help="Print CSV."),
+    click.option("--markdown", "style", flag_value="markdown", help="Print a Markdown table."),
+    click.option("--plot", type=click.Path(path_type=Path), help="Draw the curves in this file."),
+)
+
+
+@click.command()
+@click.option("--experiment", metavar="NAME", help="Only this experiment's runs.")
+@_output
+def runs(experiment: str | None, style: str | None, plot: Path | None) -> None:
+    """List this folder's runs, best first."""
+    from zoo.insight import comparison
+    from zoo.store.run import all_runs
+
+    found = [run for run in all_runs(warn) if experiment in (None, run.record.experiment)]
+    if not found:
+        warn(f"No runs in {experiment}." if experiment else "No runs here yet: try `zoo run lstm`.")
+        return
+    _draw(found, plot)
+    summaries = comparison.ranked([comparison.summary(run) for run in found])
+    if style == "json":
+        for summary in summaries:
+            print_json(summary)
+    else:
+        print_table(leaderboard(summaries, raw=style == "csv"), style or "table")
+    for caution in comparison.cautions(found):
+        warn(caution)
+
+
+@click.command()
+@click.argument("references", nargs=-1, required=True, metavar="RUN...")
+@_output
+def compare(references: tuple[str, ...], style: str | None, plot: Path | None) -> None:
+    """Set runs side by side, and test each against the first."""
+    from zoo.insight import comparison
+    from zoo.tracking import address
+
+    chosen = [options.open_run(reference) for reference in references]
+    _draw(chosen, plot)
+    summaries = [comparison.summary(run) for run in chosen]
+    settings = comparison.differing_settings(chosen)
+    gaps = [None, *(comparison.difference(chosen[0], run) for run in chosen[1:])]
+    if style == "json":
+        for i, summary in enumerate(summaries):
+            own = {key: values[i] for key, values in settings.items() if values[i] != ""}
+            print_json(summary | {"settings": own, "difference": gaps[i]})
+    else:
+        rows = [*zip(*leaderboard(summaries, raw=style == "csv"), strict=True)]
+        rows += [(key, *map(_spelled, values)) for key, values in settings.items()]
+        print_table([*zip(*rows, strict=True)] if style == "csv" else rows, style or "table")
+        for gap in filter(None, gaps):
+            (warn if style == "csv" else say)("\n" * (style != "csv") + _verdict(gap))
+    for caution in comparison.cautions(chosen):
+        warn(caution)
+    if not style and all(run.link.get("store") == address.store_name() for run in chosen):
+        say(f"\nIn MLflow: {address.comparison_url([run.link for run in chosen])}")
+
+
+@click.command()
+@click.argument("references", nargs=-1, required=True, metavar="RUN...")
+@click.option("--yes", "-y", is_flag=True, help="Do not ask.")
+def rm(references: tuple[str, ...], yes: bool) -> None:
+    """Delete runs, here and in MLflow."""
+    from zoo.store.run import find_run
+    from zoo.tracking import address
+    from zoo.tracking.connection import connect
+    from zoo.tracking.sync import delete_run
+
+    doomed = {run.folder: run for run in map(find_run, references)}
+    for run in doomed.values():
+        if run.is_export or run.folder.is_symlink():
+            raise UserError(f"{run.folder} is an export or a link, not a run: delete it yourself")
+        if run.is_claimed():
+            raise UserError(f"another process is still training {run.name}: stop it first")
+    if not yes:
+        warn(f"This deletes {', '.join(run.name for run in doomed.values())}.")
+        try:
+            yes = click.confirm("Go on?", err=True)
+        except click.Abort:
+            warn("")
+        if not yes:
+            raise UserError("nothing was deleted; --yes deletes without asking")
+    has_store = address.chosen_uri() or address.DATABASE.exists()
+    for run in doomed.values():
+        with run.claimed():
+            if has_store and run.link:
+                delete_run(connect(), run)
+            # Out of sight first, so that a deletion cut short leaves no half of a run.
+            hidden = run.folder.rename(run.folder.with_name(f".{run.record.id}.deleted"))
+        shutil.rmtree(hidden)
+        say(f"Deleted {run.name}.")
+
+
+def _draw(chosen: Sequence["Run"], path: Path | None) -> None:
+    if path:
+        from zoo.insight import comparison, plots
+
+        plots.check_picture_path(path)
+        path.write_bytes(plots.draw(comparison.curves(chosen), path.suffix[1:].lower()))
+
+
+def _spelled(value: object) -> str:
+    if isinstance(value, list):
+        return ", ".join(map(str, value))
+    return value if isinstance(value, str) else json.dumps(value)
+
+
+def _verdict(gap: dict[str, Any]) -> str:
+    meaning = "which could be the luck of the validation text"
+    if gap["low"] > 0 or gap["high"] < 0:
+        meaning = f"so {gap['run'] if gap['high'] < 0 else gap['against']} is better on this text"
+    return (
+        f"{gap['run']} less {gap['against']}: {gap['bpb']:+.4f} bits per byte "
+        f"(95% interval {gap['low']:+.4f} to {gap['high']:+.4f}), {meaning}."
+    )

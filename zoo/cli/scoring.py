@@ -1,0 +1,80 @@
+"""zoo eval and score."""
+
+from typing import Any
+
+import click
+
+from data_prep.errors import UserError
+from zoo.cli import options
+from zoo.cli.output import perplexity_text, print_json, say
+from zoo.cli.training import score_line
+from zoo.legible import legible, token_label
+
+
+@click.command("eval")
+@options.run_argument
+@click.argument("paths", nargs=-1, metavar="[PATH]...")
+@click.option(
+    "--split", type=click.Choice(["valid", "test"]), help="[default: test if there is one]"
+)
+@click.option("--rows", type=click.IntRange(1, 1024), help="1 is exact; more are faster.")
+@options.reading
+@options.backend
+@options.as_json
+def evaluate(reference: str, paths: tuple[str, ...], as_json: bool, **given: Any) -> None:
+    """Score a split, or any text: perplexity and bits per byte."""
+    from zoo.evaluation.scorer import score
+    from zoo.evaluation.texts import Files
+    from zoo.store.loading import load_predictor
+
+    if paths and given["split"]:
+        raise UserError("give a PATH or --split, not both")
+    run = options.open_run(reference, given["backend"])
+    split = given["split"] or ("test" if "test" in run.record.splits else "valid")
+    files = Files(paths, given["encoding"], given["column"], given["format"])
+    stream = files.stream(run) if paths else run.held_out(split)
+    result = score(load_predictor(run), stream, given["rows"])
+    text = ", ".join(paths) or split
+    if as_json:
+        counts = {"nats": result.nats, "tokens": result.tokens, "bytes": result.bytes}
+        print_json(
+            {"name": run.name, "text": text, "method": "static", **counts, **result.figures()}
+        )
+    else:
+        say(f"{run.name} on {text} ({result.tokens:,} tokens, {result.bytes:,} bytes)")
+        say(f"  {score_line(result.figures())}")
+
+
+@click.command()
+@options.run_argument
+@click.argument("paths", nargs=-1, required=True, metavar="PATH|-")
+@click.option("--by-token", is_flag=True, help="Also give each token's log-probability.")
+@options.reading
+@options.backend
+@options.as_json
+def score(
+    reference: str, paths: tuple[str, ...], by_token: bool, as_json: bool, **given: Any
+) -> None:
+    """Give each line's log-probability (natural), its end included."""
+    from zoo.evaluation.lines import score_lines
+    from zoo.evaluation.texts import Files
+    from zoo.store.loading import load_text_model
+
+    run = options.open_run(reference, given["backend"])
+    lines = Files(paths, given["encoding"], given["column"], given["format"]).lines(run)
+    for number, line in enumerate(score_lines(load_text_model(run), lines), 1):
+        if as_json:
+            tokens = [{"token": token, "log_probability": p} for token, p in line.by_token]
+            print_json(
+                {"line": number, "text": line.text, "log_probability": line.log_probability}
+                | {"tokens": line.tokens, "bytes": line.bytes, **line.figures()}
+                | ({"by_token": tokens} if by_token else {})
+            )
+            continue
+        if number == 1:  # fixed widths, so that rows can be printed as they come
+            say(f"{'log prob':>10}  {'tokens':>6}  {'perplexity':>12}  {'bpb':>7}   text")
+        figures = f"{line.log_probability:10.3f}  {line.tokens:6}"
+        figures += f"  {perplexity_text(line.perplexity):>12}  {line.bpb:7.4f}"
+        say(f"{figures}{'*' if line.lost else ' '}  {legible(line.text)}")
+        for token, log_probability in line.by_token if by_token else []:
+            say(f"{log_probability:10.3f}{'':36}{token_label(token)}")

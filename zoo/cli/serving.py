@@ -1,0 +1,85 @@
+"""zoo generate and export."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from zoo.cli import options
+from zoo.cli.output import print_json, print_table, say
+from zoo.legible import legible, token_label
+
+
+@click.command()
+@options.run_argument
+@click.option("--prompt", default="", help="[default: the start of a document]")
+@click.option("--tokens", type=int, default=200, show_default=True, help="How many to draw.")
+@click.option("--temperature", type=float, default=1.0, show_default=True)
+@click.option("--top-k", type=int, help="Draw from the K likeliest tokens.")
+@click.option(
+    "--top-p", type=float, help="Draw from the fewest tokens that reach this probability."
+)
+@click.option("--greedy", is_flag=True, help="Always take the likeliest token.")
+@click.option("--seed", type=int, help="The same seed gives the same text.")
+@click.option("--samples", type=int, default=1, show_default=True, help="Drawn as one batch.")
+@click.option(
+    "--stop-at-end", is_flag=True, help="Stop at the end of a document, or of a stream's line."
+)
+@click.option("--no-unk", is_flag=True, help="Never emit <unk>.")
+@click.option(
+    "--next", "show_next", is_flag=True, help="List the likeliest next tokens (--top-k, or 10)."
+)
+@options.backend
+@options.as_json
+def generate(reference: str, prompt: str, show_next: bool, as_json: bool, **given: Any) -> None:
+    """Continue a prompt."""
+    from zoo.serving import sampling
+    from zoo.store.loading import load_text_model
+
+    how = sampling.Sampling(
+        **{
+            key: given[key]
+            for key in ("tokens", "top_k", "top_p", "seed", "samples", "stop_at_end")
+        },
+        temperature=0 if given["greedy"] else given["temperature"],
+        allow_unknown=not given["no_unk"],
+    )
+    model = load_text_model(options.open_run(reference, given["backend"]))
+    if show_next:
+        likeliest = sampling.likeliest(model, prompt, how.top_k or 10)
+        for token, p in likeliest if as_json else []:
+            print_json({"token": token, "probability": p})
+        if not as_json:
+            rows = ([token_label(token), f"{p:.4f}"] for token, p in likeliest)
+            print_table([["token", "probability"], *rows])
+    elif as_json or how.samples > 1:
+        for number, text in enumerate(sampling.continuations(model, prompt, how), 1):
+            if as_json:
+                print_json({"prompt": prompt, "continuation": text, "text": prompt + text})
+            else:
+                say(f"--- sample {number}\n{prompt}{text}")
+    else:
+        model.prompt_ids(prompt)  # refused, if it must be, before anything is printed
+        print(legible(prompt, keep="\n\t"), end="", flush=True)
+        for (piece,) in sampling.generate(model, prompt, how):
+            print(legible(piece, keep="\n\t"), end="", flush=True)
+        print()
+
+
+@click.command()
+@options.run_argument
+@click.argument("folder", metavar="DIR", type=click.Path(path_type=Path))
+@click.option(
+    "--format",
+    type=click.Choice(["savedmodel", "keras", "onnx", "embeddings"]),
+    default="savedmodel",
+    show_default=True,
+)
+@click.option("--force", is_flag=True, help="Replace an earlier export in DIR.")
+def export(reference: str, folder: Path, format: str, force: bool) -> None:
+    """Write a run's model for use without this package."""
+    from zoo.serving.exports import folder as exporting
+
+    run = options.open_run(reference)
+    exporting.export(run, folder, format, force)
+    say(f"Exported {run.name} as {format}; {folder / 'README.md'} shows how to run it.")

@@ -1,0 +1,186 @@
+"""zoo run, resume and prepare."""
+
+import contextlib
+import shlex
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from data_prep.errors import UserError
+from zoo.cli import options
+from zoo.cli.output import leaderboard, perplexity_text, print_json, print_table, say, warn
+from zoo.settings import Target
+from zoo.settings.scripts import Script, load_script
+
+if TYPE_CHECKING:
+    from zoo.store.run import Run
+
+
+@click.command()
+@click.argument("arguments", nargs=-1, required=True, metavar="RECIPE... [KEY=VALUE]...")
+@options.text
+@click.option("--name", help="[default: the recipe's, numbered]")
+@options.experiment
+@click.option("--from", "parent", metavar="RUN", help="Fine-tune this run's tokenizer and weights.")
+@click.option("--register", metavar="NAME", help="Put the model in MLflow's registry.")
+@options.machine
+@options.as_json
+def run(arguments: tuple[str, ...], name: str | None, as_json: bool, **given: Any) -> None:
+    """Train recipes: names from `zoo ls`, or scripts' paths."""
+    from zoo.insight.comparison import cautions, ranked, summary
+    from zoo.running.job import Options, require_success
+    from zoo.running.start import NewRun, Request
+    from zoo.running.text import Texts
+    from zoo.terminal import Terminal
+    from zoo.tracking.logged_model import check_registry_name
+
+    scripts, overrides = _scripts_and_overrides(arguments, given)
+    if given["register"] is not None:
+        check_registry_name(given["register"])
+        if given["offline"]:
+            raise UserError(
+                "--register needs MLflow: drop --offline, or `zoo sync --register` later"
+            )
+    parent = options.open_run(given["parent"]) if given["parent"] else None
+    names = [name and (f"{name}-{s.name}" if len(scripts) > 1 else name) for s in scripts]
+    requests = [
+        Request(script, changes, run_name, given["experiment"], parent)
+        for script, changes, run_name in zip(scripts, overrides, names, strict=True)
+    ]
+    for request in requests:
+        request.recipe()  # a mistyped key is refused before any text is read
+    how, texts, ended = Options.of(given), Texts(), []
+    with Terminal() as terminal:
+        for new in [NewRun(request, how, texts, terminal) for request in requests]:
+            with _saying_how_to_resume(lambda new=new: new.run, terminal.tell):  # type: ignore[misc]
+                ended.append(new.train())
+            terminal.clear()
+            _report(ended[-1], as_json)
+            if given["register"] and ended[-1].record.status == "finished":
+                from zoo.cli.tracking import register_model
+
+                register_model(ended[-1], given["register"])
+    if len(ended) > 1 and not as_json:
+        print_table(leaderboard(ranked([summary(one) for one in ended])))
+        for caution in cautions(ended):
+            warn(caution)
+    for one in ended:
+        require_success(one)
+
+
+@click.command()
+@options.run_argument
+@click.argument("pairs", nargs=-1, metavar="[KEY=VALUE]...")
+@options.places
+@options.machine
+@options.as_json
+def resume(reference: str, pairs: tuple[str, ...], as_json: bool, **given: Any) -> None:
+    """Carry a run on, or extend it with train.epochs=N.
+
+    --text, --valid and --test say where the same text is now.
+    """
+    from zoo.running import resume as resuming
+    from zoo.running.job import Options, require_success
+    from zoo.store.run import find_run
+    from zoo.terminal import Terminal
+
+    stored = find_run(reference)
+    overrides = options.only_pairs(pairs) | options.text_overrides(given)
+    with Terminal() as terminal, _saying_how_to_resume(lambda: stored, terminal.tell):
+        resuming.resume(stored, overrides, Options.of(given), terminal)
+    _report(stored, as_json)
+    require_success(stored)
+
+
+@click.command()
+@click.argument("arguments", nargs=-1, metavar="[RECIPE]... [KEY=VALUE]...")
+@options.text
+@options.as_json
+def prepare(arguments: tuple[str, ...], as_json: bool, **given: Any) -> None:
+    """Read and tokenize text ahead of time, by default as `lstm` would."""
+    from zoo.running import text
+    from zoo.terminal import Terminal
+
+    has_recipe = options.split_arguments(arguments)[0]
+    scripts, overrides = _scripts_and_overrides(
+        [*arguments, *([] if has_recipe else ["lstm"])], given
+    )
+    texts = text.Texts()
+    for script, changes in zip(scripts, overrides, strict=True):
+        recipe = script.recipe.overridden_by_user(changes)
+        with Terminal() as terminal:
+            prepared = text.tokenize(recipe, texts.of(recipe.data, terminal), None, terminal)
+        if as_json:
+            splits = {k: v.model_dump() for k, v in text.split_records(prepared).items()}
+            form = {"documents": prepared.text.reading.documents, "splits": splits}
+            print_json({"vocab_size": prepared.tokenizer.vocab_size, **form})
+        else:
+            say("\n".join(text.describe(text.corpus_name(recipe.data), prepared)))
+
+
+def _scripts_and_overrides(
+    arguments: Sequence[str], given: Mapping[str, Any]
+) -> tuple[list[Script], list[dict[str, object]]]:
+    """Each recipe gets the keys that it has. A key that none has goes to all, to be refused."""
+    names, pairs = options.split_arguments(arguments)
+    if not names:
+        raise UserError("name a recipe, as in `zoo run lstm`: `zoo ls` lists them")
+    scripts = [load_script(name) for name in names]
+    known = {key for key in pairs if any(script.recipe.has_key(key) for script in scripts)}
+    return scripts, [
+        {k: v for k, v in pairs.items() if script.recipe.has_key(k) or k not in known}
+        | options.text_overrides(given)
+        for script in scripts
+    ]
+
+
+@contextlib.contextmanager
+def _saying_how_to_resume(
+    current: Callable[[], "Run | None"], tell: Callable[[str], None]
+) -> Iterator[None]:
+    try:
+        yield
+    except KeyboardInterrupt:
+        if (stopped := current()) and stopped.record.status in ("running", "stopped"):
+            tell(f"Stopped. To carry on: zoo resume {shlex.quote(stopped.handle)}")
+        raise
+
+
+def _report(ended: "Run", as_json: bool) -> None:
+    from zoo.insight.comparison import summary
+    from zoo.legible import duration
+    from zoo.tracking import address
+
+    record, metrics = ended.record, ended.record.metrics
+    if as_json:
+        print_json(summary(ended))
+        return
+    say(f"\n{ended.name} {record.status} in {duration(record.seconds)}: {ended.folder}")
+    for split in ("valid", "test"):
+        if f"{split}/perplexity" in metrics:
+            say(f"  {split:<5}  {score_line(metrics, f'{split}/')}")
+    unseen = {k.rpartition("_")[2]: v for k, v in metrics.items() if "unseen_contexts" in k}
+    if unseen:
+        shares = ", ".join(f"order {order}: {share:.1%}" for order, share in unseen.items())
+        say(f"  validation contexts never seen in training: {shares}")
+    if record.target and record.reproduced is not None:
+        target = Target(**record.target)
+        verdicts = ("Reproduced", "Not reproduced") if target.published else ("Reached", "Missed")
+        figure = f"{metrics[target.metric]:.5g} against {target}"
+        say(f"{verdicts[not record.reproduced]}: {figure} ({target.source})")
+    if record.samples:
+        say("\n" + record.samples[0]["continuation"].strip("\n"))
+    if ended.link.get("store") == address.store_name():
+        say("\nIn MLflow" + ("" if address.running_ui() else ", once `zoo ui` is running") + ":")
+        say(f"  this run     {address.run_url(ended.link)}")
+        say(f"  leaderboard  {address.leaderboard_url(ended.link['experiment_id'])}")
+    say()
+
+
+def score_line(figures: Mapping[str, float], prefix: str = "") -> str:
+    line = f"perplexity {perplexity_text(figures[f'{prefix}perplexity'])}, "
+    if f"{prefix}bpb" in figures:
+        return f"{line}{figures[f'{prefix}bpb']:.4f} bits per byte"
+    lossy, rate = figures[f"{prefix}bpb_lossy"], figures[f"{prefix}unknown_rate"]
+    return f"{line}{lossy:.4f} bits per byte (lossy: {rate:.2%} of the tokens are unknown)"

@@ -1,0 +1,110 @@
+"""Line plots in one style, in which users' text stays text."""
+
+import contextlib
+import io
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from data_prep.errors import UserError
+from zoo.legible import legible
+
+Curve = tuple[Sequence[float], Sequence[float]]
+_FONT = "DejaVu Sans"  # ships with Matplotlib
+
+
+@dataclass(frozen=True)
+class Panel:
+    x_label: str
+    y_label: str
+    curves: Mapping[str, Curve]
+    log_x: bool = False
+    log_y: bool = False
+
+
+def check_picture_path(path: Path) -> None:
+    if path.suffix.lower() not in (".png", ".svg", ".pdf"):
+        raise UserError(f"a plot cannot be saved as {path.name}: end it in .png, .svg or .pdf")
+
+
+def draw(panels: Sequence[Panel], format: str = "png") -> bytes:
+    texts = [text for panel in panels for text in (panel.x_label, panel.y_label, *panel.curves)]
+    with canvas(len(panels), texts) as (figure, row, shown):
+        for axes, panel in zip(row, panels, strict=True):
+            lines = [
+                axes.plot(x, y, marker="o" if len(x) <= 20 else "", markersize=4)[0]
+                for x, y in panel.curves.values()
+            ]
+            axes.set(xlabel=shown[panel.x_label], ylabel=shown[panel.y_label])
+            for axis, is_log in ((axes.xaxis, panel.log_x), (axes.yaxis, panel.log_y)):
+                _scale(axes, axis, is_log)
+            if any(panel.curves):
+                legend = axes.legend(lines, ["-"] * len(lines), frameon=False, fontsize="small")
+                for text, name in zip(legend.get_texts(), panel.curves, strict=True):
+                    text.set_text(shown[name])  # afterwards, or a name that starts with _ is hidden
+        return rendered(figure, format)
+
+
+@contextlib.contextmanager
+def canvas(panels: int, texts: Sequence[str]) -> Iterator[tuple[Any, Any, dict[str, str]]]:
+    """A figure, its row of axes, and how to spell each of `texts` in the fonts at hand."""
+    import logging
+
+    logging.getLogger("matplotlib.font_manager").setLevel(logging.ERROR)
+    import matplotlib
+    from matplotlib.figure import Figure
+
+    fonts, missing = _fonts_for("".join(map(legible, texts)))
+    shown = {
+        text: "".join(ascii(c)[1:-1] if c in missing else c for c in legible(text))
+        for text in texts
+    }
+    style = {
+        "text.parse_math": False,
+        "font.family": fonts,
+        "axes.spines.top": False,
+        "axes.spines.right": False,
+        "axes.grid": True,
+        "grid.alpha": 0.3,
+    }
+    with matplotlib.rc_context(style):
+        figure = Figure(figsize=(1 + 4.6 * panels, 3.8), dpi=110, layout="constrained")
+        yield figure, figure.subplots(1, panels, squeeze=False)[0], shown
+
+
+def rendered(figure: Any, format: str) -> bytes:
+    picture = io.BytesIO()
+    figure.savefig(picture, format=format)
+    return picture.getvalue()
+
+
+def _scale(axes: Any, axis: Any, is_log: bool) -> None:
+    from matplotlib import ticker
+
+    if is_log:  # Matplotlib's own labels are formulas, which are switched off
+        axes.set(**{f"{axis.axis_name}scale": "log"})
+        low, high = axis.get_view_interval()
+        if high / low < 300:
+            steps = (1, 2, 5) if high / low > 6 else (1, 1.2, 1.5, 2, 2.5, 3, 4, 5, 6, 7, 8, 9)
+            axis.set_major_locator(ticker.LogLocator(subs=steps))
+        axis.set_minor_formatter(ticker.NullFormatter())
+    axis.set_major_formatter(
+        lambda value, _: f"{value / 1e6:g}M" if 1e5 <= abs(value) < 1e10 else f"{value:g}"
+    )
+
+
+def _fonts_for(text: str) -> tuple[list[str], set[str]]:
+    """Installed fonts that together have the characters of `text`, and the characters none has."""
+    from matplotlib import font_manager
+
+    fonts, missing = [], set(text)
+    usable = (f for f in font_manager.fontManager.ttflist if not f.name.startswith("Last Resort"))
+    for font in sorted(usable, key=lambda font: (font.name != _FONT, "Sans" not in font.name)):
+        if not missing:
+            break
+        with contextlib.suppress(OSError, RuntimeError):  # a font that has since been removed
+            covered = missing & set(map(chr, font_manager.get_font(font.fname).get_charmap()))
+            fonts += [font.name] if covered else []
+            missing -= covered
+    return fonts or [_FONT], missing

@@ -1,0 +1,99 @@
+"""Measurements of what a trained model does inside."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from zoo import backend
+from zoo.backend import Tensor
+from zoo.models.contract import Predictor
+
+if TYPE_CHECKING:
+    from zoo.models.language_model import LanguageModel
+    from zoo.models.recurrent import RecurrentModel
+
+CONTEXTS = (1, 2, 3, 4, 6, 8, 12, 16, 32, 64)
+
+
+def passages(ids: np.ndarray, count: int, length: int) -> np.ndarray:
+    """[count, length] tokens from all over a text, or fewer if it is short."""
+    length = min(length, len(ids))
+    starts = np.unique(np.linspace(0, len(ids) - length, count).astype(int))
+    return np.asarray(ids[starts[:, None] + np.arange(length)], np.int32)
+
+
+def loss_by_context(predictor: Predictor, ids: np.ndarray) -> dict[int, float]:
+    """The mean loss of the same tokens, when only so many tokens before each are read."""
+    texts = passages(ids, 512, CONTEXTS[-1] + 1)
+    losses = {}
+    for context in (c for c in CONTEXTS if c < texts.shape[1]):
+        state, text = predictor.initial_state(len(texts)), texts[:, -context - 1 :]
+        for t in range(context):
+            nats, state = predictor.nats(text[:, t : t + 1], text[:, t + 1 : t + 2], state)
+        losses[context] = float(nats.mean())
+    return losses
+
+
+def gradient_flow(model: "LanguageModel", ids: np.ndarray, steps: int = 50) -> np.ndarray:
+    """The norm of a token's loss's gradient at the state 1, 2, ... `steps` tokens before it.
+
+    The geometric mean over passages, which the few that explode cannot swamp.
+    """
+    from keras import ops
+
+    texts = passages(ids, 32, steps + 21)
+    steps = min(steps, texts.shape[1] - 2)
+    lead = texts.shape[1] - steps - 1
+    _, first = model.features(ops.array(texts[:, :lead]), model.initial_state(len(texts)))
+    tokens = [ops.array(texts[:, t : t + 1]) for t in range(lead, texts.shape[1])]
+
+    def last(token: Tensor, target: Tensor, state: Tensor) -> Tensor:
+        return backend.gradient(lambda s: ops.sum(model.nats(token, target, s)[0]), state)
+
+    def back(token: Tensor, state: Tensor, later: Tensor) -> Tensor:
+        return backend.gradient(lambda s: ops.sum(model.features(token, s)[1] * later), state)
+
+    forward, last, back = (
+        backend.compiled(f, model.variables) for f in (model.features, last, back)
+    )
+    states = [first]
+    for token in tokens[:-2]:
+        states.append(forward(token, states[-1])[1])
+    gradient, log_norm, logs = np.asarray(last(tokens[-2], tokens[-1], states.pop())), 0.0, []
+    for token in [*reversed(tokens[:-2]), None]:
+        # Rescaled at each step, since float32 would run out long before the gradient does.
+        norms = np.maximum(np.linalg.norm(gradient.reshape(len(texts), -1), axis=1), 1e-18)
+        log_norm += float(np.log(norms).mean())
+        logs.append(log_norm)
+        if token is not None:
+            gradient = np.asarray(back(token, states.pop(), (gradient.T / norms).T))
+    return np.exp(logs)
+
+
+def largest_singular_values(model: "RecurrentModel") -> dict[str, dict[str, float]]:
+    """By layer and gate: the most that one step's product can stretch the hidden vector."""
+    return {
+        layer.name: {
+            gate: float(np.linalg.norm(block, 2))
+            for gate, block in zip(
+                layer.cell.gate_names,
+                np.split(np.asarray(layer.recurrent_kernel), len(layer.cell.gate_names), axis=1),
+                strict=True,
+            )
+        }
+        for layer in model.stack
+    }
+
+
+def gate_activations(model: "RecurrentModel", ids: np.ndarray) -> dict[str, dict[str, np.ndarray]]:
+    """By layer and gate: [T, H] as the model reads `ids`."""
+    from keras import ops
+
+    x = model.embedding(ops.array(np.asarray(ids, np.int32)[:, None]))
+    activations: dict[str, Any] = {}
+    for layer, carry in zip(model.stack, model.carries(model.initial_state(1)), strict=True):
+        hidden, _ = layer(x, carry)
+        before = ops.concatenate([carry[0][None], hidden[:-1]])
+        gates = (ops.convert_to_numpy(gate)[:, 0] for gate in layer.gates(x, before))
+        activations[layer.name], x = dict(zip(layer.cell.gate_names, gates, strict=True)), hidden
+    return activations

@@ -1,0 +1,35 @@
+"""A model together with how its text is read and tokenized."""
+
+from dataclasses import dataclass
+
+from data_prep.cleaning import normalize
+from data_prep.errors import UserError
+from data_prep.reading import Reading
+from data_prep.tokenizers import Tokenizer
+from data_prep.tokens import boundary_of
+from zoo.models.contract import Predictor
+
+
+@dataclass(frozen=True)
+class TextModel:
+    predictor: Predictor
+    tokenizer: Tokenizer
+    reading: Reading
+
+    @property
+    def boundary_id(self) -> int:
+        return boundary_of(self.tokenizer, self.reading)
+
+    def prompt_ids(self, prompt: str) -> list[int]:
+        """The boundary, then the prompt: normalized as the training text was, but not trimmed."""
+        text = checked(prompt) if self.reading.exact else normalize(checked(prompt))
+        documents = text.split(self.reading.separator) if self.reading.separator else [text]
+        return [i for part in documents for i in (self.boundary_id, *self.tokenizer.encode(part))]
+
+
+def checked(text: str) -> str:
+    try:
+        text.encode()
+    except UnicodeEncodeError as error:
+        raise UserError(f"the text is not valid Unicode at character {error.start + 1}") from None
+    return text

@@ -1,0 +1,1 @@
+"""A trained model in forms that need none of this package."""

@@ -1,0 +1,81 @@
+"""What a served model does: generate and score, on a SavedModel, within stated limits."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from data_prep.errors import UserError
+from zoo.evaluation.lines import score_lines
+from zoo.models.contract import Predictor, State
+from zoo.models.text_model import TextModel
+from zoo.serving.sampling import Sampling, continuations
+from zoo.store.run import Run
+
+MOST_TEXTS = 256
+MOST_CHARACTERS = 10_000  # in one text
+MOST_TOKENS = 2_000  # generated for one text
+MOST_TOKENS_IN_ALL = 20_000
+# MLflow's parameters cannot be null, so 0 turns top_k off and -1 the seed.
+DEFAULTS = {
+    "task": "generate",
+    "tokens": 100,
+    "temperature": 1.0,
+    "top_k": 0,
+    "top_p": 1.0,
+    "seed": -1,
+    "stop_at_end": False,
+}
+
+
+class SavedPredictor(Predictor):
+    def __init__(self, folder: Path) -> None:
+        import tensorflow as tf
+
+        self._saved = tf.saved_model.load(str(folder))
+
+    def initial_state(self, batch_size: int) -> State:
+        return self._saved.initial_state(batch_size)
+
+    def step(self, tokens: np.ndarray, state: State) -> tuple[np.ndarray, State]:
+        logits, state = self._saved.step(tokens, state)
+        return logits.numpy(), state
+
+
+class Service:
+    def __init__(self, folder: Path) -> None:
+        run = Run(folder)
+        self._model = TextModel(SavedPredictor(folder), run.tokenizer, run.record.reading)
+
+    def answer(self, texts: Sequence[object], params: Mapping[str, Any]) -> list[dict[str, Any]]:
+        params = {**DEFAULTS, **params}
+        lines = [text for text in texts if isinstance(text, str)]
+        if len(lines) < len(texts):
+            raise UserError("every text must be a string")
+        _within(len(lines), MOST_TEXTS, "texts in a request")
+        _within(max(map(len, lines), default=0), MOST_CHARACTERS, "characters in a text")
+        if params["task"] == "score":
+            return [
+                {"text": line.text, "log_probability": line.log_probability, "tokens": line.tokens}
+                | line.figures()
+                for line in score_lines(self._model, lines)
+            ]
+        if params["task"] != "generate":
+            raise UserError(f"task cannot be {params['task']!r}: choose generate or score")
+        sampling = Sampling(
+            tokens=params["tokens"],
+            temperature=params["temperature"],
+            top_k=params["top_k"] or None,
+            top_p=None if params["top_p"] == 1 else params["top_p"],
+            seed=None if params["seed"] == -1 else params["seed"],
+            stop_at_end=params["stop_at_end"],
+        )
+        _within(sampling.tokens, MOST_TOKENS, "tokens for a text")
+        _within(sampling.tokens * len(lines), MOST_TOKENS_IN_ALL, "tokens for a request")
+        return [{"text": line + continuations(self._model, line, sampling)[0]} for line in lines]
+
+
+def _within(asked: int, limit: int, what: str) -> None:
+    if asked > limit:
+        raise UserError(f"the limit is {limit:,} {what}, and this has {asked:,}: ask for less")

@@ -1,0 +1,22 @@
+"""What the built-in recipes reached when they were run in full."""
+
+import json
+from typing import Any
+
+from zoo.settings.recipe import Target
+from zoo.settings.scripts import recipes_folder
+
+NOT_YET = "not yet reproduced"
+
+
+def recorded_results() -> dict[str, dict[str, Any]]:
+    """By recipe, from the file that benchmarks/results.py fills from real runs."""
+    rows = json.loads((recipes_folder() / "results.json").read_bytes())
+    return {row["recipe"]: row for row in rows if row["in_full"]}
+
+
+def standing(target: Target, result: dict[str, Any] | None) -> str:
+    if result is None:
+        return NOT_YET
+    value = result["metrics"][target.metric]
+    return f"{'yes' if target.is_met_by(value) else 'no'}: {value:.5g}"

@@ -1,0 +1,1 @@
+"""Many runs of one recipe, as trials of an Optuna study."""

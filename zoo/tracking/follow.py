@@ -1,0 +1,83 @@
+"""The process that mirrors one run to MLflow while it trains.
+
+It learns that training is over, however that came, when its standard input closes. What the user
+should hear goes to its standard output.
+"""
+
+import contextlib
+import os
+import sys
+import threading
+import time
+from pathlib import Path
+
+import psutil
+
+from data_prep.errors import UserError
+from zoo.store.journal import Journal
+from zoo.store.run import Run
+from zoo.tracking import address
+from zoo.tracking.connection import connect
+from zoo.tracking.sync import SYSTEM_JOURNAL, sync_run
+
+_SECONDS_BETWEEN = 10.0
+_LAST_TRIES = 3  # on a database, which other runs may be keeping busy
+
+
+def follow(run: Run) -> int:
+    ended = threading.Event()
+
+    def listen() -> None:
+        os.read(0, 1)
+        ended.set()
+
+    threading.Thread(target=listen, daemon=True).start()
+    system, client = Journal(run.folder / SYSTEM_JOURNAL), None
+    tries = 1 if address.is_server() else _LAST_TRIES
+    psutil.cpu_percent()
+    while True:
+        is_last = ended.is_set()
+        try:
+            client = client or connect()
+            second = int(time.time() - run.record.created)
+            system.log(second, second, _system_figures())
+            sync_run(client, run, _say)
+            if is_last:
+                return 0
+        except (OSError, UserError) as error:
+            tries -= ended.is_set()
+            if not tries:
+                _say(f"{error}. Nothing is lost: `zoo sync` sends the run later.")
+                return 1
+        ended.wait(_SECONDS_BETWEEN)
+
+
+def _system_figures() -> dict[str, float]:
+    """Under the names that MLflow's own monitor uses, which its System metrics tab shows."""
+    memory = psutil.virtual_memory()
+    figures = {
+        "cpu_utilization_percentage": psutil.cpu_percent(),
+        "system_memory_usage_megabytes": memory.used / 1e6,
+        "system_memory_usage_percentage": memory.percent,
+    }
+    with contextlib.suppress(ImportError):
+        import pynvml
+
+        with contextlib.suppress(pynvml.NVMLError):
+            pynvml.nvmlInit()
+            for i in range(pynvml.nvmlDeviceGetCount()):
+                gpu = pynvml.nvmlDeviceGetHandleByIndex(i)
+                used = pynvml.nvmlDeviceGetMemoryInfo(gpu).used
+                busy = pynvml.nvmlDeviceGetUtilizationRates(gpu).gpu
+                figures[f"gpu_{i}_memory_usage_megabytes"] = used / 1e6
+                figures[f"gpu_{i}_utilization_percentage"] = busy
+    return {f"system/{key}": value for key, value in figures.items()}
+
+
+def _say(message: str) -> None:
+    with contextlib.suppress(OSError):  # nobody may be left to hear
+        os.write(1, f"{message}\n".encode(errors="backslashreplace"))
+
+
+if __name__ == "__main__":
+    os._exit(follow(Run(Path(sys.argv[1]))))  # TensorFlow takes seconds to shut down

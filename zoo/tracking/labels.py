@@ -1,0 +1,81 @@
+"""What MLflow is told about a run, other than its curves and files."""
+
+import json
+from typing import Any
+
+from zoo.legible import legible, markdown
+from zoo.store.record import Record
+
+_LONGEST_VALUE = 5000
+_SYSTEM_TAGS = {
+    "user": "mlflow.user",
+    "git.commit": "mlflow.source.git.commit",
+    "git.branch": "mlflow.source.git.branch",
+}
+
+
+def canonical(value: object) -> str:
+    """One spelling for each value: MLflow refuses a parameter that is sent again in another."""
+    if isinstance(value, list):
+        value = ", ".join(map(str, value))
+    text = value if isinstance(value, str) else json.dumps(value)
+    return legible(text)[:_LONGEST_VALUE]
+
+
+def first_tags(record: Record) -> dict[str, str]:
+    """Set once, so that the user's own edits stand."""
+    description = f"{record.description}\n\n" if record.description else ""
+    return {
+        "mlflow.note.content": "\n\n".join(map(markdown, description.split("\n\n")))
+        + markdown(f"Recipe {record.recipe} on {record.corpus}, {record.system.get('device')}."),
+        "mlflow.source.name": canonical(f"zoo run {record.recipe}"),
+        "mlflow.source.type": "LOCAL",
+        "zoo.id": record.id,
+        **{_SYSTEM_TAGS.get(k, f"zoo.{k}"): canonical(v) for k, v in record.system.items()},
+    }
+
+
+def params(record: Record) -> dict[str, str]:
+    values = {
+        "recipe": record.recipe,
+        "model.family": record.family,
+        "vocabulary": record.vocab_size,
+        **record.settings,
+        **({"parameters": record.parameters} if record.parameters else {}),
+        **{f"parameters.{layer}": count for layer, count in record.parameters_by_layer.items()},
+    }
+    return {key: canonical(value) for key, value in values.items()}
+
+
+def tags(record: Record, status: str) -> dict[str, str]:
+    changes = (f"{k}={canonical(v)}" for k, v in record.overrides.items() if k != "data.text")
+    values = {
+        "status": status,
+        "problem": record.problem,
+        "overrides": " ".join(changes),
+        "corpus_digest": record.splits["train"].digest,
+        "tokenizer_digest": record.tokenizer_digest,
+        "reproduced": record.reproduced,
+        "target": record.target,
+        "started_from": record.parent,
+    }
+    return {f"zoo.{key}": canonical(value) for key, value in values.items() if value is not None}
+
+
+def datasets(record: Record) -> list[Any]:
+    from mlflow.entities import Dataset, DatasetInput, InputTag
+
+    source = json.dumps({"uri": canonical(record.settings.get("data.text") or record.corpus)})
+    return [
+        DatasetInput(
+            Dataset(
+                f"{record.corpus}/{name}",
+                split.digest[:16],
+                "local",
+                source,
+                profile=split.model_dump_json(),
+            ),
+            [InputTag("mlflow.data.context", name)],
+        )
+        for name, split in record.splits.items()
+    ]

@@ -1,0 +1,67 @@
+"""MLflow's own server, kept light and on loopback."""
+
+import contextlib
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from http.client import HTTPConnection, HTTPException
+
+from data_prep.errors import UserError
+from zoo.tracking import address
+from zoo.tracking.connection import tracking_uri
+
+_HOST = "127.0.0.1"
+_PORTS_TRIED = 50
+_START_SECONDS = 120
+
+
+@contextlib.contextmanager
+def serving(wanted_port: int) -> Iterator[tuple["subprocess.Popen[bytes]", int]]:
+    """The server, once it answers, and its port: the first free one from `wanted_port` on."""
+    port = _free_port(wanted_port)
+    command = [sys.executable, "-P", "-m", "mlflow", "server", "--workers", "1"]
+    command += ["--host", _HOST, "--port", str(port)]
+    # The job runner is ten processes and 2 GB that nothing here uses.
+    environment = {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false", **os.environ}
+    environment["MLFLOW_BACKEND_STORE_URI"] = tracking_uri()
+    with tempfile.TemporaryFile() as log:
+        server = subprocess.Popen(
+            command, env=environment, stdout=log, stderr=log, start_new_session=True
+        )
+        try:
+            deadline = time.monotonic() + _START_SECONDS
+            while not _answers(port):
+                if server.poll() is not None or time.monotonic() > deadline:
+                    log.seek(0)
+                    cause = log.read().decode(errors="replace").strip().rpartition("\n")[2]
+                    raise UserError(f"MLflow's server did not start: {cause}")
+                time.sleep(0.2)
+            address.UI_NOTE.write_text(json.dumps({"pid": os.getpid(), "port": port}))
+            yield server, port
+        finally:
+            address.UI_NOTE.unlink(missing_ok=True)
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(server.pid, signal.SIGTERM)
+            server.wait()
+
+
+def _free_port(first: int) -> int:
+    for port in range(first, min(first + _PORTS_TRIED, 1 << 16)):
+        with contextlib.suppress(OSError), socket.create_server((_HOST, port)) as probe:
+            return int(probe.getsockname()[1])
+    raise UserError(f"no port is free from {first} on: choose another with --port")
+
+
+def _answers(port: int) -> bool:
+    try:
+        with contextlib.closing(HTTPConnection(_HOST, port, timeout=2)) as connection:
+            connection.request("GET", "/health")
+            return connection.getresponse().status == 200
+    except (HTTPException, OSError):
+        return False
