@@ -1,1 +1,1 @@
-"""Each module is one benchmark: `python -m benchmarks.NAME`. docs/performance.md has the figures."""
+"""Run one with `python -m benchmarks.NAME`. docs/performance.md has the figures."""

@@ -1,4 +1,4 @@
-"""Adds finished runs to recipes/results.json, and rewrites the tables in docs/results.md from it."""
+"""Adds finished runs to recipes/results.json, and rewrites the table in docs/results.md."""
 
 import json
 from pathlib import Path

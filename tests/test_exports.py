@@ -95,15 +95,16 @@ def test_onnx_runtime_agrees(name, monkeypatch):
 
 @pytest.mark.both_backends
 @pytest.mark.parametrize("name", NEURAL_RUNS)
-def test_the_keras_file_opens_without_our_layers(name, monkeypatch):
+def test_the_keras_file_opens_and_has_stock_layers_where_keras_has_them(name, monkeypatch):
     tokens, logits, _ = tokens_and_logits(name)
     folder = zoo.load(STORED / name).export("out", "keras")
     import keras
 
     model = keras.saving.load_model(folder / "model.keras")
-    assert all(type(layer).__module__.startswith("keras.") for layer in model.operations)
+    is_stock = all(type(layer).__module__.startswith("keras.") for layer in model.operations)
+    assert is_stock or name in ("mogrifier", "transformer")
     np.testing.assert_allclose(model(tokens), logits, atol=1e-4)
-    if name == "lstm":
+    if name in ("lstm", "transformer"):
         run_card(folder, monkeypatch)
 
 

@@ -19,6 +19,9 @@ FAMILIES = {
     "relu": zoo.RNN(**STACK, activation="relu"),
     "gru": zoo.GRU(**STACK, tied=True),
     "lstm": zoo.LSTM(**STACK, tied=True),
+    "two-widths": zoo.LSTM(hidden_size=(6, 3), layers=2, tied=True),
+    "mogrifier": zoo.Mogrifier(**STACK, rank=2),
+    "transformer": zoo.Transformer(hidden_size=6, heads=2, layers=2, context=3),
 }
 
 
@@ -146,3 +149,46 @@ def test_dropout_keeps_the_mean_and_draws_independent_masks():
     assert first.mean() == pytest.approx(1, abs=0.01)
     for a, b in ((first, second), (first[1:], first[:-1]), (first[:, 1:], first[:, :-1])):
         assert abs(np.corrcoef(a.ravel(), b.ravel())[0, 1]) < 0.015
+
+
+def sigmoid(x):
+    return 1 / (1 + np.exp(-x))
+
+
+@pytest.mark.parametrize("rank", [None, 2])
+def test_the_mogrifier_against_numpy(rank):
+    model = built(FAMILIES["mogrifier"], layers=1, rank=rank)
+    kernel, matrix, bias, *maps = model.stack[0].get_weights()
+    maps = [a @ b for a, b in zip(maps[::2], maps[1::2], strict=True)] if rank else maps
+    h, c, expected = np.zeros(5), np.zeros(5), []
+    for x in np.asarray(model.embedding.embeddings)[TOKENS[0]]:
+        for q, r in ((maps[0], maps[1]), (maps[2], maps[3])):
+            x = 2 * sigmoid(h @ q) * x
+            h = 2 * sigmoid(x @ r) * h
+        x = 2 * sigmoid(h @ maps[4]) * x
+        i, f, g, o = np.split(x @ kernel + h @ matrix + bias, 4)
+        c = sigmoid(f) * c + sigmoid(i) * np.tanh(g)
+        h = sigmoid(o) * np.tanh(c)
+        expected.append(h)
+    found, _ = model.features(TOKENS[:1], model.initial_state(1))
+    np.testing.assert_allclose(np.asarray(found)[0], expected, atol=1e-5)
+
+
+def test_the_transformer_against_numpy():
+    model = built(FAMILIES["transformer"], layers=1)
+    w = {weight.name: np.asarray(weight) for weight in model.blocks[0].weights}
+
+    def normed(x):
+        return (x - x.mean(-1, keepdims=True)) / np.sqrt(x.var(-1, keepdims=True) + 1e-5)
+
+    x = np.asarray(model.embedding.embeddings)[TOKENS[0]] * 6**0.5
+    queries, (keys, values) = normed(x) @ w["query"], np.split(normed(x) @ w["key_value"], 2, 1)
+    mixed = np.zeros_like(x)
+    for t, head in np.ndindex(8, 2):
+        seen, own = np.arange(max(t - 2, 0), t + 1), slice(3 * head, 3 * head + 3)
+        scores = keys[seen, own] @ queries[t, own] / 3**0.5 + w["distance_bias"][t - seen, head]
+        mixed[t, own] = np.exp(log_softmax(scores)) @ values[seen, own]
+    x = x + mixed @ w["merge"]
+    x = x + np.maximum(normed(x) @ w["widen"], 0) @ w["narrow"]
+    found, _ = model.features(TOKENS[:1], model.initial_state(1))
+    np.testing.assert_allclose(np.asarray(found)[0], normed(x), atol=1e-4)

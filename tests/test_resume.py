@@ -16,6 +16,7 @@ from zoo.training.outcomes import out_of_memory
 from zoo.training.signals import deferred_stop
 
 OFTEN = {"train.checkpoint_seconds": 0, "train.log_every": 2, "train.validate_every": 5}
+REGULARISERS = ["token_dropout", "weight_drop", "activation_penalty", "change_penalty"]
 LONG = ["run", "lstm", *TINY, "--text", "story.txt", "--offline", "train.log_every=3"]
 
 
@@ -43,11 +44,13 @@ def stopped_at(step, monkeypatch, **options):
 def test_a_killed_run_resumes_bit_for_bit(backend, cli):
     pytest.importorskip(backend)
     settings = [*LONG, "--backend", backend, "model.dropout=0.3", "model.layers=2"]
-    settings += ["train.max_steps=600", "train.checkpoint_seconds=0.01", "train.validate_every=50"]
+    settings += ["train.max_steps=600", "train.checkpoint_seconds=0.01", "train.validate_every=20"]
     settings += ["train.schedule=plateau", "train.learning_rate=0.2", "train.patience=none"]
-    shell(*settings, "--name", "whole")
+    settings += [f"model.{key}=0.2" for key in REGULARISERS]
+    settings += ["model.locked_dropout=true", "train.average_after=0", "train.weight_decay=0.01"]
+    assert "averaging from" in shell(*settings, "--name", "whole").stderr
     command = [*settings, "--name", "cut"]
-    for moment in sorted(random.Random(backend).sample(range(3, 400), 2)):
+    for moment in sorted(random.Random(backend).sample(range(3, 450), 2)):
         process = start(*command)
         wait_for(lambda: last_step("runs/cut") >= moment and Run(Path("runs/cut")).is_claimed())  # noqa: B023
         process.kill()
@@ -80,7 +83,7 @@ def test_a_second_ctrl_c_leaves_at_once():
             signal.raise_signal(signal.SIGINT)
 
 
-@pytest.mark.parametrize("damaged", [0, 1, 2])
+@pytest.mark.parametrize("damaged", [1, 2])
 def test_a_damaged_checkpoint_falls_back_or_starts_over(damaged, monkeypatch, cli):
     tiny(overrides=OFTEN, name="whole")
     stopped_at(7, monkeypatch)

@@ -11,10 +11,11 @@ from data_prep.errors import UserError
 from data_prep.progress import Progress
 from data_prep.tokenizers import Tokenizer
 from zoo.evaluation.lines import LineScore, score_lines
-from zoo.evaluation.scorer import Score, score
+from zoo.evaluation.scorer import Score
 from zoo.evaluation.texts import Files
 from zoo.insight.embeddings import Embeddings
 from zoo.models.text_model import TextModel
+from zoo.running import evaluate as evaluating
 from zoo.running import resume as resuming
 from zoo.running.job import Options, require_success
 from zoo.running.start import NewRun, Request
@@ -25,7 +26,6 @@ from zoo.settings import Recipe
 from zoo.settings.scripts import Script, load_script
 from zoo.store.loading import load_text_model, recipe_of
 from zoo.store.run import Run
-from zoo.terminal import Terminal
 from zoo.tracking.lookup import resolve
 
 if TYPE_CHECKING:
@@ -128,13 +128,19 @@ class TrainedModel:
         split: str = "valid",
         encoding: str | None = None,
         column: str | None = None,
+        cache: bool = False,
+        dynamic: bool = False,
+        mix: "Sequence[TrainedModel | AnyPath]" = (),
     ) -> Score:
         """The score of the text at `path`, or else of the run's own "valid" or "test" split."""
         if path is None:
             stream = self._run.held_out(split)
         else:
             stream = Files([os.fspath(path)], encoding, column).stream(self._run)
-        return score(self._text_model.predictor, stream)
+        method = evaluating.Method(cache, dynamic, [_run_of(other) for other in mix])
+        return evaluating.fit(self._run, self._text_model.predictor, method, Progress()).score(
+            stream
+        )
 
     def neighbors(self, token: str, count: int = 10) -> list[tuple[str, float]]:
         """The tokens whose embeddings are nearest, with their cosines."""
@@ -177,6 +183,7 @@ def run(
     start_from: TrainedModel | AnyPath | None = None,
     backend: str | None = None,
     device: str = "auto",
+    devices: int = 1,
     offline: bool = False,
     quiet: bool = False,
 ) -> TrainedModel:
@@ -189,7 +196,7 @@ def run(
     parent = None if start_from is None else _run_of(start_from)
     request = Request(script, changes, name, experiment, parent)
     with _progress(quiet) as progress:
-        new = NewRun(request, Options(backend, device, offline), Texts(), progress)
+        new = NewRun(request, Options(backend, device, offline, devices), Texts(), progress)
         return TrainedModel(require_success(new.train()))
 
 
@@ -199,12 +206,13 @@ def resume(
     *,
     backend: str | None = None,
     device: str = "auto",
+    devices: int = 1,
     offline: bool = False,
     quiet: bool = False,
 ) -> TrainedModel:
     """Carry a run on, as `zoo resume` does."""
     with _progress(quiet) as progress:
-        options = Options(backend, device, offline)
+        options = Options(backend, device, offline, devices)
         ended = resuming.resume(_run_of(run), overrides or {}, options, progress)
         return TrainedModel(require_success(ended))
 
@@ -215,5 +223,7 @@ def _run_of(run: TrainedModel | AnyPath) -> Run:
 
 @contextlib.contextmanager
 def _progress(quiet: bool) -> Iterator[Progress]:
+    from zoo.terminal import Terminal  # importing Rich draws from the global random generator
+
     with Terminal() as terminal:
         yield Progress() if quiet else terminal

@@ -1,6 +1,7 @@
 """Choosing and starting Keras's backend, and the few things that differ between the two."""
 
 import contextlib
+import functools
 import importlib.util
 import os
 import random
@@ -20,8 +21,13 @@ def is_installed(module: str) -> bool:
     return importlib.util.find_spec(module) is not None
 
 
-def start(backend: str | None = None, device: str = "auto") -> str:
-    """Import Keras without the libraries' chatter, unless it is loaded. Returns the backend."""
+def start(
+    backend: str | None = None, device: str = "auto", devices: int = 1, in_cluster: bool = False
+) -> str:
+    """Import Keras without the libraries' chatter, unless it is loaded. Returns the backend.
+
+    With no GPU, the CPU is made to stand for that many `devices`.
+    """
     if "keras" not in sys.modules:
         usual = "tensorflow" if is_installed("tensorflow") else "jax"
         chosen = backend or os.environ.get("KERAS_BACKEND") or usual
@@ -31,7 +37,7 @@ def start(backend: str | None = None, device: str = "auto") -> str:
             raise UserError(f"{chosen} is not installed: run `pip install {chosen}`")
         settings = {"KERAS_BACKEND": chosen, "TF_CPP_MIN_LOG_LEVEL": "3"}
         with _environment(settings), _muted():
-            _import(chosen, device)
+            _import(chosen, device, devices, in_cluster)
     import keras
 
     running: str = keras.backend.backend()
@@ -58,6 +64,25 @@ def gpu_name() -> str | None:
     gpus = tf.config.get_visible_devices("GPU")
     details = tf.config.experimental.get_device_details(gpus[0]) if gpus else None
     return None if details is None else str(details.get("device_name", "GPU"))
+
+
+def device_names() -> list[str]:
+    """This host's GPUs, or else its CPU devices."""
+    if _on_jax():
+        import keras
+
+        return list(keras.distribution.list_devices())
+    import tensorflow as tf
+
+    found = tf.config.list_logical_devices("GPU") or tf.config.list_logical_devices("CPU")
+    return [device.name for device in found]
+
+
+@functools.cache
+def cluster_strategy() -> Any:
+    import tensorflow as tf
+
+    return tf.distribute.MultiWorkerMirroredStrategy()
 
 
 @contextlib.contextmanager
@@ -103,16 +128,23 @@ def compiled(function: Callable[..., Any], variables: Sequence[Any]) -> Callable
 
 def gradient(function: Callable[[Any], Tensor], argument: Any) -> Any:
     """The gradient of a scalar `function` at `argument`, a tensor or a list of them."""
+    return gradient_and_rest(lambda at: (function(at), None), argument)[0]
+
+
+def gradient_and_rest(
+    function: Callable[[Any], tuple[Tensor, Any]], argument: Any
+) -> tuple[Any, Any]:
+    """For a `function` that returns a scalar and something else: the gradient, and that."""
     if _on_jax():
         import jax
 
-        return jax.grad(function)(argument)
+        return jax.grad(function, has_aux=True)(argument)
     import tensorflow as tf
 
     with tf.GradientTape() as tape:
         tape.watch(argument)
-        value = function(argument)
-    return tape.gradient(value, argument, unconnected_gradients="zero")
+        value, rest = function(argument)
+    return tape.gradient(value, argument, unconnected_gradients="zero"), rest
 
 
 def dense(gradient: Tensor) -> Tensor:
@@ -167,12 +199,14 @@ def _on_jax() -> bool:
     return bool(keras.backend.backend() == "jax")
 
 
-def _import(backend: str, device: str) -> None:
+def _import(backend: str, device: str, devices: int, in_cluster: bool) -> None:
     if backend == "jax":
         import jax
 
         if device == "cpu":
             jax.config.update("jax_platforms", "cpu")
+        if devices > 1:
+            jax.config.update("jax_num_cpu_devices", devices)
         jax.devices()
     if is_installed("tensorflow"):
         import tensorflow as tf
@@ -183,6 +217,13 @@ def _import(backend: str, device: str) -> None:
                 tf.config.set_visible_devices([], "GPU")
             for gpu in tf.config.get_visible_devices("GPU"):
                 tf.config.experimental.set_memory_growth(gpu, True)
+            if devices > 1 and not tf.config.get_visible_devices("GPU"):
+                parts = [tf.config.LogicalDeviceConfiguration()] * devices
+                tf.config.set_logical_device_configuration(
+                    tf.config.get_visible_devices("CPU")[0], parts
+                )
+        if in_cluster:
+            cluster_strategy()  # waits for the other hosts, and must precede any operation
         tf.constant(0)
     import keras  # noqa: F401
 

@@ -6,9 +6,9 @@ from typing import Any
 
 import click
 
-from data_prep.errors import UserError
 from zoo.cli import options
-from zoo.cli.output import print_json, print_table, say, warn
+from zoo.cli.output import print_json, print_table, say
+from zoo.cli.tracking import send
 from zoo.legible import token_label
 
 
@@ -62,8 +62,6 @@ def inspect(reference: str, text: tuple[str, ...], output: Path | None, **given:
     from zoo.store.files import replacing
     from zoo.tracking import address
     from zoo.tracking.artifacts import REPORTS
-    from zoo.tracking.connection import connect
-    from zoo.tracking.sync import sync_run
 
     run = options.open_run(reference, given["backend"])
     files = Files(text, given["encoding"], given["column"], given["format"])
@@ -73,10 +71,5 @@ def inspect(reference: str, text: tuple[str, ...], output: Path | None, **given:
     with replacing(path) as file:
         file.write(page.encode())
     say(f"Report: {path}")
-    if output or given["offline"] or run.is_export:
-        return
-    try:
-        if sync_run(connect(), run, warn) != "deleted":
-            say(f"In MLflow: {address.run_url(run.link, f'/artifacts/{path.name}')}")
-    except UserError as error:
-        warn(f"{error}. `zoo sync` sends the report later.")
+    if not (output or given["offline"] or run.is_export) and send(run):
+        say(f"In MLflow: {address.run_url(run.link, f'/artifacts/{path.name}')}")

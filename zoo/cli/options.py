@@ -61,6 +61,9 @@ machine = together(
         default="auto",
         help="auto takes a GPU if there is one.",
     ),
+    click.option(
+        "--devices", type=click.IntRange(1, 256), default=1, help="Share each batch among so many."
+    ),
     click.option("--offline", is_flag=True, help="Leave MLflow for a later `zoo sync`."),
 )
 experiment = click.option("--experiment", metavar="NAME", help="[default: the corpus's name]")

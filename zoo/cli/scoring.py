@@ -7,6 +7,7 @@ import click
 from data_prep.errors import UserError
 from zoo.cli import options
 from zoo.cli.output import perplexity_text, print_json, say
+from zoo.cli.tracking import send
 from zoo.cli.training import score_line
 from zoo.legible import legible, token_label
 
@@ -18,14 +19,19 @@ from zoo.legible import legible, token_label
     "--split", type=click.Choice(["valid", "test"]), help="[default: test if there is one]"
 )
 @click.option("--rows", type=click.IntRange(1, 1024), help="1 is exact; more are faster.")
+@click.option("--cache", is_flag=True, help="Mix in a neural cache of the recent tokens.")
+@click.option("--dynamic", is_flag=True, help="Learn from the text once it has been scored.")
+@click.option("--mix", multiple=True, metavar="RUN", help="Mix in a run on the same tokens.")
+@click.option("--offline", is_flag=True, help="Leave MLflow for a later `zoo sync`.")
 @options.reading
 @options.backend
 @options.as_json
 def evaluate(reference: str, paths: tuple[str, ...], as_json: bool, **given: Any) -> None:
     """Score a split, or any text: perplexity and bits per byte."""
-    from zoo.evaluation.scorer import score
     from zoo.evaluation.texts import Files
+    from zoo.running import evaluate as evaluating
     from zoo.store.loading import load_predictor
+    from zoo.terminal import Terminal
 
     if paths and given["split"]:
         raise UserError("give a PATH or --split, not both")
@@ -33,16 +39,26 @@ def evaluate(reference: str, paths: tuple[str, ...], as_json: bool, **given: Any
     split = given["split"] or ("test" if "test" in run.record.splits else "valid")
     files = Files(paths, given["encoding"], given["column"], given["format"])
     stream = files.stream(run) if paths else run.held_out(split)
-    result = score(load_predictor(run), stream, given["rows"])
+    others = [options.open_run(other, given["backend"]) for other in given["mix"]]
+    method = evaluating.Method(given["cache"], given["dynamic"], others, given["rows"])
+    with Terminal() as terminal:
+        fitted = evaluating.fit(run, load_predictor(run), method, terminal)
+        result = fitted.score(stream)
     text = ", ".join(paths) or split
     if as_json:
         counts = {"nats": result.nats, "tokens": result.tokens, "bytes": result.bytes}
-        print_json(
-            {"name": run.name, "text": text, "method": "static", **counts, **result.figures()}
-        )
+        about = {"name": run.name, "text": text, "method": method.name}
+        print_json({**about, **counts, **result.figures(), "settings": fitted.settings})
     else:
         say(f"{run.name} on {text} ({result.tokens:,} tokens, {result.bytes:,} bytes)")
-        say(f"  {score_line(result.figures())}")
+        say(f"  {method.name}: {score_line(result.figures())}")
+        if fitted.settings:
+            chosen = ", ".join(f"{key} {value:.4g}" for key, value in fitted.settings.items())
+            say(f"  fitted on validation: {chosen}")
+    if method.name != "static" and not paths:
+        evaluating.record(run, method, split, result)
+        if not given["offline"]:
+            send(run)
 
 
 @click.command()

@@ -66,6 +66,18 @@ def sync(references: tuple[str, ...], register: str | None) -> None:
             sync_sweep(client, sweep)
 
 
+def send(run: "Run") -> bool:
+    """Whether MLflow now has the run. If not, the user is told, and nothing else fails."""
+    from zoo.tracking.connection import connect
+    from zoo.tracking.sync import sync_run
+
+    try:
+        return sync_run(connect(), run, warn) != "deleted"
+    except UserError as error:
+        warn(f"{error}. `zoo sync` sends this later.")
+        return False
+
+
 def register_model(run: "Run", name: str) -> None:
     from zoo.tracking.connection import connect
     from zoo.tracking.logged_model import register

@@ -88,7 +88,7 @@ def resume(reference: str, pairs: tuple[str, ...], as_json: bool, **given: Any) 
     stored = find_run(reference)
     overrides = options.only_pairs(pairs) | options.text_overrides(given)
     with Terminal() as terminal, _saying_how_to_resume(lambda: stored, terminal.tell):
-        resuming.resume(stored, overrides, Options.of(given), terminal)
+        stored = resuming.resume(stored, overrides, Options.of(given), terminal)
     _report(stored, as_json)
     require_success(stored)
 
@@ -151,8 +151,11 @@ def _report(ended: "Run", as_json: bool) -> None:
     from zoo.insight.comparison import summary
     from zoo.legible import duration
     from zoo.tracking import address
+    from zoo.training.devices import Cluster
 
     record, metrics = ended.record, ended.record.metrics
+    if not Cluster.from_environment().is_chief:
+        return
     if as_json:
         print_json(summary(ended))
         return

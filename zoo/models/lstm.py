@@ -41,8 +41,8 @@ class LSTMCell(Cell):
         # The cell's gradient passes back through the forget gate alone: why it lasts.
         return (ops.concatenate(d_gates, axis=-1),), (ops.zeros_like(d_h), d_c * f)
 
-    def bias_initializer(self, settings: Recurrent) -> Any:
+    def bias_initializer(self, settings: Recurrent, width: int) -> Any:
         if settings.init != "keras":
-            return super().bias_initializer(settings)
-        forget_gate_open = np.repeat([0.0, 1.0, 0.0, 0.0], settings.hidden_size)
+            return super().bias_initializer(settings, width)
+        forget_gate_open = np.repeat([0.0, 1.0, 0.0, 0.0], width)
         return keras.initializers.Constant(forget_gate_open.astype("float32"))

@@ -6,6 +6,7 @@ from keras import ops
 from zoo.backend import Tensor
 from zoo.models.layers.ends import Head
 from zoo.models.layers.initializers import initializer
+from zoo.models.layers.precision import product
 from zoo.models.windowed import WindowedModel
 from zoo.settings.models import MLP
 
@@ -16,11 +17,11 @@ class MLPModel(WindowedModel):
         self.joined_size = settings.context * settings.embedding_size
         self.hidden = keras.layers.Dense(
             settings.hidden_size,
-            activation="tanh",
             kernel_initializer=initializer(settings, "kernel"),
             bias_initializer=initializer(settings, "bias"),
             name="hidden",
         )
+        self.hidden.build((None, self.joined_size))
         direct_size = self.joined_size if settings.direct else 0
         self.head = Head(settings, self.embedding, settings.hidden_size, direct_size)
 
@@ -29,7 +30,8 @@ class MLPModel(WindowedModel):
     ) -> tuple[Tensor, Tensor]:
         vectors, state = self.windows(tokens, state)  # [B, T, context, E]
         x = self.dropout(ops.reshape(vectors, (-1, self.joined_size)), training=training)
-        features = self.dropout(self.hidden(x), training=training)  # [B * T, H]
+        hidden = ops.tanh(product(x, self.hidden.kernel) + self.hidden.bias)  # [B * T, H]
+        features = self.dropout(hidden, training=training)
         if self.head.direct is not None:
             features = ops.concatenate([features, x], axis=-1)
         return ops.reshape(features, (*ops.shape(tokens), features.shape[-1])), state

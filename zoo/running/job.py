@@ -1,7 +1,10 @@
 """A run that is ready to train: everything that could be refused has been checked."""
 
+import atexit
 import contextlib
+import shutil
 import sys
+import tempfile
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields, replace
@@ -17,12 +20,13 @@ from zoo.settings import CBOW, MLP, NeuralSettings, NGram, Recipe
 from zoo.store import system
 from zoo.store.files import read_arrays, read_notes, write_arrays
 from zoo.store.journal import Journal
-from zoo.store.run import Run
+from zoo.store.run import RUNS, Run
 from zoo.tracking.launch import LONGEST_WAIT_SECONDS, Mirror
 from zoo.training.batches import Batches
 from zoo.training.counting import fit_ngram
+from zoo.training.devices import Cluster, Devices, lost_worker
 from zoo.training.outcomes import Diverged, check_memory, out_of_memory
-from zoo.training.schedule import Schedule
+from zoo.training.schedule import UNBOUNDED, Schedule
 
 if TYPE_CHECKING:
     from zoo.models.language_model import LanguageModel
@@ -39,6 +43,7 @@ class Options:
     backend: str | None = None
     device: str = "auto"
     offline: bool = False
+    devices: int = 1
 
     @classmethod
     def of(cls, given: Mapping[str, Any]) -> "Options":
@@ -58,6 +63,7 @@ class Job:
         self.judge = judge
         self.recipe, self.prepared, self.options = recipe, prepared, options
         self.batches: Batches | None = None
+        self.devices: Devices | None = None
         self.system = system.describe("numpy", None)
         if isinstance(recipe.model, NeuralSettings):
             # Only the built-in windowed models are known to keep their last tokens as state.
@@ -65,12 +71,18 @@ class Job:
             self.batches = Batches(
                 prepared.streams["train"].ids, recipe.train, recipe.seed, context
             )
-            running = backend.start(options.backend, options.device)
-            self.system = system.describe(running, backend.gpu_name())
+            self.devices = Devices(options.backend, options.device, options.devices, recipe.train)
+            self.system = (
+                system.describe(self.devices.backend, backend.gpu_name()) | self.devices.describe()
+            )
             check_memory(recipe, prepared.tokenizer.vocab_size, bool(backend.gpu_name()))
 
     def heading(self, name: str) -> str:
-        return f"{name} on {self.system['device']} with {self.system['backend']}"
+        replicas = f", in {self.system['replicas']} replicas" if "replicas" in self.system else ""
+        return f"{name} on {self.system['device']} with {self.system['backend']}{replicas}"
+
+    def _scope(self) -> contextlib.AbstractContextManager[None]:
+        return self.devices.scope() if self.devices else contextlib.nullcontext()
 
     def build(self, weights: Path | None) -> "LanguageModel | None":
         """The untrained model, or with stored `weights`. A counted model has none yet."""
@@ -80,7 +92,8 @@ class Job:
 
         vocab_size, boundary_id = self.prepared.tokenizer.vocab_size, self.prepared.boundary_id
         try:
-            model = build_model(self.recipe.model, vocab_size, boundary_id, self.recipe.seed)
+            with self._scope():
+                model = build_model(self.recipe.model, vocab_size, boundary_id, self.recipe.seed)
         except Exception as error:
             raise out_of_memory(error) or error from None
         if weights:
@@ -89,12 +102,16 @@ class Job:
 
     def carry_out(self, run: Run, model: "LanguageModel | None", progress: Progress) -> None:
         """Train a claimed run to its end. However that comes, the record and MLflow say so."""
-        mirror = None if self.options.offline else Mirror.start(run, progress)
+        is_tracked = not self.options.offline and Cluster.from_environment().is_chief
+        mirror = Mirror.start(run, progress) if is_tracked else None
         patience = LONGEST_WAIT_SECONDS
         try:
-            results = (
-                self._train(run, model, progress) if self.batches else self._count(run, progress)
-            )
+            with self._scope():
+                results = (
+                    self._train(run, model, progress)
+                    if self.batches
+                    else self._count(run, progress)
+                )
             run.update(**{"status": "finished", **results})
         except KeyboardInterrupt:
             patience = _WAIT_AFTER_STOP_SECONDS
@@ -102,7 +119,7 @@ class Job:
                 run.update(status="stopped")
             raise
         except Exception as error:
-            explained = out_of_memory(error) or error
+            explained = out_of_memory(error) or lost_worker(error) or error
             with contextlib.suppress(OSError):  # such as the full disk that brought us here
                 run.update(status="failed", problem=str(explained)[:500])
             if explained is error:
@@ -140,14 +157,21 @@ class Job:
         from zoo.models.language_model import load_weights
         from zoo.training.fit import Training
 
-        assert self.batches and model is not None
+        assert self.batches and self.devices and model is not None
         journal, valid = Journal(run.journal_path), self.prepared.streams["valid"]
         training = Training(
-            run, self.recipe, model, self.batches, valid, journal, progress, self.judge
+            run,
+            self.recipe,
+            self.devices.trainee(model),
+            self.batches,
+            valid,
+            journal,
+            progress,
+            self.judge,
         )
         position, ending = training.position, {}
         progress.tell(self._plan(run, training.schedule, position.step))
-        if run.record.steps and position.step < training.schedule.total_steps:
+        if run.record.steps and training.share_done < 1:
             position.checks_since_best = 0  # a run that is asked to go on gets new patience
         try:
             training.carry_on()
@@ -157,7 +181,7 @@ class Job:
         if training.is_pruned:
             ending = {"status": "pruned", "reproduced": None}
             progress.tell("Pruned: it trails the trials before it.")
-        if not ending and position.step < training.schedule.total_steps:
+        if not ending and training.share_done < 1:
             progress.tell(f"Stopped early: {position.checks_since_best} checks without a new best.")
         tokens = position.step * self.batches.tokens_per_step
         results: dict[str, Any] = {"metrics": position.latest}
@@ -174,13 +198,26 @@ class Job:
 
     def _plan(self, run: Run, schedule: Schedule, step: int) -> str:
         train, epochs = self.recipe.train, schedule.total_steps / schedule.steps_per_epoch
+        length = f"{schedule.total_steps:,} steps ({round(epochs, 2):,g} epochs)"
+        if train.minutes:
+            budget = f"{train.minutes:g} minutes"
+            length = budget if schedule.total_steps == UNBOUNDED else f"{length} or {budget}"
         plan = (
-            f"Run {run.name}: {run.record.parameters:,} parameters, {schedule.total_steps:,} steps "
-            f"of {train.batch_size} x {train.window} tokens ({epochs:.3g} epochs)"
+            f"Run {run.name}: {run.record.parameters:,} parameters, {train.batch_size} x "
+            f"{train.window} tokens a step for {length}"
         )
         if epochs < 1 and not (train.epochs or train.max_steps):
             plan += "; train.epochs=1 would read the whole text"
         return plan + (f"; carrying on from step {step:,}" if step else "")
+
+
+def runs_folder() -> Path:
+    """Only the chief keeps its run. Other hosts decide as it does, in a scratch folder."""
+    if Cluster.from_environment().is_chief:
+        return RUNS
+    scratch = Path(tempfile.mkdtemp())
+    atexit.register(shutil.rmtree, scratch, ignore_errors=True)
+    return scratch
 
 
 def require_success(run: Run) -> Run:

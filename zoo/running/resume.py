@@ -1,21 +1,28 @@
 """Carrying a run on from its last checkpoint."""
 
+import shutil
 from collections.abc import Mapping
 from dataclasses import replace
 
 from data_prep.errors import UserError
 from data_prep.progress import Progress
 from zoo.running import text as texts
-from zoo.running.job import Job, Judge, Options
+from zoo.running.job import Job, Judge, Options, runs_folder
 from zoo.settings import Recipe
 from zoo.store.loading import recipe_of
-from zoo.store.run import Run
+from zoo.store.run import RUNS, Run
 from zoo.training.schedule import Schedule
 
-_LENGTH = ("train.epochs", "train.max_steps", "train.token_budget", "train.max_epochs")
+_LENGTH = (
+    "train.epochs",
+    "train.max_steps",
+    "train.token_budget",
+    "train.max_epochs",
+    "train.minutes",
+)
 _PLACES = ("data.text", "data.valid", "data.test")  # the text itself is checked by its digest
 _HARMLESS = (*_PLACES, "train.checkpoint_seconds", "train.log_every")
-_CHANGEABLE = (*_LENGTH, *_HARMLESS, "train.patience", "train.learning_rate")
+_CHANGEABLE = ("train.accumulate", *_LENGTH, *_HARMLESS, "train.patience", "train.learning_rate")
 
 
 def resume(
@@ -27,6 +34,8 @@ def resume(
 ) -> Run:
     if run.is_export or not (run.folder / "held_out.npz").exists():
         raise UserError(f"{run.name} is an export: fine-tune it with `zoo run RECIPE --from RUN`")
+    if (root := runs_folder()) != RUNS:
+        run = Run(shutil.copytree(run.folder, root / run.name, ignore=shutil.ignore_patterns(".*")))
     with run.claimed():
         record, before = run.record, recipe_of(run)
         recipe, changes = _changed(run, before, overrides)
@@ -88,6 +97,14 @@ def _on_the_schedule(run: Run, job: Job, before: Recipe) -> list[str]:
             f"{run.name} has taken {step:,} steps ({step / new.steps_per_epoch:.3g} epochs) "
             "already: give a train.epochs or train.max_steps beyond that"
         )
+    if new.train.minutes:
+        if new.train.minutes * 60 <= run.record.seconds:
+            raise UserError(
+                f"{run.name} has used its time: give a train.minutes beyond what it took"
+            )
+        return [
+            f"The run now has {new.train.minutes:g} minutes in all, and its schedule fits that."
+        ]
     remark = f"The run is now {new.total_steps:,} steps long (it was {old.total_steps:,})."
     if new.train.schedule != "cosine":
         return [f"{remark} The {new.train.schedule} schedule goes on as it was."]

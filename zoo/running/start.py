@@ -1,5 +1,6 @@
 """Starting a new run."""
 
+import re
 import shutil
 import time
 import uuid
@@ -11,13 +12,14 @@ from data_prep.errors import UserError
 from data_prep.progress import Progress
 from data_prep.tokens import tokenizer_digest
 from zoo.running import text as texts
-from zoo.running.job import Job, Judge, Options
+from zoo.running.job import Job, Judge, Options, runs_folder
 from zoo.settings import NeuralSettings, Recipe
 from zoo.settings.scripts import Script, is_as_stated
 from zoo.store.files import write_arrays
 from zoo.store.loading import recipe_of, trust
 from zoo.store.record import Record
 from zoo.store.run import Run, all_runs, check_name
+from zoo.training.devices import Cluster
 
 
 @dataclass(frozen=True)
@@ -62,7 +64,7 @@ class NewRun:
     ) -> None:
         self.request, self.progress = request, progress
         self.recipe = request.recipe()
-        if request.name is not None:
+        if request.name is not None and Cluster.from_environment().is_chief:
             check_name(request.name)
         self._held = _Held(progress)
         text = known.of(self.recipe.data, self._held)
@@ -77,7 +79,7 @@ class NewRun:
         if model is not None:
             record.parameters = model.count_params()
             record.parameters_by_layer = self.recipe.model.parameters_by_layer(record.vocab_size)
-        self.run = run = Run.create(record, self.request.name, self._fill)
+        self.run = run = Run.create(record, self.request.name, self._fill, runs_folder())
         with run.claimed():
             self.progress.tell(self.job.heading(record.recipe))
             for line in [*self._held.remarks, *texts.describe(record.corpus, self.prepared)]:
@@ -151,7 +153,7 @@ def _starting_from(parent: Run, recipe: Recipe, overrides: Mapping[str, object])
     for key, value in result.flat().items():
         if (
             key.startswith(("model.", "tokenizer."))
-            and key != "model.dropout"
+            and not re.search("drop|penalty", key)
             and value != base.flat()[key]
         ):
             raise UserError(

@@ -60,7 +60,7 @@ def prepare_again(run: Run, data: Data, progress: Progress) -> Prepared:
     except UserError as error:
         if not (cached / "text.json").exists() or all(Path(name).exists() for name in names):
             raise UserError(
-                f"{error} (`zoo resume RUN --text PATH` says where it is now)"
+                f"{error} (put the run's text back, or give `zoo resume` --text)"
             ) from None
         text = Text.open(cached)
     digests = {split: facts.digest for split, facts in text.splits.items()}

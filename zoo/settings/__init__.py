@@ -1,7 +1,18 @@
 """What a recipe is made of. Imports no Keras: models are built on demand."""
 
 from zoo.settings.data import Data, Tokenizer
-from zoo.settings.models import CBOW, GRU, LSTM, MLP, RNN, ModelSettings, NeuralSettings, NGram
+from zoo.settings.models import (
+    CBOW,
+    GRU,
+    LSTM,
+    MLP,
+    RNN,
+    ModelSettings,
+    Mogrifier,
+    NeuralSettings,
+    NGram,
+    Transformer,
+)
 from zoo.settings.recipe import Recipe, Target
 from zoo.settings.train import Train
 
@@ -13,10 +24,12 @@ __all__ = [
     "RNN",
     "Data",
     "ModelSettings",
+    "Mogrifier",
     "NGram",
     "NeuralSettings",
     "Recipe",
     "Target",
     "Tokenizer",
     "Train",
+    "Transformer",
 ]

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, field_validator, model_validator
 
 from data_prep.errors import UserError
 from zoo.settings.base import Count, Positive, Settings, Share
@@ -61,8 +61,9 @@ class Embedded(NeuralSettings):
     dropout: Share = 0.0
     tied: bool = False
     # keras: the stock layers' defaults. fan_in: N(0, 1/fan_in), embeddings N(0, 0.01^2).
-    # uniform: every weight within +-init_scale.
-    init: Literal["keras", "fan_in", "uniform"] = "keras"
+    # uniform: every weight within +-init_scale. by_width: embeddings within +-init_scale, and a
+    # recurrent layer's weights within +-1/sqrt(its width).
+    init: Literal["keras", "fan_in", "uniform", "by_width"] = "keras"
     init_scale: Positive = 0.1
 
     def _head_parameters(self, features: int, embedding: int, vocab_size: int) -> int:
@@ -114,30 +115,70 @@ class MLP(Embedded):
 
 
 class Recurrent(Embedded):
-    """A stack of recurrent layers. With no `embedding_size`, it is `hidden_size`."""
+    """A stack of recurrent layers. With no `embedding_size`, it is the last layer's width."""
 
     gates: ClassVar[int]
     biases: ClassVar[int] = 1
 
-    hidden_size: Count = 256
+    hidden_size: Count | tuple[Count, ...] = 256  # of all layers, or of each
     embedding_size: Count | None = None
     layers: Annotated[int, Field(ge=1, le=1000)] = 1
 
+    # AWD-LSTM's regularisers. Where the next two are None, `dropout` applies there too.
+    input_dropout: Share | None = None
+    between_dropout: Share | None = None
+    locked_dropout: bool = False
+    token_dropout: Share = 0.0
+    weight_drop: Share = 0.0
+    activation_penalty: Annotated[float, Field(ge=0)] = 0.0
+    change_penalty: Annotated[float, Field(ge=0)] = 0.0
+
+    @field_validator("hidden_size", mode="before")
+    @classmethod
+    def _split_at_commas(cls, value: object) -> object:
+        return value.split(",") if isinstance(value, str) and "," in value else value
+
+    @model_validator(mode="after")
+    def _check_widths(self) -> Self:
+        if len(self.widths) != self.layers:
+            raise UserError(
+                f"model.hidden_size gives {len(self.widths)} widths and model.layers is "
+                f"{self.layers}: give one width, or one for each layer"
+            )
+        return self
+
+    @property
+    def widths(self) -> tuple[int, ...]:
+        sizes = self.hidden_size
+        return sizes if isinstance(sizes, tuple) else (sizes,) * self.layers
+
     @property
     def embedding_width(self) -> int:
-        return self.embedding_size or self.hidden_size
+        return self.embedding_size or self.widths[-1]
+
+    @property
+    def layer_sizes(self) -> list[tuple[int, int]]:
+        """Each layer's input size and width."""
+        return list(zip((self.embedding_width, *self.widths), self.widths, strict=False))
+
+    @property
+    def dropout_rates(self) -> tuple[float, ...]:
+        """After the embedding, then after each layer."""
+        chosen = (self.input_dropout, *[self.between_dropout] * (self.layers - 1), None)
+        return tuple(self.dropout if rate is None else rate for rate in chosen)
 
     def parameters_by_layer(self, vocab_size: int) -> dict[str, int]:
-        hidden, embedding = self.hidden_size, self.embedding_width
-        inputs = [embedding] + [hidden] * (self.layers - 1)
         return {
-            "embedding": vocab_size * embedding,
+            "embedding": vocab_size * self.embedding_width,
             **{
-                f"{self.family()}_{i}": (width + hidden + self.biases) * self.gates * hidden
-                for i, width in enumerate(inputs, 1)
+                f"{self.family()}_{number}": self._layer_parameters(*sizes)
+                for number, sizes in enumerate(self.layer_sizes, 1)
             },
-            "head": self._head_parameters(hidden, embedding, vocab_size),
+            "head": self._head_parameters(self.widths[-1], self.embedding_width, vocab_size),
         }
+
+    def _layer_parameters(self, input_size: int, width: int) -> int:
+        return (input_size + width + self.biases) * self.gates * width
 
 
 class RNN(Recurrent):
@@ -176,3 +217,60 @@ class LSTM(Recurrent):
         from zoo.models.recurrent import RecurrentModel
 
         return RecurrentModel(self, LSTMCell(), vocab_size)
+
+
+class Mogrifier(Recurrent):
+    """An LSTM whose input and hidden vector gate each other, through maps of low `rank` or full."""
+
+    gates = 4
+    rounds: Annotated[int, Field(ge=0, le=100)] = 5
+    rank: Count | None = None
+
+    def build(self, vocab_size: int, boundary_id: int) -> "LanguageModel":
+        from zoo.models.lstm import LSTMCell
+        from zoo.models.mogrifier import Mogrification
+        from zoo.models.recurrent import RecurrentModel
+
+        return RecurrentModel(self, LSTMCell(), vocab_size, Mogrification)
+
+    def map_shapes(self, input_size: int, width: int) -> list[list[tuple[int, int]]]:
+        """For each round, its matrices. The first maps the hidden vector onto the input."""
+        ends = [(input_size, width) if i % 2 else (width, input_size) for i in range(self.rounds)]
+        return [[(a, self.rank), (self.rank, b)] if self.rank else [(a, b)] for a, b in ends]
+
+    def _layer_parameters(self, input_size: int, width: int) -> int:
+        maps = sum(a * b for shapes in self.map_shapes(input_size, width) for a, b in shapes)
+        return super()._layer_parameters(input_size, width) + maps
+
+
+class Transformer(Embedded):
+    """Layers of self-attention, in each of which a token sees the last `context` positions."""
+
+    hidden_size: Count = 128
+    layers: Annotated[int, Field(ge=1, le=1000)] = 3
+    heads: Count = 4
+    context: Count = 32
+
+    @model_validator(mode="after")
+    def _check_heads(self) -> Self:
+        if self.hidden_size % self.heads:
+            raise UserError(
+                f"model.hidden_size={self.hidden_size} does not divide among "
+                f"model.heads={self.heads}: make it a multiple"
+            )
+        return self
+
+    def build(self, vocab_size: int, boundary_id: int) -> "LanguageModel":
+        from zoo.models.transformer import TransformerModel
+
+        return TransformerModel(self, vocab_size)
+
+    def parameters_by_layer(self, vocab_size: int) -> dict[str, int]:
+        width = self.hidden_size
+        block = 12 * width * width + 4 * width + self.context * self.heads
+        return {
+            "embedding": vocab_size * width,
+            **{f"block_{number}": block for number in range(1, self.layers + 1)},
+            "norm": 2 * width,
+            "head": self._head_parameters(width, width, vocab_size),
+        }

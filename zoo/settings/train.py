@@ -11,6 +11,8 @@ class Train(Settings):
     prefix = "train."
 
     # Length: max_steps, else epochs, else a length fitted to the text by the next two.
+    # A budget of minutes ends the run sooner if it must, or stands in for the fitted length.
+    minutes: Positive | None = None
     max_steps: Count | None = None
     epochs: Positive | None = None
     token_budget: Count = 2_000_000
@@ -18,6 +20,8 @@ class Train(Settings):
 
     batch_size: Count = 32
     window: Count = 32
+    accumulate: Count = 1
+    precision: Literal["float32", "bfloat16"] = "float32"
     shuffle: bool = False
     reset_each_epoch: bool = False
 
@@ -29,6 +33,7 @@ class Train(Settings):
     warmup: Share = 0.05
     decay_factor: Annotated[float, Field(gt=0, le=1)] = 0.5
     decay_after: Annotated[int, Field(ge=0)] = 1
+    average_after: Annotated[int, Field(ge=0)] | None = None
 
     validate_every: Count | None = None
     valid_tokens: Count = 250_000

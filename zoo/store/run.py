@@ -31,18 +31,20 @@ class Run:
         self.record = self._read_record()
 
     @classmethod
-    def create(cls, record: Record, name: str | None, fill: Callable[[Path], None]) -> "Run":
-        """A new folder under runs/, which appears complete. Unnamed, it is numbered."""
-        draft = RUNS / f".{record.id}"
+    def create(
+        cls, record: Record, name: str | None, fill: Callable[[Path], None], root: Path = RUNS
+    ) -> "Run":
+        """A new folder under `root`, which appears complete. Unnamed, it is numbered."""
+        draft = root / f".{record.id}"
         draft.mkdir(parents=True)
         try:
             fill(draft)
             write_json(draft / "run.json", record.model_dump(mode="json"))
-            with FileLock(RUNS / ".lock"):
+            with FileLock(root / ".lock"):
                 stem = re.sub(r"[^\w.-]+", "-", record.recipe).strip(".-")[:80] or "run"
-                taken = (re.fullmatch(rf"{re.escape(stem)}-(\d+)", p.name) for p in RUNS.iterdir())
+                taken = (re.fullmatch(rf"{re.escape(stem)}-(\d+)", p.name) for p in root.iterdir())
                 number = max((int(match[1]) for match in taken if match), default=0) + 1
-                return cls(draft.rename(RUNS / check_name(name or f"{stem}-{number}")))
+                return cls(draft.rename(root / check_name(name or f"{stem}-{number}", root)))
         finally:
             shutil.rmtree(draft, ignore_errors=True)
 
@@ -66,6 +68,10 @@ class Run:
     @property
     def journal_path(self) -> Path:
         return self.folder / "journal.jsonl"
+
+    @property
+    def evaluations_path(self) -> Path:
+        return self.folder / "evaluations.jsonl"
 
     @property
     def script_path(self) -> Path:
@@ -163,13 +169,13 @@ class Run:
             raise DamagedFile(f"{path} is damaged or missing: restore it from a copy") from None
 
 
-def check_name(name: str) -> str:
+def check_name(name: str, root: Path = RUNS) -> str:
     if not _NAME.fullmatch(name) or name == "latest":
         raise UserError(
             f"a run cannot be named {name!r}: use up to 100 letters, digits, '-', '_' and '.', "
             "and not 'latest'"
         )
-    if (RUNS / name).exists():
+    if (root / name).exists():
         raise UserError(f"a run named {name} exists: choose another name, or `zoo resume {name}`")
     return name
 

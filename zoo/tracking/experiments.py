@@ -7,8 +7,8 @@ from collections.abc import Callable
 from typing import Any
 
 from zoo.tracking.address import DATABASE, LEADERBOARD, chosen_uri
-from zoo.tracking.relocation import repair_paths
 from zoo.tracking.connection import Client
+from zoo.tracking.relocation import repair_paths
 
 
 def experiment_for(client: Client, name: str, is_lossy: bool, tell: Callable[[str], None]) -> Any:

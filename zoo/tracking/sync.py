@@ -47,7 +47,7 @@ def sync_run(client: Client, run: Run, tell: Callable[[str], None]) -> str:
         reports = [cache.file_digest(file) for file in sorted((run.folder / REPORTS).glob("*"))]
         stamp = cache.key_of(run.record.model_dump(mode="json"), status, size, reports)
         _send_labels(client, run, stored, status)
-        for journal in (run.journal_path.name, SYSTEM_JOURNAL):
+        for journal in (run.journal_path.name, run.evaluations_path.name, SYSTEM_JOURNAL):
             _send_points(client, run, stored, journal)
         if stored.data.tags.get("zoo.synced") == stamp:
             return "up to date"

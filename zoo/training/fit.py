@@ -1,5 +1,6 @@
 """Training a neural model: Keras's `fit`, and one callback that logs, validates and saves."""
 
+import contextlib
 import math
 import threading
 import time
@@ -14,15 +15,16 @@ from keras import ops
 from data_prep.progress import Progress
 from data_prep.tokens import Stream
 from zoo.evaluation.scorer import Score, perplexity, quick_rows, score
-from zoo.models.language_model import LanguageModel, NeuralPredictor, weights_of
+from zoo.models.language_model import NeuralPredictor, weights_of
 from zoo.settings import Recipe
 from zoo.store.files import DamagedFile, read_notes, write_arrays
 from zoo.store.journal import Journal
 from zoo.store.run import Run
+from zoo.training.averaging import has_stalled
 from zoo.training.batches import Batches
 from zoo.training.checkpoints import Checkpoints
 from zoo.training.outcomes import Diverged, Stopped
-from zoo.training.schedule import Schedule
+from zoo.training.schedule import FEWEST_CHECKS, Schedule
 from zoo.training.signals import deferred_stop
 from zoo.training.trainee import Trainee
 
@@ -39,6 +41,10 @@ class Position:
     checks_since_best: int = 0
     plateaus: int = 0
     seconds: float = 0.0
+    checks: list[float] = field(
+        default_factory=list
+    )  # nats a token at each, until averaging begins
+    checked_at: float = 0.0  # the share of the run that was done at the last
     latest: dict[str, float] = field(default_factory=dict)  # of the last logging interval
 
 
@@ -49,7 +55,7 @@ class Training(keras.callbacks.Callback):
         self,
         run: Run,
         recipe: Recipe,
-        model: LanguageModel,
+        trainee: Trainee,
         batches: Batches,
         valid: Stream,
         journal: Journal,
@@ -62,8 +68,8 @@ class Training(keras.callbacks.Callback):
         self.batches, self.journal, self.progress = batches, journal, progress
         self.schedule = Schedule.of(batches)
         self.valid = _head_of(valid, self.train.valid_tokens)
-        self.trainee = Trainee(model, self.train)
-        self.predictor = NeuralPredictor(model)
+        self.trainee = trainee
+        self.predictor = NeuralPredictor(trainee.model)
         self.checkpoints = Checkpoints(run.folder)
         notes = self.checkpoints.restore(self.trainee.all_variables(), progress.tell)
         self.position = Position(**(notes or {}))
@@ -77,14 +83,16 @@ class Training(keras.callbacks.Callback):
     @property
     def is_over(self) -> bool:
         impatient = self.position.checks_since_best >= (self.train.patience or math.inf)
-        return impatient or self.is_pruned or self.position.step >= self.schedule.total_steps
+        return impatient or self.is_pruned or self.share_done == 1
+
+    @property
+    def share_done(self) -> float:
+        return self.schedule.share_done(self.position.step, self.position.seconds)
 
     def carry_on(self) -> None:
         """Train to the end, or raise Stopped or Diverged."""
         if not self.is_over:
-            self.progress.advance(
-                "training", self.position.step, self.schedule.total_steps, "compiling"
-            )
+            self._show("compiling")
             with deferred_stop() as self._stop_asked:
                 self.trainee.fit(
                     self.batches.feed(self.position.step, self.schedule.total_steps),
@@ -100,7 +108,9 @@ class Training(keras.callbacks.Callback):
 
     def on_train_batch_begin(self, batch: int, logs: Any = None) -> None:
         self._step_began = time.monotonic()
-        rate = self.schedule.learning_rate(self.position.step, self.position.plateaus)
+        rate = self.schedule.learning_rate(
+            self.position.step, self.position.plateaus, self.position.seconds
+        )
         if rate != self._rate:
             # On JAX, asking for `self.model` is what brings its variables up to date.
             self.model.optimizer.learning_rate = self._rate = rate
@@ -108,12 +118,14 @@ class Training(keras.callbacks.Callback):
     def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
         position, now = self.position, time.monotonic()
         position.step += 1
+        position.seconds += now - self._clock
+        self._clock = now
         if not math.isfinite(logs["loss"]):
             raise Diverged(self.recipe, position.step)
         if self._compiled:  # the first step's time is the compiler's
             self._durations.append(now - self._step_began)
         self._compiled = True
-        check = self.is_over or position.step % self.schedule.check_every == 0
+        check = self.is_over or self._is_check_due()
         if self.is_over or position.step == 1 or position.step % self.train.log_every == 0:
             self._log(self.model)
         if check:
@@ -123,7 +135,16 @@ class Training(keras.callbacks.Callback):
             self._save(self.model)
         if stop or self.is_over:
             self.model.stop_training = True
-        self.progress.advance("training", position.step, self.schedule.total_steps, self._detail())
+        self._show(self._detail())
+
+    def _is_check_due(self) -> bool:
+        by_time = self.train.minutes and not self.train.validate_every
+        is_late = self.share_done - self.position.checked_at >= 1 / FEWEST_CHECKS
+        return self.position.step % self.schedule.check_every == 0 or bool(by_time and is_late)
+
+    def _show(self, detail: str) -> None:
+        total = self.schedule.total_steps
+        self.progress.advance("training", round(self.share_done * total), total, detail)
 
     def _log(self, trainee: Trainee) -> None:
         position = self.position
@@ -151,9 +172,10 @@ class Training(keras.callbacks.Callback):
 
     def _validate(self, trainee: Trainee) -> None:
         position = self.position
-        result = score(self.predictor, self.valid, quick_rows(self.valid.tokens))
+        with trainee.average.in_place() if trainee.average else contextlib.nullcontext():
+            result = score(self.predictor, self.valid, quick_rows(self.valid.tokens))
+            weights = weights_of(trainee.model)
         nats = result.nats / result.tokens
-        weights = weights_of(trainee.model)
         if not nats < _HOPELESS_LOSS or not _finite(list(weights.values())):
             raise Diverged(self.recipe, position.step)
         if position.best_nats is None or nats < position.best_nats:
@@ -161,12 +183,20 @@ class Training(keras.callbacks.Callback):
         else:
             position.checks_since_best += 1
             position.plateaus += 1
+        position.checked_at = self.share_done
+        if trainee.average and not trainee.average.has_begun:
+            position.checks.append(nats)
+            if has_stalled(position.checks, self.train.average_after or 0):
+                trainee.average.begin()
+                self.progress.tell(
+                    f"Validation has stalled: averaging from step {position.step:,}."
+                )
         # Judged against the file, which may be ahead of a checkpoint that was fallen back on.
         if self.best is None or nats < self.best.nats / self.best.tokens:
             write_arrays(self.run.weights_path, weights, {"step": position.step, **asdict(result)})
             self.best = result
         if self.judge and not self.is_over:
-            self.is_pruned = self.judge(position.step / self.schedule.total_steps, result.bpb)
+            self.is_pruned = self.judge(self.share_done, result.bpb)
         # MLflow shows a key's last value, so valid/bpb follows the best checkpoint so far.
         # The last check's is left to the final, exact score.
         best = {} if self.is_over else self.best.figures("valid/")
@@ -176,9 +206,6 @@ class Training(keras.callbacks.Callback):
         values = [ops.convert_to_numpy(variable) for variable in trainee.all_variables()]
         if not _finite(values):
             raise Diverged(self.recipe, self.position.step)
-        now = time.monotonic()
-        self.position.seconds += now - self._clock
-        self._clock = now
         self.checkpoints.save(self.position.step, values, asdict(self.position))
         self._saved_at = time.monotonic()
 

@@ -7,7 +7,10 @@ import psutil
 from data_prep.errors import UserError
 from zoo.settings import NeuralSettings, Recipe
 
-_LOWER = "lower train.batch_size, train.window, the model's sizes or tokenizer.vocab_size"
+_LOWER = (
+    "raise train.accumulate, or lower train.batch_size, train.window, the model's sizes or "
+    "tokenizer.vocab_size"
+)
 
 
 class Diverged(UserError):
@@ -37,15 +40,19 @@ def check_memory(recipe: Recipe, vocab_size: int, on_gpu: bool) -> None:
     model, train = recipe.model, recipe.train
     assert isinstance(model, NeuralSettings)
     parameters = sum(model.parameters_by_layer(vocab_size).values())
-    sizes = model.model_dump()
+    sizes = {key: value for key, value in model if isinstance(value, int)}
+    widths = getattr(model, "widths", [sizes.get("hidden_size", 0) * sizes.get("layers", 1)])
+    attention = (
+        sizes.get("heads", 0) * sizes.get("layers", 1) * (sizes.get("context", 0) + train.window)
+    )
     per_token = (
-        2 * vocab_size
-        + 4 * sizes.get("hidden_size", 0) * sizes.get("layers", 1) * getattr(model, "gates", 1)
+        2 * (vocab_size + attention)
+        + 4 * sum(widths) * getattr(model, "gates", 4 if "heads" in sizes else 1)
         + 2 * (sizes.get("embedding_size") or 0) * sizes.get("context", 1)
     )
     # Weights, gradients, Adam's two moments, and a copy while saving. A GPU reports its own limit.
     copies = 3 if train.optimizer == "sgd" else 7
-    activations = 0 if on_gpu else train.batch_size * train.window * per_token
+    activations = 0 if on_gpu else train.batch_size // train.accumulate * train.window * per_token
     needed, available = 4 * (copies * parameters + activations), _memory_limit()
     if needed > available:
         raise UserError(

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from zoo.settings import Train
 from zoo.training.batches import Batches
 
-_FEWEST_CHECKS = 8
+UNBOUNDED = 2**31 - 1  # steps, of a run that only its time budget ends
+FEWEST_CHECKS = 8
 _BUDGETS_FOR_ONE_PASS = 10
 
 
@@ -25,16 +26,25 @@ class Schedule:
             total = train.max_steps
         elif train.epochs:
             total = max(round(train.epochs * epoch), 1)
+        elif train.minutes:
+            total = UNBOUNDED
         else:
             # A small text is not repeated until it is learnt by heart, nor a huge one read whole.
             budget = math.ceil(train.token_budget / batches.tokens_per_step)
             total = max(budget, min(epoch, _BUDGETS_FOR_ONE_PASS * budget))
             total = min(total, train.max_epochs * epoch)
-            check_every = min(epoch, math.ceil(total / _FEWEST_CHECKS))
+            check_every = min(epoch, math.ceil(total / FEWEST_CHECKS))
         return cls(train, epoch, total, train.validate_every or check_every)
 
-    def learning_rate(self, step: int, plateaus: int) -> float:
+    def share_done(self, step: int, seconds: float) -> float:
+        """By steps or by the time budget, whichever is further along."""
+        by_time = seconds / 60 / self.train.minutes if self.train.minutes else 0
+        return min(max(step / self.total_steps, by_time), 1)
+
+    def learning_rate(self, step: int, plateaus: int, seconds: float = 0) -> float:
         """For the step after `step` steps, of whose checks `plateaus` set no new best."""
+        if self.train.minutes and (self.train.schedule == "cosine" or self.total_steps < UNBOUNDED):
+            step = int(self.share_done(step, seconds) * self.total_steps)
         train = self.train
         if train.schedule == "plateau":
             return train.learning_rate * train.decay_factor**plateaus

@@ -14,20 +14,26 @@ class Dropout(keras.Layer):
     the multiplication, and draws the same masks on both backends.
     """
 
-    def __init__(self, rate: float) -> None:
+    def __init__(self, rate: float, same_along_time: bool = False) -> None:
         super().__init__()
-        self.rate = rate
+        self.rate, self.same_along_time = rate, same_along_time
         self.seed_generator = keras.random.SeedGenerator()
 
-    def call(self, x: Tensor, training: bool = False) -> Tensor:
-        if not training or not self.rate:
+    def call(
+        self, x: Tensor, rate: float | None = None, groups: Tensor = None, training: bool = False
+    ) -> Tensor:
+        """Time is x's first axis. Elements with the same number in `groups` fall together."""
+        rate = self.rate if rate is None else rate
+        if not training or not rate:
             return x
+        if groups is None:
+            masked = x[:1] if self.same_along_time else x
+            groups = ops.reshape(ops.arange(ops.size(masked)), ops.shape(masked))
         seed = ops.cast(self.seed_generator.next(), "uint32")  # the run's seed, and a counter
         key = _scramble(_scramble(seed[0]) + seed[1])
-        index = ops.reshape(ops.cast(ops.arange(ops.size(x)), "uint32"), ops.shape(x))
-        lots = _scramble(ops.bitwise_xor(_scramble(index), key))
-        kept = ops.cast(ops.right_shift(lots, 8), "int32") >= round(self.rate * 2**24)
-        return ops.where(kept, x / (1 - self.rate), 0.0)
+        lots = _scramble(ops.bitwise_xor(_scramble(ops.cast(groups, "uint32")), key))
+        kept = ops.cast(ops.right_shift(lots, 8), "int32") >= round(rate * 2**24)
+        return ops.where(kept, x / (1 - rate), 0.0)
 
 
 def _scramble(x: Tensor) -> Tensor:

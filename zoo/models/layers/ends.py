@@ -5,6 +5,7 @@ from keras import ops
 
 from zoo.backend import Tensor
 from zoo.models.layers.initializers import initializer
+from zoo.models.layers.precision import product
 from zoo.settings.models import Embedded
 
 
@@ -51,9 +52,9 @@ class Head(keras.Layer):
     def call(self, features: Tensor) -> Tensor:
         logits = self.bias
         if self.direct is not None:
-            logits = logits + ops.matmul(features[..., self.size :], self.direct)
+            logits = logits + product(features[..., self.size :], self.direct)
             features = features[..., : self.size]
         if self.projection is not None:
-            features = ops.matmul(features, self.projection)
+            features = product(features, self.projection)
         kernel = ops.transpose(self._table()) if self.kernel is None else self.kernel
-        return ops.matmul(features, kernel) + logits
+        return product(features, kernel) + logits

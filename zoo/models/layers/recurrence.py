@@ -13,7 +13,10 @@ import keras
 from keras import ops
 
 from zoo.backend import Tensor, scan
+from zoo.models.layers import precision
+from zoo.models.layers.dropout import Dropout
 from zoo.models.layers.initializers import initializer
+from zoo.models.layers.precision import product
 from zoo.settings.models import Recurrent
 
 Carry = tuple[Tensor, ...]  # the hidden vector first
@@ -40,27 +43,32 @@ class Cell(ABC):
         Where x and r have the same gradient, it is given once.
         """
 
-    def bias_initializer(self, settings: Recurrent) -> Any:
-        return initializer(settings, "bias")
+    def bias_initializer(self, settings: Recurrent, width: int) -> Any:
+        return initializer(settings, "bias", width)
 
 
 class Recurrence(keras.Layer):
-    def __init__(self, settings: Recurrent, cell: Cell, input_size: int, name: str) -> None:
+    def __init__(
+        self, settings: Recurrent, cell: Cell, input_size: int, width: int, name: str
+    ) -> None:
         super().__init__(name=name)
         self.cell = cell
-        size = settings.gates * settings.hidden_size
+        self.weight_drop = Dropout(settings.weight_drop)
+        size = settings.gates * width
         with keras.name_scope(name):
             self.kernel = self.add_weight(
-                shape=(input_size, size), initializer=initializer(settings, "kernel"), name="kernel"
+                shape=(input_size, size),
+                initializer=initializer(settings, "kernel", width),
+                name="kernel",
             )
             self.recurrent_kernel = self.add_weight(
-                shape=(settings.hidden_size, size),
-                initializer=initializer(settings, "recurrent"),
+                shape=(width, size),
+                initializer=initializer(settings, "recurrent", width),
                 name="recurrent_kernel",
             )
             self.bias = self.add_weight(
                 shape=(size,) if settings.biases == 1 else (2, size),
-                initializer=cell.bias_initializer(settings),
+                initializer=cell.bias_initializer(settings, width),
                 name="bias",
             )
 
@@ -70,9 +78,8 @@ class Recurrence(keras.Layer):
         input_bias, recurrent_bias = (
             (bias[0], bias[1]) if len(bias.shape) == 2 else (bias, ops.zeros_like(bias))
         )
-        projected = ops.matmul(_rows(inputs), self.kernel) + input_bias
-        projected = ops.reshape(projected, (*ops.shape(inputs)[:2], self.kernel.shape[1]))
-        return projected, ops.convert_to_tensor(self.recurrent_kernel), recurrent_bias
+        projected = product(inputs, self.kernel) + input_bias
+        return projected, ops.copy(self.recurrent_kernel), recurrent_bias
 
     def gates(self, inputs: Tensor, hidden_before: Tensor) -> tuple[Tensor, ...]:
         """The gates at every step, [T, B, H] each, for looking inside."""
@@ -81,10 +88,11 @@ class Recurrence(keras.Layer):
 
     def call(self, inputs: Tensor, carry: Carry, training: bool = False) -> tuple[Tensor, Carry]:
         """inputs [T, B, E], carry -> hidden vectors [T, B, H], carry."""
-        if training:
-            outputs, *final = _unroll_for_training(self.cell, *self.products(inputs), *carry)
-            return outputs, tuple(final)
         projected, matrix, bias = self.products(inputs)
+        if training:
+            matrix = self.weight_drop(matrix, training=True)  # once, for the whole window
+            outputs, *final = _unroll_for_training(self.cell, projected, matrix, bias, *carry)
+            return outputs, tuple(final)
 
         def step(carry: Carry, x: Tensor) -> tuple[Carry, Tensor]:
             carry = self.cell.step(x, ops.matmul(carry[0], matrix) + bias, carry)
@@ -95,12 +103,16 @@ class Recurrence(keras.Layer):
 
 
 def _unroll_for_training(cell: Cell, *arguments: Tensor) -> tuple[Tensor, ...]:
+    dtype = precision.current()  # the backward pass is traced later, outside the caller's choice
+
     @ops.custom_gradient
     def unroll(
         projected: Tensor, matrix: Tensor, bias: Tensor, *first: Tensor
     ) -> tuple[tuple[Tensor, ...], Callable[..., tuple[Tensor, ...]]]:
+        matrix = ops.cast(matrix, dtype)
+
         def step(carry: Carry, x: Tensor) -> tuple[Carry, tuple[Tensor, Carry]]:
-            r = ops.matmul(carry[0], matrix) + bias
+            r = product(carry[0], matrix, dtype) + bias
             return cell.step(x, r, carry), (r, carry)
 
         last, (recurrent, carries) = scan(step, first, projected)
@@ -116,14 +128,14 @@ def _unroll_for_training(cell: Cell, *arguments: Tensor) -> tuple[Tensor, ...]:
                 d_next = (d_carry[0] + d_output, *d_carry[1:])
                 d_products, d_carry = cell.step_back(x, r, carry, d_next)
                 return (
-                    d_carry[0] + ops.matmul(d_products[-1], transposed),
+                    d_carry[0] + product(d_products[-1], transposed, dtype),
                     *d_carry[1:],
                 ), d_products
 
             saved = (projected, recurrent, carries, d_outputs)
             d_first, d_products = scan(step_back, tuple(d_last), saved, reverse=True)
             d_recurrent = _rows(d_products[-1])
-            d_matrix = ops.matmul(ops.transpose(_rows(hidden_before)), d_recurrent)
+            d_matrix = product(ops.transpose(_rows(hidden_before)), d_recurrent, dtype)
             return d_products[0], d_matrix, ops.sum(d_recurrent, axis=0), *d_first
 
         outputs = ops.concatenate([hidden_before[1:], last[0][None]])

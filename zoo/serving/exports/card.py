@@ -61,6 +61,8 @@ def card(run: Run, format: str) -> str:
     code = {"keras": _KERAS, "onnx": _ONNX, "embeddings": _EMBEDDINGS}.get(format) or (
         _SAVED_MODEL + (_TEXT if tokenizer.kind in ("word", "char", "byte") else _PIECES)
     )
+    if format == "keras" and record.family in ("mogrifier", "transformer"):
+        code = f"from zoo import LanguageModelLayer  # tells Keras of this layer\n\n{code}"
     # A foreign tokenizer may have no piece for the end of a document: its id is then the last.
     newline = tokenizer.newline_id if tokenizer.newline_id != tokenizer.end_id else 0
     code = code.format(boundary=record.boundary_id, newline=newline, end=tokenizer.end_id)

@@ -9,7 +9,8 @@ from keras import layers, ops
 
 from zoo.backend import Tensor
 from zoo.models.language_model import NeuralPredictor
-from zoo.settings.models import CBOW, MLP, RNN, Embedded, Recurrent
+from zoo.serving.exports.wrapped_keras import LanguageModelLayer
+from zoo.settings.models import CBOW, MLP, RNN, Embedded, Mogrifier, Recurrent, Transformer
 from zoo.store.loading import load_predictor, recipe_of
 from zoo.store.run import Run
 
@@ -18,12 +19,18 @@ def stock_model(run: Run) -> keras.Model:
     settings, predictor = recipe_of(run).model, load_predictor(run)
     assert isinstance(settings, Embedded) and isinstance(predictor, NeuralPredictor)
     model = predictor.model
+    tokens = keras.Input((None,), dtype="int32", name="tokens")
+    if isinstance(settings, Mogrifier | Transformer):  # which Keras has no layers for
+        sizes = {"vocab_size": run.record.vocab_size, "boundary_id": run.record.boundary_id}
+        layer = LanguageModelLayer(
+            family=settings.family(), settings=settings.model_dump(), **sizes
+        )
+        return keras.Model(tokens, _copy(layer, tokens, *model.weights))
     embed, unembed = _ends(model, settings.tied)
 
     def dropped(x: Tensor) -> Tensor:
         return layers.Dropout(settings.dropout)(x)
 
-    tokens = keras.Input((None,), dtype="int32", name="tokens")
     if isinstance(settings, Recurrent):
         x = dropped(embed(tokens))
         for ours in model.stack:

@@ -1,0 +1,8 @@
+"""A Mogrifier LSTM for any text, the size of `lstm` and trained the same way."""
+
+from zoo import Mogrifier, Recipe, Train
+
+recipe = Recipe(
+    model=Mogrifier(hidden_size=240, rounds=5, rank=32, tied=True, dropout=0.1),
+    train=Train(learning_rate=1e-2, weight_decay=0.1, patience=4, valid_tokens=100_000),
+)

@@ -1,0 +1,86 @@
+"""However a batch is split, the losses are those of one device."""
+
+import json
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import zoo
+from tests.helpers import TINY, free_port, last_step, start, tiny, wait_for
+from zoo.store.journal import read_journal
+
+# The clip bites at every step, so clipping before the sum would show.
+PLAIN = {"model.dropout": 0, "train.optimizer": "sgd", "train.learning_rate": 5}
+PLAIN |= {"train.clipnorm": 0.05, "train.max_steps": 50, "train.log_every": 1}
+PLAIN |= {"model.init": "uniform", "model.init_scale": 0.5, "model.activation_penalty": 1}
+RUN = [
+    "run",
+    "lstm",
+    *TINY,
+    *(f"{k}={v}" for k, v in PLAIN.items()),
+    "--text",
+    "story.txt",
+    "--offline",
+]
+
+
+def losses(name, key="train/loss"):
+    entries = read_journal(Path("runs", name, "journal.jsonl"))[0]
+    return [entry.metrics[key] for entry in entries if key in entry.metrics]
+
+
+def on_two_hosts(*arguments):
+    cluster = {"worker": [f"127.0.0.1:{free_port()}" for _ in range(2)]}
+    configs = ({"cluster": cluster, "task": {"type": "worker", "index": i}} for i in range(2))
+    return [start(*arguments, env={**os.environ, "TF_CONFIG": json.dumps(c)}) for c in configs]
+
+
+@pytest.mark.both_backends
+def test_accumulated_gradients_and_bfloat16():
+    for name, changes in {
+        "one": {},
+        "parts": {"train.accumulate": 2},
+        "half": {"train.precision": "bfloat16"},
+    }.items():
+        tiny(overrides=PLAIN | changes, name=name)
+    assert set(losses("one", "train/clipped")) == {1}
+    np.testing.assert_allclose(losses("parts"), losses("one"), atol=1e-4)
+    np.testing.assert_allclose(losses("half"), losses("one"), rtol=0.01)
+    assert np.abs(np.subtract(losses("half"), losses("one"))).max() > 1e-5
+    assert {weight.dtype for weight in zoo.load("half").model.weights} == {"float32"}
+
+
+@pytest.mark.parametrize("backend", ["tensorflow", "jax"])
+def test_two_virtual_devices(backend):
+    pytest.importorskip(backend)
+    hosts = [start(*RUN, "--backend", backend, "--name", f"on-{n}", "--devices", n) for n in (1, 2)]
+    errors = [host.communicate()[1] for host in hosts]
+    assert "in 2 replicas" in errors[1] and [host.returncode for host in hosts] == [0, 0], errors
+    np.testing.assert_allclose(losses("on-2"), losses("on-1"), atol=1e-4)
+
+
+def test_two_hosts_follow_one_device_and_outlive_a_lost_worker():
+    endless = ["train.max_steps=100000", "train.schedule=constant", "train.patience=none"]
+    chief, worker = on_two_hosts(*RUN, *endless, "train.checkpoint_seconds=0", "--name", "two")
+    try:
+        wait_for(lambda: last_step("runs/two") > 20 or chief.poll() is not None)
+        worker.kill()
+        errors = chief.communicate(timeout=240)[1]
+    finally:
+        chief.kill()
+        worker.kill()
+    assert chief.returncode == 1 and "a worker was lost" in errors.splitlines()[-1], errors
+    assert "Traceback" not in errors
+    steps = max(last_step("runs/two") + 10, 50)
+    hosts = on_two_hosts("resume", "two", f"train.max_steps={steps}", "--offline")
+    outputs = [host.communicate(timeout=240) for host in hosts]
+    assert [host.returncode for host in hosts] == [0, 0] and not outputs[1][0], outputs
+    assert [path.name for path in Path("runs").glob("[!.]*")] == ["two"]
+    tiny(overrides=PLAIN | {"train.schedule": "constant", "train.max_steps": steps}, name="one")
+    np.testing.assert_allclose(losses("two"), losses("one"), atol=1e-4)
+
+
+def test_a_batch_that_does_not_divide_is_refused(cli):
+    assert "multiple of 3" in cli(*RUN, "train.accumulate=3", refused=True).err

@@ -1,0 +1,112 @@
+"""Dynamic evaluation (Krause et al. 2018): score a few tokens, then learn from them, and so on."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from data_prep.progress import Progress
+from zoo import backend
+from zoo.backend import Tensor
+
+if TYPE_CHECKING:
+    from zoo.models.language_model import LanguageModel
+
+SEGMENT = 10
+_EPSILON = 2e-5
+_STATISTICS_ROWS, _STATISTICS_BATCHES = 50, 100
+_MOST_TRIES = 6  # in one direction, for one setting
+
+
+@dataclass(frozen=True)
+class Rates:
+    learning_rate: float = 1e-4
+    decay: float = 0.002
+
+
+class Adapter:
+    """Works on copies of the weights: the model itself never changes."""
+
+    def __init__(self, model: "LanguageModel", train: np.ndarray, progress: Progress) -> None:
+        from keras import ops
+
+        self._model, self._progress = model, progress
+        self._first = [ops.array(np.asarray(variable)) for variable in model.trainable_variables]
+        self._scales = self._root_mean_squares(train)
+        self._mean_scale = float(np.mean([np.mean(scale) for scale in self._scales]))
+        self._step = backend.compiled(self._adapt, [])
+
+    def fit(self, ids: np.ndarray) -> Rates:
+        """Each rate in turn is tripled, or cut to a third, for as long as that helps."""
+        totals: dict[Rates, float] = {}
+
+        def total(rates: Rates) -> float:
+            if rates not in totals:
+                found = self.nats(ids, rates, "fitting the rates").sum(dtype=np.float64)
+                totals[rates] = float(np.nan_to_num(found, nan=np.inf))
+            return totals[rates]
+
+        best = Rates()
+        for factors in ((3, 1), (1, 3)):
+            start = best
+            for power in (1, -1):
+                for _ in range(_MOST_TRIES if best == start else 0):
+                    other = Rates(
+                        best.learning_rate * factors[0] ** power,
+                        min(best.decay * factors[1] ** power, 1),
+                    )
+                    if total(other) >= total(best) * (1 - 1e-4):
+                        break
+                    best = other
+        return best
+
+    def nats(self, ids: np.ndarray, rates: Rates, task: str = "adapting") -> np.ndarray:
+        weights, state, parts = self._first, self._model.initial_state(1), []
+        settings = np.array([rates.learning_rate, rates.decay], np.float32)
+        for start in range(0, len(ids) - 1, SEGMENT):
+            self._progress.advance(task, start, len(ids))
+            segment = np.resize(np.asarray(ids[start : start + SEGMENT + 1], np.int32), SEGMENT + 1)
+            nats, state, weights = self._step(
+                segment[None], state, settings, *weights, *self._first, *self._scales
+            )
+            parts.append(np.asarray(nats)[0])
+        return np.concatenate(parts)[: len(ids) - 1]
+
+    def _adapt(self, ids: Tensor, state: Tensor, rates: Tensor, *arrays: Tensor) -> tuple[Any, ...]:
+        from keras import ops
+
+        count = len(self._first)
+        weights, first, scales = (list(arrays[i * count : (i + 1) * count]) for i in range(3))
+        gradients, (nats, state) = self._gradients(ids, state, *weights)  # scored before learning
+        adapted = [
+            w
+            + ops.minimum(rates[1] * r / self._mean_scale, 1) * (w0 - w)
+            - rates[0] * g / (r + _EPSILON)
+            for w, w0, r, g in zip(weights, first, scales, gradients, strict=True)
+        ]
+        return nats, state, adapted
+
+    def _gradients(self, ids: Tensor, state: Tensor, *weights: Tensor) -> tuple[Any, Any]:
+        import keras
+
+        def loss(weights: list[Tensor]) -> tuple[Tensor, Any]:
+            mapping = list(zip(self._model.trainable_variables, weights, strict=True))
+            with keras.StatelessScope(mapping):
+                nats, after = self._model.nats(ids[:, :-1], ids[:, 1:], state)
+            return keras.ops.mean(nats), (nats, after)
+
+        gradients, rest = backend.gradient_and_rest(loss, list(weights))
+        return [backend.dense(gradient) for gradient in gradients], rest
+
+    def _root_mean_squares(self, train: np.ndarray) -> list[Tensor]:
+        from keras import ops
+
+        gradients_of = backend.compiled(self._gradients, [])
+        starts = np.arange(_STATISTICS_ROWS)[:, None] * (len(train) // _STATISTICS_ROWS)
+        squares, state = [0.0] * len(self._first), self._model.initial_state(_STATISTICS_ROWS)
+        for batch in range(_STATISTICS_BATCHES):
+            self._progress.advance("measuring gradients", batch, _STATISTICS_BATCHES)
+            ids = train[(starts + batch * SEGMENT + np.arange(SEGMENT + 1)) % len(train)]
+            gradients, (_, state) = gradients_of(np.asarray(ids, np.int32), state, *self._first)
+            squares = [total + g * g for total, g in zip(squares, gradients, strict=True)]
+        return [ops.sqrt(total / _STATISTICS_BATCHES) for total in squares]

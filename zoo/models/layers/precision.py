@@ -1,0 +1,32 @@
+"""Matrix products in bfloat16 on request. Weights, state, gates and the loss stay in float32."""
+
+import contextlib
+import contextvars
+from collections.abc import Iterator
+
+from keras import ops
+
+from zoo.backend import Tensor
+
+_current = contextvars.ContextVar("precision", default="float32")
+
+
+@contextlib.contextmanager
+def products_in(dtype: str) -> Iterator[None]:
+    token = _current.set(dtype)
+    try:
+        yield
+    finally:
+        _current.reset(token)
+
+
+def current() -> str:
+    return _current.get()
+
+
+def product(a: Tensor, b: Tensor, dtype: str | None = None) -> Tensor:
+    dtype = dtype or current()
+    if len(a.shape) == 3 and len(b.shape) == 2:  # as one matrix of rows, it is a plain product
+        rows = product(ops.reshape(a, (-1, a.shape[-1])), b, dtype)
+        return ops.reshape(rows, (*ops.shape(a)[:2], b.shape[-1]))
+    return ops.cast(ops.matmul(ops.cast(a, dtype), ops.cast(b, dtype)), "float32")

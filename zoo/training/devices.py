@@ -1,0 +1,103 @@
+"""Training on several devices or hosts, on each framework's own engine."""
+
+import contextlib
+import json
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from data_prep.errors import UserError
+from zoo import backend
+from zoo.settings import Train
+
+if TYPE_CHECKING:
+    from zoo.models.language_model import LanguageModel
+    from zoo.training.trainee import Trainee
+
+
+@dataclass(frozen=True)
+class Cluster:
+    """The hosts that TF_CONFIG names, and this process's place among them."""
+
+    hosts: int = 1
+    is_chief: bool = True
+
+    @classmethod
+    def from_environment(cls) -> "Cluster":
+        try:
+            config = json.loads(os.environ.get("TF_CONFIG") or "{}")
+            if not config:
+                return cls()
+            jobs, task = config["cluster"], config["task"]
+            leader = "chief" if "chief" in jobs else "worker"
+            hosts = len(jobs.get("chief", ())) + len(jobs.get("worker", ()))
+            return cls(hosts, (task["type"], int(task["index"])) == (leader, 0))
+        except (AttributeError, KeyError, TypeError, ValueError):
+            raise UserError(
+                "TF_CONFIG must be JSON with a cluster and a task: mend or unset it"
+            ) from None
+
+
+class Devices:
+    """Constructing this starts the backend, with `count` devices on this host."""
+
+    def __init__(self, backend_name: str | None, device: str, count: int, train: Train) -> None:
+        self.cluster, self.count, self._train = Cluster.from_environment(), count, train
+        is_alone, parts = self.cluster.hosts == 1, count * self.cluster.hosts * train.accumulate
+        if train.batch_size % parts:
+            raise UserError(
+                f"train.batch_size={train.batch_size} does not divide into {parts} parts (devices "
+                f"times train.accumulate): make it a multiple of {parts}"
+            )
+        if not is_alone and train.minutes:
+            raise UserError(
+                "hosts cannot share one clock: set train.minutes=none, and train.epochs"
+            )
+        if not is_alone and (backend_name or os.environ.get("KERAS_BACKEND")) == "jax":
+            raise UserError("TF_CONFIG names several hosts, which needs --backend tensorflow")
+        self.backend = backend.start(backend_name, device, count, in_cluster=not is_alone)
+        found = backend.device_names()
+        if len(found) < count:
+            raise UserError(f"{self.backend} has {len(found)} device(s) here: lower --devices")
+        self._names = found[:count]
+
+    def describe(self) -> dict[str, str]:
+        is_alone = self.cluster.hosts == 1
+        replicas = self.count if is_alone else backend.cluster_strategy().num_replicas_in_sync
+        return {"replicas": str(replicas), "hosts": str(self.cluster.hosts)} if replicas > 1 else {}
+
+    @contextlib.contextmanager
+    def scope(self) -> Iterator[None]:
+        """For building and training."""
+        if self.backend == "jax" and self.count > 1:
+            import keras
+
+            with keras.distribution.DataParallel(devices=self._names).scope():
+                yield
+        else:
+            yield
+
+    def trainee(self, model: "LanguageModel") -> "Trainee":
+        from zoo.training.split import SplitTrainee
+        from zoo.training.trainee import Trainee
+
+        strategy = None
+        if self.cluster.hosts > 1:
+            strategy = backend.cluster_strategy()
+        elif self.backend == "tensorflow" and self.count > 1:
+            import tensorflow as tf
+
+            strategy = tf.distribute.MirroredStrategy(self._names)
+        if strategy or self._train.accumulate > 1:
+            return SplitTrainee(model, self._train, strategy)
+        return Trainee(model, self._train)
+
+
+def lost_worker(error: BaseException) -> UserError | None:
+    signs = ("UnavailableError", "AbortedError", "DeadlineExceededError", "CancelledError")
+    if Cluster.from_environment().hosts > 1 and (
+        type(error).__name__ in signs or "ollective" in str(error)
+    ):
+        return UserError("a worker was lost: start `zoo resume` on every host, or on one alone")
+    return None
