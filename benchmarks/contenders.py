@@ -23,11 +23,14 @@ def first_weights(shape: Shape) -> list[np.ndarray]:
 def ours(shape: Shape, weights: Sequence[np.ndarray], backend_name: str) -> Steps:
     backend.start(backend_name)
     from zoo.models.language_model import build_model
+    from zoo.training.split import SplitTrainee
     from zoo.training.trainee import Trainee
 
     model = build_model(shape.model, shape.vocab_size, 0, seed=0)
     model.set_weights(weights)
-    return _fitting(Trainee(model, shape.train), shape.batches().feed)
+    is_split, path = shape.train.accumulate > 1, shape.train.path.replace("auto", "xla")
+    trainee = SplitTrainee(model, shape.train) if is_split else Trainee(model, shape.train, path)
+    return _fitting(trainee, shape.batches().feed)
 
 
 def stock_keras(shape: Shape, weights: Sequence[np.ndarray]) -> Steps:
@@ -79,7 +82,7 @@ def pytorch(shape: Shape, weights: Sequence[np.ndarray]) -> Steps:
     else:
         optimizer = torch.optim.Adam(trained, train.learning_rate, eps=1e-7, fused=True)
     torch.backends.cuda.matmul.allow_tf32 = True  # as TensorFlow and JAX do
-    is_mixed = getattr(train, "precision", "float32") == "bfloat16"
+    is_mixed = train.precision == "bfloat16"
     state = None
 
     def steps(start: int, stop: int) -> tuple[list[float], float]:

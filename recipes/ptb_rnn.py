@@ -5,7 +5,7 @@ from zoo import RNN, Data, Recipe, Target, Tokenizer, Train
 recipe = Recipe(
     data=Data(corpus="ptb", documents="lines"),
     tokenizer=Tokenizer(kind="word", vocab_size=10_000),
-    model=RNN(hidden_size=320, embedding_size=128, tied=True, dropout=0.15),
+    model=RNN(hidden_size=320, embedding_size=128, tied=True, dropout=0.1),
     train=Train(epochs=5, batch_size=32, window=24, learning_rate=3e-3, weight_decay=0.15),
     target=Target(
         metric="test/perplexity",

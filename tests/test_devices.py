@@ -3,6 +3,7 @@
 import json
 import os
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -10,6 +11,9 @@ import pytest
 import zoo
 from tests.helpers import TINY, free_port, last_step, start, tiny, wait_for
 from zoo.store.journal import read_journal
+from zoo.store.run import all_runs
+from zoo.training import paths
+from zoo.training.batches import Batches
 
 # The clip bites at every step, so clipping before the sum would show.
 PLAIN = {"model.dropout": 0, "train.optimizer": "sgd", "train.learning_rate": 5}
@@ -84,3 +88,27 @@ def test_two_hosts_follow_one_device_and_outlive_a_lost_worker():
 
 def test_a_batch_that_does_not_divide_is_refused(cli):
     assert "multiple of 3" in cli(*RUN, "train.accumulate=3", refused=True).err
+
+
+@pytest.mark.both_backends
+@pytest.mark.parametrize("family", ["lstm", "gru"])
+def test_both_paths_take_the_same_steps_and_are_recorded(family):
+    shared = PLAIN | {"model.weight_drop": 0.3, "train.max_steps": 10, "train.window": 12}
+    for path in ("auto", "cudnn"):
+        tiny(family, shared | {"train.path": path}, name=path)
+    np.testing.assert_allclose(losses("cudnn"), losses("auto"), atol=1e-4)
+    assert [run.record.system["path"] for run in all_runs()] == ["xla", "cudnn"]
+
+
+def test_on_a_gpu_the_paths_race(monkeypatch):
+    recipe = zoo.recipe("ptb-lstm")
+    batches = Batches(np.zeros(10**6), recipe.train, 0)
+    assert paths.candidates(recipe, batches, on_gpu=False, is_split=False) == ["xla"]
+    both, clock = paths.candidates(recipe, batches, on_gpu=True, is_split=False), [0]
+    monkeypatch.setattr(paths, "time", SimpleNamespace(perf_counter=lambda: sum(clock)))
+
+    def trainee_on(path):
+        costs = iter({"xla": [1] + [3] * 20, "cudnn": [500] + [2] * 20}[path])
+        return SimpleNamespace(train_on_batch=lambda _: clock.append(next(costs)))
+
+    assert paths.fastest(both, trainee_on, batches) == "cudnn"

@@ -53,6 +53,7 @@ def test_the_contract(family):
         FAMILIES[family].parameters_by_layer(VOCABULARY).values()
     )
 
+    np.testing.assert_allclose(logits_of(predictor, TOKENS[:1, :1]), whole[:1, :1], atol=2e-5)
     first, state = predictor.step(TOKENS[:, :4], predictor.initial_state(3))
     second, _ = predictor.step(TOKENS[:, 4:], state)
     np.testing.assert_allclose(np.concatenate([first, second], 1), whole, atol=2e-5)
@@ -119,6 +120,34 @@ def test_the_loss_and_its_gradient_by_hand():
     )
     expected = np.exp(log_softmax(logits)) - np.eye(VOCABULARY)[TOKENS[0]]
     np.testing.assert_allclose(gradient, expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("by_rows", [False, True])
+@pytest.mark.parametrize("at_once", [1, 50, 1000])
+def test_the_output_layers_loss_in_blocks_by_hand(by_rows, at_once, monkeypatch):
+    backend.start()
+    from keras import ops
+
+    from zoo.models.layers import loss
+
+    monkeypatch.setattr(loss, "LOGITS_AT_ONCE", at_once)
+    random = np.random.default_rng(0)
+    x, w, b = (random.normal(size=s).astype("float32") for s in ((8, 3), (3, 11), (11,)))
+
+    def twice(arrays):
+        value = loss.mean_softmax_loss(*arrays, ops.array(TOKENS[0]), by_rows)
+        return 2 * value, value
+
+    found, value = backend.gradient_and_rest(
+        twice, [*map(ops.array, (x, w.T if by_rows else w, b))]
+    )
+    log_p = log_softmax(x @ w + b)
+    assert float(value) == pytest.approx(-log_p[np.arange(8), TOKENS[0]].mean(), rel=1e-5)
+    d = (np.exp(log_p) - np.eye(11)[TOKENS[0]]) / 4
+    for mine, expected in zip(
+        found, (d @ w.T, d.T @ x if by_rows else x.T @ d, d.sum(0)), strict=True
+    ):
+        np.testing.assert_allclose(mine, expected, atol=1e-5)
 
 
 def test_cbow_ignores_word_order_and_the_mlp_does_not():

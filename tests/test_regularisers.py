@@ -29,6 +29,7 @@ def built(**settings):
 def traffic(model, training=True):
     """What goes into each layer, and then into the head: [T, B, width] each."""
     seen = []
+    model.embedding.input_dim = 10**6  # or the first layer would be handed the table
     for layer in model.stack:
         layer.call = lambda x, *a, real=layer.call, **k: seen.append(x) or real(x, *a, **k)
     features, _ = model.features(TOKENS, model.initial_state(16), training=training)

@@ -36,6 +36,8 @@ def start(
         if not is_installed(chosen):
             raise UserError(f"{chosen} is not installed: run `pip install {chosen}`")
         settings = {"KERAS_BACKEND": chosen, "TF_CPP_MIN_LOG_LEVEL": "3"}
+        # Otherwise each step's scratch memory is handed back to the system, and faulted in anew.
+        settings["TF_CPU_ALLOCATOR_USE_BFC"] = os.environ.get("TF_CPU_ALLOCATOR_USE_BFC", "true")
         with _environment(settings), _muted():
             _import(chosen, device, devices, in_cluster)
     import keras
@@ -104,15 +106,17 @@ def compiled(function: Callable[..., Any], variables: Sequence[Any]) -> Callable
     if not _on_jax():
         import tensorflow as tf
 
-        traces: dict[tuple[Any, ...], Callable[..., Any]] = {}
+        traces: dict[tuple[Any, ...], Any] = {}
 
         def call(*arrays: Tensor) -> Any:
-            # One function a shape, or TensorFlow warns about retracing that is meant.
+            tensors = [tf.constant(a) if isinstance(a, np.ndarray) else a for a in arrays]
             shapes = tuple(tuple(array.shape) for array in arrays)
             if shapes not in traces:
                 traced = tf.function(lambda *a: function(*a), jit_compile=True, autograph=False)
-                traces[shapes] = traced
-            return traces[shapes](*arrays)
+                traces[shapes] = traced, traced.get_concrete_function(*tensors)
+            # Past the checks of the public call, which take longer than a small model's step.
+            concrete = traces[shapes][1]
+            return concrete._call_flat(tensors, concrete.captured_inputs)
 
         return call
     import jax
@@ -183,7 +187,9 @@ def scan(
             nest.map_structure(lambda a, o: a.write(time, o), outputs, output),
         )
 
-    _, example = step(carry, at(0))  # for its structure only; the compiler prunes it
+    after_one, example = step(carry, at(0))  # else only for its structure, and pruned
+    if first.shape[0] == 1:
+        return after_one, nest.map_structure(lambda output: output[None], example)
     empty = nest.map_structure(
         lambda o: tf.TensorArray(o.dtype, length, element_shape=o.shape), example
     )

@@ -7,7 +7,7 @@ import numpy as np
 from keras import ops
 
 from zoo.backend import Tensor
-from zoo.models.layers.recurrence import Carry, Cell
+from zoo.models.layers.recurrence import Carry, Cell, Memo
 from zoo.settings.models import Recurrent
 
 
@@ -15,21 +15,15 @@ class LSTMCell(Cell):
     carry_size = 2
     gate_names = ("input", "forget", "candidate", "output")
 
-    def gates(self, x: Tensor, r: Tensor) -> tuple[Tensor, ...]:
+    def step(self, x: Tensor, r: Tensor, carry: Carry) -> tuple[Carry, Memo]:
         i, f, g, o = ops.split(x + r, 4, axis=-1)
-        return ops.sigmoid(i), ops.sigmoid(f), ops.tanh(g), ops.sigmoid(o)
-
-    def step(self, x: Tensor, r: Tensor, carry: Carry) -> Carry:
-        i, f, g, o = self.gates(x, r)
+        i, f, g, o = ops.sigmoid(i), ops.sigmoid(f), ops.tanh(g), ops.sigmoid(o)
         c = f * carry[1] + i * g
         h = o * ops.tanh(c)
-        return h, c
+        return (h, c), (i, f, g, o, carry[1])
 
-    def step_back(
-        self, x: Tensor, r: Tensor, carry: Carry, d_next: Carry
-    ) -> tuple[tuple[Tensor, ...], Carry]:
-        i, f, g, o = self.gates(x, r)
-        c_before, (d_h, d_c) = carry[1], d_next
+    def step_back(self, memo: Memo, d_next: Carry) -> tuple[tuple[Tensor, ...], Carry]:
+        (i, f, g, o, c_before), (d_h, d_c) = memo, d_next
         tanh_c = ops.tanh(f * c_before + i * g)
         d_c = d_c + d_h * o * (1 - tanh_c * tanh_c)
         d_gates = [

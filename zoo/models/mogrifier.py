@@ -41,7 +41,10 @@ class Mogrification(Recurrence):
     def gates(self, inputs: Tensor, hidden_before: Tensor) -> tuple[Tensor, ...]:
         return super().gates(*self.mogrify(inputs, hidden_before, self.maps))
 
-    def call(self, inputs: Tensor, carry: Carry, training: bool = False) -> tuple[Tensor, Carry]:
+    def call(
+        self, inputs: Tensor, carry: Carry, ids: Tensor = None, training: bool = False
+    ) -> tuple[Tensor, Carry]:
+        inputs = inputs if ids is None else ops.take(inputs, ids, axis=0)
         # The input now depends on the state, so its product cannot leave the loop.
         matrix = self.weight_drop(ops.convert_to_tensor(self.recurrent_kernel), training=training)
         kernel, bias = ops.convert_to_tensor(self.kernel), ops.convert_to_tensor(self.bias)
@@ -49,7 +52,7 @@ class Mogrification(Recurrence):
 
         def step(carry: Carry, x: Tensor) -> tuple[Carry, Tensor]:
             x, h = self.mogrify(x, carry[0], maps)
-            carry = self.cell.step(product(x, kernel) + bias, product(h, matrix), carry)
+            carry, _ = self.cell.step(product(x, kernel) + bias, product(h, matrix), carry)
             return carry, carry[0]
 
         carry, outputs = scan(step, tuple(carry), inputs)

@@ -1,6 +1,7 @@
 """A stack of recurrent layers between an embedding and a head."""
 
 import itertools
+import math
 
 from keras import ops
 
@@ -43,14 +44,22 @@ class RecurrentModel(LanguageModel):
     def features(
         self, tokens: Tensor, state: Tensor, training: bool = False
     ) -> tuple[Tensor, Tensor]:
-        tokens = ops.transpose(tokens)
-        x = self.embedding(tokens)  # [T, B, E]
-        x = self.token_dropout(x, groups=tokens[..., None], training=training)
-        x = self.dropout(x, rate=self.rates[0], training=training)
+        tokens, ids = ops.transpose(tokens), None
+        is_undropped = not (self.rates[0] or self.token_dropout.rate)
+        if (
+            training
+            and is_undropped
+            and 2 * self.embedding.input_dim < math.prod(n or 0 for n in tokens.shape)
+        ):
+            x, ids = ops.copy(self.embedding.embeddings), tokens  # fewer rows than the window has
+        else:
+            x = self.embedding(tokens)  # [T, B, E]
+            x = self.token_dropout(x, groups=tokens[..., None], training=training)
+            x = self.dropout(x, rate=self.rates[0], training=training)
         vectors: list[Tensor] = []
         for layer, carry, rate in zip(self.stack, self.carries(state), self.rates[1:], strict=True):
-            whole, carry = layer(x, carry, training=training)  # [T, B, H]
-            x = self.dropout(whole, rate=rate, training=training)
+            whole, carry = layer(x, carry, ids=ids, training=training)  # [T, B, H]
+            x, ids = self.dropout(whole, rate=rate, training=training), None
             vectors += carry
         x = self.penalties(x, whole, training=training)
         return ops.transpose(x, (1, 0, 2)), ops.concatenate(vectors, axis=-1)

@@ -3,7 +3,7 @@
 from keras import ops
 
 from zoo.backend import Tensor
-from zoo.models.layers.recurrence import Carry, Cell
+from zoo.models.layers.recurrence import Carry, Cell, Memo
 
 
 class RNNCell(Cell):
@@ -12,15 +12,11 @@ class RNNCell(Cell):
     def __init__(self, activation: str) -> None:
         self.activation = activation
 
-    def gates(self, x: Tensor, r: Tensor) -> tuple[Tensor, ...]:
-        return (ops.tanh(x + r) if self.activation == "tanh" else ops.relu(x + r),)
+    def step(self, x: Tensor, r: Tensor, carry: Carry) -> tuple[Carry, Memo]:
+        h = ops.tanh(x + r) if self.activation == "tanh" else ops.relu(x + r)
+        return (h,), (h,)
 
-    def step(self, x: Tensor, r: Tensor, carry: Carry) -> Carry:
-        return self.gates(x, r)
-
-    def step_back(
-        self, x: Tensor, r: Tensor, carry: Carry, d_next: Carry
-    ) -> tuple[tuple[Tensor, ...], Carry]:
-        (h,), (d_h,) = self.gates(x, r), d_next
+    def step_back(self, memo: Memo, d_next: Carry) -> tuple[tuple[Tensor, ...], Carry]:
+        (h,), (d_h,) = memo, d_next
         slope = 1 - h * h if self.activation == "tanh" else ops.cast(h > 0, h.dtype)
         return (d_h * slope,), (ops.zeros_like(d_h),)

@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from data_prep.errors import UserError
 from data_prep.progress import Progress
@@ -22,6 +22,7 @@ from zoo.store.files import read_arrays, read_notes, write_arrays
 from zoo.store.journal import Journal
 from zoo.store.run import RUNS, Run
 from zoo.tracking.launch import LONGEST_WAIT_SECONDS, Mirror
+from zoo.training import paths
 from zoo.training.batches import Batches
 from zoo.training.counting import fit_ngram
 from zoo.training.devices import Cluster, Devices, lost_worker
@@ -30,6 +31,7 @@ from zoo.training.schedule import UNBOUNDED, Schedule
 
 if TYPE_CHECKING:
     from zoo.models.language_model import LanguageModel
+    from zoo.training.trainee import Trainee
 
 # Given the share of training done and the validation bits per byte, whether to give up.
 Judge = Callable[[float, float], bool]
@@ -75,7 +77,9 @@ class Job:
             self.system = (
                 system.describe(self.devices.backend, backend.gpu_name()) | self.devices.describe()
             )
-            check_memory(recipe, prepared.tokenizer.vocab_size, bool(backend.gpu_name()))
+            on_gpu = bool(backend.gpu_name())
+            self._paths = paths.candidates(recipe, self.batches, on_gpu, self.devices.is_split)
+            check_memory(recipe, prepared.tokenizer.vocab_size, on_gpu)
 
     def heading(self, name: str) -> str:
         replicas = f", in {self.system['replicas']} replicas" if "replicas" in self.system else ""
@@ -162,7 +166,7 @@ class Job:
         training = Training(
             run,
             self.recipe,
-            self.devices.trainee(model),
+            self._trainee(run, model),
             self.batches,
             valid,
             journal,
@@ -195,6 +199,19 @@ class Job:
         return (
             results | ending | {"steps": position.step, "tokens_seen": tokens, "seconds": seconds}
         )
+
+    def _trainee(self, run: Run, model: "LanguageModel") -> "Trainee":
+        """On the path that the run began on, if it can be, or else on the fastest."""
+        assert self.batches and self.devices
+        devices, path = self.devices, run.record.system.get("path", "")
+
+        def throwaway(path: str) -> "Trainee":
+            return devices.trainee(cast("LanguageModel", self.build(None)), path)
+
+        if path not in self._paths:
+            path = paths.fastest(self._paths, throwaway, self.batches)
+            run.update(system=run.record.system | {"path": path})
+        return devices.trainee(model, path)
 
     def _plan(self, run: Run, schedule: Schedule, step: int) -> str:
         train, epochs = self.recipe.train, schedule.total_steps / schedule.steps_per_epoch

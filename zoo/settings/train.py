@@ -22,6 +22,7 @@ class Train(Settings):
     window: Count = 32
     accumulate: Count = 1
     precision: Literal["float32", "bfloat16"] = "float32"
+    path: Literal["auto", "xla", "cudnn"] = "auto"
     shuffle: bool = False
     reset_each_epoch: bool = False
 

@@ -51,6 +51,7 @@ def tags(record: Record, status: str) -> dict[str, str]:
     changes = (f"{k}={canonical(v)}" for k, v in record.overrides.items() if k != "data.text")
     values = {
         "status": status,
+        "path": record.system.get("path"),
         "problem": record.problem,
         "overrides": " ".join(changes),
         "corpus_digest": record.splits["train"].digest,

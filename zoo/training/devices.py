@@ -60,6 +60,7 @@ class Devices:
         found = backend.device_names()
         if len(found) < count:
             raise UserError(f"{self.backend} has {len(found)} device(s) here: lower --devices")
+        self.is_split = parts > 1
         self._names = found[:count]
 
     def describe(self) -> dict[str, str]:
@@ -78,7 +79,7 @@ class Devices:
         else:
             yield
 
-    def trainee(self, model: "LanguageModel") -> "Trainee":
+    def trainee(self, model: "LanguageModel", path: str) -> "Trainee":
         from zoo.training.split import SplitTrainee
         from zoo.training.trainee import Trainee
 
@@ -91,7 +92,7 @@ class Devices:
             strategy = tf.distribute.MirroredStrategy(self._names)
         if strategy or self._train.accumulate > 1:
             return SplitTrainee(model, self._train, strategy)
-        return Trainee(model, self._train)
+        return Trainee(model, self._train, path)
 
 
 def lost_worker(error: BaseException) -> UserError | None:

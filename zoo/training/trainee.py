@@ -7,6 +7,8 @@ from keras import ops
 
 from zoo.backend import Tensor
 from zoo.models.language_model import LanguageModel
+from zoo.models.layers.ends import Head
+from zoo.models.layers.loss import softmax_nats
 from zoo.models.layers.precision import products_in
 from zoo.settings import Train
 from zoo.training.averaging import Average
@@ -14,7 +16,7 @@ from zoo.training.optimizers import build_optimizer
 
 
 class Trainee(keras.Model):
-    def __init__(self, model: LanguageModel, train: Train) -> None:
+    def __init__(self, model: LanguageModel, train: Train, path: str = "xla") -> None:
         super().__init__(name="trainee")
         self.model, self.precision = model, train.precision
         first = model.initial_state(train.batch_size)
@@ -25,7 +27,11 @@ class Trainee(keras.Model):
         self.loss_sum = self.add_weight(shape=(), initializer="zeros", trainable=False, name="loss")
         self.average = None if train.average_after is None else Average(model.trainable_variables)
         self.built = True
-        self.compile(optimizer=build_optimizer(train), jit_compile=True)
+        for layer in model.stack if path == "cudnn" else []:
+            layer.train_on_stock_layer(getattr(keras.layers, model.name.upper()))
+        # TensorFlow cannot call cuDNN's recurrence from XLA.
+        is_compiled = path == "xla" or keras.backend.backend() == "jax"
+        self.compile(optimizer=build_optimizer(train), jit_compile=is_compiled)
         self.optimizer.build(self.trainable_variables)  # now, so that a checkpoint can fill it
 
     def call(self, batch: dict[str, Tensor], training: bool = False) -> Tensor:
@@ -43,8 +49,12 @@ class Trainee(keras.Model):
 
     def loss_of(self, batch: dict[str, Tensor], state: Tensor) -> tuple[Tensor, Tensor]:
         with products_in(self.precision):
-            nats, state = self.model.nats(batch["tokens"], batch["targets"], state, training=True)
-        return ops.mean(nats), state
+            features, state = self.model.features(batch["tokens"], state, training=True)
+            features, head = ops.reshape(features, (-1, features.shape[-1])), self.model.head
+            targets = ops.reshape(batch["targets"], (-1,))
+            if isinstance(head, Head):
+                return head.mean_loss(features, targets), state
+            return ops.mean(softmax_nats(head(features), targets)), state
 
     def remember(self, loss: Tensor, state: Tensor) -> None:
         if self.average:

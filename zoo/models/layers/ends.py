@@ -5,6 +5,7 @@ from keras import ops
 
 from zoo.backend import Tensor
 from zoo.models.layers.initializers import initializer
+from zoo.models.layers.loss import mean_softmax_loss, softmax_nats
 from zoo.models.layers.precision import product
 from zoo.settings.models import Embedded
 
@@ -56,5 +57,18 @@ class Head(keras.Layer):
             features = features[..., : self.size]
         if self.projection is not None:
             features = product(features, self.projection)
+        if self.kernel is None and all(size == 1 for size in features.shape[:-1]):
+            # For one token, XLA would transpose the whole table before a product.
+            return ops.sum(self._table() * features[..., None, :], axis=-1) + logits
         kernel = ops.transpose(self._table()) if self.kernel is None else self.kernel
         return product(features, kernel) + logits
+
+    def mean_loss(self, features: Tensor, targets: Tensor) -> Tensor:
+        """features [N, H], targets [N] -> the mean of the nats, as training needs it."""
+        if self.direct is not None:
+            return ops.mean(softmax_nats(self(features), targets))
+        if self.projection is not None:
+            features = product(features, self.projection)
+        is_tied = self.kernel is None
+        kernel = ops.copy(self._table() if is_tied else self.kernel)
+        return mean_softmax_loss(features, kernel, ops.copy(self.bias), targets, is_tied)

@@ -20,6 +20,7 @@ from zoo.models.layers.precision import product
 from zoo.settings.models import Recurrent
 
 Carry = tuple[Tensor, ...]  # the hidden vector first
+Memo = tuple[Tensor, ...]  # what a step leaves for the backward pass, its gates first
 
 
 class Cell(ABC):
@@ -29,16 +30,11 @@ class Cell(ABC):
     gate_names: tuple[str, ...]
 
     @abstractmethod
-    def gates(self, x: Tensor, r: Tensor) -> tuple[Tensor, ...]: ...
+    def step(self, x: Tensor, r: Tensor, carry: Carry) -> tuple[Carry, Memo]: ...
 
     @abstractmethod
-    def step(self, x: Tensor, r: Tensor, carry: Carry) -> Carry: ...
-
-    @abstractmethod
-    def step_back(
-        self, x: Tensor, r: Tensor, carry: Carry, d_next: Carry
-    ) -> tuple[tuple[Tensor, ...], Carry]:
-        """From the gradient of `step`'s result to those of (x, r) and of `carry`.
+    def step_back(self, memo: Memo, d_next: Carry) -> tuple[tuple[Tensor, ...], Carry]:
+        """From the gradient of `step`'s new carry to those of (x, r) and of the carry before.
 
         Where x and r have the same gradient, it is given once.
         """
@@ -53,6 +49,7 @@ class Recurrence(keras.Layer):
     ) -> None:
         super().__init__(name=name)
         self.cell = cell
+        self._stock: Callable[..., Any] | None = None
         self.weight_drop = Dropout(settings.weight_drop)
         size = settings.gates * width
         with keras.name_scope(name):
@@ -72,8 +69,25 @@ class Recurrence(keras.Layer):
                 name="bias",
             )
 
+    def build(self, *shapes: object) -> None:
+        """Its weights are made already."""
+
+    def train_on_stock_layer(self, kind: type[keras.Layer]) -> None:
+        """Lend the weights to Keras's own layer in training, which on a GPU calls cuDNN."""
+        layer = kind(self.recurrent_kernel.shape[0], return_sequences=True, return_state=True)
+        layer.build((None, None, self.kernel.shape[0]))
+        seeds = [ops.convert_to_numpy(variable) for variable in layer.non_trainable_variables]
+
+        def run(weights: list[Tensor], inputs: Tensor, carry: Carry) -> tuple[Tensor, Carry]:
+            (outputs, *after), _ = layer.stateless_call(
+                weights, seeds, ops.swapaxes(inputs, 0, 1), initial_state=list(carry), training=True
+            )
+            return ops.swapaxes(outputs, 0, 1), tuple(after)
+
+        self._stock = run
+
     def products(self, inputs: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """inputs [T, B, E] -> x for every step, U, and the bias of r (zero but for the GRU)."""
+        """inputs [..., E] -> x for each, U, and the bias of r (zero but for the GRU)."""
         bias = ops.convert_to_tensor(self.bias)
         input_bias, recurrent_bias = (
             (bias[0], bias[1]) if len(bias.shape) == 2 else (bias, ops.zeros_like(bias))
@@ -84,18 +98,31 @@ class Recurrence(keras.Layer):
     def gates(self, inputs: Tensor, hidden_before: Tensor) -> tuple[Tensor, ...]:
         """The gates at every step, [T, B, H] each, for looking inside."""
         projected, matrix, bias = self.products(inputs)
-        return self.cell.gates(projected, ops.matmul(hidden_before, matrix) + bias)
+        carry = (hidden_before,) * self.cell.carry_size  # no gate looks past the hidden vector
+        _, memo = self.cell.step(projected, ops.matmul(hidden_before, matrix) + bias, carry)
+        return memo[: len(self.cell.gate_names)]
 
-    def call(self, inputs: Tensor, carry: Carry, training: bool = False) -> tuple[Tensor, Carry]:
-        """inputs [T, B, E], carry -> hidden vectors [T, B, H], carry."""
+    def call(
+        self, inputs: Tensor, carry: Carry, ids: Tensor = None, training: bool = False
+    ) -> tuple[Tensor, Carry]:
+        """inputs [T, B, E], carry -> hidden vectors [T, B, H], carry.
+
+        With `ids` [T, B], `inputs` is a table [V, E], whose rows are projected once each.
+        """
+        if training and self._stock:
+            kernel, matrix, bias = map(ops.copy, (self.kernel, self.recurrent_kernel, self.bias))
+            weights = [kernel, self.weight_drop(matrix, training=True), bias]
+            return self._stock(weights, inputs if ids is None else ops.take(inputs, ids, 0), carry)
         projected, matrix, bias = self.products(inputs)
+        if ids is not None:
+            projected = ops.take(projected, ids, axis=0)
         if training:
             matrix = self.weight_drop(matrix, training=True)  # once, for the whole window
             outputs, *final = _unroll_for_training(self.cell, projected, matrix, bias, *carry)
             return outputs, tuple(final)
 
         def step(carry: Carry, x: Tensor) -> tuple[Carry, Tensor]:
-            carry = self.cell.step(x, ops.matmul(carry[0], matrix) + bias, carry)
+            carry, _ = self.cell.step(x, ops.matmul(carry[0], matrix) + bias, carry)
             return carry, carry[0]
 
         carry, outputs = scan(step, tuple(carry), projected)
@@ -111,12 +138,11 @@ def _unroll_for_training(cell: Cell, *arguments: Tensor) -> tuple[Tensor, ...]:
     ) -> tuple[tuple[Tensor, ...], Callable[..., tuple[Tensor, ...]]]:
         matrix = ops.cast(matrix, dtype)
 
-        def step(carry: Carry, x: Tensor) -> tuple[Carry, tuple[Tensor, Carry]]:
-            r = product(carry[0], matrix, dtype) + bias
-            return cell.step(x, r, carry), (r, carry)
+        def step(carry: Carry, x: Tensor) -> tuple[Carry, tuple[Tensor, Memo]]:
+            carry, memo = cell.step(x, product(carry[0], matrix, dtype) + bias, carry)
+            return carry, (carry[0], memo)
 
-        last, (recurrent, carries) = scan(step, first, projected)
-        hidden_before = carries[0]
+        last, (outputs, memos) = scan(step, first, projected)
 
         def backward(*upstream: Any) -> tuple[Tensor, ...]:
             # JAX hands over the results' gradients as one tuple, TensorFlow one by one.
@@ -124,21 +150,17 @@ def _unroll_for_training(cell: Cell, *arguments: Tensor) -> tuple[Tensor, ...]:
             transposed = ops.transpose(matrix)
 
             def step_back(d_carry: Carry, saved: Any) -> tuple[Carry, tuple[Tensor, ...]]:
-                x, r, carry, d_output = saved
-                d_next = (d_carry[0] + d_output, *d_carry[1:])
-                d_products, d_carry = cell.step_back(x, r, carry, d_next)
-                return (
-                    d_carry[0] + product(d_products[-1], transposed, dtype),
-                    *d_carry[1:],
-                ), d_products
+                memo, d_output = saved
+                d_products, d_carry = cell.step_back(memo, (d_carry[0] + d_output, *d_carry[1:]))
+                d_hidden = d_carry[0] + product(d_products[-1], transposed, dtype)
+                return (d_hidden, *d_carry[1:]), d_products
 
-            saved = (projected, recurrent, carries, d_outputs)
-            d_first, d_products = scan(step_back, tuple(d_last), saved, reverse=True)
+            d_first, d_products = scan(step_back, tuple(d_last), (memos, d_outputs), reverse=True)
             d_recurrent = _rows(d_products[-1])
-            d_matrix = product(ops.transpose(_rows(hidden_before)), d_recurrent, dtype)
+            hidden_before = _rows(ops.concatenate([first[0][None], outputs[:-1]]))
+            d_matrix = product(ops.transpose(hidden_before), d_recurrent, dtype)
             return d_products[0], d_matrix, ops.sum(d_recurrent, axis=0), *d_first
 
-        outputs = ops.concatenate([hidden_before[1:], last[0][None]])
         return (outputs, *last), backward
 
     return tuple(unroll(*arguments))
