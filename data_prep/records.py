@@ -44,8 +44,9 @@ def json_lines(path: Path, lines: Lines, wanted: str | None) -> Iterator[str]:
                 record = json.loads(line)
             except (ValueError, RecursionError) as error:
                 cause = getattr(error, "msg", "nested too deeply")
+                cause = "an array begins here" if line.strip() == "[" else cause
                 raise UserError(
-                    f"{path}, line {number}: not JSON ({cause}); each line must hold one record"
+                    f"{path}, line {number}: not JSON Lines ({cause}); each line must hold one record"
                 ) from None
             if not isinstance(record, dict | str):
                 raise UserError(f"{path}, line {number}: each line must hold one JSON object")
@@ -163,6 +164,7 @@ def _reader(lines: Iterable[str], delimiter: str, quoted: bool, strict: bool) ->
         delimiter=delimiter,
         quoting=csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE,
         strict=strict,
+        skipinitialspace=True,
     )
 
 

@@ -20,7 +20,14 @@ recipe = Recipe(
         change_penalty=1,
     ),
     # The budget leaves half a minute for starting and for the final scores.
-    train=Train(minutes=7.5, batch_size=64, window=50, learning_rate=3e-3, weight_decay=0.1),
+    train=Train(
+        minutes=7.5,
+        batch_size=64,
+        window=50,
+        learning_rate=3e-3,
+        weight_decay=0.1,
+        restart_every=32,
+    ),
     target=Target(
         metric="test/perplexity",
         value=68,

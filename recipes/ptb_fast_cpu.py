@@ -15,7 +15,14 @@ recipe = Recipe(
         change_penalty=1,
     ),
     # The budget leaves a minute for starting and for the final scores.
-    train=Train(minutes=29, batch_size=40, window=24, learning_rate=5e-3, weight_decay=0.15),
+    train=Train(
+        minutes=29,
+        batch_size=40,
+        window=24,
+        learning_rate=5e-3,
+        weight_decay=0.15,
+        restart_every=32,
+    ),
     target=Target(
         metric="test/perplexity",
         value=100,

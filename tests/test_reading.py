@@ -68,6 +68,7 @@ def test_unclean_text_reads_as_the_clean_file(name, content):
         ("a.csv", table()),
         ("a.CSV", "\ufeff" + table().replace("\n", "\r\n")),
         ("a.csv", table(delimiter=";")),
+        ("a.csv", table(delimiter="|", quoting=csv.QUOTE_ALL).replace("|", ", ")),
         ("a.csv", "Export of May\n\n" + table() + ",,\n9,,x\n\n"),
         ("a.csv", "Export of May;;\n" + table(delimiter=";")),
         ("a.csv", table([["n", "review"], *enumerate(DOCUMENTS)])),

@@ -34,6 +34,12 @@ def test_rows_start_at_even_offsets_and_wrap():
     assert batches[166]["tokens"].tolist() == [[498, 499, 500], [998, 999, 0]]
 
 
+def test_rows_take_turns_to_start_cold():
+    batches = Batches(np.arange(1001), zoo.Train(batch_size=2, window=3, restart_every=3), seed=0)
+    fresh = np.array([batches[step]["fresh"] for step in range(7)])
+    assert [np.flatnonzero(row).tolist() for row in fresh.T] == [[0, 3, 6], [0, 2, 5]]
+
+
 def test_shuffled_windows_come_once_an_epoch_with_their_context():
     train = zoo.Train(batch_size=10, window=1, shuffle=True)
     batches = Batches(np.arange(201), train, seed=0, context=2)
@@ -82,7 +88,12 @@ def test_a_clipped_step_has_the_clips_norm_when_one_id_repeats(tied):
 def test_state_is_carried_in_fit_and_never_leaks_into_validation():
     """With a rate near 0, the windows' losses are those of one pass over the text."""
     still = {"train.learning_rate": 1e-20, "train.batch_size": 1, "train.log_every": 1}
-    strong = {"model.init": "uniform", "model.init_scale": 1.5, "model.dropout": 0}
+    strong = {
+        "model.init": "uniform",
+        "model.init_scale": 1.5,
+        "model.dropout": 0,
+        "train.restart_every": None,
+    }
     run = tiny(overrides={**still, **strong, "train.validate_every": 4})
     from zoo.evaluation.scorer import token_nats
     from zoo.models.language_model import NeuralPredictor

@@ -87,7 +87,7 @@ def _clipping(run: Run) -> Iterator[str]:
     curves = {"norm": (steps, norms)} | ({"clip": (steps, [limit] * len(steps))} if limit else {})
     yield _section(
         "Clipping",
-        f"Clipping at {limit:g} bit on {overall:.1%} of the steps."
+        f"The norm was over {limit:g}, and was clipped, on {overall:.1%} of the steps."
         if limit
         else "Clipping was off.",
         _plot(

@@ -24,6 +24,7 @@ class Train(Settings):
     precision: Literal["float32", "bfloat16"] = "float32"
     path: Literal["auto", "xla", "cudnn"] = "auto"
     shuffle: bool = False
+    restart_every: Count | None = None
     reset_each_epoch: bool = False
 
     optimizer: Literal["sgd", "adam", "adamw"] = "adamw"

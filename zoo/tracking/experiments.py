@@ -45,7 +45,7 @@ def _save_leaderboard(client: Client, experiment: Any, is_lossy: bool) -> None:
         return
     metrics = ["valid/bpb", "valid/perplexity", "test/bpb", "test/perplexity"]
     metrics += ["valid/bpb_lossy", "valid/unknown_rate"] if is_lossy else []
-    metrics += ["zoo/parameters", "train/tokens_per_second", "zoo/minutes"]
+    metrics += ["zoo/parameters", "zoo/minutes"]
     columns = [*(f"metrics.`{metric}`" for metric in metrics), "tags.`zoo.overrides`"]
     state = {"selectedColumns": columns, "orderByKey": columns[0], "orderByAsc": True}
     view = {"name": "Leaderboard", "createdAt": int(time.time() * 1000), "state": json.dumps(state)}

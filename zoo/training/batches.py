@@ -53,7 +53,10 @@ class Batches:
         else:
             cursor = within if self.train.reset_each_epoch else step
             starts = rows * (self.pairs // len(rows)) + cursor * window
-            extra = {"fresh": np.full(len(rows), cursor == 0)}
+            # A model that never starts cold in training can stumble on a prompt or a short line.
+            every = self.train.restart_every
+            restarts = (step + rows) % every == 0 if every else np.zeros(len(rows), bool)
+            extra = {"fresh": restarts | (cursor == 0)}
         positions = (starts[:, None] + np.arange(window)) % self.pairs
         return {"tokens": self._at(positions), "targets": self._at(positions + 1), **extra}
 
