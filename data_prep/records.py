@@ -46,7 +46,7 @@ def json_lines(path: Path, lines: Lines, wanted: str | None) -> Iterator[str]:
                 cause = getattr(error, "msg", "nested too deeply")
                 cause = "an array begins here" if line.strip() == "[" else cause
                 raise UserError(
-                    f"{path}, line {number}: not JSON Lines ({cause}); each line must hold one record"
+                    f"{path}, line {number}: not JSON Lines ({cause}); give one record a line"
                 ) from None
             if not isinstance(record, dict | str):
                 raise UserError(f"{path}, line {number}: each line must hold one JSON object")

@@ -1,4 +1,4 @@
-"""A Mogrifier LSTM for any text, the size of `lstm` and trained the same way."""
+"""A Mogrifier LSTM for any text, the size of `lstm` and trained as long."""
 
 from zoo import Mogrifier, Recipe, Train
 

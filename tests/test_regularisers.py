@@ -75,7 +75,7 @@ def test_weight_drop_masks_the_recurrent_matrix_once_a_batch():
     weights[2] = np.where(dropped, 0, weights[2] / 0.7)
     model.set_weights(weights)
     masked_by_hand, _ = model.nats(TOKENS, BATCH["targets"], model.initial_state(16))
-    assert loss == pytest.approx(np.mean(masked_by_hand), rel=1e-5)
+    assert loss == pytest.approx(float(np.mean(masked_by_hand)), rel=1e-5)
 
 
 @pytest.mark.parametrize("penalty", ["activation_penalty", "change_penalty"])

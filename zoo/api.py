@@ -125,16 +125,16 @@ class TrainedModel:
         self,
         path: AnyPath | None = None,
         *,
-        split: str = "valid",
+        split: str | None = None,
         encoding: str | None = None,
         column: str | None = None,
         cache: bool = False,
         dynamic: bool = False,
         mix: "Sequence[TrainedModel | AnyPath]" = (),
     ) -> Score:
-        """The score of the text at `path`, or else of the run's own "valid" or "test" split."""
+        """The score of the text at `path`, or else of a split: by default "test", if any."""
         if path is None:
-            stream = self._run.held_out(split)
+            stream = self._run.held_out(split or self._run.final_split)
         else:
             stream = Files([os.fspath(path)], encoding, column).stream(self._run)
         method = evaluating.Method(cache, dynamic, [_run_of(other) for other in mix])

@@ -11,6 +11,7 @@ import click
 from data_prep.errors import UserError
 from zoo.cli import insight, machine, recipes, runs, scoring, serving, sweep, tracking, training
 from zoo.legible import legible
+from zoo.training.signals import stopping_signals
 
 _INTERRUPTED = 130
 _WAYS_OUT = {
@@ -46,7 +47,8 @@ for command in (
 
 
 def main() -> None:
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # as Ctrl-C
+    for number in stopping_signals():
+        signal.signal(number, signal.default_int_handler)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")

@@ -36,7 +36,7 @@ def evaluate(reference: str, paths: tuple[str, ...], as_json: bool, **given: Any
     if paths and given["split"]:
         raise UserError("give a PATH or --split, not both")
     run = options.open_run(reference, given["backend"])
-    split = given["split"] or ("test" if "test" in run.record.splits else "valid")
+    split = given["split"] or run.final_split
     files = Files(paths, given["encoding"], given["column"], given["format"])
     stream = files.stream(run) if paths else run.held_out(split)
     others = [options.open_run(other, given["backend"]) for other in given["mix"]]

@@ -109,6 +109,10 @@ class Run:
             )
         return read_arrays(self.weights_path, only)[0]
 
+    @property
+    def final_split(self) -> str:
+        return "test" if "test" in self.record.splits else "valid"
+
     def held_out(self, split: str) -> Stream:
         path = self.folder / "held_out.npz"
         if split not in self.record.splits or not path.exists():

@@ -3,7 +3,6 @@
 import contextlib
 import json
 import os
-import signal
 import socket
 import subprocess
 import sys
@@ -11,6 +10,8 @@ import tempfile
 import time
 from collections.abc import Iterator
 from http.client import HTTPConnection, HTTPException
+
+import psutil
 
 from data_prep.errors import UserError
 from zoo.tracking import address
@@ -46,8 +47,10 @@ def serving(wanted_port: int) -> Iterator[tuple["subprocess.Popen[bytes]", int]]
             yield server, port
         finally:
             address.UI_NOTE.unlink(missing_ok=True)
-            with contextlib.suppress(ProcessLookupError):
-                os.killpg(server.pid, signal.SIGTERM)
+            with contextlib.suppress(psutil.NoSuchProcess):
+                for child in psutil.Process(server.pid).children(recursive=True):
+                    child.terminate()
+            server.terminate()
             server.wait()
 
 

@@ -6,6 +6,12 @@ import threading
 from collections.abc import Iterator
 
 
+def stopping_signals() -> list[signal.Signals]:
+    """Ctrl-C, SIGTERM and a closed terminal, but for any that is ignored, as under nohup."""
+    known = (getattr(signal, name, None) for name in ("SIGINT", "SIGTERM", "SIGHUP"))
+    return [number for number in known if number and signal.getsignal(number) != signal.SIG_IGN]
+
+
 @contextlib.contextmanager
 def deferred_stop() -> Iterator[threading.Event]:
     """Yields an event that the first signal sets. The second acts as it would have."""
@@ -13,7 +19,7 @@ def deferred_stop() -> Iterator[threading.Event]:
     if threading.current_thread() is not threading.main_thread():
         yield asked
         return
-    before = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
+    before = {number: signal.getsignal(number) for number in {signal.SIGINT, *stopping_signals()}}
 
     def restore() -> None:
         for number, handler in before.items():
