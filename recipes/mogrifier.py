@@ -5,6 +5,11 @@ from zoo import Mogrifier, Recipe, Train
 recipe = Recipe(
     model=Mogrifier(hidden_size=240, rounds=5, rank=32, tied=True, dropout=0.1),
     train=Train(
-        learning_rate=5e-3, weight_decay=0.1, restart_every=16, patience=4, valid_tokens=100_000
+        learning_rate=5e-3,
+        weight_decay=0.1,
+        restart_every=16,
+        start_from_unigram=True,
+        patience=4,
+        valid_tokens=100_000,
     ),
 )

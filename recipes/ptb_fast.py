@@ -27,6 +27,7 @@ recipe = Recipe(
         learning_rate=3e-3,
         weight_decay=0.1,
         restart_every=32,
+        start_from_unigram=True,
     ),
     target=Target(
         metric="test/perplexity",

@@ -5,10 +5,22 @@ from zoo import RNN, Data, Recipe, Target, Tokenizer, Train
 recipe = Recipe(
     data=Data(corpus="ptb", documents="lines"),
     tokenizer=Tokenizer(kind="word", vocab_size=10_000),
-    # From Keras's orthogonal start, the state can settle in a second, useless resting point.
-    model=RNN(hidden_size=400, embedding_size=128, tied=True, dropout=0.1, init="by_width"),
+    model=RNN(
+        hidden_size=320,
+        embedding_size=128,
+        tied=True,
+        init="by_width",
+        dropout=0.15,
+        change_penalty=2,
+    ),
     train=Train(
-        epochs=7, batch_size=32, window=24, restart_every=32, learning_rate=1.3e-3, weight_decay=0.2
+        epochs=6,
+        batch_size=48,
+        window=20,
+        restart_every=64,
+        start_from_unigram=True,
+        learning_rate=4e-3,
+        weight_decay=0.2,
     ),
     target=Target(
         metric="test/perplexity",

@@ -3,9 +3,13 @@
 from zoo import RNN, Recipe, Train
 
 recipe = Recipe(
-    # From Keras's orthogonal start, the state can settle in a second, useless resting point.
     model=RNN(hidden_size=256, tied=True, dropout=0.1, init="by_width"),
     train=Train(
-        learning_rate=4e-3, weight_decay=0.1, restart_every=16, patience=4, valid_tokens=100_000
+        learning_rate=4e-3,
+        weight_decay=0.1,
+        restart_every=16,
+        start_from_unigram=True,
+        patience=4,
+        valid_tokens=100_000,
     ),
 )

@@ -18,7 +18,12 @@ from zoo.training.batches import Batches
 # The clip bites at every step, so clipping before the sum would show.
 PLAIN = {"model.dropout": 0, "train.optimizer": "sgd", "train.learning_rate": 5}
 PLAIN |= {"train.clipnorm": 0.05, "train.max_steps": 50, "train.log_every": 1}
-PLAIN |= {"model.init": "uniform", "model.init_scale": 0.5, "model.activation_penalty": 1}
+PLAIN |= {
+    "model.init": "uniform",
+    "model.init_scale": 0.5,
+    "model.activation_penalty": 1,
+    "train.start_from_unigram": False,
+}
 RUN = [
     "run",
     "lstm",

@@ -145,6 +145,14 @@ def test_the_seed_decides_the_run():
     assert first == again != other
 
 
+def test_the_output_bias_starts_at_the_tokens_frequencies():
+    run = tiny(overrides={"train.max_steps": 1, "train.learning_rate": 1e-20})
+    shares = np.exp(np.asarray(run.model.head.bias))
+    assert shares.sum() == pytest.approx(1) and shares[run.encode("the")[1]] == pytest.approx(
+        1 / 12, 0.01
+    )
+
+
 def test_the_first_loss_of_the_tinystories_mlp_is_chance():
     backend.start()
     from zoo.models.language_model import build_model

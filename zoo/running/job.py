@@ -24,7 +24,7 @@ from zoo.store.run import RUNS, Run
 from zoo.tracking.launch import LONGEST_WAIT_SECONDS, Mirror
 from zoo.training import paths
 from zoo.training.batches import Batches
-from zoo.training.counting import fit_ngram
+from zoo.training.counting import fit_ngram, unigram_logits
 from zoo.training.devices import Cluster, Devices, lost_worker
 from zoo.training.outcomes import Diverged, check_memory, out_of_memory
 from zoo.training.schedule import UNBOUNDED, Schedule
@@ -102,6 +102,9 @@ class Job:
             raise out_of_memory(error) or error from None
         if weights:
             load_weights(model, read_arrays(weights)[0])
+        elif self.recipe.train.start_from_unigram and getattr(model.head, "bias", None) is not None:
+            # Left to learn the tokens' frequencies, a recurrent layer saturates to supply them.
+            model.head.bias.assign(unigram_logits(self.prepared.streams["train"].ids, vocab_size))
         return model
 
     def carry_out(self, run: Run, model: "LanguageModel | None", progress: Progress) -> None:

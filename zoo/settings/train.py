@@ -27,6 +27,7 @@ class Train(Settings):
     restart_every: Count | None = None
     reset_each_epoch: bool = False
 
+    start_from_unigram: bool = False
     optimizer: Literal["sgd", "adam", "adamw"] = "adamw"
     learning_rate: Positive = 3e-3
     weight_decay: Annotated[float, Field(ge=0)] = 0.0

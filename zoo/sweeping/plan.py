@@ -62,10 +62,12 @@ class Plan:
     @property
     def digest(self) -> str:
         """The same for every worker of one sweep, wherever each keeps the text."""
-        settings = self.request.recipe().flat()
-        shared = {
-            k: v for k, v in settings.items() if k not in ("data.text", "data.valid", "data.test")
-        }
+        # Defaults are left out, so that a release with one more setting can carry a sweep on.
+        recipe = self.request.recipe()
+        sections = (recipe.data, recipe.tokenizer, recipe.model, recipe.train)
+        places = {"text", "valid", "test"}
+        shared = [part.model_dump(exclude=places, exclude_defaults=True) for part in sections]
+        shared.append({"family": recipe.model.family(), "seed": recipe.seed})
         return cache.key_of(shared, self.choices, self.ranges, bool(self.search_trials))
 
     def grid(self) -> list[dict[str, str]]:

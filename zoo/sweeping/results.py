@@ -11,6 +11,7 @@ from zoo.store.run import RUNS, Run
 from zoo.sweeping.worker import Worker
 
 _MOST_CURVES = 10
+_CEILING = 12  # bits per byte; 8 is no better than chance
 
 
 def conclude(worker: Worker) -> dict[str, Any]:
@@ -37,9 +38,12 @@ def conclude(worker: Worker) -> dict[str, Any]:
 
 
 def describe(settings: dict[str, Any]) -> str:
-    return " ".join(
-        f"{key}={value:.3g}" if isinstance(value, float) else f"{key}={value}"
-        for key, value in settings.items()
+    return (
+        " ".join(
+            f"{key}={value:.3g}" if isinstance(value, float) else f"{key}={value}"
+            for key, value in settings.items()
+        )
+        or "as given"
     )
 
 
@@ -67,14 +71,17 @@ def _plot(worker: Worker, results: list[dict[str, Any]]) -> bytes:
     if worker.plan.search_trials:
         results = sorted(results, key=lambda result: result["mean"] or math.inf)
     names = [
-        describe({k.rpartition(".")[2]: v for k, v in result["settings"].items()}) or "all seeds"
+        describe({k.rpartition(".")[2]: v for k, v in result["settings"].items()})
         for result in results
     ]
     curves = {}
     for name, result in zip(names[:_MOST_CURVES], results, strict=False):
         folder = RUNS / next(iter(result["runs"]))  # the first seed's, if it was trained here
         if (folder / "run.json").exists():
-            curves[name] = comparison.curves([Run(folder)], [name])[0].curves
+            curves[name] = comparison.curves([Run(folder)], [name])
+    # Runs too short for several checks have only a training curve to show.
+    checks = (len(x) for panels in curves.values() for x, _ in panels[0].curves.values())
+    which = int(max(checks, default=0) < 3)
     with plots.canvas(2, names) as (figure, (left, right), shown):
         for row, (name, result) in enumerate(zip(names, results, strict=True)):
             colour = f"C{row}" if row < _MOST_CURVES else "grey"
@@ -84,11 +91,17 @@ def _plot(worker: Worker, results: list[dict[str, Any]]) -> bytes:
             else:
                 spread = result["spread"]
                 left.errorbar(result["mean"], row, xerr=spread, fmt="o", capsize=3, color=colour)
-            for x, y in curves.get(name, {}).values():
+            for x, y in curves[name][which].curves.values() if name in curves else []:
                 right.plot([tokens / 1e6 for tokens in x], y, marker=".", color=colour)
         left.set_yticks(range(len(names)), [shown[name] for name in names])
         left.set(xlabel="best validation bits per byte", ylim=(len(names) - 0.5, -0.5))
         left.locator_params(axis="x", nbins=4)
-        right.set(xlabel="millions of tokens seen", ylabel="validation bits per byte")
+        right.set(
+            xlabel="millions of tokens seen",
+            ylabel=f"{('validation', 'training')[which]} bits per byte",
+        )
+        low, high = right.get_ylim()
+        if high > _CEILING > low:  # a curve that blows up would flatten the rest
+            right.set_ylim(0, _CEILING)
         figure.set_figheight(max(figure.get_figheight(), min(0.25 * len(names), 40)))
         return plots.rendered(figure, "png")

@@ -95,6 +95,11 @@ def count(ids: np.ndarray, order: int, vocab_size: int, stop: int, progress: Pro
     return result
 
 
+def unigram_logits(ids: np.ndarray, vocab_size: int) -> np.ndarray:
+    counts = count(ids, 1, vocab_size, NONE, Progress()).counts[0] + 0.5
+    return np.log(counts / counts.sum()).astype(np.float32)
+
+
 def add_alpha(counts: Counts, alpha: float) -> NGramModel:
     """p(w | context) = (count + alpha) / (total + alpha V)."""
     levels = []
