@@ -19,7 +19,7 @@ from zoo.store.run import find_run
 
 
 @click.command()
-@click.option("--steps", default=600, show_default=True)
+@click.option("--steps", default=1954, show_default=True, help="By default, a whole `lstm` run.")
 @click.option("--rounds", default=2, show_default=True)
 def main(steps: int, rounds: int) -> None:
     recipe = zoo.recipe("lstm")
@@ -32,7 +32,7 @@ def main(steps: int, rounds: int) -> None:
         alone = []
         for _ in range(rounds):
             for name, found in timings.items():
-                alone.append(statistics.fmean(bare(0, steps // 4)[0][1:]))
+                alone.append(statistics.fmean(bare(0, steps // 8)[0][1:]))
                 found.append(_run(steps, "--offline" if name == "offline" else "--json"))
         print(f"bare step: {statistics.median(alone) * 1e3:.1f} ms")
         for name, found in timings.items():

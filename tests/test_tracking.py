@@ -28,6 +28,7 @@ from tests.helpers import (
     wait_for,
 )
 from zoo.store.journal import read_journal
+from zoo.tracking.launch import Mirror
 
 ENDLESS = ["run", "lstm", *TINY, "train.max_steps=1000000", "train.patience=none"]
 ENDLESS += ["--text", "story.txt", "train.log_every=100"]
@@ -208,3 +209,11 @@ def test_a_fine_tuned_run_is_linked_to_its_parent():
     shell("sync")
     child = client_for().get_run(zoo.load("cbow-1").run_id)
     assert child.data.tags["zoo.started_from_run_id"] == zoo.load("cbow").run_id
+
+
+def test_a_mirror_that_gets_no_run_ends_and_makes_no_store():
+    mirror = Mirror()
+    process = mirror._process
+    del mirror
+    assert process.wait(120) == 0
+    assert os.listdir() == ["story.txt"]

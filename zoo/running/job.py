@@ -67,7 +67,12 @@ class Job:
         self.batches: Batches | None = None
         self.devices: Devices | None = None
         self.system = system.describe("numpy", None)
+        self._is_tracked = not options.offline and Cluster.from_environment().is_chief
+        self._mirror: Mirror | None = None
         if isinstance(recipe.model, NeuralSettings):
+            if self._is_tracked and "keras" not in sys.modules:
+                # Keras loads on one core, so MLflow can load now at no cost to training.
+                self._mirror = Mirror.if_installed()
             # Only the built-in windowed models are known to keep their last tokens as state.
             context = recipe.model.context if isinstance(recipe.model, CBOW | MLP) else 0
             self.batches = Batches(
@@ -109,8 +114,11 @@ class Job:
 
     def carry_out(self, run: Run, model: "LanguageModel | None", progress: Progress) -> None:
         """Train a claimed run to its end. However that comes, the record and MLflow say so."""
-        is_tracked = not self.options.offline and Cluster.from_environment().is_chief
-        mirror = Mirror.start(run, progress) if is_tracked else None
+        mirror = (self._mirror or Mirror.if_installed()) if self._is_tracked else None
+        if mirror:
+            mirror.follow(run)
+        elif self._is_tracked:
+            progress.tell("MLflow is not installed: `zoo sync` sends this run where it is.")
         patience = LONGEST_WAIT_SECONDS
         try:
             with self._scope():
@@ -134,7 +142,7 @@ class Job:
             raise explained from None
         finally:
             if mirror:
-                mirror.finish(patience)
+                mirror.finish(patience, progress)
 
     def _count(self, run: Run, progress: Progress) -> dict[str, Any]:
         assert isinstance(self.recipe.model, NGram)

@@ -33,7 +33,7 @@ class Unreachable(UserError):
     """The store did not take a call. Nothing is lost: the run folder still has it."""
 
 
-def connect() -> Client:
+def load_mlflow() -> Any:
     if not backend.is_installed("mlflow"):
         raise UserError("MLflow is not installed: run `pip install mlflow`")
     for name, value in _ENVIRONMENT.items():
@@ -41,7 +41,15 @@ def connect() -> Client:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         import mlflow
+
+        if not address.is_server():
+            import mlflow.store.tracking.sqlalchemy_store
     logging.getLogger("alembic").setLevel(logging.ERROR)
+    return mlflow
+
+
+def connect() -> Client:
+    mlflow = load_mlflow()
     with explained():
         if not address.chosen_uri():
             with FileLock(f"{address.DATABASE}.lock"):

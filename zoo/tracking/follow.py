@@ -1,10 +1,11 @@
 """The process that mirrors one run to MLflow while it trains.
 
-It learns that training is over, however that came, when its standard input closes. What the user
-should hear goes to its standard output.
+It reads the run's folder and the store's from its standard input, and learns that training is over,
+however that came, when that closes. What the user should hear goes to its standard output.
 """
 
 import contextlib
+import json
 import os
 import sys
 import threading
@@ -17,7 +18,7 @@ from data_prep.errors import UserError
 from zoo.store.journal import Journal
 from zoo.store.run import Run
 from zoo.tracking import address
-from zoo.tracking.connection import connect
+from zoo.tracking.connection import connect, load_mlflow
 from zoo.tracking.sync import SYSTEM_JOURNAL, sync_run
 
 _SECONDS_BETWEEN = 10.0
@@ -79,5 +80,14 @@ def _say(message: str) -> None:
         os.write(1, f"{message}\n".encode(errors="backslashreplace"))
 
 
+def main() -> int:
+    load_mlflow()
+    if not (line := sys.stdin.readline()):
+        return 0
+    run_folder, store_folder = json.loads(line)
+    os.chdir(store_folder)
+    return follow(Run(Path(run_folder)))
+
+
 if __name__ == "__main__":
-    os._exit(follow(Run(Path(sys.argv[1]))))  # TensorFlow takes seconds to shut down
+    os._exit(main())  # TensorFlow takes seconds to shut down
