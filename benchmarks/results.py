@@ -55,12 +55,22 @@ def _row(run: Run) -> dict[str, Any]:
         "recipe": record.recipe,
         "command": " ".join(["zoo run", record.recipe, *words]),
         "in_full": not changes,
+        "settings": stated_settings(record.recipe),
         "metrics": {k: v for k, v in record.metrics.items() if "bpb" in k or "perplexity" in k},
         "parameters": record.parameters,
         "seconds": round(record.seconds, 1),
         "system": {
             k: v for k, v in record.system.items() if k.startswith(("device", "backend", "version"))
         },
+    }
+
+
+def stated_settings(name: str) -> dict[str, Any]:
+    """What a recipe's script sets, so that a test can tell when a result has gone stale."""
+    recipe = load_script(name).recipe
+    return {
+        section: getattr(recipe, section).model_dump(mode="json", exclude_defaults=True)
+        for section in ("data", "tokenizer", "model", "train")
     }
 
 

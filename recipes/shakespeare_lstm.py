@@ -11,10 +11,10 @@ recipe = Recipe(
     ),
     target=Target(
         metric="valid/bpb",
-        value=2.12,
+        value=2.08,
         tolerance=0,
         or_better=True,
         published=False,
-        source="to beat nanoGPT's GPU recipe, which scores sampled cold windows",
+        source="our goal for twenty minutes on two cores",
     ),
 )
