@@ -3,9 +3,9 @@
 from zoo import Mogrifier, Recipe, Train
 
 recipe = Recipe(
-    model=Mogrifier(hidden_size=240, rounds=5, rank=32, tied=True, dropout=0.1),
+    model=Mogrifier(hidden_size=240, rounds=5, rank=32, map_scale=0.25, tied=True, dropout=0.1),
     train=Train(
-        learning_rate=5e-3,
+        learning_rate=1e-2,
         weight_decay=0.1,
         restart_every=16,
         start_from_unigram=True,

@@ -1,4 +1,5 @@
 import json
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -91,6 +92,20 @@ def test_onnx_runtime_agrees(name, monkeypatch):
             node.op_type for node in onnx.load(folder / "model.onnx").graph.node
         ]
     run_card(folder, monkeypatch)
+
+
+def test_onnx_scales_the_mogrifiers_maps():
+    onnxruntime = pytest.importorskip("onnxruntime")
+    record = Path(shutil.copytree(STORED / "mogrifier", "scaled")) / "run.json"
+    stated = json.loads(record.read_bytes())
+    stated["settings"]["model.map_scale"] = 30
+    record.write_text(json.dumps(stated))
+    tokens, unscaled, predictor = tokens_and_logits("mogrifier")
+    scaled, state = zoo.load("scaled"), np.asarray(predictor.initial_state(3))
+    session = onnxruntime.InferenceSession(scaled.export("out", "onnx") / "model.onnx")
+    found, _ = session.run(None, {"tokens": tokens, "state": state})
+    np.testing.assert_allclose(found, scaled.model(tokens, state)[0], atol=1e-4)
+    assert not np.allclose(found, unscaled, atol=1e-3)
 
 
 @pytest.mark.both_backends

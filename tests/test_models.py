@@ -20,7 +20,7 @@ FAMILIES = {
     "gru": zoo.GRU(**STACK, tied=True),
     "lstm": zoo.LSTM(**STACK, tied=True),
     "two-widths": zoo.LSTM(hidden_size=(6, 3), layers=2, tied=True),
-    "mogrifier": zoo.Mogrifier(**STACK, rank=2),
+    "mogrifier": zoo.Mogrifier(**STACK, rank=2, map_scale=0.5),
     "transformer": zoo.Transformer(hidden_size=6, heads=2, layers=2, context=3),
 }
 
@@ -189,6 +189,7 @@ def test_the_mogrifier_against_numpy(rank):
     model = built(FAMILIES["mogrifier"], layers=1, rank=rank)
     kernel, matrix, bias, *maps = model.stack[0].get_weights()
     maps = [a @ b for a, b in zip(maps[::2], maps[1::2], strict=True)] if rank else maps
+    maps = [0.5 * each for each in maps]
     h, c, expected = np.zeros(5), np.zeros(5), []
     for x in np.asarray(model.embedding.embeddings)[TOKENS[0]]:
         for q, r in ((maps[0], maps[1]), (maps[2], maps[3])):

@@ -15,6 +15,7 @@ class Mogrification(Recurrence):
         self, settings: Mogrifier, cell: Cell, input_size: int, width: int, name: str
     ) -> None:
         super().__init__(settings, cell, input_size, width, name)
+        self.map_scale = settings.map_scale
         with keras.name_scope(name):
             # A round's map is one matrix or, at low rank, the product of two.
             self.maps = [
@@ -34,7 +35,7 @@ class Mogrification(Recurrence):
             mapped = h if number % 2 else x
             for factor in factors:
                 mapped = ops.matmul(mapped, factor)
-            gate = 2 * ops.sigmoid(mapped)
+            gate = 2 * ops.sigmoid(self.map_scale * mapped)
             x, h = (gate * x, h) if number % 2 else (x, gate * h)
         return x, h
 

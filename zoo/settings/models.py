@@ -225,6 +225,9 @@ class Mogrifier(Recurrent):
     gates = 4
     rounds: Annotated[int, Field(ge=0, le=100)] = 5
     rank: Count | None = None
+    # Multiplies each map. Below 1 the gates learn more slowly than the cell, which lets the cell
+    # take a learning rate at which five rounds of gating would otherwise blow up.
+    map_scale: Positive = 1.0
 
     def build(self, vocab_size: int, boundary_id: int) -> "LanguageModel":
         from zoo.models.lstm import LSTMCell

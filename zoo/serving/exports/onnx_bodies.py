@@ -114,6 +114,7 @@ def _mogrifier(
         mapped = h if number % 2 else x_now
         for factor in factors:
             mapped = step("MatMul", mapped, factor)
+        mapped = step("Mul", mapped, np.float32(layer.map_scale))
         gate = step("Mul", step("Sigmoid", mapped), np.float32(2))
         x_now, h = (step("Mul", gate, x_now), h) if number % 2 else (x_now, step("Mul", gate, h))
     products = step("MatMul", x_now, layer.kernel), step("MatMul", h, layer.recurrent_kernel)
