@@ -1,4 +1,4 @@
-"""A tied plain RNN on Penn Treebank, tuned to beat Mikolov's."""
+"""A tied plain RNN with ReLU on Penn Treebank, tuned to beat Mikolov's."""
 
 from zoo import RNN, Data, Recipe, Target, Tokenizer, Train
 
@@ -9,6 +9,7 @@ recipe = Recipe(
         hidden_size=320,
         embedding_size=128,
         tied=True,
+        activation="relu",
         init="by_width",
         dropout=0.15,
         change_penalty=2,
