@@ -42,7 +42,8 @@ class Adapter:
 
         def total(rates: Rates) -> float:
             if rates not in totals:
-                found = self.nats(ids, rates, "fitting the rates").sum(dtype=np.float64)
+                label = f"fitting the rates, try {len(totals) + 1}"
+                found = self.nats(ids, rates, label).sum(dtype=np.float64)
                 totals[rates] = float(np.nan_to_num(found, nan=np.inf))
             return totals[rates]
 
