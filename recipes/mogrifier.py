@@ -3,7 +3,7 @@
 from zoo import Mogrifier, Recipe, Train
 
 recipe = Recipe(
-    model=Mogrifier(hidden_size=240, rounds=5, rank=32, map_scale=0.125, tied=True, dropout=0.1),
+    model=Mogrifier(hidden_size=248, rounds=5, rank=16, map_scale=0.125, tied=True, dropout=0.1),
     train=Train(
         learning_rate=1e-2,
         weight_decay=0.1,
