@@ -9,7 +9,18 @@ import sys
 import click
 
 from data_prep.errors import UserError
-from zoo.cli import insight, machine, recipes, runs, scoring, serving, sweep, tracking, training
+from zoo.cli import (
+    insight,
+    machine,
+    recipes,
+    remove,
+    runs,
+    scoring,
+    serving,
+    sweep,
+    tracking,
+    training,
+)
 from zoo.legible import legible
 from zoo.training.signals import stopping_signals
 
@@ -39,7 +50,7 @@ def cli() -> None:
 
 for command in (
     *(recipes.ls, recipes.show, recipes.cp, training.run, training.resume, sweep.sweep),
-    *(runs.runs, runs.compare, runs.rm, tracking.ui, tracking.sync),
+    *(runs.runs, runs.compare, remove.rm, tracking.ui, tracking.sync),
     *(scoring.evaluate, scoring.score, serving.generate, serving.export),
     *(insight.neighbors, insight.inspect, training.prepare, machine.cache, machine.doctor),
 ):

@@ -7,8 +7,8 @@ import click
 from data_prep.errors import UserError
 from zoo.cli import options
 from zoo.cli.output import perplexity_text, print_json, say
+from zoo.cli.run_summary import score_line
 from zoo.cli.tracking import send
-from zoo.cli.training import score_line
 from zoo.legible import legible, token_label
 
 

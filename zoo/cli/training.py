@@ -9,8 +9,8 @@ import click
 
 from data_prep.errors import UserError
 from zoo.cli import options
-from zoo.cli.output import leaderboard, perplexity_text, print_json, print_table, say, warn
-from zoo.settings import Target
+from zoo.cli.output import leaderboard, print_json, print_table, say, warn
+from zoo.cli.run_summary import print_summary
 from zoo.settings.scripts import Script, load_script
 
 if TYPE_CHECKING:
@@ -56,7 +56,7 @@ def run(arguments: tuple[str, ...], name: str | None, as_json: bool, **given: An
             with _saying_how_to_resume(lambda new=new: new.run, terminal.tell):  # type: ignore[misc]
                 ended.append(new.train())
             terminal.clear()
-            _report(ended[-1], as_json)
+            print_summary(ended[-1], as_json)
             if given["register"] and ended[-1].record.status == "finished":
                 from zoo.cli.tracking import register_model
 
@@ -89,7 +89,7 @@ def resume(reference: str, pairs: tuple[str, ...], as_json: bool, **given: Any) 
     overrides = options.only_pairs(pairs) | options.text_overrides(given)
     with Terminal() as terminal, _saying_how_to_resume(lambda: stored, terminal.tell):
         stored = resuming.resume(stored, overrides, Options.of(given), terminal)
-    _report(stored, as_json)
+    print_summary(stored, as_json)
     require_success(stored)
 
 
@@ -145,45 +145,3 @@ def _saying_how_to_resume(
         if (stopped := current()) and stopped.record.status in ("running", "stopped"):
             tell(f"Stopped. To carry on: zoo resume {shlex.quote(stopped.handle)}")
         raise
-
-
-def _report(ended: "Run", as_json: bool) -> None:
-    from zoo.insight.comparison import summary
-    from zoo.legible import duration
-    from zoo.tracking import address
-    from zoo.training.devices import Cluster
-
-    record, metrics = ended.record, ended.record.metrics
-    if not Cluster.from_environment().is_chief:
-        return
-    if as_json:
-        print_json(summary(ended))
-        return
-    say(f"\n{ended.name} {record.status} in {duration(record.seconds)}: {ended.folder}")
-    for split in ("valid", "test"):
-        if f"{split}/perplexity" in metrics:
-            say(f"  {split:<5}  {score_line(metrics, f'{split}/')}")
-    unseen = {k.rpartition("_")[2]: v for k, v in metrics.items() if "unseen_contexts" in k}
-    if unseen:
-        shares = ", ".join(f"order {order}: {share:.1%}" for order, share in unseen.items())
-        say(f"  validation contexts never seen in training: {shares}")
-    if record.target and record.reproduced is not None:
-        target = Target(**record.target)
-        verdicts = ("Reproduced", "Not reproduced") if target.published else ("Reached", "Missed")
-        figure = f"{metrics[target.metric]:.5g} against {target}"
-        say(f"{verdicts[not record.reproduced]}: {figure} ({target.source})")
-    if record.samples:
-        say("\n" + record.samples[0]["continuation"].strip("\n"))
-    if ended.link.get("store") == address.store_name():
-        say("\nIn MLflow" + ("" if address.running_ui() else ", once `zoo ui` is running") + ":")
-        say(f"  this run     {address.run_url(ended.link)}")
-        say(f"  leaderboard  {address.leaderboard_url(ended.link['experiment_id'])}")
-    say()
-
-
-def score_line(figures: Mapping[str, float], prefix: str = "") -> str:
-    line = f"perplexity {perplexity_text(figures[f'{prefix}perplexity'])}, "
-    if f"{prefix}bpb" in figures:
-        return f"{line}{figures[f'{prefix}bpb']:.4f} bits per byte"
-    lossy, rate = figures[f"{prefix}bpb_lossy"], figures[f"{prefix}unknown_rate"]
-    return f"{line}{lossy:.4f} bits per byte (lossy: {rate:.2%} of the tokens are unknown)"

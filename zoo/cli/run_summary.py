@@ -1,0 +1,52 @@
+"""What is printed when a run ends."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+from zoo.cli.output import perplexity_text, print_json, say
+from zoo.settings import Target
+
+if TYPE_CHECKING:
+    from zoo.store.run import Run
+
+
+def print_summary(ended: "Run", as_json: bool) -> None:
+    from zoo.insight.comparison import summary
+    from zoo.legible import duration
+    from zoo.tracking import address
+    from zoo.training.devices import Cluster
+
+    record, metrics = ended.record, ended.record.metrics
+    if not Cluster.from_environment().is_chief:
+        return
+    if as_json:
+        print_json(summary(ended))
+        return
+    say(f"\n{ended.name} {record.status} in {duration(record.seconds)}: {ended.folder}")
+    for split in ("valid", "test"):
+        if f"{split}/perplexity" in metrics:
+            say(f"  {split:<5}  {score_line(metrics, f'{split}/')}")
+    unseen = {k.rpartition("_")[2]: v for k, v in metrics.items() if "unseen_contexts" in k}
+    if unseen:
+        shares = ", ".join(f"order {order}: {share:.1%}" for order, share in unseen.items())
+        say(f"  validation contexts never seen in training: {shares}")
+    if record.target and record.reproduced is not None:
+        target = Target(**record.target)
+        verdicts = ("Reproduced", "Not reproduced") if target.published else ("Reached", "Missed")
+        figure = f"{metrics[target.metric]:.5g} against {target}"
+        say(f"{verdicts[not record.reproduced]}: {figure} ({target.source})")
+    if record.samples:
+        say("\n" + record.samples[0]["continuation"].strip("\n"))
+    if ended.link.get("store") == address.store_name():
+        say("\nIn MLflow" + ("" if address.running_ui() else ", once `zoo ui` is running") + ":")
+        say(f"  this run     {address.run_url(ended.link)}")
+        say(f"  leaderboard  {address.leaderboard_url(ended.link['experiment_id'])}")
+    say()
+
+
+def score_line(figures: Mapping[str, float], prefix: str = "") -> str:
+    line = f"perplexity {perplexity_text(figures[f'{prefix}perplexity'])}, "
+    if f"{prefix}bpb" in figures:
+        return f"{line}{figures[f'{prefix}bpb']:.4f} bits per byte"
+    lossy, rate = figures[f"{prefix}bpb_lossy"], figures[f"{prefix}unknown_rate"]
+    return f"{line}{lossy:.4f} bits per byte (lossy: {rate:.2%} of the tokens are unknown)"
