@@ -3,9 +3,11 @@
 import json
 import math
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path
+
+from zoo.store.files import replacing
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,11 @@ def read_journal(path: Path, offset: int = 0) -> tuple[list[Entry], int]:
         except (TypeError, ValueError):
             continue  # torn by a power cut; the other lines still stand
     return entries, offset + len(whole) + len(newline)
+
+
+def write_journal(path: Path, entries: Iterable[Entry]) -> None:
+    with replacing(path) as file:
+        file.writelines(f"{json.dumps(asdict(entry))}\n".encode() for entry in entries)
 
 
 class Journal:

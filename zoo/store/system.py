@@ -9,7 +9,10 @@ import subprocess
 from importlib import metadata
 from pathlib import Path
 
+import psutil
+
 PACKAGES = ("keras-lm-zoo", "keras", "tensorflow", "jax", "numpy", "sentencepiece", "mlflow")
+_CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
 def cpu_name() -> str:
@@ -19,6 +22,15 @@ def cpu_name() -> str:
         if found := re.search(r"model name\s*: (.+)", Path("/proc/cpuinfo").read_text()):
             name = found[1]
     return f"{name}, {cores} core{'s' * (cores != 1)}"
+
+
+def memory_limit() -> int:
+    """The machine's memory in bytes, or its container's if that is less."""
+    limit: int = psutil.virtual_memory().total
+    for path in _CONTAINER_LIMITS:
+        with contextlib.suppress(OSError, ValueError):  # no container, or one with no limit
+            limit = min(limit, int(Path(path).read_text()))
+    return limit
 
 
 def versions() -> dict[str, str]:

@@ -8,6 +8,8 @@ import numpy as np
 
 from data_prep.errors import UserError
 from zoo.store.files import DamagedFile, read_arrays, write_arrays
+from zoo.store.journal import read_journal, write_journal
+from zoo.store.run import Run
 
 KEPT = 2
 
@@ -43,5 +45,17 @@ class Checkpoints:
             return notes
         return None
 
+    @property
+    def newest_step(self) -> int:
+        return max((int(path.stem) for path in self._paths()), default=0)
+
     def _paths(self) -> list[Path]:
         return sorted(self._folder.glob("[0-9]*.npz"), reverse=True)
+
+
+def rewind_journal(run: Run) -> None:
+    """Drop the points past the newest checkpoint: with other settings, they will not come again."""
+    entries, step = read_journal(run.journal_path)[0], Checkpoints(run.folder).newest_step
+    if any(entry.step > step for entry in entries):
+        run.update(rewinds=getattr(run.record, "rewinds", 0) + 1)
+        write_journal(run.journal_path, (entry for entry in entries if entry.step <= step))

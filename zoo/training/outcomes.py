@@ -1,11 +1,8 @@
 """Ways in which training ends early, and what to tell the user about them."""
 
-from pathlib import Path
-
-import psutil
-
 from data_prep.errors import UserError
 from zoo.settings import NeuralSettings, Recipe
+from zoo.store.system import memory_limit
 
 _LOWER = (
     "raise train.accumulate, or lower train.batch_size, train.window, the model's sizes or "
@@ -53,18 +50,10 @@ def check_memory(recipe: Recipe, vocab_size: int, on_gpu: bool) -> None:
     # Weights, gradients, Adam's two moments, and a copy while saving. A GPU reports its own limit.
     copies = 3 if train.optimizer == "sgd" else 7
     activations = 0 if on_gpu else train.batch_size // train.accumulate * train.window * per_token
-    needed, available = 4 * (copies * parameters + activations), _memory_limit()
+    needed, available = 4 * (copies * parameters + activations), memory_limit()
     if needed > available:
         raise UserError(
             f"training {parameters:,} parameters on {train.batch_size} x {train.window} tokens "
             f"needs about {needed / 2**30:,.0f} GB of memory, and there are "
             f"{available / 2**30:.0f}: {_LOWER}"
         )
-
-
-def _memory_limit() -> int:
-    total: int = psutil.virtual_memory().total
-    try:
-        return min(total, int(Path("/sys/fs/cgroup/memory.max").read_text()))
-    except (OSError, ValueError):  # no container, or one with no limit
-        return total
