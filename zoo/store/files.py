@@ -11,6 +11,7 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from data_prep.errors import UserError
+from zoo.store.signature import is_ours, signed
 
 _NOTES = "notes"
 
@@ -34,6 +35,26 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
     finally:
         with contextlib.suppress(OSError):
             partial.unlink()
+
+
+def check_output(path: Path) -> None:
+    """Refuse a place for a plot or a page, if writing there would destroy something."""
+    if path.is_dir():
+        raise UserError(f"{path} is a folder: name a file")
+    is_empty = path.is_file() and not path.stat().st_size  # as `mktemp` leaves it
+    if path.exists() and not is_empty and not is_ours(path):
+        raise UserError(
+            f"{path} exists, and is not a plot or a page as zoo wrote it: "
+            "name another file, or delete this one"
+        )
+
+
+def write_output(path: Path, data: bytes) -> None:
+    """Write a plot or a page. It replaces only one that we wrote, and a link stays a link."""
+    check_output(path)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with replacing(Path(os.path.realpath(path)) if path.is_symlink() else path) as file:
+        file.write(signed(data))
 
 
 def write_json(path: Path, value: object) -> None:
