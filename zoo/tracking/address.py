@@ -28,6 +28,10 @@ def store_name() -> str:
     return parts.geturl().replace(parts.netloc, parts.netloc.rpartition("@")[2], 1).rstrip("/")
 
 
+def has_store() -> bool:
+    return bool(chosen_uri()) or DATABASE.exists()
+
+
 def is_server() -> bool:
     return store_name().startswith(("http://", "https://"))
 

@@ -17,6 +17,8 @@ from zoo.tracking import address
 from zoo.tracking.relocation import repair_paths
 
 Client = Any  # an MlflowClient
+_TIMEOUT = "MLFLOW_HTTP_REQUEST_TIMEOUT"
+_TRANSFER_SECONDS = 600
 _ENVIRONMENT = {
     "MLFLOW_DISABLE_TELEMETRY": "true",
     "MLFLOW_MODEL_CATALOG_URI": "",
@@ -25,7 +27,7 @@ _ENVIRONMENT = {
     "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
     # By default, one call to a dead server takes four minutes to fail.
     "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0",
-    "MLFLOW_HTTP_REQUEST_TIMEOUT": "10",
+    _TIMEOUT: "10",
 }
 
 
@@ -62,6 +64,18 @@ def connect() -> Client:
 def tracking_uri() -> str:
     # Relative, since a folder's name may hold characters that a database URL cannot.
     return address.chosen_uri() or f"sqlite:///{address.DATABASE}"
+
+
+@contextlib.contextmanager
+def transferring() -> Iterator[None]:
+    """Files get a longer time limit than calls: a server may answer only once it has stored one."""
+    usual = os.environ[_TIMEOUT]
+    longer = str(max(int(usual), _TRANSFER_SECONDS))
+    os.environ[_TIMEOUT] = os.environ.get("MLFLOW_ARTIFACT_UPLOAD_DOWNLOAD_TIMEOUT", longer)
+    try:
+        yield
+    finally:
+        os.environ[_TIMEOUT] = usual
 
 
 @contextlib.contextmanager

@@ -2,68 +2,108 @@
 
 import re
 import shutil
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from data_prep import cache
-from zoo.store.run import NoSuchRun, Run, find_run
+from data_prep.errors import UserError
+from zoo.store.run import NoSuchRun, Run, all_runs, find_run
 from zoo.tracking import address
-from zoo.tracking.connection import Client, connect, explained
+from zoo.tracking.connection import Client, connect, explained, transferring
+from zoo.tracking.ownership import Place
 
 RUN_ARTIFACT = "run"
+REPLACED_BY = "zoo.replaced_by"
+_SHORTEST_PREFIX = 4
 
 
-def search(client: Client, condition: str, deleted_too: bool = True) -> list[Any]:
-    """Oldest first, from every experiment."""
+def search(client: Client, condition: str) -> list[Any]:
+    """Oldest first, from every experiment, deleted or not."""
     from mlflow.entities import ViewType
 
-    view = ViewType.ALL if deleted_too else ViewType.ACTIVE_ONLY
-    experiments = [e.experiment_id for e in client.search_experiments(view, max_results=10_000)]
+    experiments = [e.experiment_id for e in client.search_experiments(ViewType.ALL, 10_000)]
     order = ["attributes.start_time ASC"]
-    return list(client.search_runs(experiments, condition, view, 10_000, order))
+    return list(client.search_runs(experiments, condition, ViewType.ALL, 10_000, order))
 
 
 def stored_run(client: Client, run: Run) -> Any | None:
-    """The MLflow run that mirrors `run`, deleted or not."""
+    """The MLflow run that mirrors `run` or its original, deleted or not."""
+    return find_stored(client, Place.of(run), run.link)
+
+
+def find_stored(client: Client, place: Place, link: Mapping[str, Any]) -> Any | None:
     from mlflow.exceptions import MlflowException
 
-    if run.link.get("store") == address.store_name() and "run_id" in run.link:
+    if link.get("store") == address.store_name() and "run_id" in link:
         try:
-            return client.get_run(run.link["run_id"])
+            if REPLACED_BY not in (stored := client.get_run(link["run_id"])).data.tags:
+                return stored
         except MlflowException as error:
             if error.error_code != "RESOURCE_DOES_NOT_EXIST":
                 raise
-    return next(iter(search(client, f"tags.`zoo.id` = '{run.record.id}'")), None)
+    found = search(client, f"tags.`zoo.id` = '{place.id}'")
+    found = [stored for stored in found if REPLACED_BY not in stored.data.tags]
+    return max(found, key=place.is_named_by, default=None)
 
 
-def resolve(reference: str) -> Run:
-    """A run in this folder or, failing that, in the store that MLFLOW_TRACKING_URI names."""
+def resolve(reference: str, fetch: bool = True) -> Run:
+    """A run in this folder, also by the name that it was given in MLflow's UI.
+
+    Failing that, and with `fetch`, a run in the store that MLFLOW_TRACKING_URI names.
+    """
     try:
         return find_run(reference)
-    except NoSuchRun:
-        if not address.chosen_uri() or not (folder := _fetched(reference)):
+    except NoSuchRun as missing:
+        fetch = fetch and bool(address.chosen_uri())
+        if not fetch and not (address.has_store() and any(run.link for run in all_runs())):
             raise
-        return Run(folder)
+        try:
+            client = connect()
+            with explained():
+                named = _named(search(client, "tags.`zoo.id` != ''"), reference)
+        except UserError:
+            if fetch:
+                raise
+            raise missing from None
+        here = [run for stored in named if (run := _folder_of(stored))]
+        whole = [s for s in named if "zoo.synced" in s.data.tags and _is_active(s)]
+        if len({run.folder for run in here}) > 1 or (fetch and not here and len(whole) > 1):
+            ids = ", ".join(stored.info.run_id[:12] for stored in named[:8])
+            raise NoSuchRun(
+                f"{reference!r} names several runs in MLflow: give an id ({ids})"
+            ) from None
+        if not here and not (fetch and whole):
+            raise
+        return here[0] if here else Run(_fetched(client, whole[0]))
 
 
-def _fetched(reference: str) -> Path | None:
-    client = connect()
-    with explained():
-        ours = search(client, "tags.`zoo.synced` != ''", deleted_too=False)
-        matches = [r for r in ours if r.info.run_name == reference] or [
-            r for r in ours if reference and r.info.run_id.startswith(reference)
-        ]
-        matches = ours[-1:] if reference == "latest" else matches
-        if len(matches) > 1:
-            ids = ", ".join(match.info.run_id[:12] for match in matches[:8])
-            raise NoSuchRun(f"{reference!r} names several runs in MLflow: give an id ({ids})")
-        if not matches:
-            return None
-        info = matches[0].info
-        name = re.sub(r"[^\w.-]+", "-", info.run_name).strip(".") or info.run_id
+def _is_active(stored: Any) -> bool:
+    return bool(stored.info.lifecycle_stage == "active")
 
-        def fill(folder: Path) -> None:
+
+def _named(ours: list[Any], reference: str) -> list[Any]:
+    if reference == "latest":
+        return [s for s in ours if _is_active(s) and "zoo.synced" in s.data.tags][-1:]
+    return [s for s in ours if _is_active(s) and s.info.run_name == reference] or [
+        s
+        for s in ours
+        if len(reference) >= _SHORTEST_PREFIX and s.info.run_id.startswith(reference)
+    ]
+
+
+def _folder_of(stored: Any) -> Run | None:
+    twins = [run for run in all_runs() if run.record.id == stored.data.tags["zoo.id"]]
+    return next((run for run in twins if not Place.of(run).original(stored)), None)
+
+
+def _fetched(client: Client, stored: Any) -> Path:
+    info = stored.info
+    name = re.sub(r"[^\w.-]+", "-", info.run_name).strip(".") or info.run_id
+
+    def fill(folder: Path) -> None:
+        with explained(), transferring():
             shutil.move(client.download_artifacts(info.run_id, RUN_ARTIFACT, folder), folder / name)
 
-        key = cache.key_of(info.run_id, name, matches[0].data.tags["zoo.synced"])
-        return cache.entry("downloads", key, fill) / name
+    key = cache.key_of(info.run_id, name, stored.data.tags["zoo.synced"])
+    return cache.entry("downloads", key, fill) / name
