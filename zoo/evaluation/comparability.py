@@ -1,0 +1,103 @@
+"""Which scores compare. Tables, plots, sweeps and MLflow all ask here.
+
+Bits per byte compare when they are of the same text and pay for the same part of it. A tokenizer
+that loses text pays nothing for the spelling of its unknown words, so its scores compare only with
+those of the very same vocabulary.
+"""
+
+import string
+from collections.abc import Hashable, Iterable, Sequence
+from typing import NamedTuple, TypeVar
+
+from zoo.store.record import Record
+
+Key = TypeVar("Key", bound=Hashable)
+
+
+class Group(NamedTuple):
+    """Two final scores compare if, and only if, their groups are equal."""
+
+    text: str  # the digest of the scored text
+    lossy_vocabulary: str = ""  # the tokenizer's digest, if it loses some of that text
+
+    def __str__(self) -> str:
+        return "-".join(digest[:12] for digest in self if digest)
+
+    @property
+    def metric(self) -> str:
+        return "bpb_lossy" if self.lossy_vocabulary else "bpb"
+
+
+def group_of(record: Record, split: str = "valid") -> Group:
+    """Known from the moment that a run is created."""
+    facts = record.splits[split]
+    return Group(facts.digest, record.tokenizer_digest if facts.lost else "")
+
+
+def final_score(record: Record, split: str = "valid") -> float | None:
+    """Bits per byte of the whole split. An unfinished run has only estimates from a part of it."""
+    if split not in record.splits or record.status not in ("finished", "diverged", "pruned"):
+        return None
+    return record.metrics.get(f"{split}/{group_of(record, split).metric}")
+
+
+def scores_compare(first: Record, second: Record, split: str = "valid") -> bool:
+    are_final = None not in (final_score(first, split), final_score(second, split))
+    return are_final and group_of(first, split) == group_of(second, split)
+
+
+def deciding_group(groups: Iterable[Group]) -> Group | None:
+    """The group whose best may be called the best of all: a lossy score never beats a true one."""
+    distinct = set(groups)
+    candidates = {group for group in distinct if not group.lossy_vocabulary} or distinct
+    is_one_text = len({group.text for group in distinct}) == 1
+    return candidates.pop() if is_one_text and len(candidates) == 1 else None
+
+
+def experiment_names(name: str, record: Record) -> tuple[str, str]:
+    """`name`, and the name to take if that experiment holds runs of another validation text."""
+    ending = f"-{group_of(record).text[:6]}"
+    return name, name.removesuffix(ending) + ending
+
+
+def letters(groups: Iterable[Key]) -> dict[Key, str]:
+    """A, B, ... for the groups in the order that they appear."""
+    return {
+        group: string.ascii_uppercase[number % 26] + str(number // 26 or "")
+        for number, group in enumerate(dict.fromkeys(groups))
+    }
+
+
+def group_cautions(groups: Iterable[Group]) -> list[str]:
+    """Why validation scores of these groups are not ranked together."""
+    distinct = set(groups)
+    lossy = {group for group in distinct if group.lossy_vocabulary}
+    found = []
+    if len({group.text for group in distinct}) > 1:
+        found.append(
+            "These runs are scored on different texts; scores compare only within a group."
+        )
+    if lossy:
+        found.append("Scores marked * leave out the spelling of unknown words, and so flatter.")
+    if len(lossy) > len({group.text for group in lossy}):
+        found.append("Scores marked * compare only within a group, which shares a vocabulary.")
+    return found
+
+
+def cautions(records: Sequence[Record]) -> list[str]:
+    """All that a reader of these runs' figures, side by side, should not conclude from them."""
+    found = group_cautions(map(group_of, records))
+    texts = {group_of(record).text for record in records}
+    if len({(group_of(record).text, record.tokenizer_digest) for record in records}) > len(texts):
+        found.append("Perplexity does not compare across tokenizers; bits per byte does.")
+    tested = [record for record in records if final_score(record, "test") is not None]
+    if len({(group_of(r), group_of(r, "test")) for r in tested}) > len(set(map(group_of, tested))):
+        found.append(
+            "The test texts differ, or the unknown words in them; test scores compare only within "
+            "a test group."
+        )
+    if any(group_of(r, "test").lossy_vocabulary and not r.splits["valid"].lost for r in tested):
+        found.append("Test scores marked * leave out the spelling of unknown words.")
+    if len(records) > 1 and any(final_score(record) is None for record in records):
+        found.append("A run with no final score is in no group, and is not ranked.")
+    return found
