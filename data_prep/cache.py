@@ -88,31 +88,38 @@ def section_sizes() -> dict[str, int]:
 
 @dataclass
 class Kept:
-    """What `clear` left, as paths under the cache's root."""
+    """What `clear` left."""
 
-    in_use: list[str] = field(default_factory=list)
-    foreign: list[str] = field(default_factory=list)
+    in_use: list[Path] = field(default_factory=list)
+    foreign: list[Path] = field(default_factory=list)
 
 
-def clear(also_ours: Callable[[Path], Iterable[str]] = lambda _: ()) -> Kept:
+def clear(
+    also_ours: Callable[[Path], Iterable[str]] = lambda _: (), loose: Iterable[Path] = ()
+) -> Kept:
     """Delete the entries that no other process uses. ZOO_CACHE_DIR may hold other things too.
 
-    `also_ours` names the files in an entry that the caller wrote there and no manifest lists.
+    The caller vouches for the files that `also_ours` names in an entry, and for the `loose` files
+    outside any entry.
     """
     root, kept = cache_root(), Kept()
     clear_abandoned(root)
-    for copy in root.glob("tmp????????/standard input"):  # left by a killed version 0.1
-        folders.remove(copy.parent, [copy.name])
-    for section in SECTIONS:
-        clear_abandoned(root / section)
-        for folder in filter(_is_entry, sorted((root / section).glob("*"))):
+    # Version 0.1, if it was killed, left its copy of standard input.
+    for file in [*loose, *root.glob("tmp????????/standard input")]:
+        if _other_leases():  # nothing says which loose files those processes read
+            kept.in_use.append(file.parent)
+        else:
+            folders.remove(file.parent, [file.name])
+    for section in (root / name for name in SECTIONS):
+        clear_abandoned(section)
+        for folder in filter(_is_entry, sorted(section.glob("*"))):
             if not _delete_unless_in_use(folder, also_ours):
-                kept.in_use.append(f"{section}/{folder.name}")
-        kept.foreign += [
-            name
-            for path in sorted((root / section).glob("[!.]*"))
-            if (name := f"{section}/{path.name}") not in kept.in_use and not _is_lock(path)
-        ]
+                kept.in_use.append(folder)
+        for path in sorted(section.glob("[!.]*")):
+            if _is_lock(path):
+                _delete_spare_lock(path)
+            elif path not in kept.in_use:
+                kept.foreign.append(path)
     return kept
 
 
@@ -122,7 +129,14 @@ def _lock(folder: Path, timeout: float = -1) -> FileLock:
 
 
 def _is_lock(path: Path) -> bool:
-    return path.suffix == ".lock" and bool(_KEY.fullmatch(path.stem))
+    is_named_so = path.suffix == ".lock" and bool(_KEY.fullmatch(path.stem))
+    return is_named_so and path.is_file() and not path.stat().st_size
+
+
+def _delete_spare_lock(path: Path) -> None:
+    with contextlib.suppress(OSError), FileLock(path, timeout=0):  # a held one guards a new entry
+        if not path.with_suffix("").exists():
+            path.unlink()
 
 
 def _manifest(folder: Path) -> dict[str, str] | None:
@@ -170,24 +184,28 @@ def _lease_name(folder: Path) -> str:
     return f"{folder.parent.name}-{folder.name}.lock"
 
 
+def _other_leases() -> list[Path]:
+    root = cache_root()
+    return [lease for lease in scratch_folders(root) if lease != _leases.get(root)]
+
+
 def _is_entry(path: Path) -> bool:
     """A name alone proves nothing: other programs, too, name folders with 24 hex digits."""
     if path.is_symlink() or not path.is_dir() or not _KEY.fullmatch(path.stem):
         return False
-    signs = (path / _MANIFEST, path.with_suffix(".lock"))
-    return path.suffix in ("", ".partial") and any(sign.exists() for sign in signs)
+    is_marked = (path / _MANIFEST).exists() or _is_lock(path.with_suffix(".lock"))
+    return is_marked and path.suffix in ("", ".partial")  # version 0.1 filled KEY.partial
 
 
 def _delete_unless_in_use(folder: Path, also_ours: Callable[[Path], Iterable[str]]) -> bool:
-    root = cache_root()
     try:
         with _lock(folder, timeout=0):
-            others = (lease for lease in scratch_folders(root) if lease != _leases.get(root))
-            if any((lease / _lease_name(folder)).exists() for lease in others):
+            if any((lease / _lease_name(folder)).exists() for lease in _other_leases()):
                 return False
-            ours = {_MANIFEST, *(_manifest(folder) or ()), *also_ours(folder)}
             present = folders.files_in(folder)
-            folders.remove(folder, [n for n in present if n in ours or _USUAL_FILES.fullmatch(n)])
+            listed = _manifest(folder) or filter(_USUAL_FILES.fullmatch, present)
+            ours = {_MANIFEST, *listed, *also_ours(folder)}
+            folders.remove(folder, [name for name in present if name in ours])
             folders.remove_if_empty([folder])
     except Timeout:
         return False

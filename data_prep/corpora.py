@@ -2,6 +2,7 @@
 
 import logging
 import os
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -114,22 +115,43 @@ def _local(name: str, file: str, digest: str) -> Path | None:
     return path
 
 
-def _download(name: str, file: str, digest: str, progress: Progress) -> Path:
-    import pooch
+def loose_downloads() -> Iterator[Path]:
+    """Downloads of version 0.1, which kept them outside the cache's entries."""
+    for name, corpus in CORPORA.items():
+        for file, digest in corpus.files.values():
+            if path := _loose_download(name, file, digest):
+                yield path
 
+
+def _loose_download(name: str, file: str, digest: str) -> Path | None:
+    path = cache.cache_root() / "downloads" / name / file
+    is_plain = path.is_file() and not (path.is_symlink() or path.parent.is_symlink())
+    return path if is_plain and cache.file_digest(path) == digest else None
+
+
+def _download(name: str, file: str, digest: str, progress: Progress) -> Path:
     url = CORPORA[name].url + file
-    folder = cache.cache_root() / "downloads" / name
-    if not (folder / file).exists():
+
+    def fill(folder: Path) -> None:
+        import pooch
+
         progress.advance(f"downloading {file}", 0, 1)
-    pooch.get_logger().setLevel(logging.ERROR)
-    try:
-        return Path(pooch.retrieve(url, f"sha256:{digest}", fname=file, path=folder))
-    except (OSError, ValueError) as error:
-        cause = "its checksum differs" if isinstance(error, ValueError) else type(error).__name__
-        raise UserError(
-            f"could not download {url} ({cause}): try again, or put the file in "
-            f"DIR/{name}/ and set ZOO_DATA_DIR=DIR"
-        ) from error
+        pooch.get_logger().setLevel(logging.ERROR)
+        try:
+            pooch.retrieve(url, f"sha256:{digest}", fname=file, path=folder)
+        except (OSError, ValueError) as error:
+            cause = (
+                "its checksum differs" if isinstance(error, ValueError) else type(error).__name__
+            )
+            raise UserError(
+                f"could not download {url} ({cause}): try again, or put the file in "
+                f"DIR/{name}/ and set ZOO_DATA_DIR=DIR"
+            ) from error
+
+    return (
+        _loose_download(name, file, digest)
+        or cache.entry("downloads", cache.key_of(file, digest), fill) / file
+    )
 
 
 def _python_reference() -> Path:

@@ -60,10 +60,10 @@ def test_a_damaged_file_is_named(stored, cli, file):
 
 
 def test_the_ways_to_name_a_run(stored, cli):
-    edit_record("gru", id="ab1" + "0" * 29, created=4e9)
-    edit_record("rnn", id="ab2" + "0" * 29)
+    edit_record("gru", id="abcd1" + "0" * 27, created=4e9)
+    edit_record("rnn", id="abcd2" + "0" * 27)
     Path("runs/gru/mlflow.json").write_text('{"run_id": "fedcba9876"}')
-    for reference in ("gru", "runs/gru", "runs/gru/", "latest", "ab100", "fedcb"):
+    for reference in ("gru", "runs/gru", "runs/gru/", "latest", "abcd1", "fedcb"):
         assert zoo.load(reference).name == "gru"
-    assert "several" in cli("eval", "ab", refused=True).err
+    assert "several runs" in cli("eval", "abcd", refused=True).err
     assert "zoo runs" in cli("eval", "nothing", refused=True).err

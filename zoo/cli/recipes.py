@@ -77,7 +77,7 @@ def cp(name: str, file: Path) -> None:
     """Copy a recipe, to edit."""
     source = find_script(name)
     file = file / source.name if file.is_dir() else file
-    if file.exists():
+    if file.exists() or file.is_symlink():
         raise UserError(f"{file} exists: name a new file")
     file.parent.mkdir(parents=True, exist_ok=True)
     file.write_bytes(source.read_bytes())

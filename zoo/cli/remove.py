@@ -1,43 +1,61 @@
 """zoo rm."""
 
-import shutil
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from data_prep.errors import UserError
+from data_prep.folders import in_brief
 from zoo.cli.output import say, warn
+
+if TYPE_CHECKING:
+    from zoo.store.run import Run
 
 
 @click.command()
 @click.argument("references", nargs=-1, required=True, metavar="RUN...")
 @click.option("--yes", "-y", is_flag=True, help="Do not ask.")
 def rm(references: tuple[str, ...], yes: bool) -> None:
-    """Delete runs, here and in MLflow."""
-    from zoo.store.run import find_run
-    from zoo.tracking import address
-    from zoo.tracking.connection import connect
-    from zoo.tracking.sync import delete_run
+    """Delete runs, here and in MLflow. Files that you have added to a run's folder stay."""
+    from zoo.store.deletion import delete_run
+    from zoo.store.run import claim
+    from zoo.tracking.deletion import delete_in_mlflow
 
-    doomed = {run.folder: run for run in map(find_run, references)}
-    for run in doomed.values():
-        if run.is_export or run.folder.is_symlink():
-            raise UserError(f"{run.folder} is an export or a link, not a run: delete it yourself")
-        if run.is_claimed():
-            raise UserError(f"another process is still training {run.name}: stop it first")
+    doomed = dict(map(_find, references))
+    for folder in doomed:
+        with claim(folder):  # refuses a run that is being trained
+            pass
     if not yes:
-        warn(f"This deletes {', '.join(run.name for run in doomed.values())}.")
+        warn(f"This deletes {', '.join(folder.name for folder in doomed)}.")
         try:
             yes = click.confirm("Go on?", err=True)
         except click.Abort:
             warn("")
         if not yes:
             raise UserError("nothing was deleted; --yes deletes without asking")
-    has_store = address.chosen_uri() or address.DATABASE.exists()
-    for run in doomed.values():
-        with run.claimed():
-            if has_store and run.link:
-                delete_run(connect(), run)
-            # Out of sight first, so that a deletion cut short leaves no half of a run.
-            hidden = run.folder.rename(run.folder.with_name(f".{run.record.id}.deleted"))
-        shutil.rmtree(hidden)
-        say(f"Deleted {run.name}.")
+    for folder, run in doomed.items():
+        if run:
+            with run.claimed():
+                delete_in_mlflow(run, warn)
+        elif (folder / "mlflow.json").exists():
+            warn(f"{folder.name} is damaged, so its MLflow run stays: delete that in the UI.")
+        others = delete_run(folder)
+        say(f"Deleted {folder.name}.")
+        if others:
+            warn(f"{folder} stays, with what zoo did not write: {in_brief(others)}.")
+
+
+def _find(reference: str) -> tuple[Path, "Run | None"]:
+    """The run's folder, and the run unless it is damaged."""
+    from zoo.store.run import DamagedRun
+    from zoo.tracking.lookup import resolve
+
+    try:
+        run = resolve(reference, fetch=False)
+        folder = run.folder
+    except DamagedRun as damaged:
+        run, folder = None, damaged.folder
+    if (folder / "export.json").exists() or folder.is_symlink():
+        raise UserError(f"{folder} is an export or a link, not a run: delete it yourself")
+    return folder.resolve(), run

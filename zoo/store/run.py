@@ -2,8 +2,8 @@
 
 import contextlib
 import json
+import os
 import re
-import shutil
 from collections.abc import Callable, Iterator
 from functools import cached_property
 from pathlib import Path
@@ -14,15 +14,30 @@ from filelock import FileLock, Timeout
 from pydantic import ValidationError
 
 from data_prep.errors import UserError
+from data_prep.scratch import scratch_in
 from data_prep.tokenizers import Tokenizer, load_tokenizer
 from data_prep.tokens import Stream
+from zoo.store.contents import creation_time, holds_a_run
 from zoo.store.files import DamagedFile, read_arrays, write_json
 from zoo.store.journal import read_journal
 from zoo.store.record import FORMAT, Record
 
 RUNS = Path("runs")
 SWEEPS = Path("sweeps")
+SHORTEST_PREFIX = 4  # of an id; fewer characters would match some run by chance
 _NAME = re.compile(r"\w[\w.=+,@ -]{0,99}(?<![. ])")
+
+
+class NoSuchRun(UserError):
+    pass
+
+
+class DamagedRun(DamagedFile):
+    """A run of ours whose record does not open."""
+
+    def __init__(self, message: str, folder: Path) -> None:
+        super().__init__(message)
+        self.folder = folder
 
 
 class Run:
@@ -35,9 +50,7 @@ class Run:
         cls, record: Record, name: str | None, fill: Callable[[Path], None], root: Path = RUNS
     ) -> "Run":
         """A new folder under `root`, which appears complete. Unnamed, it is numbered."""
-        draft = root / f".{record.id}"
-        draft.mkdir(parents=True)
-        try:
+        with scratch_in(root) as draft:
             fill(draft)
             write_json(draft / "run.json", record.model_dump(mode="json"))
             with FileLock(root / ".lock"):
@@ -45,8 +58,6 @@ class Run:
                 taken = (re.fullmatch(rf"{re.escape(stem)}-(\d+)", p.name) for p in root.iterdir())
                 number = max((int(match[1]) for match in taken if match), default=0) + 1
                 return cls(draft.rename(root / check_name(name or f"{stem}-{number}", root)))
-        finally:
-            shutil.rmtree(draft, ignore_errors=True)
 
     @property
     def name(self) -> str:
@@ -137,18 +148,11 @@ class Run:
     @contextlib.contextmanager
     def claimed(self) -> Iterator[None]:
         """Be the one process that changes this run. The claim ends with the process."""
-        lock = FileLock(self.folder / ".lock", timeout=1)  # outlasts another's `is_claimed`
-        try:
-            lock.acquire()
-        except Timeout:
-            raise UserError(
-                f"another process is still training {self.name}: stop it first"
-            ) from None
-        try:
+        with claim(self.folder):
             self.record = self._read_record()
+            for half_written in self.folder.glob(".weights.npz.*.partial"):  # by a killed process
+                half_written.unlink()
             yield
-        finally:
-            lock.release()
 
     def is_claimed(self) -> bool:
         try:
@@ -170,7 +174,24 @@ class Run:
                 )
             return Record.model_validate(stored)
         except (KeyError, OSError, TypeError, ValidationError, ValueError):
-            raise DamagedFile(f"{path} is damaged or missing: restore it from a copy") from None
+            problem = f"{path} is damaged or missing: restore it from a copy"
+            if not holds_a_run(self.folder):
+                raise DamagedFile(f"{problem}, if {self.name} is a run of zoo's") from None
+            way_out = f"or delete the run with `zoo rm {self.handle}`"
+            raise DamagedRun(f"{problem}, {way_out}", self.folder) from None
+
+
+@contextlib.contextmanager
+def claim(folder: Path) -> Iterator[None]:
+    lock = FileLock(folder / ".lock", timeout=1)  # outlasts another's `is_claimed`
+    try:
+        lock.acquire()
+    except Timeout:
+        raise UserError(f"another process is still training {folder.name}: stop it first") from None
+    try:
+        yield
+    finally:
+        lock.release()
 
 
 def check_name(name: str, root: Path = RUNS) -> str:
@@ -179,40 +200,44 @@ def check_name(name: str, root: Path = RUNS) -> str:
             f"a run cannot be named {name!r}: use up to 100 letters, digits, '-', '_' and '.', "
             "and not 'latest'"
         )
-    if (root / name).exists():
+    if (root / name / "run.json").exists():
         raise UserError(f"a run named {name} exists: choose another name, or `zoo resume {name}`")
+    if os.path.lexists(root / name):
+        raise UserError(f"{root / name} exists, and is not a run: choose another name")
     return name
 
 
 def all_runs(tell: Callable[[str], None] = lambda _: None) -> list[Run]:
     """The working folder's runs, oldest first. One that does not open is told and left out."""
-    runs = []
-    for path in RUNS.glob("[!.]*/run.json"):
-        try:
-            runs.append(Run(path.parent))
-        except UserError as error:
-            tell(str(error))
-    return sorted(runs, key=lambda run: run.record.created)
-
-
-class NoSuchRun(UserError):
-    pass
+    runs, unopened = _open_all()
+    for error in unopened.values():
+        tell(str(error))
+    return runs
 
 
 def find_run(reference: str) -> Run:
     """By name, by its folder's path, by id or a unique prefix of an id, or `latest`."""
     for folder in (RUNS / reference, Path(reference).expanduser()):
-        if (folder / "run.json").exists():
+        if reference and _may_be_a_run(folder):
             return Run(folder.resolve() if folder.name in ("", "..") else folder)
-    runs = all_runs()
-    if reference == "latest" and runs:
-        return runs[-1]
+    runs, unopened = _open_all()
+    if reference == "latest":
+        for folder in filter(holds_a_run, unopened):
+            if not runs or creation_time(folder) >= runs[-1].record.created:
+                raise DamagedFile(f"the latest run is {folder.name}, but {unopened[folder]}")
+        if runs:
+            return runs[-1]
     matches = [
         run
         for run in runs
         if reference
         and any(i.startswith(reference) for i in (run.link.get("run_id", ""), run.record.id))
     ]
+    if matches and len(reference) < SHORTEST_PREFIX:
+        raise NoSuchRun(
+            f"no run is named {reference!r}, and the start of an id needs several characters: "
+            f"give at least {SHORTEST_PREFIX}, or a name from `zoo runs`"
+        )
     if len(matches) > 1:
         names = ", ".join(run.name for run in matches[:8])
         raise UserError(f"{reference!r} begins the ids of several runs ({names}): give more of it")
@@ -224,3 +249,17 @@ def find_run(reference: str) -> Run:
         )
         raise NoSuchRun(f"no run {reference!r}: {here}")
     return matches[0]
+
+
+def _may_be_a_run(folder: Path) -> bool:
+    return os.path.exists(folder / "run.json") or holds_a_run(folder)
+
+
+def _open_all() -> tuple[list[Run], dict[Path, UserError]]:
+    runs, unopened = [], {}
+    for folder in filter(_may_be_a_run, sorted(RUNS.glob("[!.]*"))):
+        try:
+            runs.append(Run(folder))
+        except UserError as error:
+            unopened[folder] = error
+    return sorted(runs, key=lambda run: run.record.created), unopened

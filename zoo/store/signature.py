@@ -11,7 +11,7 @@ _PNG, _PNG_END = b"\x89PNG", 12  # the last chunk's length
 # Version 0.1 left no mark. Its report is known by its head, and its plot by Matplotlib's own
 # header with a size of 10.2 by 3.8 inches.
 _UNMARKED = re.compile(
-    rb'<!doctype html>\n<html lang="en">\n.{100,130}<title>Inside a run</title>\n<style>'
+    rb'<!doctype html>\n<html lang="en">\n.{90,100}<title>Inside a run</title>\n<style>'
     rb"|\x89PNG.{8}IHDR\0\0\x04\x62\0\0\x01\xa2.{13}tEXtSoftware\0Matplotlib"
     rb'|<\?xml .{150,250} width="734\.4pt" height="273\.6pt" .{300,700}<dc:title>Matplotlib'
     rb"|%PDF.{0,1000}/MediaBox \[ 0 0 734\.4 273\.6 \].*/Creator \(Matplotlib",
