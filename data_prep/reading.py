@@ -22,6 +22,9 @@ class Reading:
     column: str | None = None
     encoding: str = "utf-8"
     exact: bool = False
+    # Of the rules that choose files and columns, and cut at max_bytes. Those of version 1 are
+    # kept so that a run which began under them finds its text again.
+    version: int = 2
 
     @property
     def separator(self) -> str | None:

@@ -1,9 +1,8 @@
 """The first stage of preparing: sources read, cleaned and split once, for every tokenizer."""
 
 import json
-import os
-import tempfile
-from collections.abc import Sequence
+import shutil
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
@@ -12,7 +11,7 @@ from data_prep.cleaning import END_BYTE
 from data_prep.errors import UserError
 from data_prep.progress import Progress
 from data_prep.reading import Reading, read
-from data_prep.segments import character_start, file_chunks
+from data_prep.segments import blocks, character_start, file_chunks
 from data_prep.sources import as_splits, find_files
 
 
@@ -56,9 +55,8 @@ class Text:
 
 
 def prepare_text(source: Source, reading: Reading, progress: Progress) -> Text:
-    cache.cache_root().mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=cache.cache_root()) as scratch:
-        files = _gather(source, Path(scratch), progress)
+    with cache.scratch() as scratch:
+        files = _gather(source, scratch, progress)
         if not source.text and (corpus := corpora.CORPORA.get(source.corpus)):
             documents = corpus.documents if reading.documents == "auto" else reading.documents
             reading = replace(reading, documents=documents, exact=True)
@@ -68,10 +66,29 @@ def prepare_text(source: Source, reading: Reading, progress: Progress) -> Text:
             split: [(reading.format_of(file), cache.file_digest(file)) for file in paths]
             for split, paths in files.items()
         }
+        # Validation text that is held out must come from the whole, wherever training is cut.
+        cut_later = source.max_bytes if "valid" not in files and reading.version > 1 else None
+        if cut_later:
+            source = replace(source, max_bytes=None)
         key = cache.key_of(contents, asdict(reading), source.valid_fraction, source.max_bytes)
-        return Text.open(
+        text = Text.open(
             cache.entry("texts", key, lambda out: _fill(out, files, source, reading, progress))
         )
+    return _shortened(text, cut_later) if cut_later else text
+
+
+def _shortened(text: Text, max_bytes: int) -> Text:
+    """The same text with only the start of its training split."""
+
+    def fill(folder: Path) -> None:
+        _write(folder / "train.txt", file_chunks(text.path("train")), max_bytes)
+        for split in text.splits.keys() - {"train"}:
+            shutil.copyfile(text.path(split), folder / f"{split}.txt")
+        _write_facts(folder, text.reading, text.held_out)
+
+    if text.splits["train"].bytes <= max_bytes:
+        return text
+    return Text.open(cache.entry("texts", cache.key_of(text.folder.name, max_bytes), fill))
 
 
 def _gather(source: Source, scratch: Path, progress: Progress) -> dict[str, list[Path]]:
@@ -96,43 +113,52 @@ def _fill(
     train, valid = folder / "train.txt", folder / "valid.txt"
     for split, paths in files.items():
         limit = source.max_bytes if split == "train" else None
-        _write(folder / f"{split}.txt", paths, reading, limit, progress)
+        out, expected = folder / f"{split}.txt", sum(path.stat().st_size for path in paths)
+        _write(out, _watched(read(paths, reading), expected, progress), limit)
+        if not out.stat().st_size:
+            raise UserError(f"{paths[0]} is empty: give a file with text in it")
     held_out = None
     if "valid" not in files:
         documents = _count_documents(train)
         held_out = splits.hold_out(train, valid, source.valid_fraction, documents, reading.exact)
+    if not (train.stat().st_size and valid.stat().st_size):
+        raise UserError(f"{files['train'][0]} is too short to split and train on: give more text")
+    _write_facts(folder, reading, held_out)
+
+
+def _write_facts(folder: Path, reading: Reading, held_out: str | None) -> None:
     paths_by_split = {s: folder / f"{s}.txt" for s in ("train", "valid", "test")}
     sizes = {
         split: TextSplit(path.stat().st_size, _count_documents(path), cache.file_digest(path))
         for split, path in paths_by_split.items()
         if path.exists()
     }
-    if not all(size.bytes for size in sizes.values()):
-        raise UserError(f"{files['train'][0]} is too short to split and train on: give more text")
     facts = {
         "reading": asdict(reading),
         "splits": {split: asdict(size) for split, size in sizes.items()},
         "held_out": held_out,
-        "overlap": splits.overlap(train, valid),
+        "overlap": splits.overlap(paths_by_split["train"], paths_by_split["valid"]),
     }
     (folder / "text.json").write_text(json.dumps(facts))
 
 
-def _write(
-    out: Path, files: list[Path], reading: Reading, limit: int | None, progress: Progress
-) -> None:
-    expected = sum(file.stat().st_size for file in files)
+def _watched(chunks: Iterable[bytes], expected: int, progress: Progress) -> Iterator[bytes]:
+    done = 0
+    for chunk in chunks:
+        done += len(chunk)
+        progress.advance("reading", done, max(expected, done))
+        yield chunk
+
+
+def _write(out: Path, chunks: Iterable[bytes], limit: int | None) -> None:
     with out.open("wb") as file:
-        for chunk in read(files, reading):
-            start = file.tell()
-            file.write(chunk)
-            progress.advance("reading", file.tell(), max(expected, file.tell()))
-            if limit and file.tell() > limit:
-                file.flush()
-                os.truncate(out, start + character_start(chunk, limit - start))
+        for block in chunks if limit is None else blocks(chunks):  # which cut no character
+            if limit and file.tell() + len(block) > limit:
+                if not (end := character_start(block, limit - file.tell())) and not file.tell():
+                    raise UserError(f"data.max_bytes={limit} leaves no text to train on: raise it")
+                file.write(block[:end])
                 break
-    if not out.stat().st_size:
-        raise UserError(f"{files[0]} is empty: give a file with text in it")
+            file.write(block)
 
 
 def _count_documents(path: Path) -> int:

@@ -52,9 +52,6 @@ class Prepared:
             for split, size in text.splits.items()
         }
         for split, stream in streams.items():
-            # An id out of range would be scored silently as something else.
-            if stream.ids.max() >= tokenizer.vocab_size:
-                raise UserError(f"the cache at {folder} is damaged: run `zoo cache --clear`")
             if not stream.tokens:
                 raise UserError(f"the {split} text has no tokens: give a file with text in it")
         return cls(folder, text, tokenizer, streams)
@@ -97,7 +94,8 @@ def prepare_tokens(
         lost = {s: _write(folder / f"{s}.bin", text, s, tokenizer, progress) for s in text.splits}
         (folder / "tokens.json").write_text(json.dumps({"lost": lost}))
 
-    key = cache.key_of(text.folder.name, identity)
+    digests = {split: facts.digest for split, facts in text.splits.items()}
+    key = cache.key_of(digests, text.reading.documents == "stream", identity)
     return Prepared.open(cache.entry("tokens", key, fill), text)
 
 

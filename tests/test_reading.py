@@ -21,6 +21,7 @@ from data_prep.progress import Progress
 from data_prep.reading import Reading, read
 from data_prep.texts import Source, prepare_text
 from tests.helpers import data_path, json_lines, shell, story
+from zoo.store.run import find_run
 
 TEXT = "Zoé sees 고래,\n\nand a café.\n"
 DOCUMENTS = ["Zoé, a cat", 'said "고래"\nand left', "the; end"]
@@ -152,6 +153,29 @@ def test_documents_are_held_out_whole():
 def test_a_stream_gives_up_its_tail():
     text = prepared("story.txt")
     assert text.path("train").read_bytes() + text.path("valid").read_bytes() == story().encode()
+
+
+@pytest.mark.parametrize("documents", ["stream", "lines"])
+@pytest.mark.parametrize("valid", [(), ("story.txt",)])
+def test_max_bytes_cuts_the_training_text_alone(documents, valid):
+    def splits(max_bytes):
+        source = Source(text=["story.txt"], valid=valid, max_bytes=max_bytes)
+        text = prepare_text(source, Reading(documents), Progress())
+        return text.path("train").read_bytes(), text.path("valid").read_bytes()
+
+    train, validation = splits(None)
+    whale = train.index("고".encode(), 1000)
+    assert splits(whale + 1) == (train[:whale], validation)
+    assert splits(5) == (train[:5], validation)
+    assert splits(10**9) == (train, validation)
+
+
+def test_a_run_on_its_own_text_names_no_corpus(cli, stored):
+    cli("run", "bigram", "--text", "story.txt", "--name", "own", "--offline")
+    record = json.loads(Path("runs/own/run.json").read_text())
+    assert record["settings"]["data.corpus"] is None
+    assert record["overrides"] == {"data.text": ["story.txt"]}
+    assert find_run("lstm").record.settings["data.corpus"] is None
 
 
 def test_a_folder_is_a_split_or_a_shelf():

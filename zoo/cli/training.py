@@ -82,10 +82,10 @@ def resume(reference: str, pairs: tuple[str, ...], as_json: bool, **given: Any) 
     """
     from zoo.running import resume as resuming
     from zoo.running.job import Options, require_success
-    from zoo.store.run import find_run
     from zoo.terminal import Terminal
+    from zoo.tracking.lookup import resolve
 
-    stored = find_run(reference)
+    stored = resolve(reference, fetch=False)
     overrides = options.only_pairs(pairs) | options.text_overrides(given)
     with Terminal() as terminal, _saying_how_to_resume(lambda: stored, terminal.tell):
         stored = resuming.resume(stored, overrides, Options.of(given), terminal)

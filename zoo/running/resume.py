@@ -11,6 +11,7 @@ from zoo.running.job import Job, Judge, Options, runs_folder
 from zoo.settings import Recipe
 from zoo.store.loading import recipe_of
 from zoo.store.run import RUNS, Run
+from zoo.training.checkpoints import Checkpoints, rewind_journal
 from zoo.training.schedule import Schedule
 
 _LENGTH = (
@@ -20,7 +21,8 @@ _LENGTH = (
     "train.max_epochs",
     "train.minutes",
 )
-_PLACES = ("data.text", "data.valid", "data.test")  # the text itself is checked by its digest
+# The text itself is checked by its digest.
+_PLACES = ("data.text", "data.valid", "data.test", "data.corpus")
 _HARMLESS = (*_PLACES, "train.checkpoint_seconds", "train.log_every")
 _CHANGEABLE = ("train.accumulate", *_LENGTH, *_HARMLESS, "train.patience", "train.learning_rate")
 
@@ -53,12 +55,14 @@ def resume(
         remarks = _on_the_schedule(run, job, before) if is_altered else []
         first_weights = run.folder / "initial_weights.npz"
         model = job.build(first_weights if first_weights.exists() else None)
+        if is_altered:
+            rewind_journal(run)
         run.update(
             status="running",
             problem=None,
             reproduced=None,
             settings=recipe.flat(),
-            overrides=record.overrides | changes,
+            overrides=record.overrides | {k: v for k, v in changes.items() if k != "data.corpus"},
             target=None if is_altered else record.target,
         )
         for line in [job.heading(run.name), *remarks]:
@@ -86,7 +90,7 @@ def _changed(
 def _on_the_schedule(run: Run, job: Job, before: Recipe) -> list[str]:
     assert job.batches
     old, new = Schedule.of(replace(job.batches, train=before.train)), Schedule.of(job.batches)
-    step = max((int(path.stem) for path in run.folder.glob("checkpoints/[0-9]*.npz")), default=0)
+    step = Checkpoints(run.folder).newest_step
     if run.record.steps and not step:
         raise UserError(
             f"{run.name} has no checkpoint to go on from: start from its weights with "

@@ -1,14 +1,15 @@
 """A recipe's text: preparing it, describing it, and finding it again."""
 
 import re
-from dataclasses import replace
+import sys
+from dataclasses import fields, replace
 from pathlib import Path
 
-from data_prep.cache import cache_root
+from data_prep import cache
 from data_prep.errors import UserError
 from data_prep.progress import Progress
 from data_prep.reading import Reading
-from data_prep.texts import Source, Text, prepare_text
+from data_prep.texts import Source, Text, TextSplit, prepare_text
 from data_prep.tokens import Prepared, prepare_tokens
 from zoo.settings import Data, Recipe
 from zoo.store.record import SplitRecord
@@ -27,7 +28,8 @@ _DOCUMENTS = {
 class Texts:
     """Reads each source once, however many recipes ask: a pipe cannot be read again."""
 
-    def __init__(self) -> None:
+    def __init__(self, version: int = Reading.version) -> None:
+        self._version = version
         self._known: dict[Data, Text] = {}
 
     def of(self, data: Data, progress: Progress) -> Text:
@@ -35,9 +37,8 @@ class Texts:
             source = Source(
                 data.corpus, data.text, data.valid, data.test, data.valid_fraction, data.max_bytes
             )
-            reading = Reading(
-                data.documents, data.marker, data.format, data.column, data.encoding, data.exact
-            )
+            shared = {field.name for field in fields(Reading)} & Data.model_fields.keys()
+            reading = Reading(**{key: getattr(data, key) for key in shared}, version=self._version)
             self._known[data] = prepare_text(source, reading, progress)
         return self._known[data]
 
@@ -50,19 +51,23 @@ def tokenize(recipe: Recipe, text: Text, parent: Run | None, progress: Progress)
 
 def prepare_again(run: Run, data: Data, progress: Progress) -> Prepared:
     """The text that `run` trained on, from its sources or, if they are gone, from the cache."""
-    cached = cache_root() / "texts" / re.sub(r"\W", "", run.record.text_key)
     names = [*data.text, *data.valid, *data.test]
+    if "-" in names and (text := _cached(run)):
+        return prepare_tokens(text, "", None, run.folder, progress)
     try:
-        if "-" in names and (cached / "text.json").exists():
-            text = Text.open(cached)
-        else:
-            text = Texts().of(data, progress)
+        if "-" in names and sys.stdin.isatty():
+            raise UserError("there is nothing on standard input")
+        text = Texts(run.record.reading.version).of(data, progress)
     except UserError as error:
-        if not (cached / "text.json").exists() or all(Path(name).exists() for name in names):
+        if "-" in names:
+            raise UserError(
+                f"{run.name} read standard input, and the cached copy is gone or damaged: pipe "
+                "the same text in again, or give `zoo resume` --text"
+            ) from None
+        if all(Path(name).exists() for name in names) or not (text := _cached(run)):
             raise UserError(
                 f"{error} (put the run's text back, or give `zoo resume` --text)"
             ) from None
-        text = Text.open(cached)
     digests = {split: facts.digest for split, facts in text.splits.items()}
     if digests != {split: facts.digest for split, facts in run.record.splits.items()}:
         raise UserError(
@@ -71,6 +76,15 @@ def prepare_again(run: Run, data: Data, progress: Progress) -> Prepared:
         )
     # Whatever the cache was read with, the run's own account of it stands.
     return prepare_tokens(replace(text, reading=run.record.reading), "", None, run.folder, progress)
+
+
+def _cached(run: Run) -> Text | None:
+    """The cache's copy of a run's text, checked against the run's own digests."""
+    record = run.record
+    splits = {name: TextSplit(f.bytes, f.documents, f.digest) for name, f in record.splits.items()}
+    digests = {f"{name}.txt": split.digest for name, split in splits.items()}
+    folder = cache.existing("texts", record.text_key, digests)
+    return folder and Text(folder, record.reading, splits, None, 0.0)
 
 
 def corpus_name(data: Data) -> str:

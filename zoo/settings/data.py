@@ -7,6 +7,8 @@ from pydantic import BeforeValidator, Field
 
 from zoo.settings.base import Count, Settings
 
+_CORPUS = "python-reference"
+
 
 def _as_paths(value: object) -> object:
     if isinstance(value, str | os.PathLike):
@@ -24,7 +26,10 @@ class Data(Settings):
 
     prefix = "data."
 
-    corpus: str = "python-reference"
+    # A run on its own text lists its corpus as None, and such a list must be accepted back.
+    corpus: Annotated[str, BeforeValidator(lambda name: _CORPUS if name is None else name)] = (
+        _CORPUS
+    )
     text: Paths = ()
     valid: Paths = ()
     test: Paths = ()

@@ -79,7 +79,7 @@ class Recipe(Settings):
             for section in sections
             for name, value in section.model_dump(mode="json").items()
         }
-        return {"seed": self.seed, **values}
+        return {"seed": self.seed, **values} | ({"data.corpus": None} if self.data.text else {})
 
     @classmethod
     def from_flat(cls, family: str, values: Mapping[str, Any]) -> Self:

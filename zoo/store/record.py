@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 from data_prep.reading import Reading
 
@@ -43,6 +43,7 @@ class Record(_Stored):
     corpus: str
     experiment: str
     reading: Reading
+    text_choices: list[str] = []  # what was chosen for the user, as it was printed
     text_key: str
     splits: dict[str, SplitRecord]
     tokenizer_kind: str
@@ -54,8 +55,25 @@ class Record(_Stored):
     parameters_by_layer: dict[str, int] = {}
     system: dict[str, str] = {}
     steps: int = 0
+    rewinds: int = 0  # how often a resume dropped the journal's last points
     tokens_seen: int = 0
     seconds: float = 0.0
     metrics: dict[str, float] = {}
     reproduced: bool | None = None
     samples: list[dict[str, str]] = []
+
+    @field_validator("reading", mode="before")
+    @classmethod
+    def _as_it_was_read(cls, reading: object) -> object:
+        return {"version": 1, **reading} if isinstance(reading, dict) else reading
+
+    @field_validator("settings")
+    @classmethod
+    def _without_an_unused_corpus(cls, settings: dict[str, Any]) -> dict[str, Any]:
+        """Version 0.1 stored the recipe's corpus even where other text took its place."""
+        return settings | {"data.corpus": None} if settings.get("data.text") else settings
+
+    @field_validator("overrides")
+    @classmethod
+    def _only_what_the_user_set(cls, overrides: dict[str, Any]) -> dict[str, Any]:
+        return {k: v for k, v in overrides.items() if (k, v) != ("data.corpus", None)}
