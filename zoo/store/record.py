@@ -39,6 +39,9 @@ class Record(_Stored):
     target: dict[str, Any] | None = None  # only while the run is the recipe as stated
     parent: str | None = None  # the id of the run it started from
     sweep: str | None = None
+    sweep_id: str | None = None  # tells apart sweeps that had the same name
+    trial: int | None = None  # its number in the sweep
+    trial_settings: dict[str, Any] = {}  # what the sweep varied, as this trial has it
 
     corpus: str
     experiment: str
