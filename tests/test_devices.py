@@ -10,6 +10,7 @@ import pytest
 
 import zoo
 from tests.helpers import TINY, free_port, last_step, start, tiny, wait_for
+from zoo import backend
 from zoo.store.journal import read_journal
 from zoo.store.run import all_runs
 from zoo.training import paths
@@ -61,10 +62,10 @@ def test_accumulated_gradients_and_bfloat16():
     assert {weight.dtype for weight in zoo.load("half").model.weights} == {"float32"}
 
 
-@pytest.mark.parametrize("backend", ["tensorflow", "jax"])
-def test_two_virtual_devices(backend):
-    pytest.importorskip(backend)
-    hosts = [start(*RUN, "--backend", backend, "--name", f"on-{n}", "--devices", n) for n in (1, 2)]
+@pytest.mark.parametrize("name", ["tensorflow", "jax"])
+def test_two_virtual_devices(name):
+    pytest.importorskip(name)
+    hosts = [start(*RUN, "--backend", name, "--name", f"on-{n}", "--devices", n) for n in (1, 2)]
     errors = [host.communicate()[1] for host in hosts]
     assert "in 2 replicas" in errors[1] and [host.returncode for host in hosts] == [0, 0], errors
     np.testing.assert_allclose(losses("on-2"), losses("on-1"), atol=1e-4)
@@ -102,14 +103,16 @@ def test_both_paths_take_the_same_steps_and_are_recorded(family):
     for path in ("auto", "cudnn"):
         tiny(family, shared | {"train.path": path}, name=path)
     np.testing.assert_allclose(losses("cudnn"), losses("auto"), atol=1e-4)
-    assert [run.record.system["path"] for run in all_runs()] == ["xla", "cudnn"]
+    has_cudnn = (family, backend.start()) != ("gru", "jax")
+    taken = [run.record.system["path"] for run in all_runs()]
+    assert taken == ["xla", "cudnn" if has_cudnn else "xla"]
 
 
 def test_on_a_gpu_the_paths_race(monkeypatch):
     recipe = zoo.recipe("ptb-lstm")
     batches = Batches(np.zeros(10**6), recipe.train, 0)
-    assert paths.candidates(recipe, batches, on_gpu=False, is_split=False) == ["xla"]
-    both, clock = paths.candidates(recipe, batches, on_gpu=True, is_split=False), [0]
+    assert paths.candidates(recipe, batches, "jax", on_gpu=False, is_split=False) == ["xla"]
+    both, clock = paths.candidates(recipe, batches, "jax", on_gpu=True, is_split=False), [0]
     monkeypatch.setattr(paths, "time", SimpleNamespace(perf_counter=lambda: sum(clock)))
 
     def trainee_on(path):

@@ -72,3 +72,13 @@ def test_the_methods_help_and_never_pass_for_static(stored, cli):
     assert entry.metrics["mix/valid/bpb"] == mixed["bpb"] and zoo.load("gru").metrics == static
     assert "different tokens" in cli("eval", "gru", "--mix", "bigram", refused=True).err
     assert "neural" in cli("eval", "bigram", "--cache", refused=True).err
+
+
+@pytest.mark.parametrize("method", ["cache", "dynamic"])
+def test_a_users_counted_model_is_refused_a_neural_method(method):
+    class Counted(zoo.NGram):
+        pass
+
+    run = zoo.run(zoo.Recipe(model=Counted()), text="story.txt", offline=True)
+    with pytest.raises(zoo.UserError, match="need a neural run"):
+        run.evaluate(**{method: True})

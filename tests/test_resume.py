@@ -10,6 +10,7 @@ import pytest
 import zoo
 from data_prep.progress import Progress
 from tests.helpers import TINY, json_lines, last_step, shell, start, story, tiny, wait_for
+from tests.test_training import curve
 from zoo.store.journal import read_journal
 from zoo.store.run import Run
 from zoo.training.outcomes import out_of_memory
@@ -158,3 +159,13 @@ def test_running_out_of_memory_names_what_to_lower():
         np.asarray(ops.ones((2**24, 2**24)))
     assert "train.batch_size" in str(out_of_memory(raised.value))
     assert out_of_memory(ValueError("something else")) is None
+
+
+def test_a_diverged_run_resumed_at_a_lower_rate_loses_the_abandoned_points(stored):
+    wild = {"train.max_steps": 80, "train.learning_rate": 3, "train.log_every": 1}
+    with pytest.raises(zoo.UserError, match="diverged"):
+        zoo.resume("rnn", wild, offline=True)
+    assert max(curve(zoo.load("rnn"), "train/loss").values()) > 10
+    run = zoo.resume("rnn", {"train.learning_rate": 1e-3}, offline=True)
+    losses = {step: loss for step, loss in curve(run, "train/loss").items() if step > 60}
+    assert list(losses) == list(range(61, 81)) and max(losses.values()) < 10

@@ -1,11 +1,14 @@
 """Choosing and starting Keras's backend, and the few things that differ between the two."""
 
 import contextlib
+import contextvars
 import functools
 import importlib.util
 import os
 import random
+import subprocess
 import sys
+import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -15,6 +18,14 @@ from data_prep.errors import UserError
 
 Tensor = Any
 BACKENDS = ("tensorflow", "jax")
+# Waits for a byte that says all went well. If none comes, it shows what was held back.
+_WATCHER = """
+import os, sys
+if not os.read(0, 1):
+    os.lseek(1, 0, 0)
+    os.write(2, os.read(1, 1 << 20) + sys.argv[1].encode())
+"""
+_is_step_compiled = contextvars.ContextVar("is_step_compiled", default=True)
 
 
 def is_installed(module: str) -> bool:
@@ -35,11 +46,21 @@ def start(
             raise UserError(f"the backend cannot be {chosen!r}: choose tensorflow or jax")
         if not is_installed(chosen):
             raise UserError(f"{chosen} is not installed: run `pip install {chosen}`")
-        settings = {"KERAS_BACKEND": chosen, "TF_CPP_MIN_LOG_LEVEL": "3"}
-        # Otherwise each step's scratch memory is handed back to the system, and faulted in anew.
-        settings["TF_CPU_ALLOCATOR_USE_BFC"] = os.environ.get("TF_CPU_ALLOCATOR_USE_BFC", "true")
-        with _environment(settings), _muted():
-            _import(chosen, device, devices, in_cluster)
+        defaults = {
+            # Otherwise a step's scratch memory is handed back to the system, and faulted in anew.
+            "TF_CPU_ALLOCATOR_USE_BFC": "true",
+            # Otherwise JAX takes three quarters of the GPU, and a second worker finds no room.
+            "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
+        }
+        settings = {name: os.environ.get(name, value) for name, value in defaults.items()}
+        settings |= {"KERAS_BACKEND": chosen, "TF_CPP_MIN_LOG_LEVEL": "3"}
+        way_out = "`zoo doctor` may say why"
+        try:
+            with _environment(settings), _muted(f"Error: {chosen} crashed on starting: {way_out}"):
+                _import(chosen, device, devices, in_cluster)
+        except Exception as error:
+            cause = " ".join(f"{type(error).__name__}: {error}".split())[:300]
+            raise UserError(f"{chosen} does not start ({cause}): {way_out}") from error
     import keras
 
     running: str = keras.backend.backend()
@@ -102,7 +123,10 @@ def seeded(seed: int) -> Iterator[None]:
 
 
 def compiled(function: Callable[..., Any], variables: Sequence[Any]) -> Callable[..., Any]:
-    """`function` compiled by XLA, reading the current values of `variables` at each call."""
+    """`function` compiled by XLA, reading the current values of `variables` at each call.
+
+    Its products are in full float32. Left alone, a GPU rounds their inputs to ten bits (TF32).
+    """
     if not _on_jax():
         import tensorflow as tf
 
@@ -113,7 +137,9 @@ def compiled(function: Callable[..., Any], variables: Sequence[Any]) -> Callable
             shapes = tuple(tuple(array.shape) for array in arrays)
             if shapes not in traces:
                 traced = tf.function(lambda *a: function(*a), jit_compile=True, autograph=False)
-                traces[shapes] = traced, traced.get_concrete_function(*tensors)
+                with _without_tf32():  # XLA reads the choice as it compiles, in the first call
+                    traces[shapes] = traced, traced.get_concrete_function(*tensors)
+                    return call(*tensors)
             # Past the checks of the public call, which take longer than a small model's step.
             concrete = traces[shapes][1]
             return concrete._call_flat(tensors, concrete.captured_inputs)
@@ -124,10 +150,34 @@ def compiled(function: Callable[..., Any], variables: Sequence[Any]) -> Callable
 
     @jax.jit
     def pure(values: list[Tensor], *arrays: Tensor) -> Any:
-        with keras.StatelessScope(list(zip(variables, values, strict=True))):
+        mapping = list(zip(variables, values, strict=True))
+        with keras.StatelessScope(mapping), jax.default_matmul_precision("highest"):
             return function(*arrays)
 
     return lambda *arrays: pure([variable.value for variable in variables], *arrays)
+
+
+@contextlib.contextmanager
+def uncompiled_step() -> Iterator[None]:
+    """Marks a TensorFlow step that XLA does not compile as a whole, as around cuDNN."""
+    token = _is_step_compiled.set(False)
+    try:
+        yield
+    finally:
+        _is_step_compiled.reset(token)
+
+
+def fused(function: Callable[..., Any], *tensors: Tensor) -> Any:
+    """`function(*tensors)`, without a gradient, compiled even where the step around it is not.
+
+    Outside XLA, TensorFlow runs int32 operations on the host, however large they are.
+    """
+    if _is_step_compiled.get():
+        return function(*tensors)
+    import tensorflow as tf
+
+    part = tf.function(lambda *a: function(*a), jit_compile=True, autograph=False)
+    return part(*map(tf.stop_gradient, tensors))
 
 
 def gradient(function: Callable[[Any], Tensor], argument: Any) -> Any:
@@ -249,15 +299,32 @@ def _environment(settings: dict[str, str]) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def _muted() -> Iterator[None]:
-    """Some start-up lines are written by C++ before any log level applies."""
-    sys.stderr.flush()
-    kept = os.dup(2)
-    with open(os.devnull, "wb") as nowhere:
-        os.dup2(nowhere.fileno(), 2)
+def _without_tf32() -> Iterator[None]:
+    from tensorflow import config
+
+    before = config.experimental.tensor_float_32_execution_enabled()
+    config.experimental.enable_tensor_float_32_execution(False)
     try:
         yield
     finally:
-        sys.stderr.flush()
-        os.dup2(kept, 2)
-        os.close(kept)
+        config.experimental.enable_tensor_float_32_execution(before)
+
+
+@contextlib.contextmanager
+def _muted(last_words: str) -> Iterator[None]:
+    """Hold back what C++ writes before any log level applies, unless the process dies of it."""
+    sys.stderr.flush()
+    command = [sys.executable, "-I", "-S", "-c", _WATCHER, f"{last_words}\n"]
+    with tempfile.TemporaryFile() as held:
+        watcher = subprocess.Popen(
+            command, stdin=subprocess.PIPE, stdout=held, start_new_session=True
+        )
+        kept = os.dup(2)
+        os.dup2(held.fileno(), 2)
+        try:
+            yield
+        finally:
+            sys.stderr.flush()
+            os.dup2(kept, 2)
+            os.close(kept)
+            watcher.communicate(b".")

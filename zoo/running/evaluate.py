@@ -14,6 +14,7 @@ from zoo.evaluation.mixture import mixed, mixture_weights
 from zoo.evaluation.scorer import Score, summed, token_nats
 from zoo.models.contract import Predictor
 from zoo.running.text import prepare_again
+from zoo.settings import NeuralSettings
 from zoo.store.journal import Journal, read_journal
 from zoo.store.loading import load_predictor, recipe_of
 from zoo.store.run import Run
@@ -92,7 +93,7 @@ def record(run: Run, method: Method, split: str, score: Score) -> None:
 def _check(run: Run, method: Method) -> None:
     if method.name != "static" and run.is_export:
         raise UserError(f"an export has no validation text to fit {method.name} on: use its run")
-    if (method.cache or method.dynamic) and run.record.family == "ngram":
+    if (method.cache or method.dynamic) and not isinstance(recipe_of(run).model, NeuralSettings):
         raise UserError(f"--cache and --dynamic need a neural run, and {run.name} is counted")
     for other in method.mix:
         same = ("tokenizer_digest", "boundary_id")

@@ -83,7 +83,9 @@ class Job:
                 system.describe(self.devices.backend, backend.gpu_name()) | self.devices.describe()
             )
             on_gpu = bool(backend.gpu_name())
-            self._paths = paths.candidates(recipe, self.batches, on_gpu, self.devices.is_split)
+            self._paths = paths.candidates(
+                recipe, self.batches, self.devices.backend, on_gpu, self.devices.is_split
+            )
             check_memory(recipe, prepared.tokenizer.vocab_size, on_gpu)
 
     def heading(self, name: str) -> str:
@@ -177,7 +179,7 @@ class Job:
         training = Training(
             run,
             self.recipe,
-            self._trainee(run, model),
+            self._trainee(run, model, progress),
             self.batches,
             valid,
             journal,
@@ -211,7 +213,7 @@ class Job:
             results | ending | {"steps": position.step, "tokens_seen": tokens, "seconds": seconds}
         )
 
-    def _trainee(self, run: Run, model: "LanguageModel") -> "Trainee":
+    def _trainee(self, run: Run, model: "LanguageModel", progress: Progress) -> "Trainee":
         """On the path that the run began on, if it can be, or else on the fastest."""
         assert self.batches and self.devices
         devices, path = self.devices, run.record.system.get("path", "")
@@ -222,6 +224,8 @@ class Job:
         if path not in self._paths:
             path = paths.fastest(self._paths, throwaway, self.batches)
             run.update(system=run.record.system | {"path": path})
+        if self.recipe.train.path not in ("auto", path):
+            progress.tell(f"{devices.backend} has no cuDNN for this model, so it trains on {path}.")
         return devices.trainee(model, path)
 
     def _plan(self, run: Run, schedule: Schedule, step: int) -> str:

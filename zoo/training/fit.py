@@ -74,7 +74,6 @@ class Training(keras.callbacks.Callback):
         notes = self.checkpoints.restore(self.trainee.all_variables(), progress.tell)
         self.position = Position(**(notes or {}))
         self.best = self._stored_best()
-        self._rate = math.nan
         self._stop_asked = threading.Event()
         self._saved_at = self._step_began = self._clock = time.monotonic()
         self._durations: list[float] = []
@@ -108,12 +107,9 @@ class Training(keras.callbacks.Callback):
 
     def on_train_batch_begin(self, batch: int, logs: Any = None) -> None:
         self._step_began = time.monotonic()
-        rate = self.schedule.learning_rate(
+        self.trainee.learning_rate = self.schedule.learning_rate(
             self.position.step, self.position.plateaus, self.position.seconds
         )
-        if rate != self._rate:
-            # On JAX, asking for `self.model` is what brings its variables up to date.
-            self.model.optimizer.learning_rate = self._rate = rate
 
     def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
         position, now = self.position, time.monotonic()
@@ -122,19 +118,24 @@ class Training(keras.callbacks.Callback):
         self._clock = now
         if not math.isfinite(logs["loss"]):
             raise Diverged(self.recipe, position.step)
-        if self._compiled:  # the first step's time is the compiler's
-            self._durations.append(now - self._step_began)
-        self._compiled = True
-        check = self.is_over or self._is_check_due()
-        if self.is_over or position.step == 1 or position.step % self.train.log_every == 0:
-            self._log(self.model)
-        if check:
-            self._validate(self.model)
         stop = self._stop_asked.is_set()
-        if check or stop or now - self._saved_at >= self.train.checkpoint_seconds:
-            self._save(self.model)
+        check = self.is_over or self._is_check_due()
+        log = self.is_over or position.step == 1 or position.step % self.train.log_every == 0
+        save = check or stop or now - self._saved_at >= self.train.checkpoint_seconds
+        if log or save or not self._compiled:
+            # Only now is the device waited for. On JAX, `self.model` also fetches the variables.
+            ops.convert_to_numpy(self.model.loss_sum)
+        if self._compiled:  # the first step's time is the compiler's
+            self._durations.append(time.monotonic() - self._step_began)
+        self._compiled = True
+        if log:
+            self._log(self.trainee)
+        if check:
+            self._validate(self.trainee)
+        if save:
+            self._save(self.trainee)
         if stop or self.is_over:
-            self.model.stop_training = True
+            self.trainee.stop_training = True
         self._show(self._detail())
 
     def _is_check_due(self) -> bool:
@@ -151,7 +152,7 @@ class Training(keras.callbacks.Callback):
         steps = position.step - position.logged_step
         loss = float(ops.convert_to_numpy(trainee.loss_sum)) / steps
         norm, clipped = (ops.convert_to_numpy(trainee.optimizer.tally) / steps).tolist()
-        if loss > _HOPELESS_LOSS or not math.isfinite(norm):
+        if not loss < _HOPELESS_LOSS or not math.isfinite(norm):
             raise Diverged(self.recipe, position.step)
         trainee.loss_sum.assign(0.0)
         trainee.optimizer.tally.assign(np.zeros(2, np.float32))
@@ -160,7 +161,7 @@ class Training(keras.callbacks.Callback):
             "train/perplexity": perplexity(loss),
             "train/grad_norm": norm,
             "train/clipped": clipped,
-            "train/learning_rate": self._rate,
+            "train/learning_rate": trainee.learning_rate,
             "train/epoch": position.step / self.schedule.steps_per_epoch,
         }
         if self._durations:

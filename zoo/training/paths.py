@@ -17,7 +17,9 @@ _RACE_STEPS = 12
 _WORTH_A_RACE = 2000  # steps; a shorter run would not win back the time
 
 
-def candidates(recipe: Recipe, batches: Batches, on_gpu: bool, is_split: bool) -> list[str]:
+def candidates(
+    recipe: Recipe, batches: Batches, backend: str, on_gpu: bool, is_split: bool
+) -> list[str]:
     train = recipe.train
     has_cudnn = type(recipe.model) in (LSTM, GRU) and train.precision == "float32" and not is_split
     if train.path == "cudnn" and not has_cudnn:
@@ -25,6 +27,8 @@ def candidates(recipe: Recipe, batches: Batches, on_gpu: bool, is_split: bool) -
             "train.path=cudnn is for a float32 LSTM or GRU on one device, with no accumulation: "
             "set train.path=auto"
         )
+    if backend == "jax" and isinstance(recipe.model, GRU):  # Keras's is a plain loop there
+        return ["xla"]
     if train.path != "auto":
         return [train.path]
     is_long = Schedule.of(batches).total_steps >= _WORTH_A_RACE

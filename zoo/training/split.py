@@ -34,10 +34,9 @@ class SplitTrainee(Trainee):
         updated = ([scope.get_current_value(variable) for variable in group] for group in groups)
         return {"loss": loss}, (*updated, state[3])
 
-    def make_train_function(self, force: bool = False) -> None:
+    def step_function(self) -> Any:
         if keras.backend.backend() == "jax":
-            super().make_train_function(force)
-            return
+            return super().step_function()
         import tensorflow as tf
 
         # Compiled apart, since XLA cannot compile the exchange between them.
@@ -53,7 +52,7 @@ class SplitTrainee(Trainee):
             )
             return {"loss": update(*results)}
 
-        self.train_function = tf.function(step, autograph=False)
+        return tf.function(step, autograph=False)
 
     def _arguments(self, batch: Batch) -> tuple[list[Tensor], list[Tensor], Batch]:
         groups = (self.model.trainable_variables, self.model.non_trainable_variables)

@@ -1,10 +1,14 @@
 """What `fit` trains: a language model, wrapped so that its state flows from batch to batch."""
 
+import contextlib
+from collections.abc import Callable
 from typing import Any
 
 import keras
+import numpy as np
 from keras import ops
 
+from zoo import backend
 from zoo.backend import Tensor
 from zoo.models.language_model import LanguageModel
 from zoo.models.layers.ends import Head
@@ -20,10 +24,14 @@ class Trainee(keras.Model):
         super().__init__(name="trainee")
         self.model, self.precision = model, train.precision
         first = model.initial_state(train.batch_size)
+        # TensorFlow keeps an int32 variable on the host, where a GPU's step cannot reach it.
+        is_int32 = keras.backend.standardize_dtype(first.dtype) == "int32"
+        dtype = "int64" if is_int32 and keras.backend.backend() == "tensorflow" else first.dtype
         self.state = self.add_weight(
-            shape=first.shape, dtype=first.dtype, initializer="zeros", trainable=False, name="state"
+            shape=first.shape, dtype=dtype, initializer="zeros", trainable=False, name="state"
         )
-        self.state.assign(first)
+        self.state.assign(ops.cast(first, dtype))
+        self.learning_rate = train.learning_rate  # of the next step
         self.loss_sum = self.add_weight(shape=(), initializer="zeros", trainable=False, name="loss")
         self.average = None if train.average_after is None else Average(model.trainable_variables)
         self.built = True
@@ -36,16 +44,43 @@ class Trainee(keras.Model):
 
     def call(self, batch: dict[str, Tensor], training: bool = False) -> Tensor:
         """The batch's mean loss. Gradients stop at the state: truncated backpropagation."""
-        loss, state = self.loss_of(batch, self.starting_state(batch))
+        with contextlib.nullcontext() if self.jit_compile else backend.uncompiled_step():
+            loss, state = self.loss_of(batch, self.starting_state(batch))
         self.remember(loss, state)
         return loss
+
+    def make_train_function(self, force: bool = False) -> None:
+        """A step that reports the loss of the one before, so that the device always has work."""
+        if self.train_function is not None and not force:
+            return
+        step, logs = self.step_function(), [{"loss": 0.0}]
+        rate = self.optimizer.learning_rate
+        place = [variable is rate for variable in self.optimizer.variables].index(True)
+
+        def on_tensorflow(iterator: Any) -> Any:
+            rate.assign(self.learning_rate)
+            logs.append(step(iterator))
+            return logs.pop(0)
+
+        def on_jax(state: Any, iterator: Any) -> Any:
+            # `fit` holds the variables' values. Assigning to one would mean fetching them all.
+            optimizer = [*state[2][:place], np.float32(self.learning_rate), *state[2][place + 1 :]]
+            latest, state = step((*state[:2], optimizer, state[3]), iterator)
+            logs.append(latest)
+            return logs.pop(0), state
+
+        self.train_function = on_jax if keras.backend.backend() == "jax" else on_tensorflow
+
+    def step_function(self) -> Callable[..., Any]:
+        super().make_train_function(force=True)
+        return self.train_function
 
     def starting_state(self, batch: dict[str, Tensor]) -> Tensor:
         if "state" in batch:
             return batch["state"]
         fresh = ops.reshape(batch["fresh"], (-1,) + (1,) * (len(self.state.shape) - 1))
-        carried = ops.convert_to_tensor(self.state)
-        return ops.where(fresh, self.model.initial_state(carried.shape[0]), carried)
+        first = self.model.initial_state(self.state.shape[0])
+        return ops.where(fresh, first, ops.cast(self.state, first.dtype))
 
     def loss_of(self, batch: dict[str, Tensor], state: Tensor) -> tuple[Tensor, Tensor]:
         with products_in(self.precision):
@@ -59,7 +94,7 @@ class Trainee(keras.Model):
     def remember(self, loss: Tensor, state: Tensor) -> None:
         if self.average:
             self.average.update()
-        self.state.assign(ops.stop_gradient(state))
+        self.state.assign(ops.cast(ops.stop_gradient(state), self.state.dtype))
         self.loss_sum.assign_add(ops.stop_gradient(loss))
 
     def compute_loss(

@@ -4,7 +4,7 @@ import keras
 import numpy as np
 from keras import ops
 
-from zoo.backend import Tensor
+from zoo.backend import Tensor, fused
 
 
 class Dropout(keras.Layer):
@@ -26,13 +26,17 @@ class Dropout(keras.Layer):
         rate = self.rate if rate is None else rate
         if not training or not rate:
             return x
-        if groups is None:
-            masked = x[:1] if self.same_along_time else x
-            groups = ops.reshape(ops.arange(ops.size(masked)), ops.shape(masked))
-        seed = ops.cast(self.seed_generator.next(), "uint32")  # the run's seed, and a counter
-        key = _scramble(_scramble(seed[0]) + seed[1])
-        lots = _scramble(ops.bitwise_xor(_scramble(ops.cast(groups, "uint32")), key))
-        kept = ops.cast(ops.right_shift(lots, 8), "int32") >= round(rate * 2**24)
+        masked = x[:1] if self.same_along_time else x
+
+        def is_kept(seed: Tensor, like: Tensor) -> Tensor:
+            indices = ops.reshape(ops.arange(ops.size(like)), ops.shape(like))
+            numbers = ops.cast(indices if groups is None else like, "uint32")
+            seed = ops.cast(seed, "uint32")  # the run's seed, and a counter
+            key = _scramble(_scramble(seed[0]) + seed[1])
+            draws = _scramble(ops.bitwise_xor(_scramble(numbers), key))
+            return ops.cast(ops.right_shift(draws, 8), "int32") >= round(rate * 2**24)
+
+        kept = fused(is_kept, self.seed_generator.next(), masked if groups is None else groups)
         return ops.where(kept, x / (1 - rate), 0.0)
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from keras import ops
 
-from zoo.backend import Tensor, scan
+from zoo.backend import Tensor, fused, scan
 from zoo.models.layers import precision
 
 LOGITS_AT_ONCE = 1 << 25
@@ -48,8 +48,7 @@ def mean_softmax_loss(
     def product(equation: str, a: Tensor, b: Tensor) -> Tensor:
         return ops.cast(ops.einsum(equation, ops.cast(a, dtype), ops.cast(b, dtype)), "float32")
 
-    @ops.custom_gradient
-    def loss(features: Tensor, kernel: Tensor, bias: Tensor) -> tuple[Tensor, Callable[..., Any]]:
+    def mean_and_gradients(features: Tensor, kernel: Tensor, bias: Tensor) -> tuple[Tensor, ...]:
         def one(x: Tensor, wanted: Tensor) -> tuple[list[Tensor], Tensor]:
             logits = product(f"nh,{matrix}->nv", x, kernel) + bias
             peak = ops.max(logits, axis=-1, keepdims=True)
@@ -74,7 +73,11 @@ def mean_softmax_loss(
             zeros = [ops.zeros(()), ops.zeros_like(kernel), ops.zeros_like(bias)]
             cut = [ops.reshape(x, (blocks, -1, *x.shape[1:])) for x in (features, targets)]
             (mean, *d_weights), d_x = scan(add_block, zeros, cut)
-        gradients = ops.reshape(d_x, features.shape), *d_weights
+        return mean, ops.reshape(d_x, features.shape), *d_weights
+
+    @ops.custom_gradient
+    def loss(features: Tensor, kernel: Tensor, bias: Tensor) -> tuple[Tensor, Callable[..., Any]]:
+        mean, *gradients = fused(mean_and_gradients, features, kernel, bias)
         return mean, lambda upstream: tuple(upstream * gradient for gradient in gradients)
 
     return loss(features, kernel, bias)
