@@ -47,6 +47,8 @@ def _row(run: Run) -> dict[str, Any]:
     record = run.record
     stated = load_script(record.recipe).recipe.flat()
     changes = {key: value for key, value in record.settings.items() if stated[key] != value}
+    if "data.text" in changes:
+        changes.pop("data.corpus", None)
     if record.status != "finished" or changes.keys() != record.overrides.keys():
         raise click.ClickException(f"{run.name} did not finish, or its recipe has changed since")
     words = [f"{key}={value}" for key, value in changes.items() if key != "data.text"]

@@ -12,6 +12,7 @@ from zoo.store.journal import read_journal, write_journal
 from zoo.store.run import Run
 
 KEPT = 2
+_NAME = "[0-9]" * 12 + ".npz"  # exactly, so that a copy that the user keeps here is left alone
 
 
 class Checkpoints:
@@ -22,7 +23,7 @@ class Checkpoints:
         self._folder.mkdir(exist_ok=True)
         arrays = {f"{index:03}": value for index, value in enumerate(values)}
         write_arrays(self._folder / f"{step:012}.npz", arrays, notes)
-        for stale in [*self._paths()[KEPT:], *self._folder.glob(".*.partial")]:
+        for stale in [*self._paths()[KEPT:], *self._folder.glob(f".{_NAME}.*.partial")]:
             stale.unlink()
 
     def restore(
@@ -50,7 +51,7 @@ class Checkpoints:
         return max((int(path.stem) for path in self._paths()), default=0)
 
     def _paths(self) -> list[Path]:
-        return sorted(self._folder.glob("[0-9]*.npz"), reverse=True)
+        return sorted(self._folder.glob(_NAME), reverse=True)
 
 
 def rewind_journal(run: Run) -> None:
