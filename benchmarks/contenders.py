@@ -100,9 +100,10 @@ def pytorch(shape: Shape, weights: Sequence[np.ndarray]) -> Steps:
             loss.backward()
             torch.nn.utils.clip_grad_norm_(trained, train.clipnorm)
             optimizer.step()
-            losses.append(loss.item())
+            losses.append(loss.detach())  # not read yet, so that a GPU never waits for the host
             times.append(time.perf_counter())
-        return _gaps(times), float(np.mean(losses))
+        mean = torch.stack(losses).mean().item()
+        return _gaps([*times[:-1], time.perf_counter()]), mean
 
     return steps
 

@@ -40,6 +40,7 @@ def _adam(batch_size: int, window: int) -> zoo.Train:
 
 
 SHAPES = {
+    "toy": Shape(20, zoo.RNN(hidden_size=4), _sgd(2, 3)),
     "small": Shape(10_000, zoo.LSTM(hidden_size=100), _sgd(20, 35)),
     "medium": Shape(
         10_000, zoo.LSTM(hidden_size=650, layers=2, tied=True, dropout=0.5), _sgd(20, 35)

@@ -58,7 +58,7 @@ def main(shapes: tuple[str, ...], against: str, backend_name: str, **given: Any)
     for title in shapes or ["small", "medium", "char", "gru", "mlp"]:
         train = SHAPES[title].train.changed(dict(change.split("=") for change in given["changes"]))
         shape = replace(SHAPES[title], train=train)
-        results = _race(shape, names, backend_name, given["rounds"], given["seconds"])
+        results = race(shape, names, backend_name, given["rounds"], given["seconds"])
         for name, result in results.items():
             turns = np.divide(result["turns"], results[backend_name]["turns"])
             step, ratio = statistics.median(result["turns"]), float(np.median(turns))
@@ -68,9 +68,6 @@ def main(shapes: tuple[str, ...], against: str, backend_name: str, **given: Any)
                 + [f"{ratio:.2f}", f"{shape.flops() / step / rate:.0%}", f"{result['first']:.1f} s"]
                 + [f"{result['peak']:,.0f} MB", f"{result['loss']:.4f}"]
             )
-            if abs(result["loss"] / results[backend_name]["loss"] - 1) > _LOSS_TOLERANCE:
-                print_table(table)
-                raise click.ClickException(f"{name} does not train the same model on {title}")
     print_table(table)
     for name, values in ratios.items():
         print(
@@ -78,7 +75,7 @@ def main(shapes: tuple[str, ...], against: str, backend_name: str, **given: Any)
         )
 
 
-def _race(
+def race(
     shape: Shape, names: list[str], backend_name: str, rounds: int, seconds: float
 ) -> dict[str, Any]:
     with _process() as process:
@@ -87,6 +84,9 @@ def _race(
     with contextlib.ExitStack() as stack:
         processes = {name: stack.enter_context(_process()) for name in names}
         results = {n: p.submit(_enter, n, shape, weights).result() for n, p in processes.items()}
+        for name, result in results.items():
+            if not abs(result["loss"] / results[backend_name]["loss"] - 1) <= _LOSS_TOLERANCE:
+                raise click.ClickException(f"{name} does not train the same model as zoo")
         for turn in range(rounds):
             for name, process in processes.items():
                 count = max(round(seconds / results[name]["pace"]), 3) + 1
@@ -110,7 +110,7 @@ def _enter(name: str, shape: Shape, weights: list[np.ndarray]) -> dict[str, Any]
             shape, weights
         )
     times, loss = _steps(0, _WARM_UP_STEPS)
-    return {"first": times[0], "pace": min(times), "loss": loss, "turns": []}
+    return {"first": times[0], "pace": statistics.fmean(times[2:]), "loss": loss, "turns": []}
 
 
 def _take(start: int, count: int) -> list[float]:
@@ -144,7 +144,8 @@ def _matrix_rate(backend_name: str) -> tuple[str, float]:
     matrix = np.ones((size, size), np.float32)
     on_device, times = ops.array(matrix), []
     for _ in range(5):
-        for product in (lambda: ops.matmul(on_device, on_device), lambda: matrix @ matrix):
+        products = [lambda: ops.matmul(on_device, on_device), lambda: matrix @ matrix]
+        for product in products[: 1 if backend.gpu_name() else 2]:
             began = time.perf_counter()
             float(product()[0, 0])
             times.append(time.perf_counter() - began)
