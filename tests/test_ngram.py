@@ -7,6 +7,7 @@ import zoo
 from data_prep.progress import Progress
 from tests.helpers import data_path
 from zoo.evaluation.scorer import token_nats
+from zoo.models import discounting
 from zoo.training import counting
 
 
@@ -65,7 +66,7 @@ def test_alpha_is_the_best_on_validation():
 
 
 def test_kneser_ney_by_hand(monkeypatch):
-    monkeypatch.setattr(counting, "_discounts", lambda _: np.array([0, 0.5, 1, 1.5]))
+    monkeypatch.setattr(discounting, "_discounts", lambda _: np.array([0, 0.5, 1, 1.5]))
     train, valid = text(0, 800, 12), text(1, 200, 12)
     counts = Counter(grams(train, 3))
     for length in (3, 2):

@@ -1,13 +1,13 @@
 """Scoring many short texts, each on its own: from a boundary, up to and including its end."""
 
-import itertools
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 
 from data_prep.cleaning import END_BYTE, clean_entry
-from data_prep.tokens import Stream
+from data_prep.tokens import Stream, encode_stream
 from zoo.evaluation.scorer import Score, summed, token_nats
 from zoo.models.contract import Predictor
 from zoo.models.text_model import TextModel, checked
@@ -15,7 +15,8 @@ from zoo.models.text_model import TextModel, checked
 # One shape whatever the neighbours are, so that they cannot change even a score's rounding.
 _ROWS, _WINDOW = 32, 8
 _LONG_LINE = 512  # tokens, past which a line is scored in a row of its own
-_SORTED_TOGETHER = 4096
+_MOST_LINES, _MOST_CHARACTERS = 4096, 1 << 20  # held at once, to be sorted by length
+_BYTES_AT_ONCE = 1 << 18  # of one line, given to the tokenizer
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,29 +29,40 @@ class LineScore(Score):
         return -self.nats
 
 
-def score_lines(model: TextModel, lines: Iterable[str]) -> Iterator[LineScore]:
-    """In the order given."""
-    remaining = iter(lines)
-    while group := [checked(line) for line in itertools.islice(remaining, _SORTED_TOGETHER)]:
+def score_lines(
+    model: TextModel, lines: Iterable[str], by_token: bool = True
+) -> Iterator[LineScore]:
+    """In the order given. Without `by_token` that list is empty, as it is many times the text."""
+    label = cache(model.tokenizer.label)
+    for group in _groups(lines):
         texts = group if model.reading.exact else [clean_entry(line) for line in group]
-        streams = _streams(model, texts)
+        streams = [_stream(model, text) for text in texts]
         scored = _nats(model.predictor, [stream.ids for stream in streams])
         for text, stream, nats in zip(texts, streams, scored, strict=True):
-            labels = map(model.tokenizer.label, stream.ids[1:].tolist())
-            by_token = list(zip(labels, (-nats).tolist(), strict=True))
-            yield LineScore(**vars(summed(nats, stream)), text=text, by_token=by_token)
+            ids, scores = (stream.ids[1:].tolist(), (-nats).tolist()) if by_token else ([], [])
+            tokens = list(zip(map(label, ids), scores, strict=True))
+            yield LineScore(**vars(summed(nats, stream)), text=text, by_token=tokens)
 
 
-def _streams(model: TextModel, texts: list[str]) -> list[Stream]:
-    ending = b"\n" if model.reading.documents == "stream" else END_BYTE
-    streams = []
-    for text in texts:
-        block = text.encode() + ending
-        if model.reading.documents == "lines":
-            block = block.replace(b"\n", END_BYTE)
-        ids, lost = model.tokenizer.encode_block(block)
-        streams.append(Stream(np.append(model.boundary_id, ids), len(block), lost))
-    return streams
+def _groups(lines: Iterable[str]) -> Iterator[list[str]]:
+    if isinstance(lines, bytes) or not isinstance(lines, Iterable):
+        lines = [lines]  # to be refused as any other non-string is
+    group, characters = [], 0
+    for line in lines:
+        group.append(checked(line))
+        characters += len(line)
+        if len(group) == _MOST_LINES or characters >= _MOST_CHARACTERS:
+            yield group
+            group, characters = [], 0
+    yield group
+
+
+def _stream(model: TextModel, text: str) -> Stream:
+    block = text.encode() + (b"\n" if model.reading.documents == "stream" else END_BYTE)
+    if model.reading.documents == "lines":
+        block = block.replace(b"\n", END_BYTE)
+    chunks = (block[at : at + _BYTES_AT_ONCE] for at in range(0, len(block), _BYTES_AT_ONCE))
+    return encode_stream(chunks, model.tokenizer, model.reading)
 
 
 def _nats(predictor: Predictor, lines: list[np.ndarray]) -> list[np.ndarray]:

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from zoo.models.contract import Predictor, State
+from zoo.models.discounting import discounted, estimated_totals
 
 NONE = -1  # no token, or no such n-gram
 
@@ -58,27 +59,55 @@ def pick(values: np.ndarray, index: np.ndarray, otherwise: float) -> np.ndarray:
     return picked
 
 
+def beginning_with(token: int, keys: Sequence[np.ndarray]) -> list[slice]:
+    """For each level, its n-grams that begin with `token`. Sorted keys put them side by side."""
+    size, spans = len(keys[0]), [slice(token, token + 1)]
+    for level_keys in keys[1:]:
+        bounds = np.searchsorted(level_keys, [spans[-1].start * size, spans[-1].stop * size])
+        spans.append(slice(*bounds.tolist()))
+    return spans
+
+
 class NGramModel(Predictor):
-    """The state is the last `order` tokens."""
+    """The state is the last `order` tokens.
+
+    Kneser-Ney's lower levels count distinct predecessors, not occurrences, as they only serve a
+    longer context. But a text's first tokens have no longer context. So where contexts run on
+    across boundaries, `openings` stand in for those levels, with plain counts of how lines begin.
+    """
 
     tokens_per_call = 1 << 16
 
-    def __init__(self, levels: list[Level]) -> None:
-        self.levels = levels
+    def __init__(
+        self, levels: list[Level], boundary: int = NONE, opening_counts: np.ndarray | None = None
+    ) -> None:
+        """`opening_counts` are of the top level's contexts that begin with `boundary`."""
+        self.levels, self._opening_counts = levels, opening_counts
         self.vocab_size = len(levels[0].keys)
+        # By length of context: the index of its first context, and a level numbered from there.
+        self.openings: dict[int, tuple[int, Level]] = {}
+        if opening_counts is None or boundary == NONE:
+            return
+        counts, spans = opening_counts, beginning_with(boundary, [level.keys for level in levels])
+        for length in range(len(levels) - 2, 0, -1):
+            first, stop = spans[length - 1].start, spans[length - 1].stop
+            keys = levels[length].keys[spans[length]] - first * self.vocab_size
+            parents = keys // self.vocab_size
+            self.openings[length] = first, Level(keys, *discounted(counts, parents, stop - first))
+            counts = np.bincount(parents, counts, stop - first).astype(np.int64)
 
     @classmethod
-    def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> "NGramModel":
-        orders = range(1, len(arrays) // 3 + 1)
-        return cls(
-            [
-                Level(arrays[f"keys_{n}"], arrays[f"weights_{n}"], arrays[f"backoffs_{n}"])
-                for n in orders
-            ]
-        )
+    def from_arrays(cls, arrays: Mapping[str, np.ndarray], boundary: int = NONE) -> "NGramModel":
+        levels = [
+            Level(arrays[f"keys_{n}"], arrays[f"weights_{n}"], arrays[f"backoffs_{n}"])
+            for n in range(1, len(arrays) // 3 + 1)
+        ]
+        counts = arrays.get("opening_counts")
+        return cls(levels, boundary, _estimated(levels, boundary) if counts is None else counts)
 
     def arrays(self) -> dict[str, np.ndarray]:
-        return {
+        openings = {} if self._opening_counts is None else {"opening_counts": self._opening_counts}
+        return openings | {
             f"{name}_{order}": array
             for order, level in enumerate(self.levels, 1)
             for name, array in vars(level).items()
@@ -115,8 +144,27 @@ class NGramModel(Predictor):
         yield self.levels[0], np.zeros(tokens.shape, np.int64)
         ids = np.concatenate([state, tokens], axis=1)
         steps = walk([level.keys for level in self.levels[:-1]], ids, self.vocab_size)
-        for level, (_, grams) in zip(self.levels[1:], steps, strict=True):
-            yield level, grams[:, -tokens.shape[1] :]
+        for length, (_, grams) in enumerate(steps, 1):
+            contexts = grams[:, -tokens.shape[1] :]
+            if length in self.openings:
+                first, opening = self.openings[length]
+                opens = ids[:, -tokens.shape[1] - length : -length] == NONE
+                opens &= (first <= contexts) & (contexts < first + len(opening.backoffs))
+                if opens.any():
+                    yield opening, np.where(opens, contexts - first, NONE)
+                    contexts = np.where(opens, NONE, contexts)
+            yield self.levels[length], contexts
 
     def _after(self, tokens: np.ndarray, state: State) -> State:
         return np.concatenate([state, tokens], axis=1)[:, -len(self.levels) :]
+
+
+def _estimated(levels: list[Level], boundary: int) -> np.ndarray | None:
+    """The opening counts of a model that was stored without them, if it needs any."""
+    size, top = len(levels[0].keys), levels[-1]
+    # Contexts run on if a pair of tokens that ends in the boundary has been continued.
+    if len(levels) < 3 or (levels[2].backoffs[levels[1].keys % size == boundary] == 1).all():
+        return None
+    *_, contexts, grams = beginning_with(boundary, [level.keys for level in levels])
+    parents = top.keys[grams] // size - contexts.start
+    return estimated_totals(top.weights[grams], top.backoffs[contexts], parents)

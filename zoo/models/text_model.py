@@ -1,5 +1,6 @@
 """A model together with how its text is read and tokenized."""
 
+import reprlib
 from dataclasses import dataclass
 
 from data_prep.cleaning import normalize
@@ -27,7 +28,12 @@ class TextModel:
         return [i for part in documents for i in (self.boundary_id, *self.tokenizer.encode(part))]
 
 
-def checked(text: str) -> str:
+def checked(text: object) -> str:
+    if not isinstance(text, str):
+        given = f"the {type(text).__name__} {reprlib.repr(text)}"
+        raise UserError(
+            f"a text must be a string, and this is {given}: convert it, or leave it out"
+        )
     try:
         text.encode()
     except UnicodeEncodeError as error:
