@@ -58,6 +58,20 @@ def load_script(name: str) -> Script:
     return Script(name if name in built_in_paths() else path.stem, recipe, source, summary)
 
 
+def looks_like_a_recipe(path: Path) -> bool:
+    """Whether it is a Python script that imports zoo and sets `recipe`. Nothing is run."""
+    try:
+        nodes = list(ast.walk(ast.parse(path.read_bytes()))) if path.suffix == ".py" else []
+    except (OSError, RecursionError, SyntaxError, ValueError):
+        return False
+    modules = [node.name for node in nodes if isinstance(node, ast.alias)]
+    modules += [node.module or "" for node in nodes if isinstance(node, ast.ImportFrom)]
+    return any(module.partition(".")[0] in ("zoo", "zoo_recipes") for module in modules) and any(
+        isinstance(node, ast.Name) and node.id == "recipe" and isinstance(node.ctx, ast.Store)
+        for node in nodes
+    )
+
+
 def execute(path: Path) -> types.ModuleType:
     module = types.ModuleType(SCRIPT_MODULE + uuid.uuid4().hex)
     module.__file__ = str(path)
