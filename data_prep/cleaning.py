@@ -53,7 +53,7 @@ def split_at_marker(chunks: Iterable[str], marker: str) -> Iterator[str]:
     for chunk in chunks:
         text, start, parts = held + chunk, 0, []
         undecided = len(text) - len(marker) - 1
-        for match in separator.finditer(text):
+        for match in separator.finditer(text) if marker in text else ():
             if match.start() >= undecided:
                 break
             parts += [text[start : match.start()], END]

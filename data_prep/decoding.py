@@ -12,6 +12,7 @@ from typing import Any
 
 from data_prep.errors import UserError
 
+Lines = Callable[[], Iterator[str]]  # each call starts at the file's first line
 OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 CHUNK_BYTES = 1 << 20
 MAX_RECORD_CHARACTERS = 1 << 24

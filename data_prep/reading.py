@@ -5,11 +5,14 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-from data_prep import records
+from data_prep import records, tables
 from data_prep.cleaning import END, clean, clean_entry, split_at_marker
+from data_prep.columns import Selection
 from data_prep.decoding import CHUNK_BYTES, text_chunks, text_lines
 from data_prep.errors import UserError
-from data_prep.sources import FORMATS, extension
+from data_prep.sources import FORMATS, extension, listed
+
+_MOST_REMARKS = 12
 
 
 @dataclass(frozen=True)
@@ -18,18 +21,43 @@ class Reading:
 
     documents: str = "auto"  # or stream, lines, records, files, marker
     marker: str = "<|endoftext|>"
-    format: str = "auto"  # or text, jsonl, csv, tsv, parquet
-    column: str | None = None
+    format: str = "auto"  # or text, json, jsonl, csv, tsv, parquet
+    column: str | tuple[str, ...] | None = None
     encoding: str = "utf-8"
     exact: bool = False
-    # Of the rules that choose files and columns, and cut at max_bytes. Those of version 1 are
-    # kept so that a run which began under them finds its text again.
+    header: bool | None = None  # None takes the first row as one, and warns if it seems not to be
+    # Of the rules for folders, columns, markers and max_bytes. Those of version 1 are kept so
+    # that a run which began under them finds its text again.
     version: int = 2
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return (
+            (self.column,)
+            if isinstance(self.column, str) and self.column
+            else tuple(self.column or ())
+        )
+
+    @property
+    def splits_at_marker(self) -> bool:
+        return self.documents == "marker" or (self.version > 1 and self.documents != "stream")
 
     @property
     def separator(self) -> str | None:
         """What stands between two documents in a prompt, if anything can."""
-        return {"lines": "\n", "marker": self.marker}.get(self.documents)
+        if self.documents == "lines":
+            return "\n"
+        return self.marker if self.splits_at_marker else None
+
+    def entry_bytes(self, text: str) -> bytes:
+        """One line or record as it would stand in the cleaned text, with its end."""
+        if self.documents == "stream":
+            return text.encode() + b"\n"
+        if self.documents == "lines":
+            text = text.replace("\n", END)
+        if self.splits_at_marker and self.marker in text:
+            text = "".join(split_at_marker([text], self.marker)).strip(END)
+        return (text + END).encode("utf-8", "surrogateescape")
 
     def format_of(self, path: Path) -> str:
         return FORMATS.get(extension(path), "text") if self.format == "auto" else self.format
@@ -37,9 +65,10 @@ class Reading:
     def decided_for(self, files: Sequence[Path]) -> "Reading":
         """With `documents="auto"` replaced by what suits the files."""
         has_records = any(self.format_of(file) != "text" for file in files)
-        if self.column and not has_records:
+        if (self.column or self.header is False) and not has_records:
+            flag = "--column" if self.column else "--no-header"
             raise UserError(
-                f"{files[0]} is read as plain text, which has no columns: drop --column, "
+                f"{files[0]} is read as plain text, which has no columns: drop {flag}, "
                 "or name the format with --format"
             )
         if self.documents != "auto":
@@ -51,10 +80,102 @@ class Reading:
         return replace(self, documents="files" if len(files) > 1 else "stream")
 
 
-def read(files: Iterable[Path], reading: Reading) -> Iterator[bytes]:
-    """UTF-8 in which END_BYTE closes each document; a single stream has none."""
-    for file in files:
-        yield from arrange(_content(file, reading), reading)
+class Reader:
+    """Reads files, and keeps what it chose in each.
+
+    `trained_on` is for text that a run scores: its columns are taken where a file has them.
+    """
+
+    def __init__(self, reading: Reading, trained_on: Reading | None = None) -> None:
+        self._reading = reading
+        self._preferred = trained_on.columns if trained_on else ()
+        self._version = Reading.version if trained_on else reading.version
+        self._selections: dict[Path, Selection] = {}
+
+    def read(self, files: Iterable[Path]) -> Iterator[bytes]:
+        """UTF-8 in which END_BYTE closes each document; a single stream has none."""
+        for file in files:
+            yield from arrange(self._content(file), self._reading)
+
+    def entries(self, file: Path) -> Iterator[str]:
+        """Each record, or each line without its end. Blank lines count, but for the last ones."""
+        reading = self._reading
+        if reading.format_of(file) != "text":
+            yield from self._records(self._select(file))
+            return
+        blanks = 0
+        for line in text_lines(file, reading.encoding, reading.exact):
+            if not reading.exact and not clean_entry(line):
+                blanks += 1
+                continue
+            yield from [""] * blanks
+            blanks = 0
+            yield line.removesuffix("\n")
+
+    def remarks(self, files: Iterable[Path]) -> list[list[str]]:
+        """For each file, what has been chosen in it so far."""
+        return [self._selections[f].remarks if f in self._selections else [] for f in files]
+
+    @property
+    def column(self) -> str | tuple[str, ...] | None:
+        """What was read, if it is the same in every table; else what was asked for."""
+        chosen = {tuple(s.columns) for s in self._selections.values() if s.columns}
+        if len(chosen) != 1:
+            return self._reading.column
+        columns = chosen.pop()
+        return columns[0] if len(columns) == 1 else columns
+
+    def _select(self, file: Path) -> Selection:
+        wanted, header = self._reading.columns, self._reading.header
+        self._selections[file] = Selection(file, wanted, self._preferred, header, self._version)
+        return self._selections[file]
+
+    def _content(self, file: Path) -> Iterator[str]:
+        reading = self._reading
+        if reading.format_of(file) != "text":
+            ending = END if reading.documents in ("records", "marker") else "\n"
+            return _joined(self._filled_records(self._select(file)), ending)
+        chunks = text_chunks(file, reading.encoding, reading.exact)
+        if reading.documents == "records":
+            self._select(file).remarks.append("plain text, so each line is taken as a record")
+            return (chunk.replace("\n", END) for chunk in chunks)
+        return chunks
+
+    def _filled_records(self, selection: Selection) -> Iterator[str]:
+        empty = 0
+        for text in self._records(selection):
+            if self._reading.exact or text.strip():
+                yield text
+            else:
+                empty += 1
+        if empty:
+            selection.remarks.append(f"{empty:,} record(s) with no text are left out")
+
+    def _records(self, selection: Selection) -> Iterator[str]:
+        file, encoding, exact = selection.path, self._reading.encoding, self._reading.exact
+        kind, lines = self._reading.format_of(file), partial(text_lines, file, encoding, exact)
+        if kind == "json":
+            texts = records.json_file(selection, lines, text_chunks(file, encoding, exact))
+        elif kind == "jsonl":
+            texts = records.json_lines(selection, lines)
+        elif kind == "parquet":
+            texts = records.parquet(selection)
+        else:
+            texts = tables.table(selection, lines, "\t" if kind == "tsv" else ",")
+        return texts if exact else (t.replace("\r\n", "\n").replace("\r", "\n") for t in texts)
+
+
+def sentences(files: Sequence[Path], remarks: Sequence[Sequence[str]]) -> list[str]:
+    """Each remark once, after the files that it is true of."""
+    about: dict[str, list[Path]] = {}
+    for file, own in zip(files, remarks, strict=True):
+        for remark in own:
+            about.setdefault(remark, []).append(file)
+    told = [f"{listed(paths)}: {remark}" for remark, paths in about.items()]
+    if len(told) > _MOST_REMARKS:
+        told.sort(key=lambda sentence: ": warning: " not in sentence)
+    more = [f"(and {len(told) - _MOST_REMARKS:,} more such)"] if len(told) > _MOST_REMARKS else []
+    return told[:_MOST_REMARKS] + more
 
 
 def arrange(chunks: Iterable[str], reading: Reading) -> Iterator[bytes]:
@@ -62,7 +183,7 @@ def arrange(chunks: Iterable[str], reading: Reading) -> Iterator[bytes]:
     stream = reading.documents == "stream"
     if reading.documents == "lines":
         chunks = (chunk.replace("\n", END) for chunk in chunks)
-    elif reading.documents == "marker":
+    if reading.splits_at_marker:
         chunks = split_at_marker(chunks, reading.marker)
     if not (stream and reading.exact):
         chunks = _closed(chunks)
@@ -70,45 +191,6 @@ def arrange(chunks: Iterable[str], reading: Reading) -> Iterator[bytes]:
         chunks = clean(chunks)
     for chunk in chunks:
         yield (chunk.replace(END, "\n") if stream else chunk).encode("utf-8", "surrogateescape")
-
-
-def entries(file: Path, reading: Reading) -> Iterator[str]:
-    """Each record, or each line without its end. Blank lines count, but for those at the end."""
-    if reading.format_of(file) != "text":
-        yield from _records(file, reading)
-        return
-    blanks = 0
-    for line in text_lines(file, reading.encoding, reading.exact):
-        if not reading.exact and not clean_entry(line):
-            blanks += 1
-            continue
-        yield from [""] * blanks
-        blanks = 0
-        yield line.removesuffix("\n")
-
-
-def _content(file: Path, reading: Reading) -> Iterator[str]:
-    if reading.format_of(file) != "text":
-        ending = END if reading.documents in ("records", "marker") else "\n"
-        return _joined(_records(file, reading), ending)
-    chunks = text_chunks(file, reading.encoding, reading.exact)
-    if reading.documents == "records":  # in plain text, a record is a line
-        return (chunk.replace("\n", END) for chunk in chunks)
-    return chunks
-
-
-def _records(file: Path, reading: Reading) -> Iterator[str]:
-    kind = reading.format_of(file)
-    lines = partial(text_lines, file, reading.encoding, reading.exact)
-    if kind == "jsonl":
-        texts = records.json_lines(file, lines, reading.column)
-    elif kind == "parquet":
-        texts = records.parquet(file, reading.column)
-    else:
-        texts = records.table(file, lines, reading.column, "\t" if kind == "tsv" else ",")
-    if not reading.exact:
-        texts = (text.replace("\r\n", "\n").replace("\r", "\n") for text in texts if text.strip())
-    return texts
 
 
 def _joined(texts: Iterable[str], ending: str) -> Iterator[str]:

@@ -1,201 +1,180 @@
-"""One text field from each record of JSON Lines, CSV, TSV and Parquet files."""
+"""The text of each record of JSON, JSON Lines and Parquet files."""
 
-import csv
 import itertools
 import json
-import re
-from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from pathlib import Path
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
 
-from data_prep.decoding import MAX_RECORD_CHARACTERS, too_large
+from data_prep.columns import SAMPLE_RECORDS, Selection, same_name
+from data_prep.decoding import MAX_RECORD_CHARACTERS, Lines, too_large
 from data_prep.errors import UserError
 
-if TYPE_CHECKING:
-    from _csv import Reader
-
-Lines = Callable[[], Iterator[str]]
-_SAMPLE_ROWS = 200
-_TITLE_ROWS = 10
-_NUMBER = re.compile(r"[\d\s.,:/%+\-eETZ]*\d[\d\s.,:/%+\-eETZ]*")  # dates and times too
+MAX_JSON_CHARACTERS = 100_000_000  # a JSON file is parsed whole, in memory
 
 
-def choose_column(path: Path, samples: Mapping[str, Sequence[object]], wanted: str | None) -> str:
-    """The wanted column, else `text`, else the only one that holds text."""
-    if wanted in samples:
-        return str(wanted)
-    matches = [name for name in samples if _same_name(name, wanted or "text")]
-    if not matches and not wanted:
-        matches = [name for name, values in samples.items() if _holds_text(values)]
-    if len(matches) == 1:
-        return matches[0]
-    problem = f"has no column {wanted!r}" if wanted else "has no single text column"
-    names = ", ".join(repr(name[:40]) for name in itertools.islice(samples, 30))
-    raise UserError(f"{path} {problem}: choose with --column from {names}")
-
-
-def json_lines(path: Path, lines: Lines, wanted: str | None) -> Iterator[str]:
-    def records() -> Iterator[tuple[int, dict[str, object]]]:
+def json_lines(selection: Selection, lines: Lines) -> Iterator[str]:
+    def values() -> Iterator[tuple[int, object]]:
         for number, line in enumerate(lines(), 1):
-            if not line.strip():
-                continue
             try:
-                record = json.loads(line)
+                if line.strip():
+                    yield number, json.loads(line)
             except (ValueError, RecursionError) as error:
-                cause = getattr(error, "msg", "nested too deeply")
-                cause = "an array begins here" if line.strip() == "[" else cause
                 raise UserError(
-                    f"{path}, line {number}: not JSON Lines ({cause}); give one record a line"
+                    f"{selection.path}, line {number}: not JSON Lines ({_cause(error)}); give one "
+                    "record a line, or --format json if the whole file is one JSON value"
                 ) from None
-            if not isinstance(record, dict | str):
-                raise UserError(f"{path}, line {number}: each line must hold one JSON object")
-            yield number, record if isinstance(record, dict) else {"text": record}
 
-    samples: dict[str, list[object]] = {}
-    for _, record in itertools.islice(records(), _SAMPLE_ROWS):
-        for name, value in record.items():
-            samples.setdefault(name, []).append(value[:100] if isinstance(value, str) else value)
-    if not samples:
-        return
-    column = choose_column(path, samples, wanted)
-    for number, record in records():
-        if record and column not in record:
-            raise UserError(f"{path}, line {number}: the record has no {column!r}; mend or drop it")
-        yield _checked(path, f"line {number}", column, record.get(column))
+    return _texts(selection, values, "line")
 
 
-def parquet(path: Path, wanted: str | None) -> Iterator[str]:
+def json_file(selection: Selection, lines: Lines, chunks: Iterable[str]) -> Iterator[str]:
+    """A list of records, an object around such a list, one record, or else JSON Lines."""
+    if selection.version == 1 or _begins_as_json_lines(lines()):
+        return json_lines(selection, lines)
+    parts, size = [], 0
+    for chunk in chunks:
+        parts.append(chunk)
+        if (size := size + len(chunk)) > MAX_JSON_CHARACTERS:
+            raise UserError(
+                f"{selection.path} is over the limit of {MAX_JSON_CHARACTERS:,} characters for "
+                "JSON: save it as JSON Lines, one record a line, which may be of any size"
+            )
+    try:
+        document = json.loads("".join(parts).removeprefix("\ufeff").rstrip() or "[]")
+        records = document if isinstance(document, list) else _records_in(document, selection)
+    except (ValueError, RecursionError) as error:
+        place = f", line {error.lineno}" if isinstance(error, json.JSONDecodeError) else ""
+        raise UserError(f"{selection.path}{place}: not JSON ({_cause(error)}); mend it") from None
+    return _texts(selection, lambda: enumerate(records, 1), "record")
+
+
+def parquet(selection: Selection) -> Iterator[str]:
     import pyarrow
     import pyarrow.parquet
 
+    def values() -> Iterator[tuple[int, object]]:
+        # Once the columns have been chosen, no others are read.
+        needed = [name for name in file.schema_arrow.names if _has_any(name, selection.columns)]
+        batches = file.iter_batches(SAMPLE_RECORDS, columns=needed or None)
+        return enumerate((row for batch in batches for row in batch.to_pylist()), 1)
+
     try:
-        file = pyarrow.parquet.ParquetFile(path, pre_buffer=False, buffer_size=1 << 20)
-        head = next(file.iter_batches(_SAMPLE_ROWS), None)
-        if head is None:
-            return
-        column = choose_column(path, head.to_pydict(), wanted)
-        batches = file.iter_batches(256, columns=[column])
-        values = (value for batch in batches for value in batch.column(0).to_pylist())
-        for number, value in enumerate(values, 1):
-            yield _checked(path, f"row {number}", column, value)
+        file = pyarrow.parquet.ParquetFile(selection.path, pre_buffer=False, buffer_size=1 << 20)
+        yield from _texts(selection, values, "row")
     except (pyarrow.ArrowException, OSError, UnicodeError):
-        raise UserError(f"{path} is not a whole Parquet file: copy or download it again") from None
+        raise UserError(
+            f"{selection.path} is not a whole Parquet file: copy or download it again"
+        ) from None
 
 
-def table(path: Path, lines: Lines, wanted: str | None, usual_delimiter: str) -> Iterator[str]:
-    """A column of a CSV or TSV file, whatever its delimiter and whatever title stands above it."""
-    previous_limit = csv.field_size_limit(MAX_RECORD_CHARACTERS)
+def _cause(error: Exception) -> str:
+    return getattr(error, "msg", "nested too deeply, or a number too long")
+
+
+def _begins_as_json_lines(lines: Iterator[str]) -> bool:
     try:
-        # Spreadsheets quote TSV fields; most programs do not, and leave lone quotes in them.
-        quoted = usual_delimiter != "\t" or _is_quoted_tsv(lines())
-        head = list(itertools.islice(lines(), _SAMPLE_ROWS))
-        delimiter, rows = _find_header(head, wanted or "text", usual_delimiter, quoted)
-        if not rows:
-            return
-        (header_line, header), body = rows[0], [row for _, row in rows[1:]]
-        names = [name.strip() for name in header]
-        samples = {name: [r[i] for r in body if i < len(r)] for i, name in enumerate(names) if name}
-        column = choose_column(path, samples, wanted)
-        if names.count(column) > 1:
-            raise UserError(f"{path} has several columns named {column!r}: rename all but one")
-        index = names.index(column)
-        below = itertools.islice(lines(), header_line - 1, None)
-        reader = _reader(below, delimiter, quoted, strict=True)
-        number = header_line
-        try:
-            next(reader)
-            number = header_line + reader.line_num
-            for row in reader:
-                if any(cell.strip() for cell in row[len(header) :]):
-                    raise csv.Error(f"{len(row)} fields under a header of {len(header)}")
-                yield row[index] if index < len(row) else ""
-                number = header_line + reader.line_num
-        except csv.Error as error:
-            if "field limit" in str(error):
-                raise too_large(path, f"line {number}") from None
-            raise UserError(
-                f"{path}, line {number}: malformed record ({error}); check its quotes"
-            ) from None
-    finally:
-        csv.field_size_limit(previous_limit)
-
-
-def _find_header(
-    head: list[str], name: str, usual_delimiter: str, quoted: bool
-) -> tuple[str, list[tuple[int, list[str]]]]:
-    """The likeliest delimiter, and the filled rows from the header on with their line numbers."""
-    candidates = []
-    for delimiter in dict.fromkeys([usual_delimiter, ",", ";", "\t"]):
-        reader = _reader(head, delimiter, quoted, strict=False)
-        rows, number = [], 1
-        for row in reader:
-            if any(cell.strip() for cell in row):
-                rows.append((number, row))
-            number = reader.line_num + 1
-        if not rows:
-            return delimiter, []
-        width, count = Counter(len(row) for _, row in rows).most_common(1)[0]
-        named = [i for i, (_, row) in enumerate(rows) if any(_same_name(c, name) for c in row)]
-        # Lower down, the name may be a value, as in a column of message types.
-        if named and (named[0] == 0 or (named[0] < _TITLE_ROWS and _is_header(rows, named))):
-            candidates.append(((2, len(rows[named[0]][1])), delimiter, rows[named[0] :]))
-        elif width > 1 and 2 * count > len(rows):
-            full = (
-                i
-                for i, (_, row) in enumerate(rows[:_TITLE_ROWS])
-                if len(row) == width and sum(bool(cell.strip()) for cell in row) > 1
-            )
-            candidates.append(((1, count), delimiter, rows[next(full, 0) :]))
-        else:
-            candidates.append(((0, 0), delimiter, rows))
-    _, delimiter, rows = max(candidates, key=lambda candidate: candidate[0])
-    return delimiter, rows
-
-
-def _is_header(rows: list[tuple[int, list[str]]], named: list[int]) -> bool:
-    cells = rows[named[0]][1]
-    return len(named) == 1 and all(len(c) < 40 and not _NUMBER.fullmatch(c) for c in cells)
-
-
-def _reader(lines: Iterable[str], delimiter: str, quoted: bool, strict: bool) -> "Reader":
-    return csv.reader(
-        lines,
-        delimiter=delimiter,
-        quoting=csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE,
-        strict=strict,
-        skipinitialspace=True,
-    )
-
-
-def _is_quoted_tsv(lines: Iterator[str]) -> bool:
-    try:
-        rows = _reader(lines, "\t", quoted=True, strict=True)
-        # A field with both a tab and a line break is two lone quotes swallowing the rows between.
-        return not any("\t" in cell and "\n" in cell for row in rows for cell in row)
-    except csv.Error:
+        first, _ = itertools.islice(filter(str.strip, lines), 2)
+        json.loads(first)
+    except (RecursionError, UserError, ValueError):  # reading it whole will say what is wrong
         return False
+    return True
 
 
-def _same_name(cell: str, name: str) -> bool:
-    return cell.strip().casefold() == name.strip().casefold()
+def _records_in(document: object, selection: Selection) -> list[Any]:
+    """The list that makes up most of a JSON object, or else the object as the only record."""
+    lists, wanted = dict(_lists(document)), selection.wanted or ["text"]
+    named = [name for name in lists if any(same_name(name, column) for column in wanted)]
+    if named and not any(isinstance(item, dict) for item in lists[named[0]]):  # a list a column
+        rows = itertools.zip_longest(*(lists[name] for name in named))
+        return [dict(zip(named, row, strict=True)) for row in rows]
+    inside = [name for name in lists if _has_any(name, selection.wanted)]
+    if not inside and (
+        not isinstance(document, dict)
+        or any(same_name(name, column) for name in document for column in wanted)
+        or 2 * sum(len(str(items)) for items in lists.values()) < len(str(document))
+    ):
+        return [document]
+    name, *others = inside or lists
+    if others:
+        names = ", ".join(map(repr, [name, *others][:30]))
+        raise UserError(f"{selection.path} holds several lists: choose with --column from {names}")
+    selection.remarks.append(f"the records are the list {name!r}")
+    selection.wanted = [c.removeprefix(f"{name}.") for c in selection.wanted if c != name]
+    return [item if isinstance(item, dict) else {name: item} for item in lists[name]]
 
 
-def _holds_text(values: Sequence[object]) -> bool:
-    filled = [value for value in values if value is not None and value != ""]
-    texts = [v for v in filled if isinstance(v, str) and not _NUMBER.fullmatch(v[:100])]
-    return 2 * len(texts) > len(filled)
+def _lists(value: object, name: str = "") -> Iterator[tuple[str, list[Any]]]:
+    """The lists of strings or records in a JSON object, under dotted names."""
+    if isinstance(value, dict) and value and all(map(str.isdigit, value)):  # as pandas writes one
+        value = list(value.values())
+    if isinstance(value, dict):
+        for key, inner in value.items():
+            yield from _lists(inner, f"{name}.{key}" if name else key)
+    elif isinstance(value, list) and any(isinstance(item, dict | list | str) for item in value):
+        yield name, value
 
 
-def _checked(path: Path, place: str, column: str, value: object) -> str:
-    if value is None:
-        return ""
-    if not isinstance(value, str):
-        raise UserError(f"{path}, {place}: {column!r} is not text; choose another with --column")
-    if len(value) > MAX_RECORD_CHARACTERS:
-        raise too_large(path, place)
-    try:
-        value.encode()
-    except UnicodeEncodeError:
-        raise UserError(f"{path}, {place}: half of a surrogate pair is not text; mend it") from None
-    return value
+def _has_any(field: str, columns: Sequence[str]) -> bool:
+    return any(f"{column}.".startswith(f"{field}.") for column in columns)
+
+
+def _leaves(value: object, name: str = "") -> Iterator[tuple[str, object]]:
+    """Each plain value inside `value`, under its dotted name."""
+    pending = [(name, value)]
+    while pending:
+        name, value = pending.pop()
+        if isinstance(value, dict):
+            pending += [(f"{name}.{k}" if name else k, v) for k, v in reversed(value.items())]
+        elif isinstance(value, list) and value:
+            pending += [(name, item) for item in reversed(value)]
+        else:
+            yield name, None if value == [] else value
+
+
+def _texts(
+    selection: Selection, values: Callable[[], Iterator[tuple[int, object]]], unit: str
+) -> Iterator[str]:
+    """Each record's text: its chosen fields, and the strings in a list, one to a line."""
+
+    def records() -> Iterator[tuple[int, dict[str, object]]]:
+        for number, value in values():
+            yield (
+                number,
+                value if isinstance(value, dict) else {"text": value} if value is not None else {},
+            )
+
+    samples: dict[str, list[object]] = {}
+    nested = set()
+    for _, record in itertools.islice(records(), SAMPLE_RECORDS):
+        for name, leaf in _leaves(record):
+            samples.setdefault(name, []).append(leaf[:100] if isinstance(leaf, str) else leaf)
+            if record.get(name) is not leaf and leaf is not None:
+                nested.add(name)
+    columns = selection.choose(samples, nested) if samples else []
+    for number, record in records() if samples else ():
+        parts = []
+        for column in columns:
+            if isinstance(value := record.get(column), str):
+                parts.append(value)
+            else:
+                parts += _strings(record, column, f"{selection.path}, {unit} {number}")
+        text = "\n".join(filter(None, parts))
+        if len(text) > MAX_RECORD_CHARACTERS:
+            raise too_large(selection.path, f"{unit} {number}")
+        try:
+            text.encode()
+        except UnicodeEncodeError:
+            raise UserError(
+                f"{selection.path}, {unit} {number}: half of a surrogate pair is not text; mend it"
+            ) from None
+        yield text
+
+
+def _strings(record: dict[str, object], column: str, place: str) -> Iterator[str]:
+    if record and not any(_has_any(name, [column]) for name in record):
+        raise UserError(f"{place}: the record has no {column!r}; mend or drop it")
+    for name, leaf in _leaves(record):
+        if name == column and isinstance(leaf, str):
+            yield leaf
+        elif leaf is not None and _has_any(column, [name]):
+            raise UserError(f"{place}: {column!r} is not text; choose another with --column")

@@ -1,18 +1,27 @@
-"""From what a user names (files, folders, globs, standard input) to lists of files."""
+"""From what a user names (files, folders, archives, globs, standard input) to lists of files."""
 
+import contextlib
+import functools
 import glob
+import itertools
 import re
+import shlex
 import shutil
 import sys
-from collections.abc import Callable, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
+from data_prep import cache
+from data_prep.archives import unpack
 from data_prep.decoding import OPENERS
 from data_prep.errors import UserError
+from data_prep.scratch import scratch_in
 
 FORMATS = {
     **dict.fromkeys([".txt", ".text", ".md", ".rst", ".tokens", ".raw", ""], "text"),
-    **dict.fromkeys([".jsonl", ".ndjson", ".json"], "jsonl"),
+    **dict.fromkeys([".jsonl", ".ndjson"], "jsonl"),
+    ".json": "json",
     ".csv": "csv",
     ".tsv": "tsv",
     ".parquet": "parquet",
@@ -22,6 +31,9 @@ _SPLIT_WORDS = {
     **dict.fromkeys(["valid", "validation", "val", "dev"], "valid"),
     "test": "test",
 }
+# In capitals the name may go on, as in LICENSE-MIT; licence-plates.txt is someone's text.
+_ABOUT_THE_FOLDER = re.compile(r"(?i:read_?me|licen[cs]e|copying)(\.|$)|(README|LICEN[CS]E)[-_]")
+_MOST_LISTED = 5
 
 
 def extension(path: Path) -> str:
@@ -29,63 +41,171 @@ def extension(path: Path) -> str:
     return (path.with_suffix("") if path.suffix.lower() in OPENERS else path).suffix.lower()
 
 
-def find_files(names: Sequence[str], scratch: Path, tell: Callable[[str], None]) -> list[Path]:
-    """The files behind `names`. What can be read only once is first copied into `scratch`."""
-    files: list[Path] = []
-    for name in names:
-        path = Path(name).expanduser()
-        if name == "-" or path.is_fifo():
-            copy = scratch / ("standard input" if name == "-" else path.name)
-            with copy.open("wb") as out:
-                if name == "-":
-                    shutil.copyfileobj(sys.stdin.buffer, out)
-                else:
-                    with path.open("rb") as pipe:
-                        shutil.copyfileobj(pipe, out)
-            files.append(copy)
-        elif name and path.is_dir():
-            files += _in_folder(path, tell)
-        elif path.is_file():
-            files.append(path)
-        else:
-            matches = [Path(match) for match in sorted(glob.glob(str(path), recursive=True))]
-            if not any(match.is_file() for match in matches):
-                raise UserError(f"no text at {name!r}: name a file, a folder or a glob that exists")
-            files += filter(Path.is_file, matches)
-    return list(dict.fromkeys(files))
+def listed(things: Iterable[object]) -> str:
+    names = list(dict.fromkeys(map(str, things)))
+    more = f" and {len(names) - _MOST_LISTED:,} more" if len(names) > _MOST_LISTED else ""
+    return ", ".join(names[:_MOST_LISTED]) + more
 
 
-def as_splits(
-    folder: Path, files: list[Path], tell: Callable[[str], None]
-) -> dict[str, list[Path]]:
-    """The folder's files by split if their names say so, else all as training text."""
-    splits: dict[str, list[Path]] = {}
-    for file in files:
-        words = re.findall("[a-z]+", str(file.relative_to(folder)).lower())
-        if named := [_SPLIT_WORDS[word] for word in words if word in _SPLIT_WORDS]:
-            splits.setdefault(named[-1], []).append(file)
-    others = len(files) - sum(map(len, splits.values()))
-    # A shelf of books may hold "night-train.txt" and "acid-test.txt" by chance.
-    if "train" not in splits or len(splits) < 2 or 2 * others > len(files):
-        return {"train": files}
-    if others:
-        tell(f"{folder} is taken as a ready split; {others} other file(s) in it are left out.")
-    return splits
+class Finder:
+    """Finds files, and keeps a sentence for each choice that it makes. `finding` gives one."""
 
+    def __init__(self, stack: contextlib.ExitStack, scratch_parent: Path, version: int) -> None:
+        self.remarks: list[str] = []
+        self._new_scratch = lambda: stack.enter_context(scratch_in(scratch_parent))
+        self._version = version
+        self._copies: dict[Path, Path] = {}  # of pipes and archives, by the user's name for them
 
-def _in_folder(folder: Path, tell: Callable[[str], None]) -> list[Path]:
-    visible = [
-        file
-        for file in sorted(folder.rglob("*"))
-        if file.is_file() and not any(p.startswith(".") for p in file.relative_to(folder).parts)
-    ]
-    # In a folder, a .json file is far more often metadata than JSON Lines.
-    files = [file for file in visible if extension(file) in FORMATS.keys() - {".json"}]
-    if not files:
-        raise UserError(
-            f"{folder} holds no .txt, .md, .jsonl, .csv, .tsv or .parquet file: "
-            f"name other files with a glob, such as '{folder}/**/*.py'"
+    def files(self, names: Sequence[str], purpose: str = "Files") -> list[Path]:
+        files = self._all(names)
+        if len(files) > 1 or self.shown(files[0]) not in (str(Path(names[0])), "standard input"):
+            self.remarks.append(f"{purpose} ({len(files):,}): {listed(files)}")
+        return files
+
+    def splits(self, names: Sequence[str]) -> dict[str, list[Path]]:
+        """One folder's files by split if their names say so, else all as training text."""
+        files, folder = self.files(names), Path(names[0]).expanduser()
+        folder = self._copies.get(folder, folder)
+        splits: dict[str, list[Path]] = {}
+        for file in files if len(names) == 1 and folder.is_dir() else ():
+            words = re.findall("[a-z]+", str(file.relative_to(folder)).lower())
+            if named := [_SPLIT_WORDS[word] for word in words if word in _SPLIT_WORDS]:
+                splits.setdefault(named[-1], []).append(file)
+        others = sorted(set(files).difference(*splits.values()))
+        # A shelf of books may hold "night-train.txt" and "acid-test.txt" by chance.
+        if "train" not in splits or len(splits) < 2 or 2 * len(others) > len(files):
+            return {"train": files}
+        parts = {**splits, "left out": others}
+        self.remarks[-1] = "The files' names give the split. " + "; ".join(
+            f"{part}: {listed(paths)}" for part, paths in parts.items() if paths
         )
-    if len(files) < len(visible):
-        tell(f"Left out {len(visible) - len(files)} file(s) of other types in {folder}.")
-    return files
+        return splits
+
+    def shown(self, text: object) -> str:
+        """With the paths of our temporary copies as the user knows them."""
+        text = str(text)
+        for original, copy in self._copies.items():
+            text = text.replace(str(copy), str(original))
+        return text
+
+    def _all(self, names: Sequence[str]) -> list[Path]:
+        return list(dict.fromkeys(file for name in names for file in self._find(name)))
+
+    def _find(self, name: str) -> list[Path]:
+        path = Path(name).expanduser()
+        if name == "-" or path.is_fifo():  # these can be read only once
+            original = Path("standard input") if name == "-" else path
+            copy = self._copies[original] = self._new_scratch() / original.name
+            with contextlib.ExitStack() as stack, copy.open("wb") as out:
+                pipe = sys.stdin.buffer if name == "-" else stack.enter_context(path.open("rb"))
+                shutil.copyfileobj(pipe, out)
+            return [copy]
+        if name and (path.is_dir() or _is_archive(path)):
+            return self._in_folder(self._unpacked(path) if path.is_file() else path)
+        if path.is_file():
+            return [path]
+        if archive := next(filter(_is_archive, path.parents), None):
+            path = glob.escape(str(self._unpacked(archive))) / path.relative_to(archive)
+        matches = map(Path, sorted(glob.glob(str(path), recursive=True)))
+        root = Path(*itertools.takewhile(lambda part: not glob.has_magic(part), path.parts))
+        if not (files := self._without_ours(root, filter(Path.is_file, matches))):
+            raise UserError(f"no text at {name!r}: name a file, a folder or a glob that exists")
+        return self._all([str(file.absolute() if str(file)[0] in "-~" else file) for file in files])
+
+    def _unpacked(self, archive: Path) -> Path:
+        if archive not in self._copies:
+            self._copies[archive] = self._new_scratch() / "unpacked"
+            unpack(archive, self._copies[archive])
+        return self._copies[archive]
+
+    def _in_folder(self, folder: Path) -> list[Path]:
+        visible = self._without_ours(
+            folder,
+            (
+                file
+                for file in sorted(folder.rglob("*"))
+                if not any(part.startswith(".") for part in file.relative_to(folder).parts)
+                and file.is_file()
+            ),
+        )
+        about = {file for file in visible if self._version > 1 and _is_about_the_folder(file)}
+        known = [file for file in visible if extension(file) in FORMATS and file not in about]
+        # Beside other text, a .json file is far more often metadata than more of it.
+        files = [file for file in known if extension(file) != ".json"] or known
+        others = sorted(set(visible).difference(files, about))
+        if not files:
+            rest = self._how_to_read(folder, others or sorted(about)) if visible else "it is empty"
+            raise UserError(
+                f"{folder} holds no .txt, .md, .json, .jsonl, .csv, .tsv or .parquet file"
+                f"{' but its README or licence' if about else ''}: {rest}"
+            )
+        if about:
+            self.remarks.append(f"Left out, as a README or licence: {listed(sorted(about))}")
+        if others:
+            self.remarks.append(f"Left out of {folder}: {self._how_to_read(folder, others)}")
+        return files
+
+    def _how_to_read(self, folder: Path, files: list[Path]) -> str:
+        types = Counter(
+            "".join(f.suffixes[-1 - (f.suffix in OPENERS) :]) for f in files
+        ).most_common()
+        pattern = Path(glob.escape(self.shown(folder)), "**", f"*{types[0][0]}")
+        counts = listed(f"{count:,} {kind or 'other'}" for kind, count in types)
+        return f"{counts} file(s), which a glob such as {shlex.quote(str(pattern))} reads as text"
+
+    def _without_ours(self, root: Path, files: Iterable[Path]) -> list[Path]:
+        """Runs, sweeps, exports and MLflow's store often lie beside the text, in `root`."""
+        depth, kept, ours = len(root.parts), [], []
+
+        @functools.cache
+        def owner(folder: Path) -> Path | None:
+            if len(folder.parts) <= depth:
+                return None
+            return owner(folder.parent) or (folder if _is_ours(folder, self._version) else None)
+
+        for file in files:
+            if found := owner(file.parent):
+                ours.append(found)
+            elif not file.name.startswith("mlflow.db"):
+                kept.append(file)
+        if ours:
+            self.remarks.append(f"Left out, as written by zoo or MLflow: {listed(ours)}")
+        return kept
+
+
+@contextlib.contextmanager
+def finding(scratch_parent: Path, version: int) -> Iterator[Finder]:
+    """The files that were found last until the end, and errors name them as the user would."""
+    with contextlib.ExitStack() as stack:
+        finder = Finder(stack, scratch_parent, version)
+        try:
+            yield finder
+        except UserError as error:
+            error.args = (finder.shown(error),)
+            raise
+
+
+def _is_archive(path: Path) -> bool:
+    return path.suffix.lower() == ".zip" and path.is_file()
+
+
+def _is_about_the_folder(file: Path) -> bool:
+    return FORMATS.get(extension(file), "text") == "text" and bool(
+        _ABOUT_THE_FOLDER.match(file.name)
+    )
+
+
+def _is_ours(folder: Path, version: int) -> bool:
+    def holds(*names: str) -> bool:
+        return all((folder / name).exists() for name in names)
+
+    if version == 1 and holds("export.json"):  # whose README was read as text
+        return False
+    root = cache.cache_root().resolve()
+    return (
+        holds("run.json", "tokenizer.json")
+        or folder.name in ("mlruns", "mlartifacts")
+        or (folder.absolute().parent.name == "sweeps" and holds(".lock"))
+        or folder.resolve() in (root, root / "trusted")
+        or (folder.resolve().parent.parent == root and Path(f"{folder}.lock").exists())
+    )

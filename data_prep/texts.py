@@ -1,18 +1,19 @@
 """The first stage of preparing: sources read, cleaned and split once, for every tokenizer."""
 
+import itertools
 import json
 import shutil
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
 from data_prep import cache, corpora, splits
 from data_prep.cleaning import END_BYTE
 from data_prep.errors import UserError
 from data_prep.progress import Progress
-from data_prep.reading import Reading, read
-from data_prep.segments import blocks, character_start, file_chunks
-from data_prep.sources import as_splits, find_files
+from data_prep.reading import Reader, Reading, sentences
+from data_prep.segments import blocks, character_start, file_chunks, lines_of
+from data_prep.sources import Finder, finding
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,7 @@ class Text:
     splits: dict[str, TextSplit]
     held_out: str | None  # how validation was cut from training, if it was
     overlap: float
+    choices: list[str] = field(default_factory=list)  # what was chosen for the user, in words
 
     def path(self, split: str) -> Path:
         return self.folder / f"{split}.txt"
@@ -51,12 +53,14 @@ class Text:
     def open(cls, folder: Path) -> "Text":
         facts = json.loads((folder / "text.json").read_bytes())
         sizes = {name: TextSplit(**split) for name, split in facts["splits"].items()}
-        return cls(folder, Reading(**facts["reading"]), sizes, facts["held_out"], facts["overlap"])
+        reading = {k: tuple(v) if isinstance(v, list) else v for k, v in facts["reading"].items()}
+        return cls(folder, Reading(**reading), sizes, facts["held_out"], facts["overlap"])
 
 
 def prepare_text(source: Source, reading: Reading, progress: Progress) -> Text:
-    with cache.scratch() as scratch:
-        files = _gather(source, scratch, progress)
+    may_be_a_list = bool(source.text) and reading.documents == "auto"
+    with finding(cache.cache_root(), reading.version) as finder:
+        files = _gather(source, finder, progress)
         if not source.text and (corpus := corpora.CORPORA.get(source.corpus)):
             documents = corpus.documents if reading.documents == "auto" else reading.documents
             reading = replace(reading, documents=documents, exact=True)
@@ -71,10 +75,29 @@ def prepare_text(source: Source, reading: Reading, progress: Progress) -> Text:
         if cut_later:
             source = replace(source, max_bytes=None)
         key = cache.key_of(contents, asdict(reading), source.valid_fraction, source.max_bytes)
-        text = Text.open(
-            cache.entry("texts", key, lambda out: _fill(out, files, source, reading, progress))
+        folder = cache.entry("texts", key, lambda out: _fill(out, files, source, reading, progress))
+        text = Text.open(folder)
+        remarks = json.loads((folder / "remarks.json").read_bytes())
+        choices = [*finder.remarks, *sentences(_in_order(files), remarks)]
+    if may_be_a_list and reading.documents in ("stream", "files") and _is_a_list(text):
+        choices.append(
+            "This looks like a list. If each line stands alone, add data.documents=lines: "
+            "validation then takes lines from all over it, and samples are single lines"
         )
-    return _shortened(text, cut_later) if cut_later else text
+    text = _shortened(text, cut_later) if cut_later else text
+    return replace(text, choices=[finder.shown(choice) for choice in choices])
+
+
+def _in_order(files: dict[str, list[Path]]) -> list[Path]:
+    return [file for split in sorted(files) for file in files[split]]
+
+
+def _is_a_list(text: Text) -> bool:
+    """Whether its first lines are all short, or in alphabetical order, and none is set apart."""
+    lines = lines_of(next(file_chunks(text.path("train")))[:100_000].lower())[:-1]
+    short = sum(0 < len(line.decode()) <= 40 and not line[:1].isspace() for line in lines)
+    rising = sum(b"" < line < following for line, following in itertools.pairwise(lines))
+    return len(lines) >= 10 and max(short, rising) >= 0.9 * len(lines)
 
 
 def _shortened(text: Text, max_bytes: int) -> Text:
@@ -91,19 +114,18 @@ def _shortened(text: Text, max_bytes: int) -> Text:
     return Text.open(cache.entry("texts", cache.key_of(text.folder.name, max_bytes), fill))
 
 
-def _gather(source: Source, scratch: Path, progress: Progress) -> dict[str, list[Path]]:
+def _gather(source: Source, finder: Finder, progress: Progress) -> dict[str, list[Path]]:
     if [*source.text, *source.valid, *source.test].count("-") > 1:
         raise UserError("standard input can be read once: give '-' for one of the texts only")
     if not source.text:
         fetched = corpora.fetch(source.corpus, progress)
         files = {split: [path] for split, path in fetched.items()}
     else:
-        files = {"train": find_files(source.text, scratch, progress.tell)}
-        if len(source.text) == 1 and (folder := Path(source.text[0]).expanduser()).is_dir():
-            files = as_splits(folder, files["train"], progress.tell)
-    for split, names in (("valid", source.valid), ("test", source.test)):
-        if names:
-            files[split] = find_files(names, scratch, progress.tell)
+        files = finder.splits(source.text)
+    if source.valid:
+        files["valid"] = finder.files(source.valid, "Validation files")
+    if source.test:
+        files["test"] = finder.files(source.test, "Test files")
     return files
 
 
@@ -111,10 +133,11 @@ def _fill(
     folder: Path, files: dict[str, list[Path]], source: Source, reading: Reading, progress: Progress
 ) -> None:
     train, valid = folder / "train.txt", folder / "valid.txt"
+    reader = Reader(reading)
     for split, paths in files.items():
         limit = source.max_bytes if split == "train" else None
         out, expected = folder / f"{split}.txt", sum(path.stat().st_size for path in paths)
-        _write(out, _watched(read(paths, reading), expected, progress), limit)
+        _write(out, _watched(reader.read(paths), expected, progress), limit)
         if not out.stat().st_size:
             raise UserError(f"{paths[0]} is empty: give a file with text in it")
     held_out = None
@@ -123,7 +146,9 @@ def _fill(
         held_out = splits.hold_out(train, valid, source.valid_fraction, documents, reading.exact)
     if not (train.stat().st_size and valid.stat().st_size):
         raise UserError(f"{files['train'][0]} is too short to split and train on: give more text")
-    _write_facts(folder, reading, held_out)
+    _write_facts(folder, replace(reading, column=reader.column), held_out)
+    # By the files' order and not their names, which the cache does not know.
+    (folder / "remarks.json").write_text(json.dumps(reader.remarks(_in_order(files))))
 
 
 def _write_facts(folder: Path, reading: Reading, held_out: str | None) -> None:

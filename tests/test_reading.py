@@ -18,7 +18,7 @@ from data_prep import cache, decoding, records
 from data_prep.cleaning import END, clean, split_at_marker
 from data_prep.errors import UserError
 from data_prep.progress import Progress
-from data_prep.reading import Reading, read
+from data_prep.reading import Reader, Reading
 from data_prep.texts import Source, prepare_text
 from tests.helpers import data_path, json_lines, shell, story
 from zoo.store.run import find_run
@@ -30,7 +30,7 @@ AS_DOCUMENTS = b"".join(document.encode() + b"\xff" for document in DOCUMENTS)
 
 def cleaned(name, content, **reading):
     Path(name).write_bytes(content if isinstance(content, bytes) else content.encode())
-    return b"".join(read([Path(name)], Reading(**reading).decided_for([Path(name)])))
+    return b"".join(Reader(Reading(**reading).decided_for([Path(name)])).read([Path(name)]))
 
 
 def table(rows=None, **dialect):

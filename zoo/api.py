@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -14,6 +15,7 @@ from zoo.evaluation.lines import LineScore, score_lines
 from zoo.evaluation.scorer import Score
 from zoo.evaluation.texts import Files
 from zoo.insight.embeddings import Embeddings
+from zoo.legible import legible
 from zoo.models.text_model import TextModel
 from zoo.running import evaluate as evaluating
 from zoo.running import resume as resuming
@@ -127,7 +129,9 @@ class TrainedModel:
         *,
         split: str | None = None,
         encoding: str | None = None,
-        column: str | None = None,
+        column: str | int | Sequence[str | int] | None = None,
+        header: bool | None = None,
+        format: str | None = None,
         cache: bool = False,
         dynamic: bool = False,
         mix: "Sequence[TrainedModel | AnyPath]" = (),
@@ -136,7 +140,10 @@ class TrainedModel:
         if path is None:
             stream = self._run.held_out(split or self._run.final_split)
         else:
-            stream = Files([os.fspath(path)], encoding, column).stream(self._run)
+            files = Files([os.fspath(path)], encoding, column, format, header)
+            stream = files.stream(self._run)
+            for choice in files.choices:
+                print(legible(choice), file=sys.stderr)
         method = evaluating.Method(cache, dynamic, [_run_of(other) for other in mix])
         return evaluating.fit(self._run, self._text_model.predictor, method, Progress()).score(
             stream
@@ -213,12 +220,14 @@ def resume(
     """Carry a run on, as `zoo resume` does."""
     with _progress(quiet) as progress:
         options = Options(backend, device, offline, devices)
-        ended = resuming.resume(_run_of(run), overrides or {}, options, progress)
+        ended = resuming.resume(_run_of(run, fetch=False), overrides or {}, options, progress)
         return TrainedModel(require_success(ended))
 
 
-def _run_of(run: TrainedModel | AnyPath) -> Run:
-    return Run(run.folder) if isinstance(run, TrainedModel) else resolve(os.fspath(run))
+def _run_of(run: TrainedModel | AnyPath, fetch: bool = True) -> Run:
+    return (
+        Run(run.folder) if isinstance(run, TrainedModel) else resolve(os.fspath(run), fetch=fetch)
+    )
 
 
 @contextlib.contextmanager

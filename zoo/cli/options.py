@@ -9,6 +9,7 @@ import click
 from data_prep.errors import UserError
 
 if TYPE_CHECKING:
+    from zoo.evaluation.texts import Files
     from zoo.store.run import Run
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
@@ -30,10 +31,18 @@ as_json = click.option(
 run_argument = click.argument("reference", metavar="RUN")
 reading = together(
     click.option("--encoding", metavar="NAME", help="Such as cp1252 or cp949.  [default: utf-8]"),
-    click.option("--column", metavar="NAME", help="The field of a table that holds the text."),
+    click.option(
+        "--column",
+        multiple=True,
+        metavar="NAME",
+        help="The field of a table that holds the text, or its number from 1. May be repeated.",
+    ),
+    click.option(
+        "--header/--no-header", default=None, help="Whether a table's first row names its columns."
+    ),
     click.option(
         "--format",
-        type=click.Choice(["text", "jsonl", "csv", "tsv", "parquet"]),
+        type=click.Choice(["text", "json", "jsonl", "csv", "tsv", "parquet"]),
         help="Where the extension does not tell.",
     ),
 )
@@ -42,7 +51,7 @@ places = together(
         "--text",
         multiple=True,
         metavar="PATH",
-        help="A file, folder, quoted glob or - to train on. May be repeated.",
+        help="A file, folder, zip archive, glob or - to train on. May be repeated.",
     ),
     click.option("--valid", multiple=True, metavar="PATH", help="Validation text, if it is apart."),
     click.option("--test", multiple=True, metavar="PATH", help="Test text."),
@@ -70,7 +79,15 @@ experiment = click.option("--experiment", metavar="NAME", help="[default: the co
 
 
 def text_overrides(given: Mapping[str, Any]) -> dict[str, object]:
-    return {f"data.{key}": given[key] for key in _TEXT_KEYS if given.get(key)}
+    header = {} if given.get("header") is None else {"data.header": given["header"]}
+    return {f"data.{key}": given[key] for key in _TEXT_KEYS if given.get(key)} | header
+
+
+def files(names: Sequence[str], given: Mapping[str, Any]) -> "Files":
+    """Text to score, to be read as the `reading` options say."""
+    from zoo.evaluation.texts import Files
+
+    return Files(names, given["encoding"], given["column"], given["format"], given["header"])
 
 
 def split_arguments(arguments: Sequence[str]) -> tuple[list[str], dict[str, str]]:

@@ -1,15 +1,20 @@
 """zoo eval and score."""
 
-from typing import Any
+import itertools
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from data_prep.errors import UserError
 from zoo.cli import options
-from zoo.cli.output import perplexity_text, print_json, say
+from zoo.cli.output import perplexity_text, print_json, say, warn
 from zoo.cli.run_summary import score_line
 from zoo.cli.tracking import send
 from zoo.legible import legible, token_label
+
+if TYPE_CHECKING:
+    from zoo.evaluation.lines import LineScore
+    from zoo.evaluation.texts import Entry
 
 
 @click.command("eval")
@@ -28,7 +33,6 @@ from zoo.legible import legible, token_label
 @options.as_json
 def evaluate(reference: str, paths: tuple[str, ...], as_json: bool, **given: Any) -> None:
     """Score a split, or any text: perplexity and bits per byte."""
-    from zoo.evaluation.texts import Files
     from zoo.running import evaluate as evaluating
     from zoo.store.loading import load_predictor
     from zoo.terminal import Terminal
@@ -37,7 +41,7 @@ def evaluate(reference: str, paths: tuple[str, ...], as_json: bool, **given: Any
         raise UserError("give a PATH or --split, not both")
     run = options.open_run(reference, given["backend"])
     split = given["split"] or run.final_split
-    files = Files(paths, given["encoding"], given["column"], given["format"])
+    files = options.files(paths, given)
     stream = files.stream(run) if paths else run.held_out(split)
     others = [options.open_run(other, given["backend"]) for other in given["mix"]]
     method = evaluating.Method(given["cache"], given["dynamic"], others, given["rows"])
@@ -45,9 +49,11 @@ def evaluate(reference: str, paths: tuple[str, ...], as_json: bool, **given: Any
         fitted = evaluating.fit(run, load_predictor(run), method, terminal)
         result = fitted.score(stream)
     text = ", ".join(paths) or split
+    for choice in files.choices:
+        warn(choice)
     if as_json:
         counts = {"nats": result.nats, "tokens": result.tokens, "bytes": result.bytes}
-        about = {"name": run.name, "text": text, "method": method.name}
+        about = {"name": run.name, "text": text, "method": method.name, "choices": files.choices}
         print_json({**about, **counts, **result.figures(), "settings": fitted.settings})
     else:
         say(f"{run.name} on {text} ({result.tokens:,} tokens, {result.bytes:,} bytes)")
@@ -71,26 +77,47 @@ def evaluate(reference: str, paths: tuple[str, ...], as_json: bool, **given: Any
 def score(
     reference: str, paths: tuple[str, ...], by_token: bool, as_json: bool, **given: Any
 ) -> None:
-    """Give each line's log-probability (natural), its end included."""
+    """Give the log-probability (natural) of each line or record, its end included."""
     from zoo.evaluation.lines import score_lines
-    from zoo.evaluation.texts import Files
     from zoo.store.loading import load_text_model
 
-    run = options.open_run(reference, given["backend"])
-    lines = Files(paths, given["encoding"], given["column"], given["format"]).lines(run)
-    for number, line in enumerate(score_lines(load_text_model(run), lines), 1):
+    run, files = options.open_run(reference, given["backend"]), options.files(paths, given)
+    entries, to_score = itertools.tee(files.entries(run))
+    scores = score_lines(load_text_model(run), (entry.text for entry in to_score))
+    told: list[str] = []
+
+    def tell_choices() -> None:
+        for choice in files.choices:
+            if choice not in told:
+                told.append(choice)
+                warn(choice)
+
+    for number, (line, entry) in enumerate(zip(scores, entries, strict=True), 1):
+        if number == 1:
+            tell_choices()
+            if not as_json:  # fixed widths, so that rows can be printed as they come
+                say(f"{'log prob':>10}  {'tokens':>6}  {'perplexity':>12}  {'bpb':>7}   text")
         if as_json:
-            tokens = [{"token": token, "log_probability": p} for token, p in line.by_token]
-            print_json(
-                {"line": number, "text": line.text, "log_probability": line.log_probability}
-                | {"tokens": line.tokens, "bytes": line.bytes, **line.figures()}
-                | ({"by_token": tokens} if by_token else {})
-            )
-            continue
-        if number == 1:  # fixed widths, so that rows can be printed as they come
-            say(f"{'log prob':>10}  {'tokens':>6}  {'perplexity':>12}  {'bpb':>7}   text")
-        figures = f"{line.log_probability:10.3f}  {line.tokens:6}"
-        figures += f"  {perplexity_text(line.perplexity):>12}  {line.bpb:7.4f}"
-        say(f"{figures}{'*' if line.lost else ' '}  {legible(line.text)}")
-        for token, log_probability in line.by_token if by_token else []:
-            say(f"{log_probability:10.3f}{'':36}{token_label(token)}")
+            _print_object(number, entry, line, by_token)
+        else:
+            _print_row(line, by_token)
+    tell_choices()
+
+
+def _print_object(number: int, entry: "Entry", line: "LineScore", by_token: bool) -> None:
+    result: dict[str, object] = {"line": number}
+    if entry.file:
+        result |= {"file": entry.file, "line_in_file": entry.number}
+    result |= {"text": line.text, "log_probability": line.log_probability}
+    result |= {"tokens": line.tokens, "bytes": line.bytes, **line.figures()}
+    if by_token:
+        result["by_token"] = [{"token": token, "log_probability": p} for token, p in line.by_token]
+    print_json(result)
+
+
+def _print_row(line: "LineScore", by_token: bool) -> None:
+    figures = f"{line.log_probability:10.3f}  {line.tokens:6}"
+    figures += f"  {perplexity_text(line.perplexity):>12}  {line.bpb:7.4f}"
+    say(f"{figures}{'*' if line.lost else ' '}  {legible(line.text)}")
+    for token, log_probability in line.by_token if by_token else []:
+        say(f"{log_probability:10.3f}{'':36}{token_label(token)}")

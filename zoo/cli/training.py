@@ -9,15 +9,17 @@ import click
 
 from data_prep.errors import UserError
 from zoo.cli import options
+from zoo.cli.globs import TextCommand
 from zoo.cli.output import leaderboard, print_json, print_table, say, warn
 from zoo.cli.run_summary import print_summary
+from zoo.legible import legible
 from zoo.settings.scripts import Script, load_script
 
 if TYPE_CHECKING:
     from zoo.store.run import Run
 
 
-@click.command()
+@click.command(cls=TextCommand)
 @click.argument("arguments", nargs=-1, required=True, metavar="RECIPE... [KEY=VALUE]...")
 @options.text
 @click.option("--name", help="[default: the recipe's, numbered]")
@@ -69,7 +71,7 @@ def run(arguments: tuple[str, ...], name: str | None, as_json: bool, **given: An
         require_success(one)
 
 
-@click.command()
+@click.command(cls=TextCommand)
 @options.run_argument
 @click.argument("pairs", nargs=-1, metavar="[KEY=VALUE]...")
 @options.places
@@ -93,7 +95,7 @@ def resume(reference: str, pairs: tuple[str, ...], as_json: bool, **given: Any) 
     require_success(stored)
 
 
-@click.command()
+@click.command(cls=TextCommand)
 @click.argument("arguments", nargs=-1, metavar="[RECIPE]... [KEY=VALUE]...")
 @options.text
 @options.as_json
@@ -113,10 +115,13 @@ def prepare(arguments: tuple[str, ...], as_json: bool, **given: Any) -> None:
             prepared = text.tokenize(recipe, texts.of(recipe.data, terminal), None, terminal)
         if as_json:
             splits = {k: v.model_dump() for k, v in text.split_records(prepared).items()}
-            form = {"documents": prepared.text.reading.documents, "splits": splits}
+            reading, choices = prepared.text.reading, prepared.text.choices
+            form: dict[str, object] = {"documents": reading.documents, "splits": splits}
+            form |= {"column": reading.column, "choices": choices}
             print_json({"vocab_size": prepared.tokenizer.vocab_size, **form})
         else:
-            say("\n".join(text.describe(text.corpus_name(recipe.data), prepared)))
+            for line in text.describe(text.corpus_name(recipe.data), prepared):
+                say(legible(line))
 
 
 def _scripts_and_overrides(

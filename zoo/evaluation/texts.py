@@ -2,15 +2,25 @@
 
 import contextlib
 import tempfile
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from data_prep.errors import UserError
-from data_prep.reading import Reading, entries, read
-from data_prep.sources import find_files
+from data_prep.reading import Reader, Reading, sentences
+from data_prep.sources import finding
 from data_prep.tokens import Stream, encode_stream
+from zoo.settings import Data
 from zoo.store.run import Run
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A line of plain text or a record of a table, numbered from 1 in its file."""
+
+    file: str | None  # None where it is the only file
+    number: int
+    text: str
 
 
 @dataclass(frozen=True)
@@ -19,31 +29,39 @@ class Files:
 
     names: Sequence[str]
     encoding: str | None = None
-    column: str | None = None
+    column: str | int | Sequence[str | int] | None = None
     format: str | None = None
+    header: bool | None = None
+    choices: list[str] = field(default_factory=list)  # in words; filled as the files are read
 
     def stream(self, run: Run) -> Stream:
-        with self._opened(run) as (paths, reading):
-            stream = encode_stream(read(paths, reading), run.tokenizer, reading)
+        with self._opened(run) as (paths, reader, _):
+            stream = encode_stream(reader.read(paths), run.tokenizer, run.record.reading)
         if not stream.tokens:
             raise UserError(f"{self.names[0]} is empty: give a file with text in it")
         return stream
 
-    def lines(self, run: Run) -> Iterator[str]:
-        """Each line, or each record of a table."""
-        with self._opened(run) as (paths, reading):
-            for path in paths:
-                yield from entries(path, reading)
+    def entries(self, run: Run) -> Iterator[Entry]:
+        with self._opened(run) as (paths, reader, note_choices):
+            for path, name in paths.items():
+                for number, text in enumerate(reader.entries(path), 1):
+                    if number == 1 and path is next(iter(paths)):
+                        note_choices()  # so that they can be shown before a long file's results
+                    yield Entry(name if len(paths) > 1 else None, number, text)
 
     @contextlib.contextmanager
-    def _opened(self, run: Run) -> Iterator[tuple[list[Path], Reading]]:
-        own = replace(
-            run.record.reading,
-            encoding=self.encoding or "utf-8",
-            format=self.format or "auto",
-            column=self.column,
-        )
-        with tempfile.TemporaryDirectory() as scratch:
-            paths = find_files(self.names, Path(scratch), lambda _: None)
-            reading = own.decided_for(paths)
-            yield paths, replace(reading, column=self.column or run.record.reading.column)
+    def _opened(self, run: Run) -> Iterator[tuple[dict[Path, str], Reader, Callable[[], None]]]:
+        """The files with the user's names for them, their reader, and what fills `choices`."""
+        given = {key: getattr(self, key) for key in ("encoding", "column", "format", "header")}
+        checked = Data(**{key: value for key, value in given.items() if value not in (None, "")})
+        own = replace(run.record.reading, **{key: getattr(checked, key) for key in given})
+        with finding(Path(tempfile.gettempdir()), Reading.version) as finder:
+            paths = finder.files(self.names)
+            reader = Reader(own.decided_for(paths), trained_on=run.record.reading)
+
+            def note_choices() -> None:
+                told = [*finder.remarks, *sentences(paths, reader.remarks(paths))]
+                self.choices[:] = map(finder.shown, told)
+
+            yield {path: finder.shown(path) for path in paths}, reader, note_choices
+            note_choices()

@@ -55,7 +55,7 @@ def resume(
         remarks = _on_the_schedule(run, job, before) if is_altered else []
         first_weights = run.folder / "initial_weights.npz"
         model = job.build(first_weights if first_weights.exists() else None)
-        if is_altered:
+        if "train.learning_rate" in changes:
             rewind_journal(run)
         run.update(
             status="running",

@@ -96,7 +96,8 @@ def corpus_name(data: Data) -> str:
     stem = path.name.partition(".")[0]
     # Many files are called input.txt or train.txt: their folder says more.
     generic = stem.lower() in ("", "input", "train", "text", "data") or re.search(r"[*?\[]", stem)
-    name = path.parent.name if generic or len(data.text) > 1 else stem
+    folder = next((parent.name for parent in path.parents if parent.name != "**"), "")
+    name = folder.removesuffix(".zip") if generic or len(data.text) > 1 else stem
     return re.sub(r"[^\w. -]+", "-", name).strip("-. ")[:80] or "text"
 
 
@@ -120,6 +121,7 @@ def describe(name: str, prepared: Prepared) -> list[str]:
         counts += [f"{facts.bytes:,} bytes", f"{facts.tokens:,} tokens"]
         counts += [f"{facts.lost / facts.tokens:.2%} unknown"] if facts.lost else []
         lines.append(f"  {split:<5} {', '.join(counts)}")
+    lines += [f"  {choice}" for choice in text.choices]
     if text.overlap > _WORRYING_OVERLAP:
         lines.append(
             f"Warning: {text.overlap:.0%} of the validation text also stands in the training text, "

@@ -3,7 +3,7 @@
 import os
 from typing import Annotated, Literal
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, field_validator
 
 from zoo.settings.base import Count, Settings
 
@@ -35,12 +35,21 @@ class Data(Settings):
     test: Paths = ()
     documents: Literal["auto", "stream", "lines", "records", "files", "marker"] = "auto"
     marker: Annotated[str, Field(min_length=1)] = "<|endoftext|>"
-    format: Literal["auto", "text", "jsonl", "csv", "tsv", "parquet"] = "auto"
-    column: str | None = None
+    format: Literal["auto", "text", "json", "jsonl", "csv", "tsv", "parquet"] = "auto"
+    column: str | tuple[str, ...] | None = None
+    header: bool | None = None
     encoding: str = "utf-8"
     exact: bool = False
     valid_fraction: Annotated[float, Field(gt=0, lt=1)] | None = None
     max_bytes: Count | None = None
+
+    @field_validator("column", mode="before")
+    @classmethod
+    def _one_or_several(cls, column: object) -> object:
+        """A column may be given by its number, and a list of one is that one."""
+        given = column if isinstance(column, list | tuple) else [column]
+        names = tuple(str(name) if isinstance(name, int) else name for name in given)
+        return names if len(names) > 1 else next(iter(names), None)
 
 
 class Tokenizer(Settings):

@@ -1,0 +1,98 @@
+"""Which columns of a table, or fields of a JSON record, hold the text."""
+
+import re
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from data_prep.errors import UserError
+
+Samples = Mapping[str, Sequence[object]]  # each column's values in the first records
+SAMPLE_RECORDS = 200
+NUMBER = re.compile(r"[\d\s.,:/%+\-eETZ]*\d[\d\s.,:/%+\-eETZ]*")  # dates and times too
+LONGEST_NAME = 40  # of a column, or of a label in one
+_MOST_LABELS = 30
+_MOST_OFFERED = 30
+
+
+@dataclass
+class Selection:
+    """What was asked of one file of records, and what its reader then chose."""
+
+    path: Path
+    wanted: Sequence[str]  # names, or numbers from 1
+    preferred: Sequence[str]  # taken if nothing is wanted and the file has them all
+    header: bool | None
+    version: int  # as in `Reading`
+    columns: list[str] = field(default_factory=list)
+    remarks: list[str] = field(default_factory=list)
+
+    def choose(self, samples: Samples, nested: Collection[str] = (), hint: str = "") -> list[str]:
+        """The wanted columns, else the preferred ones, else `text`, else the only one of text."""
+        names = list(samples)
+        preferred = [_named(names, name) for name in self.preferred]
+        if self.wanted:
+            found = [_named(names, name) or _numbered(names, name) for name in self.wanted]
+        elif preferred and all(preferred):
+            found = preferred
+        else:
+            found = [_named(names, "text") or self._only_text(samples, nested)]
+        if None in found:
+            problem = "has no single text column"
+            if self.wanted:
+                problem = f"has no column {self.wanted[found.index(None)]!r}"
+            offers = (
+                repr(name) if len(name) <= LONGEST_NAME else f"{number} (which is {_cut(name)})"
+                for number, name in enumerate(names[:_MOST_OFFERED], 1)
+            )
+            raise UserError(
+                f"{self.path} {problem}: choose with --column from {', '.join(offers)}"
+                + (f"; {hint}" if hint else "")
+            )
+        self.columns = list(dict.fromkeys(filter(None, found)))
+        noun = "column" if len(self.columns) == 1 else "columns"
+        self.remarks.append(f"the text is the {noun} {' and '.join(map(_cut, self.columns))}")
+        return self.columns
+
+    def _only_text(self, samples: Samples, nested: Collection[str]) -> str | None:
+        texts = [name for name, values in samples.items() if holds_text(values)]
+        if self.version == 1:
+            texts = [name for name in texts if name not in nested]
+        else:
+            texts = [name for name in texts if not _holds_labels(samples[name])]
+        plain = [name for name in texts if name not in nested]
+        # Tags and metadata are often nested beside a longer, plain column.
+        if plain and plain == [
+            max(texts, key=lambda name: sum(len(str(v)) for v in samples[name]))
+        ]:
+            return plain[0]
+        return texts[0] if len(texts) == 1 else None
+
+
+def same_name(cell: str, name: str) -> bool:
+    return cell.strip().casefold() == name.strip().casefold()
+
+
+def holds_text(values: Sequence[object]) -> bool:
+    filled = [value for value in values if value is not None and value != ""]
+    texts = [v for v in filled if isinstance(v, str) and not NUMBER.fullmatch(v[:100])]
+    return 2 * len(texts) > len(filled)
+
+
+def _holds_labels(values: Sequence[object]) -> bool:
+    filled = [value for value in values if isinstance(value, str) and value]
+    is_few = len(set(filled)) <= min(_MOST_LABELS, len(filled) / 2)
+    return is_few and all(len(v) <= LONGEST_NAME and len(v.split()) <= 3 for v in filled)
+
+
+def _named(names: list[str], wanted: str) -> str | None:
+    matches = [wanted] if wanted in names else [name for name in names if same_name(name, wanted)]
+    return matches[0] if len(matches) == 1 else None
+
+
+def _numbered(names: list[str], wanted: str) -> str | None:
+    return {str(number): name for number, name in enumerate(names, 1)}.get(wanted)
+
+
+def _cut(name: str) -> str:
+    return repr(name if len(name) <= LONGEST_NAME else name[:LONGEST_NAME] + "…")

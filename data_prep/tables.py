@@ -1,0 +1,208 @@
+"""The text of each record of a CSV or TSV file."""
+
+import csv
+import itertools
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING
+
+from data_prep.columns import (
+    LONGEST_NAME,
+    NUMBER,
+    SAMPLE_RECORDS,
+    Selection,
+    holds_text,
+    same_name,
+)
+from data_prep.decoding import MAX_RECORD_CHARACTERS, Lines, too_large
+from data_prep.errors import UserError
+
+if TYPE_CHECKING:
+    from _csv import Reader
+
+Rows = list[tuple[int, list[str]]]  # each with the number of its first line
+_TITLE_ROWS = 10
+_NO_HEADER = "if line {} is a record and not a header, add --no-header"
+
+
+def table(selection: Selection, lines: Lines, usual_delimiter: str) -> Iterator[str]:
+    """Whatever the file's delimiter is, and whatever title stands above its header."""
+    previous_limit = csv.field_size_limit(MAX_RECORD_CHARACTERS)
+    try:
+        # Spreadsheets quote TSV fields; most programs do not, and leave lone quotes in them.
+        quoted = usual_delimiter != "\t" or _is_quoted_tsv(lines())
+        head = list(itertools.islice(lines(), SAMPLE_RECORDS))
+        delimiter, rows = _find_start(head, selection, usual_delimiter, quoted)
+        if not rows:
+            return
+        indices = _choose(selection, rows)
+        start = 1 if selection.header is False else rows[0][0]
+        if any(line.strip() for line in head[: start - 1]):
+            selection.remarks.append(f"line {start} is the header; what stands above is left out")
+        reader = _reader(itertools.islice(lines(), start - 1, None), delimiter, quoted, strict=True)
+        for row in _records(selection, reader, start, rows[0][1], max(indices)):
+            yield "\n".join([row[i] for i in indices if i < len(row) and row[i]])
+    except csv.Error:  # in the first lines, which are parsed leniently: only their size can fail
+        raise too_large(selection.path, "near its start") from None
+    finally:
+        csv.field_size_limit(previous_limit)
+
+
+def _choose(selection: Selection, rows: Rows) -> list[int]:
+    """The positions of the text's columns."""
+    line, first = rows[0]
+    has_header = selection.header is not False
+    header = [cell.strip() if has_header else "" for cell in first]
+    body = [row for _, row in rows[has_header:]]
+    values = [[row[i] for row in body if i < len(row)] for i in range(len(header))]
+    is_odd = selection.header is None and _reads_like_a_record(header, values)
+    # A column whose name is missing or taken goes by its number.
+    names = [
+        name if name and name not in header[:i] else str(i + 1) + " " * (str(i + 1) in header)
+        for i, name in enumerate(header)
+    ]
+    samples = {
+        name: [] if has_header and name != cell else column
+        for name, cell, column in zip(names, header, values, strict=True)
+    }
+    chosen = selection.choose(samples, hint=_NO_HEADER.format(line) if is_odd else "")
+    for name in chosen:
+        if header.count(name) > 1 and str(names.index(name) + 1) not in selection.wanted:
+            raise UserError(
+                f"{selection.path} has several columns named {name!r}: rename all but one, or "
+                "give --column a number"
+            )
+    known = [name for name in (*selection.wanted, "text") if not name.isdigit()]
+    if is_odd and not any(same_name(name, other) for name in chosen for other in known):
+        selection.remarks.append(
+            f"warning: the first row reads like the others, but is left out as the header; "
+            f"{_NO_HEADER.format(line)}"
+        )
+    return [names.index(name) for name in chosen]
+
+
+def _reads_like_a_record(header: list[str], values: list[list[str]]) -> bool:
+    for cell, column in zip(header, values, strict=True):
+        is_sentence = len(cell) > LONGEST_NAME or len(cell.split()) > 3
+        is_sentence |= len(cell) > 5 and cell.endswith(tuple(".!?。！？"))
+        if cell and (
+            cell in column or (is_sentence if holds_text(column) else NUMBER.fullmatch(cell))
+        ):
+            return True
+    return False
+
+
+def _records(
+    selection: Selection, reader: "Reader", start: int, first: list[str], last_needed: int
+) -> Iterator[list[str]]:
+    """The rows under the header, each of which must fit it."""
+    has_header, width = selection.header is not False, len(first)
+    filled = max(i for i, cell in enumerate(first, 1) if cell.strip()) if has_header else width
+    number, blanks, short, oddities = start, 0, 0, set()
+
+    def remark_once(oddity: str) -> None:
+        if oddity not in oddities:
+            oddities.add(oddity)
+            selection.remarks.append(f"warning: line {number} {oddity}")
+
+    try:
+        if has_header:
+            next(reader)
+            number = start + reader.line_num
+        for row in reader:
+            is_misfit = len(row) > width and any(cell.strip() for cell in row[width:])
+            if len(row) < filled and selection.version > 1 and any(map(str.strip, row)):
+                # Some programs drop empty cells from a row's end. But a row with no text, or one
+                # that the row before would complete, is half of a record that a line break split.
+                is_misfit = len(row) <= max(last_needed, 1) or short + len(row) - 1 == filled
+                short = len(row)
+                remark_once("has too few fields; the missing ones are taken as empty")
+            else:
+                short = 0
+            if is_misfit:
+                raise csv.Error(f"{len(row)} field(s) where the first row has {width}")
+            if has_header and row == first and width > 1:
+                remark_once("repeats the header, and is read as a record")
+            if row and (width == 1 or len(row) > 1 or row[0].strip() or selection.version == 1):
+                yield from itertools.repeat([], blanks)
+                yield row
+                blanks = 0
+            else:  # a blank line can stand for an empty record only where there is one column
+                blanks += width == 1 or selection.version == 1
+            number = start + reader.line_num
+        yield from itertools.repeat([], blanks if selection.version == 1 else 0)
+    except csv.Error as error:
+        if "field limit" in str(error):
+            raise too_large(selection.path, f"line {number}") from None
+        raise UserError(
+            f"{selection.path}, line {number}: malformed record ({error}); a field that holds a "
+            "line break, a quote or the separator must be in double quotes"
+        ) from None
+
+
+def _find_start(
+    head: list[str], selection: Selection, usual_delimiter: str, quoted: bool
+) -> tuple[str, Rows]:
+    """The likeliest delimiter, and the filled rows from the header on."""
+    is_old = selection.version == 1
+    name = next((name for name in selection.wanted if is_old or not name.isdigit()), "text")
+    candidates = []
+    for delimiter in dict.fromkeys([usual_delimiter, ",", ";", "\t"]):
+        reader = _reader(head, delimiter, quoted, strict=False)
+        rows, number = [], 1
+        for row in reader:
+            if any(cell.strip() for cell in row):
+                rows.append((number, row))
+            number = reader.line_num + 1
+        if not rows:
+            return delimiter, []
+        width, count = Counter(len(row) for _, row in rows).most_common(1)[0]
+        named = [i for i, (_, row) in enumerate(rows) if any(same_name(c, name) for c in row)]
+        is_table = width > 1 and 2 * count > len(rows)
+        if selection.header is False:
+            # Another delimiter than the usual one may be no more than the sentences' punctuation.
+            is_table &= delimiter == usual_delimiter or (delimiter != "," and count == len(rows))
+            candidates.append(((1, count) if is_table else (0, 0), delimiter, rows))
+        # Lower down, the name may be a value, as in a column of message types.
+        elif named and (named[0] == 0 or (named[0] < _TITLE_ROWS and _is_header(rows, named))):
+            candidates.append(((2, len(rows[named[0]][1])), delimiter, rows[named[0] :]))
+        elif is_table:
+            # A title fills a row's first cell alone; a header may leave that one empty.
+            full = (
+                i
+                for i, (_, row) in enumerate(rows[:_TITLE_ROWS])
+                if len(row) == width and _filled(row) + (not is_old and not row[0].strip()) > 1
+            )
+            candidates.append(((1, count), delimiter, rows[next(full, 0) :]))
+        else:
+            candidates.append(((0, 0), delimiter, rows))
+    _, delimiter, rows = max(candidates, key=lambda candidate: candidate[0])
+    return delimiter, rows
+
+
+def _filled(row: list[str]) -> int:
+    return sum(bool(cell.strip()) for cell in row)
+
+
+def _is_header(rows: Rows, named: list[int]) -> bool:
+    cells = rows[named[0]][1]
+    return len(named) == 1 and all(len(c) < LONGEST_NAME and not NUMBER.fullmatch(c) for c in cells)
+
+
+def _reader(lines: Iterable[str], delimiter: str, quoted: bool, strict: bool) -> "Reader":
+    return csv.reader(
+        lines,
+        delimiter=delimiter,
+        quoting=csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE,
+        strict=strict,
+        skipinitialspace=True,
+    )
+
+
+def _is_quoted_tsv(lines: Iterator[str]) -> bool:
+    try:
+        rows = _reader(lines, "\t", quoted=True, strict=True)
+        # A field with both a tab and a line break is two lone quotes swallowing the rows between.
+        return not any("\t" in cell and "\n" in cell for row in rows for cell in row)
+    except csv.Error:
+        return False
