@@ -53,7 +53,9 @@ class Text:
     def open(cls, folder: Path) -> "Text":
         facts = json.loads((folder / "text.json").read_bytes())
         sizes = {name: TextSplit(**split) for name, split in facts["splits"].items()}
-        reading = {k: tuple(v) if isinstance(v, list) else v for k, v in facts["reading"].items()}
+        reading = facts["reading"]
+        if isinstance(reading["column"], list):
+            reading["column"] = tuple(reading["column"])
         return cls(folder, Reading(**reading), sizes, facts["held_out"], facts["overlap"])
 
 

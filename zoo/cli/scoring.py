@@ -83,7 +83,7 @@ def score(
 
     run, files = options.open_run(reference, given["backend"]), options.files(paths, given)
     entries, to_score = itertools.tee(files.entries(run))
-    scores = score_lines(load_text_model(run), (entry.text for entry in to_score))
+    scores = score_lines(load_text_model(run), (entry.text for entry in to_score), by_token)
     told: list[str] = []
 
     def tell_choices() -> None:

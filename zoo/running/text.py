@@ -84,7 +84,7 @@ def _cached(run: Run) -> Text | None:
     splits = {name: TextSplit(f.bytes, f.documents, f.digest) for name, f in record.splits.items()}
     digests = {f"{name}.txt": split.digest for name, split in splits.items()}
     folder = cache.existing("texts", record.text_key, digests)
-    return folder and Text(folder, record.reading, splits, None, 0.0)
+    return Text(folder, record.reading, splits, None, 0.0) if folder else None
 
 
 def corpus_name(data: Data) -> str:
