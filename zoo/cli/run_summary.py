@@ -1,5 +1,6 @@
 """What is printed when a run ends."""
 
+import shlex
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
@@ -13,7 +14,6 @@ if TYPE_CHECKING:
 def print_summary(ended: "Run", as_json: bool) -> None:
     from zoo.insight.comparison import summary
     from zoo.legible import duration
-    from zoo.tracking import address
     from zoo.training.devices import Cluster
 
     record, metrics = ended.record, ended.record.metrics
@@ -37,11 +37,25 @@ def print_summary(ended: "Run", as_json: bool) -> None:
         say(f"{verdicts[not record.reproduced]}: {figure} ({target.source})")
     if record.samples:
         say("\n" + record.samples[0]["continuation"].strip("\n"))
-    if ended.link.get("store") == address.store_name():
+    _print_links(ended)
+    say()
+
+
+def _print_links(ended: "Run") -> None:
+    from zoo.insight.embeddings import has_embeddings
+    from zoo.tracking import address
+
+    has_map = bool(ended.record.samples) and has_embeddings(ended)
+    if address.is_shown(ended):
         say("\nIn MLflow" + ("" if address.running_ui() else ", once `zoo ui` is running") + ":")
         say(f"  this run     {address.run_url(ended.link)}")
+        if has_map:
+            explorer = address.run_url(ended.link, "/artifacts/embeddings/explorer.html")
+            say(f"  embeddings   {explorer}")
         say(f"  leaderboard  {address.leaderboard_url(ended.link['experiment_id'])}")
-    say()
+    elif has_map:
+        command = f"zoo inspect {shlex.quote(ended.handle)}"
+        say(f"\n`{command}` writes a report and a map of the embeddings.")
 
 
 def score_line(figures: Mapping[str, float], prefix: str = "") -> str:

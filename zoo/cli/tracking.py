@@ -1,8 +1,10 @@
 """zoo ui and sync."""
 
 import contextlib
+import functools
 import sys
 import webbrowser
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -23,6 +25,8 @@ def ui(port: int, browser: bool) -> None:
     from zoo.tracking.connection import connect
     from zoo.tracking.ui import serving
 
+    if address.is_databricks():
+        raise UserError("Databricks has a UI of its own: open Experiments in your workspace")
     client = connect()
     if address.running_ui():
         _show_leaderboards(client, browser)
@@ -42,57 +46,88 @@ def ui(port: int, browser: bool) -> None:
 @click.option("--register", metavar="NAME", help="Also put each RUN's model in the registry.")
 def sync(references: tuple[str, ...], register: str | None) -> None:
     """Send MLflow what it has not got: of the runs named, or of all."""
-    from zoo.store.run import SWEEPS, all_runs, find_run
+    from zoo.store.run import SWEEPS, all_runs
     from zoo.tracking.connection import connect
+    from zoo.tracking.deletion import deferred_deletions, finish_deletions
+    from zoo.tracking.lookup import resolve
     from zoo.tracking.sweeps import sync_sweep
-    from zoo.tracking.sync import sync_run
 
     if register is not None and not references:
         raise UserError("--register needs a run: name one, as in `zoo sync latest --register NAME`")
-    chosen = [find_run(reference) for reference in references] or all_runs(warn)
-    if not chosen:
+    chosen = [resolve(reference, fetch=False) for reference in references]
+    # Of a folder and its copy, the older is the one that MLflow gets.
+    chosen = chosen or sorted(
+        all_runs(warn), key=lambda r: (r.record.created, (r.folder / "run.json").stat().st_ctime)
+    )
+    if not chosen and not deferred_deletions():
         warn("No runs here yet: try `zoo run lstm`.")
         return
     if exports := [run for run in chosen if run.is_export]:
         raise UserError(f"{exports[0].folder} is an export, which has no journal: name its run")
     client = connect()
-    for run in chosen:
-        outcome = sync_run(client, run, warn)
-        say(f"{run.name}: {'deleted in MLflow, and left so' if outcome == 'deleted' else outcome}")
-        if register is not None:
-            register_model(run, register)
+    failures = _send_each(client, chosen, register)
     for sweep in dict.fromkeys(run.record.sweep for run in chosen):
         if sweep and (SWEEPS / sweep / "summary.json").exists():
             sync_sweep(client, sweep)
+    finish_deletions(client, warn)
+    if failures:
+        raise UserError("; ".join(f"{', '.join(names)}: {why}" for why, names in failures.items()))
+
+
+def _send_each(client: Any, runs: list["Run"], register: str | None) -> dict[str, list[str]]:
+    """One run's failure does not keep the others back. Returns the names for each cause."""
+    from zoo.tracking.failures import Unreachable
+    from zoo.tracking.sync import LEFT_OUT, sync_run
+
+    tell = functools.cache(warn)  # each remark once, however many runs it is about
+    failures: dict[str, list[str]] = {}
+    for run in runs:
+        try:
+            outcome = sync_run(client, run, tell)
+            say(f"{run.name}: {LEFT_OUT.get(outcome, outcome)}")
+            if register is not None:
+                register_model(run, register, tell)
+        except Unreachable:
+            raise
+        except UserError as error:
+            failures.setdefault(str(error), []).append(run.name)
+    return failures
 
 
 def send(run: "Run") -> bool:
-    """Whether MLflow now has the run. If not, the user is told, and nothing else fails."""
+    """Whether MLflow now shows the run. If not, the user is told, and nothing else fails."""
+    from zoo.tracking import address
     from zoo.tracking.connection import connect
-    from zoo.tracking.sync import sync_run
+    from zoo.tracking.sync import LEFT_OUT, sync_run
 
     try:
-        return sync_run(connect(), run, warn) != "deleted"
+        outcome = sync_run(connect(), run, warn)
     except UserError as error:
         warn(f"{error}. `zoo sync` sends this later.")
         return False
+    if outcome in LEFT_OUT:
+        warn(f"{run.name} is {LEFT_OUT[outcome]}.")
+    return outcome not in LEFT_OUT and address.is_shown(run)
 
 
-def register_model(run: "Run", name: str) -> None:
+def register_model(run: "Run", name: str, tell: Callable[[str], None] = warn) -> None:
     from zoo.tracking.connection import connect
-    from zoo.tracking.logged_model import register
+    from zoo.tracking.registry import register
 
-    warn(f"Registered {run.name} as {register(connect(), run, name, warn)}")
+    warn(f"Registered {run.name} as {register(connect(), run, name, tell)}")
 
 
 def _show_leaderboards(client: Any, browser: bool) -> None:
     from zoo.store.run import all_runs
     from zoo.tracking import address
-    from zoo.tracking.connection import explained
-    from zoo.tracking.experiments import leaderboards
+    from zoo.tracking.failures import explained
+    from zoo.tracking.views import leaderboards, save_leaderboard
 
     with explained():
         experiments = leaderboards(client)
+    for experiment in experiments:
+        with contextlib.suppress(UserError), explained():  # it may be another user's
+            save_leaderboard(client, experiment)
     urls = {e.name: address.leaderboard_url(e.experiment_id) for e in experiments}
     urls = urls or {"MLflow": address.leaderboard_url(None)}
     for name, url in urls.items():

@@ -5,10 +5,13 @@ import json
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from urllib.parse import quote, urlsplit
 
 import psutil
+
+if TYPE_CHECKING:
+    from zoo.store.run import Run
 
 DATABASE = Path("mlflow.db")
 UI_NOTE = Path("mlflow.db.ui")  # where a running `zoo ui` says which port it got
@@ -36,14 +39,34 @@ def is_server() -> bool:
     return store_name().startswith(("http://", "https://"))
 
 
+def is_databricks() -> bool:
+    return store_name().startswith("databricks")
+
+
+def ui_note() -> dict[str, int]:
+    """What the last `zoo ui` wrote, or nothing if the file is not that."""
+    try:
+        note = json.loads(UI_NOTE.read_bytes())
+        return {key: int(note[key]) for key in ("pid", "port")}
+    except (KeyError, OSError, TypeError, ValueError):
+        return {}
+
+
 def running_ui() -> str | None:
     if is_server():
         return store_name()
-    with contextlib.suppress(KeyError, OSError, ValueError, psutil.Error):
-        note = json.loads(UI_NOTE.read_bytes())
-        if psutil.Process(note["pid"]).cwd() == os.getcwd():
-            return f"http://127.0.0.1:{int(note['port'])}"
+    with contextlib.suppress(KeyError, ValueError, psutil.Error):
+        if psutil.Process((note := ui_note())["pid"]).cwd() == os.getcwd():
+            return f"http://127.0.0.1:{note['port']}"
     return None
+
+
+def is_shown(run: "Run") -> bool:
+    """Whether a link would open on the run as it now is, as far as the last sync can tell."""
+    link, size = run.link, run.journal_path.stat().st_size if run.journal_path.exists() else 0
+    is_current = link.get("journal_bytes", size) == size or run.record.status == "running"
+    is_there = link.get("store") == store_name() and not link.get("deleted")
+    return is_there and is_current and not is_databricks()  # whose pages have other addresses
 
 
 def leaderboard_url(experiment_id: str | None) -> str:
@@ -56,12 +79,43 @@ def run_url(link: Mapping[str, Any], tab: str = "") -> str:
     return _url(f"experiments/{link['experiment_id']}/runs/{link['run_id']}{tab}?{_WORKFLOW}")
 
 
-def comparison_url(links: Sequence[Mapping[str, Any]]) -> str:
-    runs, experiments = (
-        quote(json.dumps(list(dict.fromkeys(link[key] for link in links)), separators=(",", ":")))
-        for key in ("run_id", "experiment_id")
+def comparison_urls(runs: Sequence["Run"]) -> dict[str, str]:
+    """The pages that set `runs` side by side, by what each shows."""
+    ids, experiments = (
+        list(dict.fromkeys(run.link[key] for run in runs)) for key in ("run_id", "experiment_id")
     )
-    return _url(f"compare-runs?runs={runs}&experiments={experiments}&{_WORKFLOW}")
+    where = {"runs": ids, "experiments": experiments}
+    # Counted models have no curve, but their one score can stand beside the others' curves.
+    keys = list(dict.fromkeys(map(_curve_key, runs)))
+    chosen = quote(f"attributes.run_id IN ({', '.join(map(repr, ids))})")
+    table = f"experiments/{experiments[0]}/runs?"
+    if len(experiments) > 1:
+        table = f"compare-experiments/s?{_query(experiments=experiments)}&"
+    return {
+        "curves": _url(
+            f"metric?{_query(**where, metric=keys[0], plot_metric_keys=keys)}&{_WORKFLOW}"
+        ),
+        "samples": _url(f"{table}searchFilter={chosen}&compareRunsMode=ARTIFACT&{_WORKFLOW}"),
+        "settings": _url(f"compare-runs?{_query(**where)}&{_WORKFLOW}"),
+    }
+
+
+def _curve_key(run: "Run") -> str:
+    from zoo.evaluation.comparability import group_of
+
+    return f"valid/{group_of(run.record).metric}"
+
+
+def _query(**values: object) -> str:
+    return "&".join(
+        f"{key}={quote(json.dumps(value, separators=(',', ':')), safe='')}"
+        for key, value in values.items()
+    )
+
+
+def comparison_url(links: Sequence[Mapping[str, Any]]) -> str:
+    ids, experiments = ([link[key] for link in links] for key in ("run_id", "experiment_id"))
+    return _url(f"compare-runs?{_query(runs=ids, experiments=experiments)}&{_WORKFLOW}")
 
 
 def _url(route: str) -> str:

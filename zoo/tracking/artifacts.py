@@ -2,32 +2,42 @@
 
 import json
 import shutil
-import tempfile
 from pathlib import Path
 from typing import Any
 
+from data_prep import cache
 from zoo.insight.embeddings import Embeddings, has_embeddings
 from zoo.insight.explorer import explorer_page
 from zoo.legible import legible, token_label
+from zoo.store.contents import added_by_use, own_files
 from zoo.store.run import Run
-from zoo.tracking.connection import Client
+from zoo.tracking.connection import Client, transferring
 from zoo.tracking.lookup import RUN_ARTIFACT
+from zoo.tracking.relocation import write_directly
 
 REPORTS = "reports"
+_NOT_COPIED = (".", "checkpoints/", "mlflow.json", "initial_", f"{REPORTS}/")
 _NEIGHBOURS_LISTED = 2000
 
 
+def reports_of(run: Run) -> list[str]:
+    return sorted(name for name in added_by_use(run.folder) if name.startswith(f"{REPORTS}/"))
+
+
 def log_artifacts(client: Client, stored: Any, run: Run, is_scored: bool) -> None:
-    with tempfile.TemporaryDirectory() as scratch:
-        folder = Path(scratch)
+    write_directly("runs", stored.info.artifact_uri)
+    with cache.scratch() as folder:
         # With this copy, another machine can score, sample and export the run.
-        leave = shutil.ignore_patterns(".*", "checkpoints", "mlflow.json", "initial_*", REPORTS)
-        shutil.copytree(run.folder, folder / RUN_ARTIFACT, ignore=leave)
-        for file in [run.script_path, *(run.folder / REPORTS).glob("[!.]*")]:
+        (folder / RUN_ARTIFACT).mkdir()
+        for name in own_files(run.folder):
+            if not name.startswith(_NOT_COPIED):
+                shutil.copyfile(run.folder / name, folder / RUN_ARTIFACT / name)
+        for file in [run.script_path, *(run.folder / name for name in reports_of(run))]:
             if file.exists():
                 shutil.copyfile(file, folder / file.name)
         tables = _write_results(run, folder) if is_scored else []
-        client.log_artifacts(stored.info.run_id, scratch)
+        with transferring():
+            client.log_artifacts(stored.info.run_id, str(folder))
     if tables:  # as `log_table` would, which cannot be repeated: it appends
         listed = json.loads(stored.data.tags.get("mlflow.loggedArtifacts", "[]"))
         listed += [entry for t in tables if (entry := {"path": t, "type": "table"}) not in listed]

@@ -12,8 +12,10 @@ from typing import Any
 from filelock import FileLock
 
 from data_prep.errors import UserError
+from data_prep.scratch import scratch_in
 from zoo import backend
 from zoo.tracking import address
+from zoo.tracking.failures import explained
 from zoo.tracking.relocation import repair_paths
 
 Client = Any  # an MlflowClient
@@ -29,10 +31,6 @@ _ENVIRONMENT = {
     "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0",
     _TIMEOUT: "10",
 }
-
-
-class Unreachable(UserError):
-    """The store did not take a call. Nothing is lost: the run folder still has it."""
 
 
 def load_mlflow() -> Any:
@@ -55,15 +53,22 @@ def connect() -> Client:
     with explained():
         if not address.chosen_uri():
             with FileLock(f"{address.DATABASE}.lock"):
-                if not address.DATABASE.exists():
+                if not _holds_anything(address.DATABASE):
                     _create_database()
+                _check_database(address.DATABASE)
                 repair_paths(address.DATABASE)
-        return mlflow.MlflowClient(tracking_uri(), tracking_uri())
+        elif _holds_anything(path := Path(tracking_uri().removeprefix("sqlite:///"))):
+            _check_database(path, table="sqlite_master")  # it may be shared with other tables
+        return mlflow.MlflowClient(tracking_uri(), registry_uri())
 
 
 def tracking_uri() -> str:
     # Relative, since a folder's name may hold characters that a database URL cannot.
     return address.chosen_uri() or f"sqlite:///{address.DATABASE}"
+
+
+def registry_uri() -> str:
+    return os.environ.get("MLFLOW_REGISTRY_URI") or tracking_uri()
 
 
 @contextlib.contextmanager
@@ -78,39 +83,22 @@ def transferring() -> Iterator[None]:
         os.environ[_TIMEOUT] = usual
 
 
-@contextlib.contextmanager
-def explained() -> Iterator[None]:
-    """Turns what MLflow and the libraries under it raise into one line."""
-    from mlflow.exceptions import MlflowException
-    from requests import RequestException
-    from sqlalchemy.exc import SQLAlchemyError
+def _holds_anything(path: Path) -> bool:
+    return os.path.isfile(path) and path.stat().st_size > 0
 
-    try:
-        yield
-    except (MlflowException, RequestException, SQLAlchemyError, sqlite3.Error) as error:
-        said = " ".join(str(error).split()).replace(tracking_uri(), address.store_name())
-        if "out-of-date database schema" in said:
-            raise UserError(
-                f"{address.store_name()} belongs to another version of MLflow: back it up and run "
-                "`mlflow db upgrade URI`, or move it away and `zoo sync` to fill a new one"
-            ) from None
-        if any(sign in said for sign in ("timeout", "timed out", "Max retries", "Connection")):
-            said = "it does not answer"
-        raise Unreachable(f"MLflow at {address.store_name()} failed ({said[:200]})") from None
+
+def _check_database(path: Path, table: str = "experiments") -> None:
+    """MLflow would retry a damaged file for minutes, and add its tables to a foreign one."""
+    with contextlib.closing(sqlite3.connect(path, timeout=30)) as connection:
+        connection.execute(f"SELECT count(*) FROM {table}")
 
 
 def _create_database() -> None:
-    import mlflow
+    from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
 
     # The first opening takes seconds of migrations, and one cut short never opens again.
-    draft, whole = (Path(f"{address.DATABASE}.{ending}") for ending in ("draft", "whole"))
-    try:
-        for stale in [*Path().glob(f"{draft}*"), whole]:
-            stale.unlink(missing_ok=True)
-        mlflow.MlflowClient(f"sqlite:///{draft}").search_experiments()
-        with contextlib.closing(sqlite3.connect(draft)) as source:
-            source.execute("VACUUM INTO ?", [str(whole)])
-        whole.replace(address.DATABASE)
-    finally:
-        for stale in Path().glob(f"{draft}*"):
-            stale.unlink()
+    with scratch_in(Path()) as scratch:
+        draft = Path(scratch.name, address.DATABASE)
+        store = SqlAlchemyStore(f"sqlite:///{draft.as_posix()}", "./mlruns")
+        store.engine.dispose()  # Windows cannot move a file that is open
+        draft.replace(address.DATABASE)

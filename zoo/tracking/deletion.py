@@ -10,7 +10,8 @@ from data_prep.errors import UserError
 from zoo.store.files import write_json
 from zoo.store.run import RUNS, Run
 from zoo.tracking import address
-from zoo.tracking.connection import Client, connect, explained
+from zoo.tracking.connection import Client, connect
+from zoo.tracking.failures import explained
 from zoo.tracking.lookup import find_stored
 from zoo.tracking.ownership import Place
 

@@ -1,32 +1,59 @@
-"""Experiments, each with a saved view that shows it as a leaderboard."""
+"""Choosing the experiment that a run goes into."""
 
 import itertools
 import json
-import time
 from collections.abc import Callable
 from typing import Any
 
-from zoo.tracking.address import DATABASE, LEADERBOARD, chosen_uri
+from zoo.evaluation.comparability import experiment_names, group_of
+from zoo.store.record import Record
+from zoo.store.run import all_runs
+from zoo.tracking import address
 from zoo.tracking.connection import Client
 from zoo.tracking.relocation import repair_paths
 
+_NAMES, _TEXT = "zoo.names", "zoo.valid_text"
 
-def experiment_for(client: Client, name: str, is_lossy: bool, tell: Callable[[str], None]) -> Any:
-    from mlflow.exceptions import MlflowException
 
+def experiment_for(client: Client, record: Record, tell: Callable[[str], None]) -> Any:
+    """The one that the run asks for, unless that ranks the scores of another text."""
+    name, text = record.experiment, group_of(record).text
+    if address.is_databricks() and not name.startswith("/"):
+        name = f"/Users/{_databricks_user()}/{name}"
+        tell(f"Databricks names experiments by path, so this run is in {name}.")
+    name, other_name = experiment_names(name, record)
+    experiment = _named(client, name, tell)
+    if not text.startswith(_text_of(client, experiment)):
+        taken, experiment = experiment, _named(client, other_name, tell)
+        tell(
+            f"The experiment {taken.name} holds runs of another validation text, whose scores do "
+            f"not compare, so this run is in {experiment.name}."
+        )
+    if experiment.tags.get(_TEXT) != text:
+        client.set_experiment_tag(experiment.experiment_id, _TEXT, text)
+    return experiment
+
+
+def _text_of(client: Client, experiment: Any) -> str:
+    """The digest, or the start of it, of the text that our runs there are scored on, if any."""
+    order = ["attributes.start_time ASC"]
+    condition = "tags.`zoo.id` != ''"
+    ours = client.search_runs([experiment.experiment_id], condition, max_results=1, order_by=order)
+    if not ours:
+        return ""
+    datasets = (given.dataset for given in ours[0].inputs.dataset_inputs)
+    digests = (dataset.digest for dataset in datasets if dataset.name.endswith("/valid"))
+    return str(experiment.tags.get(_TEXT) or next(digests, ""))
+
+
+def _named(client: Client, name: str, tell: Callable[[str], None]) -> Any:
+    """The experiment of that name, or that had it until it was renamed, or a new one."""
     for number in itertools.count(1):
         candidate = name if number == 1 else f"{name}-{number}"
-        if client.get_experiment_by_name(candidate) is None:
-            try:
-                client.create_experiment(candidate, tags={"zoo.created": "true"})
-            except MlflowException:
-                if client.get_experiment_by_name(candidate) is None:  # else another run was first
-                    raise
-            if not chosen_uri():
-                repair_paths(
-                    DATABASE
-                )  # which a folder with % or # in its name needs from the start
         experiment = client.get_experiment_by_name(candidate)
+        if experiment is None and (experiment := _renamed(client, candidate)):
+            tell(f"The experiment {candidate} was renamed, so this run is in {experiment.name}.")
+        experiment = experiment or _create(client, candidate)
         if experiment.lifecycle_stage == "active":
             break
     if candidate != name:
@@ -34,30 +61,51 @@ def experiment_for(client: Client, name: str, is_lossy: bool, tell: Callable[[st
             f"The experiment {name} is deleted in MLflow, which keeps its name taken, so this run "
             f"is in {candidate}; `mlflow experiments restore` brings the old one back."
         )
-    _save_leaderboard(client, experiment, is_lossy)
+    names = _names(experiment)
+    if candidate not in names:
+        names = json.dumps([*names, candidate], ensure_ascii=False)
+        client.set_experiment_tag(experiment.experiment_id, _NAMES, names)
     return experiment
 
 
-def _save_leaderboard(client: Client, experiment: Any, is_lossy: bool) -> None:
-    key = f"mlflow.sharedViewState.{LEADERBOARD}"
-    saved = experiment.tags.get(key)
-    if saved and (not is_lossy or "bpb_lossy" in saved):
-        return
-    metrics = ["valid/bpb", "valid/perplexity", "test/bpb", "test/perplexity"]
-    metrics += ["valid/bpb_lossy", "valid/unknown_rate"] if is_lossy else []
-    metrics += ["zoo/parameters", "zoo/minutes"]
-    columns = [*(f"metrics.`{metric}`" for metric in metrics), "tags.`zoo.overrides`"]
-    state = {"selectedColumns": columns, "orderByKey": columns[0], "orderByAsc": True}
-    view = {"name": "Leaderboard", "createdAt": int(time.time() * 1000), "state": json.dumps(state)}
-    client.set_experiment_tag(experiment.experiment_id, key, json.dumps(view))
+def _names(experiment: Any) -> Any:
+    """Those that our runs have asked for it by."""
+    try:
+        return list(json.loads(experiment.tags[_NAMES]))
+    except (KeyError, TypeError, ValueError):
+        return []
 
 
-def leaderboards(client: Client) -> list[Any]:
-    """The experiments that have one, that of the newest run first."""
-    key = f"mlflow.sharedViewState.{LEADERBOARD}"
-    ours = [e for e in client.search_experiments(max_results=10_000) if key in e.tags]
-    ids = [experiment.experiment_id for experiment in ours]
-    newest = (
-        {run.info.experiment_id for run in client.search_runs(ids, max_results=1)} if ids else ()
-    )
-    return sorted(ours, key=lambda experiment: experiment.experiment_id not in newest)
+def _renamed(client: Client, name: str) -> Any | None:
+    experiments = client.search_experiments(max_results=10_000)
+    if tagged := [experiment for experiment in experiments if name in _names(experiment)]:
+        return tagged[0]
+    # An experiment from before that tag is known by a run of this folder that went into it.
+    untagged = {e.experiment_id: e for e in experiments if not _names(e)}
+    for run in all_runs():
+        home = untagged.get(run.link.get("experiment_id"))
+        if home and run.record.experiment == name:
+            condition = f"tags.`zoo.id` = '{run.record.id}'"
+            if client.search_runs([home.experiment_id], condition):
+                return home
+    return None
+
+
+def _create(client: Client, name: str) -> Any:
+    from mlflow.exceptions import MlflowException
+
+    try:
+        client.create_experiment(name, tags={"zoo.created": "true"})
+    except MlflowException:
+        if client.get_experiment_by_name(name) is None:  # else another run was first
+            raise
+    if not address.chosen_uri():
+        repair_paths(address.DATABASE)  # a folder with % or # in its name needs it from the start
+    return client.get_experiment_by_name(name)
+
+
+def _databricks_user() -> str:
+    from databricks.sdk import WorkspaceClient
+
+    profile = address.store_name().partition("://")[2].partition(":")[0]
+    return str(WorkspaceClient(profile=profile or None).current_user.me().user_name)

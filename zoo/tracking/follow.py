@@ -19,7 +19,9 @@ from zoo.store.journal import Journal
 from zoo.store.run import Run
 from zoo.tracking import address
 from zoo.tracking.connection import connect, load_mlflow
-from zoo.tracking.sync import SYSTEM_JOURNAL, sync_run
+from zoo.tracking.deletion import finish_deletions
+from zoo.tracking.points import SYSTEM_JOURNAL
+from zoo.tracking.sync import LEFT_OUT, sync_run
 
 _SECONDS_BETWEEN = 10.0
 _LAST_TRIES = 3  # on a database, which other runs may be keeping busy
@@ -42,8 +44,12 @@ def follow(run: Run) -> int:
             client = client or connect()
             second = int(time.time() - run.record.created)
             system.log(second, second, _system_figures())
-            sync_run(client, run, _say)
+            outcome = sync_run(client, run, _say)
             if is_last:
+                if outcome in LEFT_OUT:
+                    _say(f"{run.name} is {LEFT_OUT[outcome]}.")
+                with contextlib.suppress(UserError):  # `zoo sync` says why
+                    finish_deletions(client, _say)
                 return 0
         except (OSError, UserError) as error:
             tries -= ended.is_set()

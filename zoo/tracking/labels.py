@@ -3,10 +3,12 @@
 import json
 from typing import Any
 
+from zoo.evaluation.comparability import final_score, group_of
 from zoo.legible import legible, markdown
 from zoo.store.record import Record
 
 _LONGEST_VALUE = 5000
+_LONGEST_NOTE = 4500  # which leaves room for a link
 _SYSTEM_TAGS = {
     "user": "mlflow.user",
     "git.commit": "mlflow.source.git.commit",
@@ -22,12 +24,17 @@ def canonical(value: object) -> str:
     return legible(text)[:_LONGEST_VALUE]
 
 
+def description(record: Record) -> str:
+    """In Markdown."""
+    paragraphs = record.description.split("\n\n") if record.description else []
+    paragraphs += [f"Recipe {record.recipe} on {record.corpus}, {record.system.get('device')}."]
+    return "\n\n".join(map(markdown, paragraphs + record.text_choices))[:_LONGEST_NOTE]
+
+
 def first_tags(record: Record) -> dict[str, str]:
     """Set once, so that the user's own edits stand."""
-    description = f"{record.description}\n\n" if record.description else ""
     return {
-        "mlflow.note.content": "\n\n".join(map(markdown, description.split("\n\n")))
-        + markdown(f"Recipe {record.recipe} on {record.corpus}, {record.system.get('device')}."),
+        "mlflow.note.content": description(record),
         "mlflow.source.name": canonical(f"zoo run {record.recipe}"),
         "mlflow.source.type": "LOCAL",
         "zoo.id": record.id,
@@ -44,11 +51,16 @@ def params(record: Record) -> dict[str, str]:
         **({"parameters": record.parameters} if record.parameters else {}),
         **{f"parameters.{layer}": count for layer, count in record.parameters_by_layer.items()},
     }
+    if values.get("data.corpus") is None:  # other text took its place
+        values.pop("data.corpus", None)
     return {key: canonical(value) for key, value in values.items()}
 
 
-def tags(record: Record, status: str) -> dict[str, str]:
-    changes = (f"{k}={canonical(v)}" for k, v in record.overrides.items() if k != "data.text")
+def tags(record: Record, status: str) -> dict[str, str | None]:
+    """None for one that does not apply, though it may have before."""
+    # A trial starts with what its sweep varied, which a narrow column then still shows.
+    changed = record.trial_settings | record.overrides
+    changes = (f"{k}={canonical(v)}" for k, v in changed.items() if k != "data.text")
     values = {
         "status": status,
         "path": record.system.get("path"),
@@ -60,7 +72,10 @@ def tags(record: Record, status: str) -> dict[str, str]:
         "target": record.target,
         "started_from": record.parent,
     }
-    return {f"zoo.{key}": canonical(value) for key, value in values.items() if value is not None}
+    for key, split in (("group", "valid"), ("test_group", "test")):
+        is_final = final_score(record, split) is not None
+        values[key] = str(group_of(record, split)) if is_final else None
+    return {f"zoo.{k}": None if v is None else canonical(v) for k, v in values.items()}
 
 
 def datasets(record: Record) -> list[Any]:

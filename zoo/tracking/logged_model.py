@@ -1,9 +1,9 @@
 """A run's model in MLflow: a pyfunc, from a code file, around the SavedModel and tokenizer."""
 
 import re
-import tempfile
 import warnings
 from collections.abc import Callable
+from dataclasses import replace
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -13,25 +13,78 @@ from data_prep.errors import UserError
 from zoo import backend
 from zoo.serving import service
 from zoo.serving.exports.folder import write_model
+from zoo.store.journal import read_journal
 from zoo.store.run import Run
-from zoo.tracking.connection import Client, explained
-from zoo.tracking.lookup import stored_run
+from zoo.tracking import labels, points
+from zoo.tracking.connection import Client, transferring
+from zoo.tracking.relocation import write_directly
 
+_WEIGHTS = "zoo.model_weights"
+_SCORES = re.compile(r"(valid|test)/(bpb|bpb_lossy|perplexity|unknown_rate)")
 _REQUIREMENTS = "filelock mlflow numpy pandas platformdirs pydantic sentencepiece tensorflow"
 
 
-def log_model(client: Client, stored: Any, run: Run, tell: Callable[[str], None]) -> str | None:
-    """The id of the logged model with the run's present weights, made if there is none."""
+def log_model(
+    client: Client,
+    stored: Any,
+    run: Run,
+    tell: Callable[[str], None],
+    even_if_deleted: bool = False,
+) -> Any | None:
+    """The logged model with the run's present weights, made if there has been none."""
     from mlflow.entities import LoggedModelOutput
 
-    info, digest = stored.info, cache.file_digest(run.weights_path)
-    if stored.data.tags.get("zoo.model_weights") == digest:
-        return str(stored.data.tags["zoo.model_id"])
+    info, tags, digest = stored.info, stored.data.tags, cache.file_digest(run.weights_path)
+    if (models := _models_of(client, stored)) is None:
+        tell("Models are not logged to this server: they need MLflow 3, and it is older.")
+        return None
+    known_id = tags.get("zoo.model_id") if tags.get(_WEIGHTS) == digest else None
+    ours = (m for m in models if m.model_id == known_id or m.tags.get(_WEIGHTS) == digest)
+    model = next(ours, None)
+    if not model and known_id and not even_if_deleted:
+        return None
+    if not model or model.status != "READY":
+        model = _upload(client, stored, run, model, digest, tell)
+    if not model:
+        return None
+    if not model.metrics:
+        _describe(client, stored, run, model)
+    if model.model_id != known_id:
+        client.log_outputs(info.run_id, [LoggedModelOutput(model.model_id, run.record.tokens_seen)])
+        client.set_tag(info.run_id, "zoo.model_id", model.model_id)
+        client.set_tag(info.run_id, _WEIGHTS, digest)
+    return model
+
+
+def _models_of(client: Client, stored: Any) -> list[Any] | None:
+    """None if the server is too old to know of logged models."""
+    from mlflow.exceptions import MlflowException
+
+    condition = f"source_run_id = '{stored.info.run_id}'"
+    try:
+        return list(client.search_logged_models([stored.info.experiment_id], condition))
+    except MlflowException as error:
+        if error.error_code != "ENDPOINT_NOT_FOUND":
+            raise
+    return None
+
+
+def _upload(
+    client: Client,
+    stored: Any,
+    run: Run,
+    unfinished: Any | None,
+    digest: str,
+    tell: Callable[[str], None],
+) -> Any | None:
     if not backend.is_installed("tensorflow"):
         tell("The model is not logged to MLflow: a SavedModel needs TensorFlow.")
         return None
-    with tempfile.TemporaryDirectory() as scratch:
-        export, package = Path(scratch, "export"), Path(scratch, "model")
+    info, tags, name = stored.info, stored.data.tags, re.sub(r"[^\w-]+", "-", run.name)
+    if tags.get(_WEIGHTS, digest) != digest or "zoo.replaces" in tags:
+        name += f"-step-{run.record.steps}"  # the earlier model stays, as it may be in use
+    with cache.scratch() as scratch:
+        export, package = scratch / "export", scratch / "model"
         export.mkdir()
         try:
             write_model(run, export, "savedmodel")
@@ -39,39 +92,35 @@ def log_model(client: Client, stored: Any, run: Run, tell: Callable[[str], None]
             tell(f"The model is not logged to MLflow: {error}")
             return None
         _package(export, package)
-        name = re.sub(r"[^\w-]+", "-", run.name)
-        model_id = client.create_logged_model(info.experiment_id, name, info.run_id).model_id
-        client.log_model_artifacts(model_id, str(package))
-    client.finalize_logged_model(model_id, "READY")
-    client.log_outputs(info.run_id, [LoggedModelOutput(model_id, run.record.tokens_seen)])
-    client.set_tag(info.run_id, "zoo.model_id", model_id)
-    client.set_tag(info.run_id, "zoo.model_weights", digest)
-    return str(model_id)
+        model = unfinished or client.create_logged_model(
+            info.experiment_id, name, info.run_id, {_WEIGHTS: digest}
+        )
+        write_directly("logged_models", model.artifact_location)
+        with transferring():
+            client.log_model_artifacts(model.model_id, str(package))
+    return client.finalize_logged_model(model.model_id, "READY")
+
+
+def _describe(client: Client, stored: Any, run: Run, model: Any) -> None:
+    """Give the model what the Models page ranks and filters by."""
+    if not model.params:
+        client.log_model_params(model.model_id, labels.params(run.record))
+    if "mlflow.note.content" not in model.tags:
+        note = {"mlflow.note.content": labels.description(run.record)}
+        client.set_logged_model_tags(model.model_id, note)
+    # The run's own points over again, which adds none to its curves.
+    last = {key: entry for entry in read_journal(run.journal_path)[0] for key in entry.metrics}
+    scores = [
+        replace(entry, metrics={key: entry.metrics[key]})
+        for key, entry in last.items()
+        if _SCORES.fullmatch(key)
+    ]
+    points.send_entries(client, stored, [*scores, points.sizes(run)], model_id=model.model_id)
 
 
 def check_registry_name(name: str) -> None:
     if not re.fullmatch(r"\w[\w -]{0,99}", name):
         raise UserError(f"a model cannot be registered as {name!r}: use letters, digits, - and _")
-
-
-def register(client: Client, run: Run, name: str, tell: Callable[[str], None]) -> str:
-    """Put a synced run's model in the registry, once, and return its address there."""
-    check_registry_name(name)
-    run.weights(only="bias")  # says why, if there are none
-    with explained():
-        stored = stored_run(client, run)
-        model_id = stored and log_model(client, stored, run, tell)
-        if not stored or not model_id:
-            raise UserError(f"{run.name} has no model in MLflow to register: see above")
-        if not client.search_registered_models(f"name = '{name}'"):
-            client.create_registered_model(name)
-        source = f"models:/{model_id}"
-        same = [v for v in client.search_model_versions(f"name = '{name}'") if v.source == source]
-        if not same:
-            same = [
-                client.create_model_version(name, source, stored.info.run_id, model_id=model_id)
-            ]
-        return f"models:/{name}/{same[0].version}"
 
 
 def _package(export: Path, package: Path) -> None:

@@ -8,23 +8,24 @@ from typing import Any
 
 from data_prep import cache
 from data_prep.errors import UserError
-from zoo.store.run import NoSuchRun, Run, all_runs, find_run
+from zoo.store.run import SHORTEST_PREFIX, NoSuchRun, Run, all_runs, find_run
 from zoo.tracking import address
-from zoo.tracking.connection import Client, connect, explained, transferring
+from zoo.tracking.connection import Client, connect, transferring
+from zoo.tracking.failures import explained
 from zoo.tracking.ownership import Place
 
 RUN_ARTIFACT = "run"
 REPLACED_BY = "zoo.replaced_by"
-_SHORTEST_PREFIX = 4
 
 
-def search(client: Client, condition: str) -> list[Any]:
-    """Oldest first, from every experiment, deleted or not."""
+def search(client: Client, condition: str, deleted_too: bool = True) -> list[Any]:
+    """Oldest first, from every experiment."""
     from mlflow.entities import ViewType
 
-    experiments = [e.experiment_id for e in client.search_experiments(ViewType.ALL, 10_000)]
+    view = ViewType.ALL if deleted_too else ViewType.ACTIVE_ONLY
+    experiments = [e.experiment_id for e in client.search_experiments(view, max_results=10_000)]
     order = ["attributes.start_time ASC"]
-    return list(client.search_runs(experiments, condition, ViewType.ALL, 10_000, order))
+    return list(client.search_runs(experiments, condition, view, 10_000, order))
 
 
 def stored_run(client: Client, run: Run) -> Any | None:
@@ -86,9 +87,7 @@ def _named(ours: list[Any], reference: str) -> list[Any]:
     if reference == "latest":
         return [s for s in ours if _is_active(s) and "zoo.synced" in s.data.tags][-1:]
     return [s for s in ours if _is_active(s) and s.info.run_name == reference] or [
-        s
-        for s in ours
-        if len(reference) >= _SHORTEST_PREFIX and s.info.run_id.startswith(reference)
+        s for s in ours if len(reference) >= SHORTEST_PREFIX and s.info.run_id.startswith(reference)
     ]
 
 

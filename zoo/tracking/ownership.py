@@ -37,7 +37,7 @@ class Place:
         return bool(stored.data.tags.get(_INODE) == self.inode)
 
     def original(self, stored: Any) -> Run | None:
-        """The folder that `stored` mirrors, if it is another than this and can be seen from here."""
+        """The folder that `stored` mirrors, if it is not this one and can be seen from here."""
         if self.is_named_by(stored):
             return None
         runs = all_runs()

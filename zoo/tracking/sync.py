@@ -6,19 +6,25 @@ from typing import Any
 from filelock import FileLock
 
 from data_prep import cache
+from zoo.evaluation.comparability import group_of
 from zoo.store.files import write_json
-from zoo.store.journal import Entry, read_journal
+from zoo.store.journal import read_journal
 from zoo.store.run import Run
-from zoo.tracking import address, labels
-from zoo.tracking.artifacts import REPORTS, log_artifacts
-from zoo.tracking.connection import Client, explained
-from zoo.tracking.experiments import experiment_for
+from zoo.tracking import address, creation, labels, points
+from zoo.tracking.artifacts import log_artifacts, reports_of
+from zoo.tracking.connection import Client
+from zoo.tracking.failures import explained
 from zoo.tracking.logged_model import log_model
-from zoo.tracking.lookup import search, stored_run
-from zoo.tracking.sweeps import parent_run_id
+from zoo.tracking.lookup import stored_run
+from zoo.tracking.ownership import Place
+from zoo.tracking.parameters import send_parameters
+from zoo.tracking.views import save_leaderboard
 
-SYSTEM_JOURNAL = "system.jsonl"
-_BATCH = 1000
+# What `sync_run` returns when it sends nothing although the folder may hold more, and in words.
+LEFT_OUT = {
+    "deleted": "deleted in MLflow, and left so; restore it there, and `zoo sync` sends the rest",
+    "copy": "a copy of another run's folder, so MLflow has it only once it is trained further",
+}
 _STATUS = {
     "running": "RUNNING",
     "finished": "FINISHED",
@@ -31,117 +37,103 @@ _STATUS = {
 
 
 def sync_run(client: Client, run: Run, tell: Callable[[str], None]) -> str:
-    """Returns "sent", "up to date" or "deleted"."""
+    """Returns "sent", "up to date", "deleted" or "copy"."""
     with FileLock(run.folder / ".sync.lock"), explained():
         run = Run(run.folder)
         status, stored = run.status, stored_run(client, run)
         if stored is None and _was_purged(client, run):
+            _save_link(client, run, deleted=True)
             return "deleted"
-        stored = stored or _create(client, run, tell)
-        _save_link(client, run, stored)
-        if stored.info.lifecycle_stage == "deleted":
-            return "deleted"
-        size = run.journal_path.stat().st_size if run.journal_path.exists() else 0
-        if int(stored.data.tags.get(f"zoo.sent.{run.journal_path.name}", 0)) > size:
-            return "up to date"  # this is an older copy of the folder
-        reports = [cache.file_digest(file) for file in sorted((run.folder / REPORTS).glob("*"))]
-        stamp = cache.key_of(run.record.model_dump(mode="json"), status, size, reports)
-        _send_labels(client, run, stored, status)
-        for journal in (run.journal_path.name, run.evaluations_path.name, SYSTEM_JOURNAL):
-            _send_points(client, run, stored, journal)
-        if stored.data.tags.get("zoo.synced") == stamp:
-            return "up to date"
-        if status != "running":
-            _conclude(client, run, stored, status, tell)
-            client.set_tag(stored.info.run_id, "zoo.synced", stamp)
-        elif stored.info.status != "RUNNING":
-            client.update_run(stored.info.run_id, "RUNNING")
-        return "sent"
+        stored, reason = _destination(client, run, stored, tell)
+        ids = {"experiment_id": stored.info.experiment_id, "run_id": stored.info.run_id}
+        _save_link(client, run, **ids, deleted=stored.info.lifecycle_stage == "deleted")
+        if reason:
+            return reason
+        size = len(points.journal_bytes(run))
+        outcome = _send(client, run, stored, status, size, tell)
+        _save_link(client, run, journal_bytes=size)
+        return outcome
 
 
-def delete_run(client: Client, run: Run) -> None:
-    with explained():
-        stored = stored_run(client, run)
-        if stored and stored.info.lifecycle_stage != "deleted":
-            client.delete_run(stored.info.run_id)
+def _destination(
+    client: Client, run: Run, stored: Any | None, tell: Callable[[str], None]
+) -> tuple[Any, str | None]:
+    """The MLflow run for this folder, made if need be, and the reason if it must be left alone."""
+    if stored is None:
+        return creation.create(client, run, tell), None
+    if original := Place.of(run).original(stored):
+        is_behind = points.journal_bytes(original).startswith(points.journal_bytes(run))
+        if is_behind or points.has_last_point(client, run, stored):
+            return stored, "copy"
+    elif stored.info.lifecycle_stage == "deleted":
+        return stored, "deleted"
+    elif points.unsent_bytes(run, stored) is not None:
+        return stored, None
+    elif creation.was_rewound(run, stored):
+        return creation.replace(client, run, stored, tell), None
+    elif points.has_last_point(client, run, stored):
+        return stored, "up to date"  # this is an older copy of the folder
+    return creation.branch(client, run, stored, tell), None
+
+
+def _send(
+    client: Client, run: Run, stored: Any, status: str, size: int, tell: Callable[[str], None]
+) -> str:
+    reports = [cache.file_digest(run.folder / name) for name in reports_of(run)]
+    stamp = cache.key_of(run.record.model_dump(mode="json"), status, size, reports)
+    experiment = client.get_experiment(stored.info.experiment_id)
+    save_leaderboard(client, experiment, bool(group_of(run.record).lossy_vocabulary))
+    _send_labels(client, run, stored, status, tell)
+    points.send_journals(client, run, stored)
+    if stored.data.tags.get("zoo.synced") == stamp:
+        return "up to date"
+    if status != "running":
+        _conclude(client, run, stored, status, tell)
+        client.set_tag(stored.info.run_id, "zoo.synced", stamp)
+    elif stored.info.status != "RUNNING":
+        client.update_run(stored.info.run_id, "RUNNING")
+    return "sent"
+
+
+def _births(client: Client) -> list[int]:
+    """When each experiment was made, which tells this store from another at the same address."""
+    from mlflow.entities import ViewType
+
+    experiments = client.search_experiments(ViewType.ALL, 10_000)
+    return [e.creation_time for e in experiments if e.creation_time]  # None before MLflow 1.29
 
 
 def _was_purged(client: Client, run: Run) -> bool:
     """Whether this very store had the run, which `mlflow gc` has since cleared away."""
-    from mlflow.entities import ViewType
-
-    # The default experiment is as old as its store, and tells it from another at the same address.
     born = run.link.get("store_created")
-    return any(e.creation_time == born for e in client.search_experiments(ViewType.ALL, 10_000))
+    return bool(born) and born in _births(client)
 
 
-def _create(client: Client, run: Run, tell: Callable[[str], None]) -> Any:
-    record, tags = run.record, labels.first_tags(run.record)
-    experiment = experiment_for(client, record.experiment, record.splits["valid"].lost > 0, tell)
-    if record.sweep:
-        tags["mlflow.parentRunId"] = parent_run_id(client, experiment.experiment_id, record.sweep)
-    for parent in search(client, f"tags.`zoo.id` = '{record.parent}'") if record.parent else []:
-        tags["zoo.started_from_run_id"] = parent.info.run_id
-        route = f"#/experiments/{parent.info.experiment_id}/runs/{parent.info.run_id}"
-        tags["mlflow.note.content"] += f" Fine-tuned from [this run]({route})."
-        if parent.info.lifecycle_stage == "active":
-            client.set_tag(parent.info.run_id, f"zoo.fine_tuned_as.{record.id[:8]}", run.name)
-    return client.create_run(experiment.experiment_id, int(record.created * 1000), tags, run.name)
+def _save_link(client: Client, run: Run, **news: object) -> None:
+    link = run.link | {"store": address.store_name(), **news}
+    if any(link.get(key) != run.link.get(key) for key in ("store", "run_id")):
+        link |= {"store_created": min(_births(client), default=None), "journal_bytes": 0}
+    if link != run.link:
+        write_json(run.folder / "mlflow.json", link)
 
 
-def _save_link(client: Client, run: Run, stored: Any) -> None:
-    from mlflow.entities import ViewType
+def _send_labels(
+    client: Client, run: Run, stored: Any, status: str, tell: Callable[[str], None]
+) -> None:
+    from mlflow.entities import RunTag
 
-    link = {
-        "store": address.store_name(),
-        "experiment_id": stored.info.experiment_id,
-        "run_id": stored.info.run_id,
-    }
-    if not link.items() <= run.link.items():
-        (oldest,) = client.search_experiments(ViewType.ALL, 1, order_by=["creation_time ASC"])
-        write_json(run.folder / "mlflow.json", link | {"store_created": oldest.creation_time})
-
-
-def _send_labels(client: Client, run: Run, stored: Any, status: str) -> None:
-    from mlflow.entities import Param, RunTag
-
-    params, known = labels.params(run.record), stored.data.params
-    # A parameter cannot change, so what `zoo resume` changed goes into a tag.
-    changed = {f"zoo.resumed_with.{k}": v for k, v in params.items() if known.get(k, v) != v}
-    tags = labels.tags(run.record, status) | changed
-    if not known:
+    place, tags = Place.of(run), labels.tags(run.record, status)
+    # Among machines, the run belongs to the folder that last trained it.
+    if not place.may_be_elsewhere(stored) or points.unsent_bytes(run, stored):
+        tags |= place.tags()
+    if not stored.data.params:
         client.log_inputs(stored.info.run_id, labels.datasets(run.record))
-    new_params = [Param(key, value) for key, value in params.items() if key not in known]
-    new_tags = [RunTag(k, v) for k, v in tags.items() if stored.data.tags.get(k) != v]
-    if new_params or new_tags:
-        client.log_batch(stored.info.run_id, params=new_params, tags=new_tags, synchronous=True)
-    for key in {
-        "zoo.problem",
-        "zoo.reproduced",
-        "zoo.target",
-    } & stored.data.tags.keys() - tags.keys():
+    send_parameters(client, stored, labels.params(run.record), tell)
+    news = {key: value for key, value in tags.items() if stored.data.tags.get(key) != value}
+    if new_tags := [RunTag(key, value) for key, value in news.items() if value is not None]:
+        client.log_batch(stored.info.run_id, tags=new_tags, synchronous=True)
+    for key in [key for key, value in news.items() if value is None]:
         client.delete_tag(stored.info.run_id, key)
-
-
-def _send_points(client: Client, run: Run, stored: Any, journal: str) -> None:
-    key = f"zoo.sent.{journal}"
-    entries, end = read_journal(run.folder / journal, int(stored.data.tags.get(key, 0)))
-    if entries:
-        _log(client, stored, entries)
-        client.set_tag(stored.info.run_id, key, str(end))
-
-
-def _log(client: Client, stored: Any, entries: list[Entry]) -> None:
-    """With its own time, a point sent twice is stored once. Steps are tokens, so curves line up."""
-    from mlflow.entities import Metric
-
-    points = [
-        Metric(key, value, int(entry.time * 1000), entry.tokens)
-        for entry in entries
-        for key, value in entry.metrics.items()
-    ]
-    for start in range(0, len(points), _BATCH):
-        client.log_batch(stored.info.run_id, points[start : start + _BATCH], synchronous=True)
 
 
 def _conclude(
@@ -152,9 +144,7 @@ def _conclude(
     client.set_terminated(stored.info.run_id, _STATUS[status], int(ended * 1000))
     is_scored = bool(record.samples) and status in ("finished", "diverged", "pruned")
     if is_scored:
-        # The UI orders its charts by name, and these belong below the curves.
-        sizes = {"zoo/parameters": record.parameters, "zoo/minutes": record.seconds / 60}
-        _log(client, stored, [Entry(record.steps, record.tokens_seen, ended, sizes)])
+        points.send_entries(client, stored, [points.sizes(run)])
     log_artifacts(client, stored, run, is_scored)
     if is_scored and not record.sweep:
         log_model(client, stored, run, tell)

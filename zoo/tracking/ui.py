@@ -1,7 +1,6 @@
 """MLflow's own server, kept light and on loopback."""
 
 import contextlib
-import json
 import os
 import socket
 import subprocess
@@ -11,11 +10,10 @@ import time
 from collections.abc import Iterator
 from http.client import HTTPConnection, HTTPException
 
-import psutil
-
 from data_prep.errors import UserError
+from zoo.store.files import write_json
 from zoo.tracking import address
-from zoo.tracking.connection import tracking_uri
+from zoo.tracking.connection import registry_uri, tracking_uri
 
 _HOST = "127.0.0.1"
 _PORTS_TRIED = 50
@@ -26,14 +24,20 @@ _START_SECONDS = 120
 def serving(wanted_port: int) -> Iterator[tuple["subprocess.Popen[bytes]", int]]:
     """The server, once it answers, and its port: the first free one from `wanted_port` on."""
     port = _free_port(wanted_port)
-    command = [sys.executable, "-P", "-m", "mlflow", "server", "--workers", "1"]
+    command = [sys.executable, "-P", "-m", "zoo.tracking.server", "--workers", "1"]
     command += ["--host", _HOST, "--port", str(port)]
     # The job runner is ten processes and 2 GB that nothing here uses.
     environment = {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false", **os.environ}
     environment["MLFLOW_BACKEND_STORE_URI"] = tracking_uri()
+    environment.setdefault("MLFLOW_REGISTRY_STORE_URI", registry_uri())
     with tempfile.TemporaryFile() as log:
         server = subprocess.Popen(
-            command, env=environment, stdout=log, stderr=log, start_new_session=True
+            command,
+            env=environment,
+            stdin=subprocess.PIPE,
+            stdout=log,
+            stderr=log,
+            start_new_session=True,
         )
         try:
             deadline = time.monotonic() + _START_SECONDS
@@ -43,15 +47,13 @@ def serving(wanted_port: int) -> Iterator[tuple["subprocess.Popen[bytes]", int]]
                     cause = log.read().decode(errors="replace").strip().rpartition("\n")[2]
                     raise UserError(f"MLflow's server did not start: {cause}")
                 time.sleep(0.2)
-            address.UI_NOTE.write_text(json.dumps({"pid": os.getpid(), "port": port}))
+            if address.ui_note() or not address.UI_NOTE.exists():
+                write_json(address.UI_NOTE, {"pid": os.getpid(), "port": port})
             yield server, port
         finally:
-            address.UI_NOTE.unlink(missing_ok=True)
-            with contextlib.suppress(psutil.NoSuchProcess):
-                for child in psutil.Process(server.pid).children(recursive=True):
-                    child.terminate()
-            server.terminate()
-            server.wait()
+            if address.ui_note().get("pid") == os.getpid():
+                address.UI_NOTE.unlink()
+            server.communicate()  # which closes its input
 
 
 def _free_port(first: int) -> int:

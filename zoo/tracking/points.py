@@ -1,0 +1,84 @@
+"""Sending a run's journals as metrics. MLflow's tags say how far each has been sent."""
+
+import hashlib
+from collections.abc import Iterable
+from typing import Any
+
+from zoo.store.journal import Entry, read_journal
+from zoo.store.run import Run
+from zoo.tracking.connection import Client
+
+SYSTEM_JOURNAL = "system.jsonl"
+_DIGEST = "zoo.sent_digest"
+_BATCH = 1000
+
+
+def send_journals(client: Client, run: Run, stored: Any) -> None:
+    from mlflow.entities import RunTag
+
+    for path in (run.journal_path, run.evaluations_path, run.folder / SYSTEM_JOURNAL):
+        entries, end = read_journal(path, _sent(stored, path.name))
+        if entries:
+            send_entries(client, stored, entries)
+            tags = [RunTag(f"zoo.sent.{path.name}", str(end))]
+            if path == run.journal_path:
+                tags.append(RunTag(_DIGEST, _digest(journal_bytes(run)[:end])))
+            client.log_batch(stored.info.run_id, tags=tags, synchronous=True)
+
+
+def send_entries(client: Client, stored: Any, entries: Iterable[Entry], **owner: str) -> None:
+    """With its own time, a point sent twice is stored once. Steps are tokens, so curves line up."""
+    from mlflow.entities import Metric
+
+    points = [
+        Metric(key, value, _milliseconds(entry), entry.tokens, **owner)
+        for entry in entries
+        for key, value in entry.metrics.items()
+    ]
+    for start in range(0, len(points), _BATCH):
+        client.log_batch(stored.info.run_id, points[start : start + _BATCH], synchronous=True)
+
+
+def sizes(run: Run) -> Entry:
+    record, entries = run.record, read_journal(run.journal_path)[0]
+    # The UI orders its charts by name, and these belong below the curves.
+    figures = {"zoo/parameters": record.parameters, "zoo/minutes": record.seconds / 60}
+    ended = entries[-1].time if entries else record.created
+    return Entry(record.steps, record.tokens_seen, ended, figures)
+
+
+def journal_bytes(run: Run) -> bytes:
+    return run.journal_path.read_bytes() if run.journal_path.exists() else b""
+
+
+def unsent_bytes(run: Run, stored: Any) -> int | None:
+    """How far the journal goes beyond what MLflow has, or None if it does not begin with that."""
+    journal, sent = journal_bytes(run), _sent(stored, run.journal_path.name)
+    if digest := stored.data.tags.get(_DIGEST):
+        goes_on = digest == _digest(journal[:sent])
+    else:
+        goes_on = not sent or (len(journal) >= sent and not run.record.rewinds)
+    return len(journal) - sent if goes_on else None
+
+
+def has_last_point(client: Client, run: Run, stored: Any) -> bool:
+    """Whether the journal is one that MLflow has gone past."""
+    return all(
+        any(
+            point.timestamp == _milliseconds(entry)
+            for point in client.get_metric_history(stored.info.run_id, next(iter(entry.metrics)))
+        )
+        for entry in read_journal(run.journal_path)[0][-1:]
+    )
+
+
+def _sent(stored: Any, journal: str) -> int:
+    return int(stored.data.tags.get(f"zoo.sent.{journal}", 0))
+
+
+def _digest(journal: bytes) -> str:
+    return hashlib.sha256(journal).hexdigest()[:16]
+
+
+def _milliseconds(entry: Entry) -> int:
+    return int(entry.time * 1000)

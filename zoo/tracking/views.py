@@ -1,0 +1,79 @@
+"""The saved view that shows an experiment as a leaderboard, and its charts as curves.
+
+The format is internal to MLflow's UI, so tests/test_browser.py opens it.
+"""
+
+import json
+import time
+from typing import Any
+
+from zoo.tracking.address import LEADERBOARD
+from zoo.tracking.connection import Client
+
+_KEY = f"mlflow.sharedViewState.{LEADERBOARD}"
+_OURS = "zoo"  # the UI drops this key when a user saves over the view
+_NAME_COLUMN = "attributes.`Run Name`"
+_CHANGES_COLUMN = "tags.`zoo.overrides`"
+
+
+def save_leaderboard(client: Client, experiment: Any, is_lossy: bool = False) -> None:
+    """Make the view, or bring ours up to date. One that the user has saved over is left."""
+    saved = experiment.tags.get(_KEY)
+    state = _state(is_lossy or "bpb_lossy" in (saved or ""))
+    if saved and ((old := _state_if_ours(saved)) is None or old == state):
+        return
+    view = {"name": "Leaderboard", "createdAt": int(time.time() * 1000), "state": json.dumps(state)}
+    # The UI of MLflow 2 reads the state from the top level.
+    view |= {key: state[key] for key in ("selectedColumns", "orderByKey", "orderByAsc")}
+    client.set_experiment_tag(experiment.experiment_id, _KEY, json.dumps(view))
+
+
+def leaderboards(client: Client) -> list[Any]:
+    """The experiments that have one, that of the newest run first."""
+    ours = [e for e in client.search_experiments(max_results=10_000) if _KEY in e.tags]
+    ids = [experiment.experiment_id for experiment in ours]
+    newest = (
+        {run.info.experiment_id for run in client.search_runs(ids, max_results=1)} if ids else ()
+    )
+    return sorted(ours, key=lambda experiment: experiment.experiment_id not in newest)
+
+
+def _state_if_ours(saved: str) -> dict[str, Any] | None:
+    try:
+        state = dict(json.loads(json.loads(saved)["state"]))
+    except (KeyError, TypeError, ValueError):
+        return None
+    is_unmarked_ours = state.keys() == {"selectedColumns", "orderByKey", "orderByAsc"}
+    return state if _OURS in state or is_unmarked_ours else None
+
+
+def _state(is_lossy: bool) -> dict[str, Any]:
+    metrics = ["valid/bpb", "valid/perplexity", "test/bpb", "test/perplexity"]
+    columns = [f"metrics.`{metric}`" for metric in metrics]
+    if is_lossy:  # such scores compare only within a group
+        columns += ["metrics.`valid/bpb_lossy`", "tags.`zoo.group`", "metrics.`valid/unknown_rate`"]
+    columns += ["tags.`zoo.status`", "metrics.`zoo/parameters`", "metrics.`zoo/minutes`"]
+    charts = [("LINE", "valid/latest_bpb"), ("BAR", "valid/bpb")]
+    charts += [("LINE", "valid/latest_bpb_lossy"), ("BAR", "valid/bpb_lossy")] if is_lossy else []
+    charts += [("LINE", "train/loss")]
+    return {
+        _OURS: True,
+        "searchFilter": "tags.`zoo.status` != ''",  # a sweep's parent has none, and no rank
+        "selectedColumns": [_CHANGES_COLUMN, *columns],
+        "orderByKey": columns[0],
+        "orderByAsc": True,
+        "columnOrder": [_NAME_COLUMN, _CHANGES_COLUMN, *columns],
+        "columnWidths": {_NAME_COLUMN: 300, _CHANGES_COLUMN: 380},
+        "isAccordionReordered": True,  # or the UI sorts the sections by name
+        "compareRunSections": [
+            {"uuid": name, "name": name, "display": True, "isReordered": True}
+            for name in ("valid", "train")
+        ],
+        "compareRunCharts": [_chart(kind, metric) for kind, metric in charts],
+    }
+
+
+def _chart(kind: str, metric: str) -> dict[str, Any]:
+    section = metric.partition("/")[0]
+    chart = {"uuid": metric, "type": kind, "metricKey": metric, "metricSectionId": section}
+    return chart | {"xAxisKey": "step", "scaleType": "linear", "lineSmoothness": 0}
