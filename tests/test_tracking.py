@@ -153,12 +153,17 @@ def test_four_first_runs_at_once_all_show_and_deleted_ones_stay_so():
 
 
 def test_ctrl_c_during_the_very_first_start_leaves_a_store_that_opens(stored):
+    theirs = [Path(f"mlflow.db.{end}") for end in ("draft", "draft-notes", "whole", "backup-1")]
+    for file in theirs:
+        file.write_text("mine")
     process = start("sync", "bigram")
-    wait_for(lambda: Path("mlflow.db.draft").exists())
+    wait_for(lambda: list(Path().glob(".zoo-scratch-*/mlflow.db")))
     process.send_signal(signal.SIGINT)
     assert "Traceback" not in process.communicate()[1] and not Path("mlflow.db").exists()
     assert "sent" in shell("sync", "bigram").stdout
     assert_mirrored(client_for(), "bigram")
+    assert [file.read_text() for file in theirs] == ["mine"] * 4
+    assert not list(Path().glob(".zoo-scratch-*"))
 
     with sqlite3.connect("mlflow.db") as database:
         database.execute("UPDATE alembic_version SET version_num = 'from-the-future'")

@@ -81,29 +81,22 @@ def run_url(link: Mapping[str, Any], tab: str = "") -> str:
 
 def comparison_urls(runs: Sequence["Run"]) -> dict[str, str]:
     """The pages that set `runs` side by side, by what each shows."""
+    from zoo.evaluation.comparability import group_of
+
     ids, experiments = (
         list(dict.fromkeys(run.link[key] for run in runs)) for key in ("run_id", "experiment_id")
     )
-    where = {"runs": ids, "experiments": experiments}
-    # Counted models have no curve, but their one score can stand beside the others' curves.
-    keys = list(dict.fromkeys(map(_curve_key, runs)))
-    chosen = quote(f"attributes.run_id IN ({', '.join(map(repr, ids))})")
+    urls = {}
+    if len(groups := {group_of(run.record) for run in runs}) == 1:
+        key = f"valid/{groups.pop().metric}"  # which a counted model has too, as one point
+        query = _query(runs=ids, experiments=experiments, metric=key, plot_metric_keys=[key])
+        urls["curves"] = _url(f"metric?{query}&x_axis=step&{_WORKFLOW}")
     table = f"experiments/{experiments[0]}/runs?"
     if len(experiments) > 1:
         table = f"compare-experiments/s?{_query(experiments=experiments)}&"
-    return {
-        "curves": _url(
-            f"metric?{_query(**where, metric=keys[0], plot_metric_keys=keys)}&{_WORKFLOW}"
-        ),
-        "samples": _url(f"{table}searchFilter={chosen}&compareRunsMode=ARTIFACT&{_WORKFLOW}"),
-        "settings": _url(f"compare-runs?{_query(**where)}&{_WORKFLOW}"),
-    }
-
-
-def _curve_key(run: "Run") -> str:
-    from zoo.evaluation.comparability import group_of
-
-    return f"valid/{group_of(run.record).metric}"
+    chosen = quote(f"attributes.run_id IN ({','.join(map(repr, ids))})")
+    urls["samples"] = _url(f"{table}searchFilter={chosen}&compareRunsMode=ARTIFACT&{_WORKFLOW}")
+    return urls
 
 
 def _query(**values: object) -> str:

@@ -62,8 +62,8 @@ def _state(is_lossy: bool) -> dict[str, Any]:
         "selectedColumns": [_CHANGES_COLUMN, *columns],
         "orderByKey": columns[0],
         "orderByAsc": True,
-        "columnOrder": [_NAME_COLUMN, _CHANGES_COLUMN, *columns],
-        "columnWidths": {_NAME_COLUMN: 300, _CHANGES_COLUMN: 380},
+        "columnOrder": [_NAME_COLUMN, columns[0], _CHANGES_COLUMN, *columns[1:]],
+        "columnWidths": {_NAME_COLUMN: 270, _CHANGES_COLUMN: 320},
         "isAccordionReordered": True,  # or the UI sorts the sections by name
         "compareRunSections": [
             {"uuid": name, "name": name, "display": True, "isReordered": True}
