@@ -24,7 +24,7 @@ from zoo.store.run import RUNS, Run
 from zoo.tracking.launch import LONGEST_WAIT_SECONDS, Mirror
 from zoo.training import paths
 from zoo.training.batches import Batches
-from zoo.training.counting import fit_ngram, unigram_logits
+from zoo.training.counting import check_ngram, fit_ngram, unigram_logits
 from zoo.training.devices import Cluster, Devices, lost_worker
 from zoo.training.outcomes import Diverged, check_memory, out_of_memory
 from zoo.training.schedule import UNBOUNDED, Schedule
@@ -69,6 +69,8 @@ class Job:
         self.system = system.describe("numpy", None)
         self._is_tracked = not options.offline and Cluster.from_environment().is_chief
         self._mirror: Mirror | None = None
+        if isinstance(recipe.model, NGram):
+            check_ngram(recipe.model)
         if isinstance(recipe.model, NeuralSettings):
             if self._is_tracked and "keras" not in sys.modules:
                 # Keras loads on one core, so MLflow can load now at no cost to training.

@@ -35,7 +35,7 @@ def load_predictor(run: Run) -> Predictor:
     arrays = run.weights()
     settings = recipe_of(run).model
     if not isinstance(settings, NeuralSettings):
-        return NGramModel.from_arrays(arrays)
+        return NGramModel.from_arrays(arrays, run.record.boundary_id)
     backend.start()
     from zoo.models.language_model import NeuralPredictor, build_model, load_weights
 
