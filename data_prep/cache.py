@@ -80,10 +80,12 @@ def existing(section: str, key: str, digests: Mapping[str, str] | None = None) -
 
 
 def section_sizes() -> dict[str, int]:
-    return {
-        section: sum(f.stat().st_size for f in (cache_root() / section).rglob("*") if f.is_file())
-        for section in SECTIONS
-    }
+    sizes = dict.fromkeys(SECTIONS, 0)
+    for section in SECTIONS:
+        for name in folders.files_in(cache_root() / section):
+            with contextlib.suppress(FileNotFoundError):  # another process has just moved it
+                sizes[section] += (cache_root() / section / name).stat().st_size
+    return sizes
 
 
 @dataclass
@@ -112,14 +114,15 @@ def clear(
             folders.remove(file.parent, [file.name])
     for section in (root / name for name in SECTIONS):
         clear_abandoned(section)
-        for folder in filter(_is_entry, sorted(section.glob("*"))):
-            if not _delete_unless_in_use(folder, also_ours):
-                kept.in_use.append(folder)
-        for path in sorted(section.glob("[!.]*")):
-            if _is_lock(path):
-                _delete_spare_lock(path)
-            elif path not in kept.in_use:
+        paths = sorted(section.glob("[!.]*"))
+        locks = set(filter(_is_lock, paths))
+        for path in (path for path in paths if path not in locks):
+            if _is_entry(path) and not _delete_unless_in_use(path, also_ours):
+                kept.in_use.append(path)
+            elif os.path.lexists(path):
                 kept.foreign.append(path)
+        for lock in locks:
+            _delete_spare_lock(lock)
     return kept
 
 

@@ -56,6 +56,6 @@ def _find(reference: str) -> tuple[Path, "Run | None"]:
         folder = run.folder
     except DamagedRun as damaged:
         run, folder = None, damaged.folder
-    if (folder / "export.json").exists() or folder.is_symlink():
+    if (run and run.is_export) or folder.is_symlink():
         raise UserError(f"{folder} is an export or a link, not a run: delete it yourself")
     return folder.resolve(), run

@@ -14,13 +14,12 @@ _BEGINNINGS = {
     "tokenizer.json": rb'\{"kind": "',
     "held_out.npz": rb"PK.{28}(valid|test)\.npy",
 }
-_WRITTEN = (
-    r"(run|mlflow|tokenizer)\.json|(journal|system)\.jsonl|tokenizer\.model|recipe\.py"
-    r"|(weights|initial_weights|held_out|valid_blocks|\d{12})\.npz"
-)
+_LOCKS = (".lock", ".sync.lock")
+_REPLACED_WHOLE = r"(run|mlflow)\.json|(journal|system)\.jsonl|(weights|held_out|valid_blocks)\.npz"
 _OF_TRAINING = re.compile(
-    rf"(?!\d)({_WRITTEN})|checkpoints/(\d{{12}}\.npz|damaged)"
-    rf"|(checkpoints/)?\.({_WRITTEN})\.\d+\.partial"
+    rf"{_REPLACED_WHOLE}|tokenizer\.(json|model)|recipe\.py|initial_weights\.npz"
+    r"|checkpoints/(\d{12}\.npz|damaged)"
+    rf"|(\.({_REPLACED_WHOLE})|checkpoints/\.\d{{12}}\.npz)\.\d+\.partial"  # if it was killed
 )
 
 
@@ -32,7 +31,7 @@ def holds_a_run(folder: Path) -> bool:
 def own_files(folder: Path) -> list[str]:
     """The files of the run in `folder`, ending with those by which `holds_a_run` knows it."""
     if not holds_a_run(folder):  # a record that was copied here vouches for nothing else
-        return [name for name in (".lock", "run.json") if (folder / name).is_file()]
+        return [name for name in ("run.json", *_LOCKS) if (folder / name).is_file()]
     names = [*filter(_OF_TRAINING.fullmatch, files_in(folder)), *added_by_use(folder)]
     return sorted(names, key=lambda name: (name != "run.json", name in _BEGINNINGS))
 
@@ -42,7 +41,7 @@ def added_by_use(folder: Path) -> list[str]:
     return [
         name
         for name in files_in(folder)
-        if name in (".lock", "evaluations.jsonl")
+        if name in ("evaluations.jsonl", *_LOCKS)
         or (name.startswith("reports/") and is_ours(folder / name))
     ]
 

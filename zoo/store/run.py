@@ -70,7 +70,9 @@ class Run:
 
     @property
     def is_export(self) -> bool:
-        return (self.folder / "export.json").exists()
+        return (self.folder / "export.json").exists() and not (
+            self.folder / "held_out.npz"
+        ).exists()
 
     @property
     def weights_path(self) -> Path:
@@ -175,8 +177,8 @@ class Run:
             return Record.model_validate(stored)
         except (KeyError, OSError, TypeError, ValidationError, ValueError):
             problem = f"{path} is damaged or missing: restore it from a copy"
-            if not holds_a_run(self.folder):
-                raise DamagedFile(f"{problem}, if {self.name} is a run of zoo's") from None
+            if self.is_export or not holds_a_run(self.folder):
+                raise DamagedFile(f"{problem}, if zoo made {self.name}") from None
             way_out = f"or delete the run with `zoo rm {self.handle}`"
             raise DamagedRun(f"{problem}, {way_out}", self.folder) from None
 
