@@ -16,7 +16,8 @@ from zoo.legible import megabytes
 from zoo.store import system
 from zoo.store.run import RUNS, all_runs
 from zoo.tracking import address
-from zoo.tracking.connection import connect, explained
+from zoo.tracking.connection import connect
+from zoo.tracking.failures import explained
 
 # In a process of their own, with the start-up lines that training hides left on.
 _PROBES = {
