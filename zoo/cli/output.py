@@ -53,17 +53,38 @@ def leaderboard(summaries: Sequence[dict[str, Any]], raw: bool = False) -> list[
     if raw:
         facts = ["name", "recipe", "experiment", "status", "parameters", "seconds"]
         keys = sorted({key for summary in summaries for key in summary["metrics"]})
-        rows = ([*map(s.get, facts), *map(s["metrics"].get, keys)] for s in summaries)
-        return [facts + keys, *rows]
-    cells = [_cells(summary) for summary in summaries]
+        header = [*facts, *keys, "group", "test_group"]
+        return [header, *([*map((s | s["metrics"]).get, header)] for s in summaries)]
+    groups = _group_cells(summaries)
+    cells = [_cells(summary, group) for summary, group in zip(summaries, groups, strict=True)]
     names = [name for name in cells[0] if any(row[name] for row in cells)]
     return [names, *([row[name] for name in names] for row in cells)]
 
 
-def _cells(summary: dict[str, Any]) -> dict[str, str]:
+def _group_cells(summaries: Sequence[dict[str, Any]]) -> list[dict[str, str]]:
+    """Letters that say whose scores compare. They are empty, and not shown, where all do."""
+    from zoo.evaluation.comparability import letters
+
+    groups = [summary["group"] for summary in summaries]
+    tests = [summary["test_group"] for summary in summaries]
+    valid_letters, test_letters = letters(filter(None, groups)), letters(filter(None, tests))
+    is_mixed = len(summaries) > 1 and (len(valid_letters) > 1 or None in groups)
+    tested = {(group, test) for group, test in zip(groups, tests, strict=True) if test}
+    are_tests_mixed = len(tested) > len(dict(tested))
+    return [
+        {
+            "valid": valid_letters.get(group, "-") * is_mixed,
+            "test": test_letters.get(test, "") * are_tests_mixed,
+        }
+        for group, test in zip(groups, tests, strict=True)
+    ]
+
+
+def _cells(summary: dict[str, Any], groups: dict[str, str]) -> dict[str, str]:
     metrics = summary["metrics"]
     cells = {"run": summary["name"], "experiment": summary["experiment"]}
-    for split in ("valid", "test"):
+    for split, heading in (("valid", "group"), ("test", "test group")):
+        cells[heading] = groups[split]
         mark = "*" if f"{split}/bpb_lossy" in metrics else ""
         bpb = metrics.get(f"{split}/bpb_lossy" if mark else f"{split}/bpb")
         perplexity = metrics.get(f"{split}/perplexity")

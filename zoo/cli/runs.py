@@ -25,7 +25,7 @@ _output = options.together(
 @click.option("--experiment", metavar="NAME", help="Only this experiment's runs.")
 @_output
 def runs(experiment: str | None, style: str | None, plot: Path | None) -> None:
-    """List this folder's runs, best first."""
+    """List this folder's runs, best first among those whose scores compare."""
     from zoo.insight import comparison
     from zoo.store.run import all_runs
 
@@ -33,8 +33,9 @@ def runs(experiment: str | None, style: str | None, plot: Path | None) -> None:
     if not found:
         warn(f"No runs in {experiment}." if experiment else "No runs here yet: try `zoo run lstm`.")
         return
-    _draw(found, plot)
     summaries = comparison.ranked([comparison.summary(run) for run in found])
+    by_name = {run.name: run for run in found}
+    _draw([by_name[summary["name"]] for summary in summaries], plot)
     if style == "json":
         for summary in summaries:
             print_json(summary)
@@ -69,16 +70,19 @@ def compare(references: tuple[str, ...], style: str | None, plot: Path | None) -
             (warn if style == "csv" else say)("\n" * (style != "csv") + _verdict(gap))
     for caution in comparison.cautions(chosen):
         warn(caution)
-    if not style and all(run.link.get("store") == address.store_name() for run in chosen):
-        say(f"\nIn MLflow: {address.comparison_url([run.link for run in chosen])}")
+    if not style and all(map(address.is_shown, chosen)):
+        say("\nIn MLflow" + ("" if address.running_ui() else ", once `zoo ui` is running") + ":")
+        for what, url in address.comparison_urls(chosen).items():
+            say(f"  {what:<8} {url}")
 
 
 def _draw(chosen: Sequence["Run"], path: Path | None) -> None:
     if path:
         from zoo.insight import comparison, plots
+        from zoo.store.files import write_output
 
         plots.check_picture_path(path)
-        path.write_bytes(plots.draw(comparison.curves(chosen), path.suffix[1:].lower()))
+        write_output(path, plots.draw(comparison.curves(chosen), path.suffix[1:].lower()))
 
 
 def _spelled(value: object) -> str:

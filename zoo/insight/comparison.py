@@ -4,16 +4,27 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+from data_prep.errors import UserError
+from zoo.evaluation import comparability
 from zoo.evaluation.bootstrap import paired_interval
+from zoo.evaluation.comparability import Group, final_score, group_of
 from zoo.insight.plots import Curve, Panel
 from zoo.store.files import DamagedFile, read_arrays
 from zoo.store.journal import read_journal
 from zoo.store.run import Run
 
+_MOST_PANELS = 8
+
 
 def summary(run: Run) -> dict[str, Any]:
     """A run as `--json` gives it."""
-    record, status = run.record, run.status
+    status = run.status  # first, since it reads the record of a run that has just ended
+    record = run.record
+    groups = {
+        split: str(group_of(record, split))
+        for split in ("valid", "test")
+        if final_score(record, split) is not None
+    }
     return {
         "name": run.name,
         "run_id": run.link.get("run_id"),
@@ -24,18 +35,22 @@ def summary(run: Run) -> dict[str, Any]:
         "seconds": record.seconds,
         "reproduced": record.reproduced,
         "metrics": run.metrics(),
+        "group": groups.get("valid"),
+        "test_group": groups.get("test"),
     }
 
 
 def ranked(summaries: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
-    """By experiment, best first. A tokenizer that loses text ranks below any that does not."""
-    return sorted(
-        summaries,
-        key=lambda s: (
-            s["experiment"],
-            *(s["metrics"].get(key, math.inf) for key in ("valid/bpb", "valid/bpb_lossy")),
-        ),
-    )
+    """By experiment and group, and best first within a group. Lossy groups, then no group, last."""
+
+    def place(summary: dict[str, Any]) -> tuple[Any, ...]:
+        experiment, group, metrics = summary["experiment"], summary["group"], summary["metrics"]
+        if group is None:
+            return experiment, 2
+        is_lossy = "valid/bpb" not in metrics
+        return experiment, is_lossy, group, metrics["valid/bpb_lossy" if is_lossy else "valid/bpb"]
+
+    return sorted(summaries, key=place)
 
 
 def differing_settings(runs: Sequence[Run]) -> dict[str, list[Any]]:
@@ -50,61 +65,62 @@ def differing_settings(runs: Sequence[Run]) -> dict[str, list[Any]]:
 
 
 def cautions(runs: Sequence[Run]) -> list[str]:
-    tokenizers: dict[str, set[str]] = {}
-    for run in runs:
-        tokenizers.setdefault(_valid_text(run), set()).add(run.record.tokenizer_digest)
-    found = []
-    if len(tokenizers) > 1:
-        found.append(
-            "These runs are scored on different texts; scores compare only on the same one."
-        )
-    if any(len(digests) > 1 for digests in tokenizers.values()):
-        found.append("Perplexity does not compare across tokenizers; bits per byte does.")
-    if any(run.record.splits["valid"].lost for run in runs):
-        found.append("Scores marked * leave out the spelling of unknown words, and so flatter.")
-    return found
+    return comparability.cautions([run.record for run in runs])
 
 
 def difference(first: Run, second: Run) -> dict[str, Any] | None:
     """Validation bits per byte of `second` less `first`, with a 95% interval, if they compare."""
-    records = first.record, second.record
-    is_lossy = any(record.splits["valid"].lost for record in records)
-    same_tokens = records[0].tokenizer_digest == records[1].tokenizer_digest
-    if _valid_text(first) != _valid_text(second) or (is_lossy and not same_tokens):
-        return None
-    if any(record.status in ("running", "stopped", "failed") for record in records):
+    if not comparability.scores_compare(first.record, second.record):
         return None
     try:
         a, b = (read_arrays(run.folder / "valid_blocks.npz")[0]["nats"] for run in (first, second))
     except DamagedFile:
         return None
-    gap, low, high = paired_interval(a, b, records[0].splits["valid"].bytes)
+    gap, low, high = paired_interval(a, b, first.record.splits["valid"].bytes)
     return {"run": second.name, "against": first.name, "bpb": gap, "low": low, "high": high}
 
 
-def curves(runs: Sequence[Run], names: Sequence[str] | None = None) -> list[Panel]:
-    """Validation and training against tokens seen. A counted model is one point."""
-    valid: dict[str, Curve] = {}
+def curves(runs: Sequence[Run]) -> list[Panel]:
+    """Against tokens seen: validation, in a panel for each group, and training if there is any."""
+    # The table letters only the runs with a final score, and the plot's letters must agree.
+    finished_first = sorted(runs, key=lambda run: final_score(run.record) is None)
+    letters = comparability.letters(group_of(run.record) for run in finished_first)
+    if len(letters) > _MOST_PANELS:
+        raise UserError(
+            f"these runs fall into {len(letters)} groups whose scores do not compare, and a plot "
+            f"holds {_MOST_PANELS}: choose some with --experiment, or name them to `zoo compare`"
+        )
+    valid: dict[Group, dict[str, Curve]] = {group: {} for group in letters}
     train: dict[str, Curve] = {}
-    for run, name in zip(runs, names or [run.name for run in runs], strict=True):
-        lossy = "_lossy" * bool(run.record.splits["valid"].lost)
-        latest = curve(run, f"valid/latest_bpb{lossy}")
-        valid[name + " *" * bool(lossy)] = latest if latest[0] else curve(run, f"valid/bpb{lossy}")
-        tokens, losses = curve(run, "train/loss")
-        split = run.record.splits["train"]
-        scale = split.tokens / split.bytes / math.log(2)
-        train[name] = tokens[1:], [loss * scale for loss in losses[1:]]  # the first is untrained
-    highest = max((max(y, default=0) / (min(y, default=1) or 1) for _, y in train.values()))
-    return [
-        Panel("tokens seen", "validation bits per byte", valid, log_y=highest > 5),
-        Panel("tokens seen", "training bits per byte", train, log_y=highest > 5),
-    ]
+    for run in runs:
+        group = group_of(run.record)
+        name = run.handle + " *" * bool(group.lossy_vocabulary)
+        valid[group][name] = validation_curve(run)
+        if (training := training_curve(run))[0]:
+            train[name + f" (group {letters[group]})" * (len(letters) > 1)] = training
+    log_y = any(max(y) > 5 * (min(y) or 1) for _, y in train.values())
+    panels = {
+        "validation bits per byte" + f", group {letter}" * (len(letters) > 1): valid[group]
+        for group, letter in letters.items()
+    }
+    panels |= {"training bits per byte": train} if train else {}
+    return [Panel("tokens seen", label, lines, log_y=log_y) for label, lines in panels.items()]
+
+
+def validation_curve(run: Run) -> Curve:
+    """Bits per byte at each check. A counted model is one point."""
+    metric = group_of(run.record).metric
+    latest = curve(run, f"valid/latest_{metric}")
+    return latest if latest[0] else curve(run, f"valid/{metric}")
+
+
+def training_curve(run: Run) -> Curve:
+    """In bits per byte, less the first point, which is of the untrained model."""
+    tokens, losses = curve(run, "train/loss")
+    split = run.record.splits["train"]
+    return tokens[1:], [loss * split.tokens / split.bytes / math.log(2) for loss in losses[1:]]
 
 
 def curve(run: Run, key: str) -> Curve:
     entries = [entry for entry in read_journal(run.journal_path)[0] if key in entry.metrics]
     return [entry.tokens for entry in entries], [entry.metrics[key] for entry in entries]
-
-
-def _valid_text(run: Run) -> str:
-    return run.record.splits["valid"].digest
