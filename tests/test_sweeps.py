@@ -1,16 +1,62 @@
+import contextlib
 import json
+import shutil
+import sqlite3
 import statistics
 from pathlib import Path
 
 import pytest
 
 import zoo
-from tests.helpers import TINY, all_mlflow_runs, client_for, json_lines, shell, start
+from tests.helpers import STORED, TINY, all_mlflow_runs, client_for, json_lines, shell, start
 from zoo.running.job import Job
-from zoo.store.run import all_runs
+from zoo.store.run import Run, all_runs
+from zoo.sweeping.pruning import is_hopeless
 
 COUNTED = ["sweep", "kneser-ney", "--text", "story.txt", "--offline", "--json"]
 NEURAL = ["sweep", "rnn", *TINY, "--text", "story.txt", "--offline", "--json"]
+BYTES = [*COUNTED, "tokenizer.kind=byte"]
+
+
+def summary_of(done):
+    return json.loads(done.out)
+
+
+def scores_by(key):
+    return {run.record.settings[key]: run.metrics().get("valid/bpb") for run in all_runs()}
+
+
+@pytest.fixture
+def own_store(monkeypatch):
+    """By its whole path, since within a process MLflow keeps one database for each address."""
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{Path('mlflow.db').absolute()}")
+
+
+def parents():
+    return [run for run in all_mlflow_runs(client_for()) if "zoo.sweep" in run.data.tags]
+
+
+def online(arguments):
+    return [argument for argument in arguments if argument != "--offline"]
+
+
+@contextlib.contextmanager
+def failing_at_order_2(monkeypatch, error):
+    real = Job._count
+
+    def count(job, run, progress):
+        if job.recipe.model.order == 2:
+            raise error
+        return real(job, run, progress)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Job, "_count", count)
+        yield
+
+
+def picture_size(name):
+    header = Path("sweeps", name, "sweep.png").read_bytes()
+    return int.from_bytes(header[16:20]), int.from_bytes(header[20:24])
 
 
 def test_two_workers_lose_and_repeat_no_trial_and_mlflow_nests_them():
@@ -31,6 +77,7 @@ def test_two_workers_lose_and_repeat_no_trial_and_mlflow_nests_them():
     nested = [run.data.tags.get("mlflow.parentRunId") for run in all_mlflow_runs(client)]
     assert nested.count(parent.info.run_id) == 18 and parent.info.status == "FINISHED"
     assert parent.data.tags["zoo.best.model.order"] == summary["best"]["settings"]["model.order"]
+    assert not parent.data.metrics  # or the leaderboard would rank it
     assert "sweep.png" in [file.path for file in client.list_artifacts(parent.info.run_id)]
 
 
@@ -43,15 +90,7 @@ def test_seeds_give_mean_and_spread_and_divergence_is_a_result(cli):
 
 
 def test_an_interrupted_sweep_carries_on(cli, monkeypatch):
-    real = Job._count
-
-    def crash_in_the_second(job, run, progress):
-        if job.recipe.model.order == 2:
-            raise RuntimeError("the machine went down")
-        return real(job, run, progress)
-
-    with monkeypatch.context() as patch, pytest.raises(RuntimeError):
-        patch.setattr(Job, "_count", crash_in_the_second)
+    with failing_at_order_2(monkeypatch, RuntimeError()), pytest.raises(RuntimeError):
         cli(*COUNTED, "model.order=1,2,3")
     again = cli(*COUNTED, "model.order=1,2,3")
     assert again.err.count("Trial ") == 2 and json.loads(again.out)["complete"]
@@ -89,8 +128,246 @@ def test_a_search_prunes_a_hopeless_trial(cli, monkeypatch):
         ([], "nothing to vary"),
         (["model.order=1,0"], "model.order"),
         (["model.odrer=1,2"], "model.order"),
+        (["model.order=0..3"], "model.order"),
+        (["model.order=1.5..3"], "model.order"),
+        (["data.marker=1..3"], "not a number"),
+        (["model.order=1,2", "--name", "../up"], "cannot be named"),
+        (["model.order=1,2", "--name", ""], "cannot be named"),
     ],
 )
 def test_a_bad_plan_is_refused_before_any_trial(cli, arguments, message):
     assert message in cli(*COUNTED, *arguments, refused=True).err
     assert not Path("sweeps").exists()
+
+
+def test_two_processes_in_two_folders_share_one_storage(tmp_path):
+    grid = ["model.order=1,2,3,4", "--seeds", 3, "--storage", f"sqlite:///{tmp_path}/shared.db"]
+    workers = []
+    for folder in ("one", "two"):
+        Path(folder).mkdir()
+        shutil.copy("story.txt", folder)
+        workers.append(start(*BYTES, *grid, cwd=folder))
+    outputs = [worker.communicate() for worker in workers]
+    assert [worker.returncode for worker in workers] == [0, 0], outputs
+    runs = [Run(path) for path in Path().glob("*/runs/[!.]*")]
+    tried = sorted(
+        (run.record.settings["model.order"], run.record.settings["seed"]) for run in runs
+    )
+    assert tried == [(order, seed) for order in (1, 2, 3, 4) for seed in (0, 1, 2)]
+    assert len({run.record.sweep_id for run in runs}) == 1
+    best = min(runs, key=lambda run: run.metrics()["valid/bpb"])
+    for folder in ("one", "two"):  # each knows the other's trials, and takes none for removed
+        again = shell(*BYTES, *grid, cwd=folder)
+        summary = json.loads(again.stdout)
+        assert "Trial" not in again.stderr and summary["complete"]
+        assert best.name in summary["best"]["runs"]
+
+
+def test_a_run_that_only_has_a_trials_name_is_no_trial(cli):
+    cli("run", "bigram", "model.order=1", "--name", "exp-0", "--text", "story.txt", "--offline")
+    before = Path("runs/exp-0/run.json").read_bytes()
+    summary = summary_of(cli(*BYTES, "model.order=4,2", "--name", "exp"))
+    scores = scores_by("model.order")
+    assert [result["mean"] for result in summary["results"]] == [scores[4], scores[2]]
+    assert summary["best"]["runs"] == {"exp-0-2": "finished"}
+    assert Path("runs/exp-0/run.json").read_bytes() == before
+
+
+def test_a_name_that_is_used_again_is_another_sweep_also_in_mlflow(cli, own_store):
+    cli(*BYTES, "model.order=1,2", "--name", "exp")
+    cli("sync")
+    assert "other settings" in cli(*BYTES, "model.order=3,4", "--name", "exp", refused=True).err
+    shutil.rmtree("sweeps/exp")
+    summary = summary_of(cli(*BYTES, "model.order=3,4", "--name", "exp"))
+    scores = scores_by("model.order")
+    assert [result["mean"] for result in summary["results"]] == [scores[3], scores[4]]
+    cli("sync")
+    runs = all_mlflow_runs(client_for())
+    nested = {
+        parent.data.tags["zoo.best.model.order"]: sorted(
+            run.data.params["model.order"]
+            for run in runs
+            if run.data.tags.get("mlflow.parentRunId") == parent.info.run_id
+        )
+        for parent in parents()
+    }
+    assert nested == {"2": ["1", "2"], "4": ["3", "4"]}
+
+
+def test_a_folder_of_the_users_is_not_taken_for_a_sweep(cli):
+    Path("sweeps/exp").mkdir(parents=True)
+    Path("sweeps/exp/summary.json").write_text("mine")
+    assert "your own" in cli(*BYTES, "model.order=1,2", "--name", "exp", refused=True).err
+    assert [path.read_text() for path in Path("sweeps/exp").iterdir()] == ["mine"]
+
+
+def test_a_lossy_score_is_never_best_over_a_true_one(cli):
+    Path("valid.txt").write_text("Ada sees the zebra and Bo feeds a hippopotamus .\n" * 5)
+    grid = ["tokenizer.kind=word,byte", "--valid", "valid.txt"]
+    done = cli(*COUNTED, *grid)
+    word, byte = summary_of(done)["results"]
+    assert word["lossy"] and word["mean"] < byte["mean"] and word["group"] != byte["group"]
+    assert summary_of(done)["best"] == byte and summary_of(done)["metric"] == "valid/bpb"
+    assert json_lines(cli("runs", "--json").out)[0]["name"] in byte["runs"]
+    rows = [line.split()[:3] for line in cli(*COUNTED[:-1], *grid).out.splitlines()[1:3]]
+    assert rows == [
+        ["tokenizer.kind=byte", "A", f"{byte['mean']:.4f}"],
+        ["tokenizer.kind=word", "B", f"{word['mean']:.4f}*"],
+    ]
+
+
+def test_lossy_scores_compare_only_on_one_vocabulary(cli):
+    words = [*COUNTED, "tokenizer.kind=word"]
+    assert summary_of(cli(*words, "tokenizer.vocab_size=5,10"))["best"] is None
+    summary = summary_of(cli(*words, "tokenizer.vocab_size=10", "model.order=1,3"))
+    assert summary["metric"] == "valid/bpb_lossy"
+    assert summary["best"]["settings"] == {"model.order": "3"}
+
+
+def test_more_training_text_is_judged_on_the_same_validation_text(cli):
+    summary = summary_of(cli(*BYTES, "data.max_bytes=1000,8000"))
+    assert len({run.record.splits["valid"].digest for run in all_runs()}) == 1
+    assert summary["best"]["settings"] == {"data.max_bytes": "8000"}
+
+
+def test_different_validation_texts_have_no_best_and_one_parent(cli, own_store):
+    done = cli(*BYTES[:5], "tokenizer.kind=byte", "data.valid_fraction=0.1,0.3")
+    assert "Best" not in done.out and "No setting is named best" in done.out
+    assert "different texts" in done.err
+    cli("sync")
+    (parent,) = parents()
+    trials = [run for run in all_mlflow_runs(client_for()) if "zoo.id" in run.data.tags]
+    assert [run.data.tags["mlflow.parentRunId"] for run in trials] == [parent.info.run_id] * 2
+    assert len({run.info.experiment_id for run in trials}) == 2
+    assert not parent.data.metrics and not any("zoo.best" in key for key in parent.data.tags)
+
+
+def test_a_range_of_context_is_drawn_for_an_ngram(cli):
+    summary = summary_of(cli(*BYTES, "model.context=1..4", "--trials", 12))
+    drawn = {result["settings"]["model.context"] for result in summary["results"]}
+    assert len(drawn) > 1 and drawn <= {1, 2, 3, 4}
+    assert set(scores_by("model.order")) == {context + 1 for context in drawn}
+    assert all(result["spread"] is None for result in summary["results"])
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        ["model.heads=2", "model.hidden_size=10..50", "--trials", 8],
+        ["model.hidden_size=10..50", "model.heads=2", "--trials", 8],
+        ["model.heads=3", "model.hidden_size=9,15"],
+        ["model.heads=3,5", "model.hidden_size=15,30"],
+    ],
+)
+def test_a_value_is_checked_together_with_the_other_keys(cli, monkeypatch, keys):
+    started = []
+    monkeypatch.setattr(
+        "zoo.sweeping.worker.Worker._start", lambda _, trial, *__: started.append(trial.settings)
+    )
+    with pytest.raises(AssertionError, match="every trial was refused"):  # as none is trained
+        cli("sweep", "transformer", *keys, "--text", "story.txt", "--offline")
+    fixed = dict(key.split("=") for key in keys[:2])
+    sizes = [[int((fixed | s)[f"model.{k}"]) for k in ("hidden_size", "heads")] for s in started]
+    assert len(sizes) in (2, 4, 8) and all(width % heads == 0 for width, heads in sizes)
+
+
+def test_a_removed_trial_of_a_grid_is_trained_again(cli):
+    first = summary_of(cli(*BYTES, "model.order=1,3", "--name", "exp"))
+    cli("rm", "exp-1", "--yes")
+    Path("runs/exp-0").rename("runs/renamed")
+    done = cli(*BYTES, "model.order=1,3", "--name", "exp")
+    summary = summary_of(done)
+    assert done.err.count("Trial ") == 1 and summary["complete"]
+    assert [list(result["runs"]) for result in summary["results"]] == [["renamed"], ["exp-2"]]
+    assert summary["best"]["mean"] == first["best"]["mean"] == scores_by("model.order")[3]
+
+
+def test_a_search_trains_a_removed_best_again_and_leaves_out_the_rest(cli):
+    search = [*BYTES, "model.smoothing=add-alpha", "model.alpha=1e-3..10", "--trials", 4]
+    best, *_, worst = sorted(summary_of(cli(*search))["results"], key=lambda r: r["mean"])
+    cli("rm", *best["runs"], *worst["runs"], "--yes")
+    summary = summary_of(cli(*search))
+    assert summary["best"]["settings"] == best["settings"] and len(all_runs()) == 3
+    assert all(Path("runs", name).exists() for name in summary["best"]["runs"])
+    (left_out,) = (result for result in summary["results"] if result["mean"] is None)
+    assert left_out["runs"] == dict.fromkeys(worst["runs"], "removed")
+    assert "trial" not in cli(*search).err.lower()
+
+
+def test_a_trial_that_runs_out_of_memory_does_not_hold_up_the_rest(cli, monkeypatch):
+    with failing_at_order_2(monkeypatch, MemoryError()):
+        summary = summary_of(cli(*BYTES, "model.order=1,2,3", "--name", "exp"))
+    assert summary["complete"] and summary["results"][1]["runs"] == {"exp-1": "refused"}
+    cli("rm", "exp-1", "--yes")
+    assert all(
+        r["mean"] for r in summary_of(cli(*BYTES, "model.order=1,2,3", "--name", "exp"))["results"]
+    )
+
+
+def test_pruning_reads_the_other_curves_between_their_checks():
+    thirds, fifths = {33: 3.0, 67: 2.0}, {20: 4.0, 40: 3.0, 60: 2.0, 80: 1.5}
+    finished = [thirds, thirds, fifths, fifths]  # all of which pass 2.5 at half way
+    assert is_hopeless({25: 5.0, 50: 2.6}, finished)
+    assert not is_hopeless({25: 5.0, 50: 2.4}, finished)
+    assert not is_hopeless({25: 2.4, 50: 9.0}, finished)  # its best weights are what count
+    assert not is_hopeless({22: 9.0}, finished)  # too early
+    assert not is_hopeless({50: 9.0}, finished[:3])  # too few to tell
+    assert not is_hopeless({30: 9.0}, [thirds] * 4)  # none had been checked by then
+
+
+def test_a_search_over_lengths_prunes_though_no_checks_coincide(cli, monkeypatch):
+    import optuna
+
+    # Checks at 33 and 67%, or at 20, 40, 60 and 80%. The last trial's first is at 50%.
+    draws = iter([15, 0.03, 15, 0.03, 25, 0.03, 25, 0.03, 10, 1e-6])
+    monkeypatch.setattr(optuna.samplers.TPESampler, "sample_independent", lambda *_: next(draws))
+    ranges = ["train.max_steps=10..25", "train.learning_rate=1e-6..1", "train.validate_every=5"]
+    summary = summary_of(cli(*NEURAL, *ranges, "--trials", 5))
+    assert [run.status for run in all_runs()] == ["finished"] * 4 + ["pruned"]
+    cli(*BYTES, "model.order=1,2", "--name", "counted")
+    assert picture_size("counted")[0] < picture_size(summary["name"])[0]  # it has no curves
+
+
+def test_the_parent_of_a_sweep_that_is_cut_off_is_ended_and_later_finished(
+    cli, monkeypatch, own_store
+):
+    monkeypatch.setattr("zoo.tracking.launch.Mirror.if_installed", lambda: None)
+    grid = [*online(BYTES), "model.order=1,2,3"]
+    with failing_at_order_2(monkeypatch, RuntimeError()), pytest.raises(RuntimeError):
+        cli(*grid)
+    (parent,) = parents()
+    assert parent.info.status == "KILLED" and parent.info.end_time
+    cli(*grid)
+    assert [(p.info.run_id, p.info.status) for p in parents()] == [(parent.info.run_id, "FINISHED")]
+
+
+@pytest.fixture
+def stored_sweep():
+    """As the first release left it: one trial finished, one cut off and one not begun."""
+    shutil.copytree(STORED.with_name("format-1-sweep"), ".", dirs_exist_ok=True)
+    (dump,) = Path("sweeps").glob("*/study.sql")
+    with contextlib.closing(sqlite3.connect(dump.with_suffix(".db"))) as database:
+        database.executescript(dump.read_text())
+    keys = ["model.order=1,2,3", "tokenizer.kind=word", "data.max_bytes=6000"]
+    return dump.parent.name, ["sweep", "bigram", *keys, *COUNTED[2:]]
+
+
+def test_a_stored_sweep_carries_on_under_its_parent(cli, stored_sweep, own_store):
+    name, command = stored_sweep
+    cli("sync")
+    assert [parent.info.status for parent in parents()] == ["KILLED"]  # though it has no summary
+    done = cli(*command)
+    summary = summary_of(done)
+    assert summary["name"] == name and summary["complete"] and done.err.count("Trial ") == 2
+    assert [run.name for run in all_runs()] == [f"{name}-{number}" for number in range(3)]
+    assert len({run.record.splits["valid"].digest for run in all_runs()}) == 1
+    assert summary["best"]["mean"] == min(scores_by("model.order").values())
+    cli("sync")
+    assert [parent.info.status for parent in parents()] == ["FINISHED"]
+
+
+def test_a_stored_sweep_lets_go_of_a_run_that_it_mistook_for_a_trial(cli, stored_sweep):
+    name, command = stored_sweep
+    Run(Path("runs", f"{name}-0")).update(sweep=None)
+    first = summary_of(cli(*command))["results"][-1]
+    assert (first["settings"], first["runs"]) == ({"model.order": "1"}, {f"{name}-3": "finished"})

@@ -1,17 +1,21 @@
 """zoo sweep."""
 
 from collections import Counter
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from data_prep.errors import UserError
 from zoo.cli import options
+from zoo.cli.globs import TextCommand
 from zoo.cli.output import print_json, print_table, say, warn
 from zoo.settings.scripts import load_script
 
+if TYPE_CHECKING:
+    from zoo.sweeping.study import Sweep
 
-@click.command()
+
+@click.command(cls=TextCommand)
 @click.argument("recipe")
 @click.argument("pairs", nargs=-1, metavar="KEY=A,B,C|KEY=LOW..HIGH...")
 @click.option("--seeds", type=click.IntRange(1, 1000), help="Repeat each point with so many seeds.")
@@ -33,52 +37,72 @@ def sweep(recipe: str, pairs: tuple[str, ...], as_json: bool, **given: Any) -> N
     from zoo.running.start import Request
     from zoo.sweeping.plan import Plan
     from zoo.sweeping.results import conclude
+    from zoo.sweeping.study import Sweep
     from zoo.sweeping.worker import Worker
     from zoo.terminal import Terminal
 
     shared = Request(load_script(recipe), options.text_overrides(given), None, given["experiment"])
     plan = Plan.parse(shared, options.only_pairs(pairs), given["seeds"], given["trials"])
     with Terminal() as terminal:
-        worker = Worker(plan, given["name"], given["storage"], Options.of(given), terminal)
+        stored = Sweep(plan, given["name"], given["storage"], terminal)
         try:
-            worker.work()
+            Worker(stored, Options.of(given), terminal).work()
         except KeyboardInterrupt:
             terminal.tell("Stopped. The same command carries the sweep on.")
             raise
-    summary = conclude(worker)
-    url = None if given["offline"] else _send(worker.name)
+        finally:  # however it ended, so that MLflow does not show it as running for ever
+            terminal.clear()
+            summary = conclude(stored)
+            url = None if given["offline"] else _send(stored)
     if as_json:
         print_json(summary)
     else:
         _print(summary)
-        say(f"Plot: {worker.folder / 'sweep.png'}" + (f"\nIn MLflow: {url}" if url else ""))
+        say(f"Plot: {stored.folder / 'sweep.png'}" + (f"\nIn MLflow: {url}" if url else ""))
+    for caution in summary["cautions"]:
+        warn(caution)
     if not summary["complete"]:
         warn("Other workers still have trials; the last to finish prints the whole result.")
     elif all(set(result["runs"].values()) == {"refused"} for result in summary["results"]):
         raise UserError("every trial was refused, for the reasons above")
 
 
-def _send(name: str) -> str | None:
+def _send(stored: "Sweep") -> str | None:
     from zoo.tracking import address
     from zoo.tracking.connection import connect
-    from zoo.tracking.sweeps import sync_sweep
+    from zoo.tracking.sweeps import sync_sweeps
+    from zoo.tracking.sync import sync_run
 
+    if not (runs := stored.runs()):
+        return None
     try:
-        link = sync_sweep(connect(), name)
+        client = connect()
+        for run in runs:  # some may have been trained offline, or have only just been stopped
+            sync_run(client, run, warn)
+        links = sync_sweeps(client, runs)
     except UserError as error:
         warn(f"{error}. `zoo sync` sends the sweep later.")
         return None
-    return address.run_url(link, "/artifacts") if link else None
+    return address.run_url(links[0], "/artifacts/sweep.png") if links else None
 
 
 def _print(summary: dict[str, Any]) -> None:
-    from zoo.sweeping.results import describe
+    from zoo.evaluation.comparability import letters
+    from zoo.sweeping.plan import describe
+    from zoo.sweeping.results import ranked
 
-    table = [["settings", summary["metric"], "spread", "trials"]]
-    for result in sorted(summary["results"], key=lambda result: result["mean"] or float("inf")):
-        figures = ("" if result[k] is None else f"{result[k]:.4f}" for k in ("mean", "spread"))
+    results = ranked(summary["results"])
+    groups = letters(result["group"] for result in results if result["group"])
+    table = [["settings", "group", summary["metric"], "spread", "trials"]]
+    for result in results:
+        mean, spread = ("" if result[k] is None else f"{result[k]:.4f}" for k in ("mean", "spread"))
+        mean += "*" * bool(mean and result["lossy"])
         outcomes = ", ".join(f"{n} {word}" for word, n in Counter(result["runs"].values()).items())
-        table.append([describe(result["settings"]), *figures, outcomes])
-    print_table(table)
+        group = groups.get(result["group"], "-")
+        table.append([describe(result["settings"]), group, mean, spread, outcomes])
+    print_table(table if len(groups) > 1 else [[row[0], *row[2:]] for row in table])
     if best := summary["best"]:
-        say(f"Best: {describe(best['settings'])} ({', '.join(best['runs'])})")
+        heading = "Best" if summary["complete"] else "Best so far"
+        say(f"{heading}: {describe(best['settings'])} ({', '.join(best['runs'])})")
+    elif len(groups) > 1:
+        say("No setting is named best, since their scores do not all compare.")

@@ -7,10 +7,12 @@ import uuid
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from data_prep.errors import UserError
 from data_prep.progress import Progress
 from data_prep.tokens import tokenizer_digest
+from zoo.evaluation.comparability import experiment_names, group_of
 from zoo.running import text as texts
 from zoo.running.job import Job, Judge, Options, runs_folder
 from zoo.settings import NeuralSettings, Recipe
@@ -23,13 +25,23 @@ from zoo.training.devices import Cluster
 
 
 @dataclass(frozen=True)
+class SweepPlace:
+    """Which trial of which sweep a run is."""
+
+    name: str
+    id: str | None  # None in a sweep from before there were ids
+    trial: int
+    settings: dict[str, Any]
+
+
+@dataclass(frozen=True)
 class Request:
     script: Script
     overrides: Mapping[str, object] = field(default_factory=dict)
     name: str | None = None
     experiment: str | None = None
     parent: Run | None = None
-    sweep: str | None = None
+    sweep: SweepPlace | None = None
 
     def recipe(self) -> Recipe:
         if self.parent:
@@ -92,7 +104,7 @@ class NewRun:
         stated = request.script.recipe.flat()
         corpus, splits = texts.corpus_name(recipe.data), texts.split_records(prepared)
         as_stated = not request.parent and is_as_stated(request.script, recipe)
-        return Record(
+        record = Record(
             id=uuid.uuid4().hex,
             created=time.time(),
             recipe=request.script.name,
@@ -102,10 +114,10 @@ class NewRun:
             overrides={k: v for k, v in recipe.flat().items() if stated.get(k) != v},
             target=recipe.target.model_dump() if recipe.target and as_stated else None,
             parent=request.parent.record.id if request.parent else None,
-            sweep=request.sweep,
             corpus=corpus,
-            experiment=request.experiment or _experiment(corpus, splits["valid"].digest),
+            experiment=request.experiment or corpus,
             reading=prepared.text.reading,
+            text_choices=prepared.text.choices,
             text_key=prepared.text.folder.name,
             splits=splits,
             tokenizer_kind=prepared.tokenizer.kind,
@@ -114,6 +126,12 @@ class NewRun:
             boundary_id=prepared.boundary_id,
             system=self.job.system,
         )
+        if not request.experiment:
+            record.experiment = _default_experiment(record)
+        if sweep := request.sweep:
+            record.sweep, record.sweep_id = sweep.name, sweep.id
+            record.trial, record.trial_settings = sweep.trial, sweep.settings
+        return record
 
     def _fill(self, folder: Path) -> None:
         self.prepared.tokenizer.save(folder)
@@ -129,12 +147,12 @@ class NewRun:
             shutil.copyfile(parent.weights_path, folder / "initial_weights.npz")
 
 
-def _experiment(corpus: str, valid_digest: str) -> str:
+def _default_experiment(record: Record) -> str:
     """Runs stand together when they are scored on the same text."""
-    same_name = [run.record for run in all_runs() if run.record.experiment == corpus]
-    if all(record.splits["valid"].digest == valid_digest for record in same_name[:1]):
-        return corpus
-    return f"{corpus}-{valid_digest[:6]}"
+    plain, apart = experiment_names(record.corpus, record)
+    held = {run.record.experiment: group_of(run.record).text for run in reversed(all_runs())}
+    text = group_of(record).text
+    return apart if apart in held or held.get(plain, text) != text else plain
 
 
 def _starting_from(parent: Run, recipe: Recipe, overrides: Mapping[str, object]) -> Recipe:

@@ -1,107 +1,101 @@
-"""What a sweep found: each setting's mean and spread over seeds, the best, and a plot."""
+"""What a sweep found: each setting's mean and spread over seeds, and the best."""
 
 import json
 import math
 import statistics
+from dataclasses import replace
 from typing import Any
 
-from zoo.insight import comparison, plots
+from data_prep import cache
+from zoo.evaluation.comparability import Group, deciding_group, group_cautions
 from zoo.store.files import replacing, write_json
-from zoo.store.run import RUNS, Run
-from zoo.sweeping.worker import Worker
-
-_MOST_CURVES = 10
-_CEILING = 12  # bits per byte; 8 is no better than chance
+from zoo.sweeping.plot import draw
+from zoo.sweeping.study import Sweep, Trial
 
 
-def conclude(worker: Worker) -> dict[str, Any]:
+def conclude(sweep: Sweep) -> dict[str, Any]:
     """Write summary.json and sweep.png in the sweep's folder, and return the summary."""
-    with worker.turn:
-        trials = worker.trials()
-        groups: dict[str, list[Any]] = {}
-        for trial in (t for t in trials if t.state.name != "WAITING"):
-            settings = {key: value for key, value in trial.params.items() if key != "seed"}
-            groups.setdefault(json.dumps(settings), []).append(trial)
-        results = [_result(worker, json.loads(key), group) for key, group in groups.items()]
-        scored = [result for result in results if result["mean"] is not None]
+    with sweep.turn:
+        trials = _with_groups([trial for trial in sweep.trials() if trial.state != "WAITING"])
+        alike: dict[str, list[Trial]] = {}
+        for trial in trials:
+            settings = {key: value for key, value in trial.settings.items() if key != "seed"}
+            alike.setdefault(json.dumps(settings), []).append(trial)
+        results = [_result(json.loads(key), seeds) for key, seeds in alike.items()]
+        groups = [trial.group for trial in trials if trial.group]
+        deciding = deciding_group(groups)
+        rivals = [r for r in results if r["mean"] is not None and r["group"] == str(deciding)]
         summary = {
-            "name": worker.name,
-            "metric": worker.study.user_attrs.get("metric", "valid/bpb"),
-            "complete": sum(trial.state.is_finished() for trial in trials) >= worker.plan.size,
-            "best": min(scored, key=lambda result: result["mean"], default=None),
+            "name": sweep.name,
+            "id": sweep.id,
+            "metric": "valid/" + min((group.metric for group in groups), default="bpb"),
+            "complete": sum(trial.state != "RUNNING" for trial in trials) >= sweep.plan.size,
+            "best": min(rivals, key=lambda result: result["mean"], default=None),
+            "cautions": group_cautions(groups),
             "results": results,
         }
-        write_json(worker.folder / "summary.json", summary)
-        with replacing(worker.folder / "sweep.png") as file:
-            file.write(_plot(worker, results))
+        write_json(sweep.folder / "summary.json", summary)
+        if results:
+            picture = draw(ranked(results), results, sweep)
+            with replacing(sweep.folder / "sweep.png") as file:
+                file.write(picture)
     return summary
 
 
-def describe(settings: dict[str, Any]) -> str:
-    return (
-        " ".join(
-            f"{key}={value:.3g}" if isinstance(value, float) else f"{key}={value}"
-            for key, value in settings.items()
-        )
-        or "as given"
+def ranked(results: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Group by group with the lossy ones last, and best first within each."""
+    groups = list(dict.fromkeys(result["group"] for result in results))
+    return sorted(
+        results,
+        key=lambda result: (
+            result["group"] is None,
+            result["lossy"],
+            groups.index(result["group"]),
+            math.inf if result["mean"] is None else result["mean"],
+        ),
     )
 
 
-def _result(worker: Worker, settings: dict[str, Any], trials: list[Any]) -> dict[str, Any]:
-    outcomes = [_outcome(trial) for trial in trials]
+def _with_groups(trials: list[Trial]) -> list[Trial]:
+    """The first sweeps stored no groups, and a run that is in another folder cannot be asked.
+
+    Such a trial is known to compare only with those that have its text and tokenizer settings.
+    """
+
+    def text_settings(trial: Trial) -> str:
+        keys = sorted(key for key in trial.settings if key.startswith(("data.", "tokenizer.")))
+        return " ".join(f"{key}={trial.settings[key]}" for key in keys)
+
+    known = {text_settings(trial): trial.group for trial in trials if trial.group}
+    return [
+        replace(trial, group=known.get(key, Group(cache.key_of(key))))
+        if trial.state == "COMPLETE" and not trial.group and not trial.is_removed
+        else trial
+        for trial, key in zip(trials, map(text_settings, trials), strict=True)
+    ]
+
+
+def _result(settings: dict[str, Any], trials: list[Trial]) -> dict[str, Any]:
+    outcomes = {trial.run_name: _outcome(trial) for trial in trials}
+    groups = {trial.group for trial in trials if trial.group}
+    group = groups.pop() if len(groups) == 1 else None
+    # A search may draw the same settings again, and that says nothing of their spread.
+    by_seed = {t.settings.get("seed"): t.score or 0 for t in trials if _outcome(t) == "finished"}
     # A setting that diverges under one seed in three has no honest mean.
-    values = (
-        [] if "diverged" in outcomes else [t.value for t in trials if _outcome(t) == "finished"]
-    )
+    scores = list(by_seed.values()) if group and "diverged" not in outcomes.values() else []
     return {
         "settings": settings,
-        "mean": statistics.fmean(values) if values else None,
-        "spread": statistics.stdev(values) if len(values) > 1 else None,
-        "runs": {worker.run_name(t.number): o for t, o in zip(trials, outcomes, strict=True)},
+        "mean": statistics.fmean(scores) if scores else None,
+        "spread": statistics.stdev(scores) if len(scores) > 1 else None,
+        "group": str(group) if group else None,
+        "lossy": bool(group and group.lossy_vocabulary),
+        "runs": outcomes,
     }
 
 
-def _outcome(trial: Any) -> str:
-    if trial.state.name == "COMPLETE":
-        return "finished" if math.isfinite(trial.value) else "diverged"
-    return {"PRUNED": "pruned", "FAIL": "refused"}.get(trial.state.name, "running")
-
-
-def _plot(worker: Worker, results: list[dict[str, Any]]) -> bytes:
-    if worker.plan.search_trials:
-        results = sorted(results, key=lambda result: result["mean"] or math.inf)
-    names = [
-        describe({k.rpartition(".")[2]: v for k, v in result["settings"].items()})
-        for result in results
-    ]
-    curves = {}
-    for name, result in zip(names[:_MOST_CURVES], results, strict=False):
-        folder = RUNS / next(iter(result["runs"]))  # the first seed's, if it was trained here
-        if (folder / "run.json").exists():
-            curves[name] = comparison.curves([Run(folder)], [name])
-    # Runs too short for several checks have only a training curve to show.
-    checks = (len(x) for panels in curves.values() for x, _ in panels[0].curves.values())
-    which = int(max(checks, default=0) < 3)
-    with plots.canvas(2, names) as (figure, (left, right), shown):
-        for row, (name, result) in enumerate(zip(names, results, strict=True)):
-            colour = f"C{row}" if row < _MOST_CURVES else "grey"
-            if result["mean"] is None:
-                ending = ", ".join(sorted(set(result["runs"].values()) - {"finished"}))
-                left.text(0.98, row, ending, ha="right", transform=left.get_yaxis_transform())
-            else:
-                spread = result["spread"]
-                left.errorbar(result["mean"], row, xerr=spread, fmt="o", capsize=3, color=colour)
-            for x, y in curves[name][which].curves.values() if name in curves else []:
-                right.plot([tokens / 1e6 for tokens in x], y, marker=".", color=colour)
-        left.set_yticks(range(len(names)), [shown[name] for name in names])
-        left.set(xlabel="best validation bits per byte", ylim=(len(names) - 0.5, -0.5))
-        left.locator_params(axis="x", nbins=4)
-        right.set(
-            xlabel="millions of tokens seen",
-            ylabel=f"{('validation', 'training')[which]} bits per byte",
-        )
-        low, high = right.get_ylim()
-        if high > _CEILING > low:  # a curve that blows up would flatten the rest
-            right.set_ylim(0, _CEILING)
-        figure.set_figheight(max(figure.get_figheight(), min(0.25 * len(names), 40)))
-        return plots.rendered(figure, "png")
+def _outcome(trial: Trial) -> str:
+    if trial.is_removed:
+        return "removed"
+    if trial.state == "COMPLETE":
+        return "diverged" if trial.score == math.inf else "finished"
+    return {"PRUNED": "pruned", "FAIL": "refused"}.get(trial.state, "running")

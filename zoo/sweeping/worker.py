@@ -1,163 +1,177 @@
 """One of a sweep's workers: it takes trials from the study until none is left."""
 
+import functools
+import itertools
 import math
-import re
 from dataclasses import replace
 from typing import Any
 
 from filelock import FileLock, Timeout
 
-from data_prep import cache
 from data_prep.errors import UserError
 from data_prep.progress import Progress
+from zoo.evaluation.comparability import Group, final_score, group_of
 from zoo.running.job import Judge, Options
 from zoo.running.resume import resume
-from zoo.running.start import NewRun
-from zoo.running.text import Texts
-from zoo.store.run import RUNS, SWEEPS, Run
-from zoo.sweeping.plan import Plan
+from zoo.running.start import NewRun, SweepPlace
+from zoo.store.run import RUNS, Run
+from zoo.sweeping.pruning import is_hopeless
+from zoo.sweeping.study import SKIPPED, Sweep, Trial
 
-_REPEAT = "repeat"  # marks a trial that only a race between machines made
+_MOST_REDRAWS = 200
 
 
 class Worker:
-    def __init__(
-        self,
-        plan: Plan,
-        name: str | None,
-        storage: str | None,
-        options: Options,
-        progress: Progress,
-    ) -> None:
-        self.plan, self.options, self.progress, self._texts = plan, options, progress, Texts()
-        text = self._texts.of(plan.request.recipe().data, progress)
-        identity = cache.key_of(plan.digest, [split.digest for split in text.splits.values()])
-        stem = re.sub(r"[^\w-]+", "-", plan.request.script.name)[:40]
-        self.name = name or f"{stem}-sweep-{identity[:6]}"
-        if not re.fullmatch(r"\w[\w-]{0,79}", self.name):
-            raise UserError(f"a sweep cannot be named {name!r}: use letters, digits, '-' and '_'")
-        self.folder = SWEEPS / self.name
-        self.folder.mkdir(parents=True, exist_ok=True)
-        self.turn = FileLock(self.folder / ".lock")  # SQLite alone lets two workers take one trial
-        with self.turn:
-            self.study = self._open(storage or f"sqlite:///{self.folder / 'study.db'}", identity)
+    def __init__(self, sweep: Sweep, options: Options, progress: Progress) -> None:
+        self.sweep, self.options, self.progress = sweep, options, progress
+        self.plan, self.study = sweep.plan, sweep.study
 
     def work(self) -> None:
+        with self.sweep.turn:
+            self._review()
         while True:
-            with self.turn:
+            with self.sweep.turn:
                 taken = self._abandoned() or self._fresh()
             if taken is None:
                 return
-            number, claim, judge = taken
+            live, claim = taken
             try:
-                self._carry_out(number, judge)
+                self._carry_out(live)
             finally:
                 claim.release()
 
-    def trials(self) -> list[Any]:
-        return [trial for trial in self.study.get_trials() if _REPEAT not in trial.user_attrs]
+    def _review(self) -> None:
+        """Check the trials that have ended against their runs, which the user may have removed."""
+        ended = [t for t in self.sweep.trials() if t.state in ("COMPLETE", "PRUNED") or t.group]
+        ended = [trial for trial in ended if trial.state != "RUNNING"]
+        runs, gone = self.sweep.runs(), []
+        for trial in ended:
+            if run := self.sweep.run_of(trial, runs):
+                if (trial.run_name, trial.group) != (run.name, group_of(run.record)):
+                    self.sweep.note_run(trial.number, run)
+            elif self.sweep.began_here(trial.number):
+                gone.append(trial)
+        scores = {t.number: t.score or 0 for t in ended if t.state == "COMPLETE"}
+        kept = (scores[t.number] for t in ended if t.number in scores and t not in gone)
+        to_beat = min(kept, default=math.inf)
+        for trial in gone:
+            # A grid promises every point. A search needs only those that could be its best.
+            if not self.plan.search_trials or scores.get(trial.number, math.inf) < to_beat:
+                fate = "its settings are trained again"
+                self.study.enqueue_trial(trial.settings)
+                self.sweep.note(trial.number, is_replaced=True)
+            elif not trial.is_removed:
+                fate = "it is left out"
+                self.sweep.note(trial.number, run=trial.run_name, is_removed=True)
+            else:
+                continue
+            self.progress.tell(f"The run of trial {trial.number} is gone or changed, so {fate}.")
 
-    def run_name(self, number: int) -> str:
-        return f"{self.name}-{number}"
-
-    def _open(self, storage: str, identity: str) -> Any:
-        import optuna
-        from sqlalchemy.exc import SQLAlchemyError
-
-        optuna.logging.set_verbosity(optuna.logging.ERROR)
-        try:
-            study = optuna.create_study(
-                study_name=self.name,
-                storage=storage,
-                load_if_exists=True,
-                pruner=optuna.pruners.MedianPruner(n_startup_trials=4, n_warmup_steps=25),
-            )
-        except (ImportError, RuntimeError, SQLAlchemyError) as error:
-            cause = str(error.__cause__ or error).partition("\n")[0]
-            raise UserError(f"--storage does not open ({cause}): give a database URL") from None
-        if study.user_attrs.get("identity", identity) != identity:
-            raise UserError(
-                f"the sweep {self.name} has other settings or text: choose another name"
-            )
-        if "identity" not in study.user_attrs:
-            for point in self.plan.grid():
-                study.enqueue_trial(point, skip_if_exists=True)
-            study.set_user_attr("identity", identity)
-        return study
-
-    def _abandoned(self) -> tuple[int, FileLock, None] | None:
+    def _abandoned(self) -> tuple[Any, FileLock] | None:
         """A trial begun in this folder whose worker is gone."""
-        for trial in self.trials():
-            if trial.state.name == "RUNNING" and (self.folder / f".{trial.number}").exists():
+        import optuna
+
+        for trial in self.sweep.trials():
+            if trial.state == "RUNNING" and self.sweep.began_here(trial.number):
                 try:
                     claim = self._claim(trial.number)
                 except Timeout:
                     continue
-                if self.study.get_trials(deepcopy=False)[trial.number].state.name == "RUNNING":
-                    return trial.number, claim, None
+                stored = self.study.get_trials(deepcopy=False)[trial.number]
+                if stored.state.name == "RUNNING":
+                    live = optuna.Trial(self.study, stored._trial_id)
+                    self.plan.suggest(live)  # in case its worker died while it drew them
+                    return live, claim
                 claim.release()  # it ended just now
         return None
 
-    def _fresh(self) -> tuple[int, FileLock, Judge | None] | None:
+    def _fresh(self) -> tuple[Any, FileLock] | None:
+        from optuna.samplers import RandomSampler
         from optuna.trial import TrialState
 
+        sampler, draws = self.study.sampler, 0
         while True:
-            begun = [trial for trial in self.trials() if trial.state.name != "WAITING"]
-            if len(begun) >= self.plan.size:
+            trials = self.sweep.trials()
+            if sum(trial.state != "WAITING" for trial in trials) >= self.plan.size:
                 return None
-            trial = self.study.ask()
-            claim = self._claim(trial.number)
-            self.plan.suggest(trial)
-            if self.plan.search_trials:
-                return trial.number, claim, _judge_of(trial)
-            earlier = (_settings(t) for t in self.trials() if t.number < trial.number)
-            if trial.params not in earlier:
-                return trial.number, claim, None
-            trial.set_user_attr(_REPEAT, True)
-            self.study.tell(trial, state=TrialState.FAIL)
+            # Optuna's sampler ranks all scores together, and learns nothing from a skipped draw.
+            is_blind = draws or len({trial.group for trial in trials if trial.group}) > 1
+            self.study.sampler = RandomSampler() if is_blind else sampler
+            live, draws = self.study.ask(), draws + 1
+            claim = self._claim(live.number)
+            self.plan.suggest(live)
+            self.study.sampler = sampler
+            if not self.plan.search_trials:  # only a race between machines repeats a point
+                earlier = (t.settings for t in self.sweep.trials() if t.number < live.number)
+                is_wanted = live.params not in earlier
+            else:
+                is_wanted = self.plan.accepts(live.params) or draws == _MOST_REDRAWS
+            if is_wanted:
+                return live, claim
+            live.set_user_attr(SKIPPED, True)
+            self.study.tell(live, state=TrialState.FAIL)
             claim.release()
 
     def _claim(self, number: int) -> FileLock:
-        claim = FileLock(self.folder / f".{number}.lock", timeout=0)
+        claim = FileLock(self.sweep.folder / f".{number}.lock", timeout=0)
         claim.acquire()
-        (self.folder / f".{number}").touch()
+        self.sweep.mark_as_begun_here(number)
         return claim
 
-    def _carry_out(self, number: int, judge: Judge | None) -> None:
+    def _carry_out(self, live: Any) -> None:
         from optuna.trial import TrialState
 
-        settings, name = _settings(self.study.get_trials()[number]), self.run_name(number)
-        self.progress.tell(f"Trial {name}: {' '.join(f'{k}={v}' for k, v in settings.items())}")
-        if (RUNS / name / "run.json").exists():
-            run = Run(RUNS / name)
-            if run.record.status != "diverged":
-                resume(run, {}, self.options, self.progress)
-        else:
-            request = replace(self.plan.request_for(settings), name=name, sweep=self.name)
-            try:
-                new = NewRun(request, self.options, self._texts, self.progress, judge)
-            except UserError as refusal:  # such as a model too large for memory
-                self.progress.tell(f"Trial {name} is refused: {refusal}")
-                self.study.tell(number, state=TrialState.FAIL)
-                return
-            run = new.train()
-        metrics, status = run.record.metrics, run.record.status
-        if status == "pruned":
-            self.study.tell(number, state=TrialState.PRUNED)
-            return
-        if "valid/bpb_lossy" in metrics:
-            self.study.set_user_attr("metric", "valid/bpb_lossy")
-        bpb = metrics.get("valid/bpb", metrics.get("valid/bpb_lossy"))
-        self.study.tell(number, math.inf if status == "diverged" else bpb)
+        trial = next(trial for trial in self.sweep.trials() if trial.number == live.number)
+        run = self.sweep.run_of(trial, self.sweep.runs())
+        name = run.name if run else _free_name(f"{self.sweep.name}-{trial.number}")
+        self.sweep.note(trial.number, run=name)
+        self.progress.tell(
+            f"Trial {name}: {' '.join(f'{k}={v}' for k, v in trial.settings.items())}"
+        )
+        judge = self._judge(live, trial) if self.plan.search_trials else None
+        try:
+            if not run:
+                self._start(trial, name, judge)
+            elif run.record.status != "diverged":
+                resume(run, {}, self.options, self.progress, judge)
+        except UserError as refusal:  # such as a model too large for memory
+            if run and Run(run.folder).record.problem != str(refusal)[:500]:
+                raise  # not the trial's fault: say, its text is missing
+            self.progress.tell(f"Trial {name} is refused: {refusal}")
+        score, state = None, TrialState.FAIL
+        if run := self.sweep.run_of(trial, self.sweep.runs()):
+            self.sweep.note_run(trial.number, run)
+            if run.record.status == "pruned":
+                state = TrialState.PRUNED
+            elif run.record.status in ("finished", "diverged"):
+                has_diverged = run.record.status == "diverged"
+                score = math.inf if has_diverged else final_score(run.record)
+                state = TrialState.COMPLETE
+        self.study.tell(trial.number, score, state)
+
+    def _start(self, trial: Trial, name: str, judge: Judge | None) -> None:
+        place = SweepPlace(self.sweep.name, self.sweep.id, trial.number, trial.settings)
+        request = replace(self.plan.request_for(trial.settings), name=name, sweep=place)
+        NewRun(request, self.options, self.sweep.texts, self.progress, judge).train()
+
+    def _judge(self, live: Any, trial: Trial) -> Judge:
+        checks = dict(trial.checks)
+
+        @functools.cache
+        def group() -> Group | None:
+            run = self.sweep.run_of(trial, self.sweep.runs())
+            return group_of(run.record) if run else None
+
+        def judge(share_done: float, bpb: float) -> bool:
+            if (percent := round(100 * share_done)) not in checks:
+                live.report(bpb, percent)
+            checks[percent] = bpb
+            peers = [t for t in self.sweep.trials() if t.state == "COMPLETE" and t.group == group()]
+            return is_hopeless(checks, [peer.checks for peer in peers])
+
+        return judge
 
 
-def _settings(trial: Any) -> dict[str, Any]:
-    return {**trial.system_attrs.get("fixed_params", {}), **trial.params}
-
-
-def _judge_of(trial: Any) -> Judge:
-    def is_hopeless(share_done: float, bpb: float) -> bool:
-        trial.report(bpb, round(100 * share_done))
-        return bool(trial.should_prune())
-
-    return is_hopeless
+def _free_name(name: str) -> str:
+    names = itertools.chain([name], (f"{name}-{number}" for number in itertools.count(2)))
+    return next(name for name in names if not (RUNS / name).exists())

@@ -1,54 +1,130 @@
-"""The MLflow run that a sweep's trials are nested under."""
+"""The MLflow run that a sweep's trials are nested under.
 
+It has no score of its own, or a leaderboard would rank it beside its best trial.
+"""
+
+import contextlib
 import json
+from collections.abc import Iterable
 from typing import Any
 
 from filelock import FileLock
 
-from zoo.store.run import RUNS, SWEEPS
-from zoo.tracking.connection import Client, explained
+from zoo.legible import markdown
+from zoo.store.record import Record
+from zoo.store.run import RUNS, SWEEPS, Run, all_runs
+from zoo.tracking.connection import Client, transferring
+from zoo.tracking.failures import explained
 from zoo.tracking.labels import canonical
+from zoo.tracking.lookup import search
+from zoo.tracking.relocation import write_directly
+
+_PARENT = "mlflow.parentRunId"
 
 
-def parent_run_id(client: Client, experiment_id: str, sweep: str) -> str:
+def parent_of(client: Client, experiment_id: str, trial: Record) -> str:
+    """The id of the sweep's one parent. If there is none yet, it is made in this experiment."""
+    name, sweep_id = str(trial.sweep), trial.sweep_id
     RUNS.mkdir(exist_ok=True)
     with FileLock(RUNS / ".sweeps.lock"):
-        parents = _parents(client, [experiment_id], sweep)
+        parents = _parents(client, name, sweep_id)
         if not parents:
-            made = client.create_run(experiment_id, tags={"zoo.sweep": sweep}, run_name=sweep)
+            about = f"A sweep of the recipe {trial.recipe}. Its plot and results are its artifacts."
+            tags = {"zoo.sweep": name, "mlflow.note.content": markdown(about)}
+            tags |= {"zoo.sweep_id": sweep_id} if sweep_id else {}
+            made = client.create_run(experiment_id, tags=tags, run_name=name)
             # Two machines may each have made one. Both then keep the older.
-            parents = _parents(client, [experiment_id], sweep)
+            parents = _parents(client, name, sweep_id)
             if parents[0].info.run_id != made.info.run_id:
                 client.delete_run(made.info.run_id)
     return str(parents[0].info.run_id)
 
 
-def sync_sweep(client: Client, sweep: str) -> dict[str, str] | None:
-    """Give the parent the sweep's plot and best settings. Returns its link."""
-    folder = SWEEPS / sweep
-    summary = json.loads((folder / "summary.json").read_bytes())
-    link = None
+def follow_trial(client: Client, stored: Any, status: str) -> None:
+    """Reopen the parent of a trial that is running, and end that of one which was cut off."""
+    if _PARENT in stored.data.tags and status in ("running", "stopped", "interrupted", "failed"):
+        for parent in _active(client, f"attributes.run_id = '{stored.data.tags[_PARENT]}'"):
+            # A finished sweep stays so while the user extends one of its trials.
+            if "zoo.sweep" in parent.data.tags and parent.info.status != "FINISHED":
+                _set_status(client, parent, is_complete=False)
+
+
+def sync_sweeps(client: Client, runs: Iterable[Run]) -> list[dict[str, str]]:
+    """Bring the parents of these synced runs up to date. Returns their links."""
+    sweeps = {(run.record.sweep, run.record.sweep_id): None for run in runs if run.record.sweep}
+    links = []
     with explained():
-        experiments = [e.experiment_id for e in client.search_experiments(max_results=10_000)]
-        for parent in _parents(client, experiments, sweep):
-            run_id = parent.info.run_id
-            link = {"experiment_id": parent.info.experiment_id, "run_id": run_id}
-            for file in (folder / "summary.json", folder / "sweep.png"):
-                if file.exists():
-                    client.log_artifact(run_id, str(file))
-            if best := summary["best"]:
-                changes = " ".join(f"{k}={canonical(v)}" for k, v in best["settings"].items())
-                client.set_tag(run_id, "zoo.overrides", f"best: {changes}")
-                for key, value in best["settings"].items():
-                    client.set_tag(run_id, f"zoo.best.{key}", canonical(value))
-                if parent.data.metrics.get(summary["metric"]) != best["mean"]:
-                    client.log_metric(run_id, summary["metric"], best["mean"], synchronous=True)
-            if summary["complete"] and parent.info.status != "FINISHED":
-                client.set_terminated(run_id)
-    return link
+        for name, sweep_id in sweeps:
+            summary = _summary(name, sweep_id)
+            for parent in _parents(client, name, sweep_id):
+                info = parent.info
+                links.append({"experiment_id": info.experiment_id, "run_id": info.run_id})
+                if summary:
+                    _send_results(client, parent, name, summary)
+                    _set_status(client, parent, summary["complete"])
+                elif info.status != "FINISHED":
+                    _set_status(client, parent, is_complete=False)
+    return links
 
 
-def _parents(client: Client, experiments: list[str], sweep: str) -> list[Any]:
-    order = ["attributes.start_time ASC"]
-    found = client.search_runs(experiments, "tags.`zoo.sweep` != ''", order_by=order)
-    return [run for run in found if run.data.tags["zoo.sweep"] == sweep]
+def _summary(name: str, sweep_id: str | None) -> dict[str, Any] | None:
+    """None if the sweep was killed before it wrote one, or another has taken its name."""
+    with contextlib.suppress(OSError, ValueError):
+        summary = json.loads((SWEEPS / name / "summary.json").read_bytes())
+        if "results" in summary and summary.get("id") == sweep_id:
+            return dict(summary)
+    return None
+
+
+def _send_results(client: Client, parent: Any, name: str, summary: dict[str, Any]) -> None:
+    run_id = parent.info.run_id
+    write_directly("runs", parent.info.artifact_uri)
+    for file in (SWEEPS / name / "summary.json", SWEEPS / name / "sweep.png"):
+        if file.exists():
+            with transferring():
+                client.log_artifact(run_id, str(file))
+    tags = {"zoo.overrides": "no best"}
+    if best := summary["best"]:
+        changes = " ".join(f"{key}={canonical(value)}" for key, value in best["settings"].items())
+        tags = {f"zoo.best.{key}": canonical(value) for key, value in best["settings"].items()}
+        heading = "best" if summary["complete"] else "best so far"
+        tags |= {
+            "zoo.overrides": f"{heading}: {changes}",
+            "zoo.best_score": canonical(best["mean"]),
+        }
+    for key, value in tags.items():
+        client.set_tag(run_id, key, value)
+    for key in parent.data.tags.keys() - tags.keys():
+        if key.startswith("zoo.best"):
+            client.delete_tag(run_id, key)
+
+
+def _set_status(client: Client, parent: Any, is_complete: bool) -> None:
+    run_id, status = parent.info.run_id, "FINISHED"
+    if not is_complete:
+        running = f"tags.`{_PARENT}` = '{run_id}' AND attributes.status = 'RUNNING'"
+        status = "RUNNING" if _active(client, running) else "KILLED"
+    if status != parent.info.status:
+        (client.update_run if status == "RUNNING" else client.set_terminated)(run_id, status)
+
+
+def _parents(client: Client, name: str, sweep_id: str | None) -> list[Any]:
+    """Oldest first. Only a sweep from before there were ids can have more than one."""
+    return [
+        run
+        for run in _active(client, "tags.`zoo.sweep` != ''")
+        if (run.data.tags["zoo.sweep"], run.data.tags.get("zoo.sweep_id")) == (name, sweep_id)
+    ]
+
+
+def _active(client: Client, condition: str) -> list[Any]:
+    return [run for run in search(client, condition) if run.info.lifecycle_stage == "active"]
+
+
+def parent_run_id(client: Client, experiment_id: str, sweep: str) -> str:
+    trial = next(run for run in reversed(all_runs()) if run.record.sweep == sweep)
+    return parent_of(client, experiment_id, trial.record)
+
+
+def sync_sweep(client: Client, sweep: str) -> None:
+    sync_sweeps(client, [run for run in all_runs() if run.record.sweep == sweep])
