@@ -1,4 +1,5 @@
 import math
+import tracemalloc
 import unicodedata
 from pathlib import Path
 
@@ -10,8 +11,11 @@ from data_prep.tokens import Stream
 from tests.helpers import STORED, STORED_RUNS, data_path, json_lines, story
 from zoo import backend
 from zoo.evaluation.bootstrap import paired_interval
+from zoo.evaluation.lines import score_lines
 from zoo.evaluation.scorer import score, token_nats
 from zoo.models.contract import Predictor
+from zoo.store.loading import load_text_model
+from zoo.store.run import Run
 
 
 class Echo(Predictor):
@@ -86,6 +90,35 @@ def test_a_lines_score_is_its_own(name):
     Path("one.txt").write_text(lines[7])
     assert model.evaluate("one.txt").nats == pytest.approx(together[7].nats, rel=1e-5)
     assert together[7].bytes == len(lines[7].encode()) + 1
+
+
+@pytest.mark.parametrize("name", ["kneser-ney", "gru"])
+@pytest.mark.parametrize("words", [40, 520, 1030, 20_000])
+def test_the_work_follows_the_text_whatever_its_line_lengths(name, words, monkeypatch):
+    model, sizes = load_text_model(Run(STORED / name)), []
+    nats = model.predictor.nats
+    monkeypatch.setattr(model.predictor, "nats", lambda *a: sizes.append(a[0].size) or nats(*a))
+    lines = list(score_lines(model, ["cat " * words] * (20_000 // words)))
+    assert sum(sizes) < 1.5 * sum(line.tokens for line in lines)
+    assert min(sizes) >= 256
+    exact = token_nats(model.predictor, np.array([*model.prompt_ids("cat " * words), 0]), 1)
+    assert lines[0].nats == pytest.approx(exact.sum(dtype=float), rel=1e-5)
+
+
+def test_a_long_line_takes_a_few_bytes_a_token(stored, cli):
+    Path("long.txt").write_text("Bo sees a cat . " * 125_000)
+    cli("score", "bigram", "story.txt", "--json")  # so that imports are not measured
+    tracemalloc.start()
+    (line,) = json_lines(cli("score", "bigram", "long.txt", "--json").out)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert line["tokens"] == 2_000_000 and peak < 30 * line["tokens"]
+
+
+def test_long_lines_are_not_read_far_ahead():
+    lines = iter(["a" * 300_000] * 50)
+    next(score_lines(load_text_model(Run(STORED / "bigram")), lines))
+    assert len(list(lines)) > 40
 
 
 def test_score_keeps_order_blank_lines_and_records(stored, cli):

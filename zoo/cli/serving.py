@@ -46,12 +46,7 @@ def generate(reference: str, prompt: str, show_next: bool, as_json: bool, **give
     )
     model = load_text_model(options.open_run(reference, given["backend"]))
     if show_next:
-        likeliest = sampling.likeliest(model, prompt, how.top_k or 10)
-        for token, p in likeliest if as_json else []:
-            print_json({"token": token, "probability": p})
-        if not as_json:
-            rows = ([token_label(token), f"{p:.4f}"] for token, p in likeliest)
-            print_table([["token", "probability"], *rows])
+        _print_next(sampling.next_tokens(model, prompt, how.top_k or 10), as_json)
     elif as_json or how.samples > 1:
         for number, text in enumerate(sampling.continuations(model, prompt, how), 1):
             if as_json:
@@ -64,6 +59,16 @@ def generate(reference: str, prompt: str, show_next: bool, as_json: bool, **give
         for (piece,) in sampling.generate(model, prompt, how):
             print(legible(piece, keep="\n\t"), end="", flush=True)
         print()
+
+
+def _print_next(tokens: list[tuple[str, float, str]], as_json: bool) -> None:
+    if as_json:
+        for token, p, repeated in tokens:
+            print_json({"token": token, "probability": p, "replaces": repeated})
+        return
+    columns = 3 if any(repeated for *_, repeated in tokens) else 2
+    rows = [[token_label(token), f"{p:.4f}", token_label(rest)] for token, p, rest in tokens]
+    print_table([row[:columns] for row in [["token", "probability", "replaces"], *rows]])
 
 
 @click.command()

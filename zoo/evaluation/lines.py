@@ -6,14 +6,14 @@ from functools import cache
 
 import numpy as np
 
-from data_prep.cleaning import END_BYTE, clean_entry
+from data_prep.cleaning import clean_entry
 from data_prep.tokens import Stream, encode_stream
-from zoo.evaluation.scorer import Score, summed, token_nats
+from zoo.evaluation.scorer import Score, summed
 from zoo.models.contract import Predictor
 from zoo.models.text_model import TextModel, checked
 
-# One shape whatever the neighbours are, so that they cannot change even a score's rounding.
-_ROWS, _WINDOW = 32, 8
+_ROWS = 32
+_LEAST_TOKENS_PER_CALL = Predictor.tokens_per_call // 4  # a quarter, to pad less
 _LONG_LINE = 512  # tokens, past which a line is scored in a row of its own
 _MOST_LINES, _MOST_CHARACTERS = 4096, 1 << 20  # held at once, to be sorted by length
 _BYTES_AT_ONCE = 1 << 18  # of one line, given to the tokenizer
@@ -58,29 +58,33 @@ def _groups(lines: Iterable[str]) -> Iterator[list[str]]:
 
 
 def _stream(model: TextModel, text: str) -> Stream:
-    block = text.encode() + (b"\n" if model.reading.documents == "stream" else END_BYTE)
-    if model.reading.documents == "lines":
-        block = block.replace(b"\n", END_BYTE)
+    block = model.reading.entry_bytes(text)
     chunks = (block[at : at + _BYTES_AT_ONCE] for at in range(0, len(block), _BYTES_AT_ONCE))
     return encode_stream(chunks, model.tokenizer, model.reading)
 
 
 def _nats(predictor: Predictor, lines: list[np.ndarray]) -> list[np.ndarray]:
-    nats = {
-        i: token_nats(predictor, ids, 1) for i, ids in enumerate(lines) if len(ids) > _LONG_LINE
-    }
-    short = sorted(set(range(len(lines))) - nats.keys(), key=lambda i: len(lines[i]))
-    for first in range(0, len(short), _ROWS):
-        chosen = short[first : first + _ROWS]
-        longest = len(lines[chosen[-1]]) - 1
-        ids = np.zeros((_ROWS, longest + _WINDOW), np.int32)
-        for row, index in enumerate(chosen):
-            ids[row, : len(lines[index])] = lines[index]
-        state, windows = predictor.initial_state(_ROWS), []
-        for start in range(0, longest, _WINDOW):
-            tokens, targets = (ids[:, at : at + _WINDOW] for at in (start, start + 1))
-            window, state = predictor.nats(tokens, targets, state)
-            windows.append(window)
-        whole = np.concatenate(windows, axis=1)
-        nats |= {index: whole[row, : len(lines[index]) - 1] for row, index in enumerate(chosen)}
+    by_length = sorted(range(len(lines)), key=lambda i: len(lines[i]))
+    short = [i for i in by_length if len(lines[i]) <= _LONG_LINE]
+    batches = [(short[first : first + _ROWS], _ROWS) for first in range(0, len(short), _ROWS)]
+    batches += [([i], 1) for i in by_length[len(short) :]]
+    nats: dict[int, np.ndarray] = {}
+    for chosen, rows in batches:
+        nats |= zip(chosen, _side_by_side(predictor, [lines[i] for i in chosen], rows), strict=True)
     return [nats[index] for index in range(len(lines))]
+
+
+def _side_by_side(predictor: Predictor, lines: list[np.ndarray], rows: int) -> list[np.ndarray]:
+    longest = max(map(len, lines)) - 1
+    # A compiled model gets one shape whatever the neighbours are, so that they cannot change even
+    # a score's rounding. One that takes more tokens at once gets no more than the lines hold.
+    tokens_per_call = min(predictor.tokens_per_call // 16, longest * rows)
+    window = max(tokens_per_call, _LEAST_TOKENS_PER_CALL) // rows
+    ids = np.zeros((rows, longest + window), np.int32)
+    for row, line in enumerate(lines):
+        ids[row, : len(line)] = line
+    state, nats = predictor.initial_state(rows), np.empty(ids.shape)
+    for start in range(0, longest, window):
+        tokens, targets = (ids[:, at : at + window] for at in (start, start + 1))
+        nats[:, start : start + window], state = predictor.nats(tokens, targets, state)
+    return [nats[row, : len(line) - 1] for row, line in enumerate(lines)]

@@ -64,9 +64,7 @@ def token_nats(predictor: Predictor, ids: np.ndarray, rows: int | None = None) -
     # Row r reads from r * stride on. Its first WARM_UP tokens are the last of the row before.
     overlap = WARM_UP if rows > 1 else 0
     stride = math.ceil((count - overlap) / rows)
-    # A compiled model takes the usual window, and so one shape. A larger one is cut to the text.
-    usual = Predictor.tokens_per_call
-    window = max(min(predictor.tokens_per_call, max(count, usual)) // rows, 1)
+    window = max(predictor.tokens_per_call // rows, 1)
     row = np.arange(rows)[:, None]
     nats = np.empty(count, np.float32)
     state = predictor.initial_state(rows)

@@ -10,7 +10,7 @@ from data_prep.cleaning import normalize
 from data_prep.errors import UserError
 from data_prep.tokenizers import Tokenizer
 from zoo.legible import spreadsheet_cell, token_label
-from zoo.models.text_model import checked
+from zoo.models.text_model import check_count, checked
 from zoo.store.run import Run
 
 GRAPH_TOKENS = 40_000  # the first ones, which are the commonest
@@ -77,6 +77,7 @@ class Embeddings:
         return _unit(self.directions[ids].mean(axis=0))
 
     def neighbors(self, ids: list[int], count: int) -> list[tuple[str, float]]:
+        check_count(count)
         cosines = self.directions @ self.direction(ids)
         ranked = [i for i in np.argsort(-cosines)[: count + len(ids)] if i not in ids]
         return [(self.labels[i], float(cosines[i])) for i in ranked[:count]]

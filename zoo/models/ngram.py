@@ -86,7 +86,7 @@ class NGramModel(Predictor):
         self.vocab_size = len(levels[0].keys)
         # By length of context: the index of its first context, and a level numbered from there.
         self.openings: dict[int, tuple[int, Level]] = {}
-        if opening_counts is None or boundary == NONE:
+        if opening_counts is None:
             return
         counts, spans = opening_counts, beginning_with(boundary, [level.keys for level in levels])
         for length in range(len(levels) - 2, 0, -1):
@@ -97,7 +97,7 @@ class NGramModel(Predictor):
             counts = np.bincount(parents, counts, stop - first).astype(np.int64)
 
     @classmethod
-    def from_arrays(cls, arrays: Mapping[str, np.ndarray], boundary: int = NONE) -> "NGramModel":
+    def from_arrays(cls, arrays: Mapping[str, np.ndarray], boundary: int) -> "NGramModel":
         levels = [
             Level(arrays[f"keys_{n}"], arrays[f"weights_{n}"], arrays[f"backoffs_{n}"])
             for n in range(1, len(arrays) // 3 + 1)

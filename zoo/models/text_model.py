@@ -2,6 +2,7 @@
 
 import reprlib
 from dataclasses import dataclass
+from numbers import Integral
 
 from data_prep.cleaning import normalize
 from data_prep.errors import UserError
@@ -21,9 +22,13 @@ class TextModel:
     def boundary_id(self) -> int:
         return boundary_of(self.tokenizer, self.reading)
 
+    def normalized(self, prompt: str) -> str:
+        """As the training text was, but not trimmed."""
+        return checked(prompt) if self.reading.exact else normalize(checked(prompt))
+
     def prompt_ids(self, prompt: str) -> list[int]:
-        """The boundary, then the prompt: normalized as the training text was, but not trimmed."""
-        text = checked(prompt) if self.reading.exact else normalize(checked(prompt))
+        """The boundary, then the prompt."""
+        text = self.normalized(prompt)
         documents = text.split(self.reading.separator) if self.reading.separator else [text]
         return [i for part in documents for i in (self.boundary_id, *self.tokenizer.encode(part))]
 
@@ -39,3 +44,8 @@ def checked(text: object) -> str:
     except UnicodeEncodeError as error:
         raise UserError(f"the text is not valid Unicode at character {error.start + 1}") from None
     return text
+
+
+def check_count(count: object) -> None:
+    if not isinstance(count, Integral) or count < 0:
+        raise UserError(f"count cannot be {reprlib.repr(count)}: it should be a whole number")

@@ -16,8 +16,6 @@ from zoo.settings import Target
 from zoo.store.files import write_arrays
 from zoo.store.run import Run
 
-_SAMPLING = Sampling(tokens=80, temperature=0.8, seed=0)
-
 
 def final_results(
     run: Run,
@@ -38,10 +36,11 @@ def final_results(
             blocks = block_nats(nats, stream.ids, prepared.tokenizer, stream.bytes)
             write_arrays(run.folder / "valid_blocks.npz", {"nats": blocks}, {})
     model = TextModel(predictor, prepared.tokenizer, prepared.text.reading)
-    samples = [
-        {"prompt": prompt, "continuation": continuations(model, prompt, _SAMPLING)[0]}
-        for prompt in _prompts(prepared)
-    ]
+    samples = []
+    # With one seed for all, the samples would draw the same lots and soon run together.
+    for seed, prompt in enumerate(_prompts(prepared)):
+        (text,) = continuations(model, prompt, Sampling(tokens=80, temperature=0.8, seed=seed))
+        samples.append({"prompt": prompt, "continuation": text})
     target = Target(**run.record.target) if run.record.target else None
     met = target.is_met_by(metrics[target.metric]) if target and target.metric in metrics else None
     return {"metrics": metrics, "samples": samples, "reproduced": met}

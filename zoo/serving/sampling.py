@@ -8,7 +8,8 @@ from pydantic import Field
 
 from data_prep.tokenizers import StreamDecoder
 from zoo.models.contract import Predictor, State, log_softmax
-from zoo.models.text_model import TextModel
+from zoo.models.text_model import TextModel, check_count
+from zoo.serving.healing import cuts_of
 from zoo.settings.base import Count, Settings
 
 _PROMPT_WINDOW = 64
@@ -43,32 +44,59 @@ def probabilities(logits: np.ndarray, sampling: Sampling) -> np.ndarray:
     return p / p.sum(-1, keepdims=True)
 
 
-def draw_tokens(model: TextModel, prompt: list[int], sampling: Sampling) -> Iterator[np.ndarray]:
-    """One id for each sample, again and again."""
-    random = np.random.default_rng(sampling.seed)
-    logits, state = _read(model.predictor, prompt, sampling.samples)
-    while True:
-        cumulative = np.cumsum(probabilities(_allowed(model, logits, sampling), sampling), -1)
+class _Start:
+    """Every token that could be the first to go past a prompt, over all the prompt's cuts."""
+
+    def __init__(self, model: TextModel, prompt: str) -> None:
+        self.cuts = cuts_of(model, prompt)
+        log_p, states = _read(model.predictor, [cut.ids for cut in self.cuts])
+        self.states = np.concatenate(states)
+        self.tokens = np.concatenate([cut.allowed for cut in self.cuts])
+        self.cut_of = np.repeat(range(len(self.cuts)), [len(cut.allowed) for cut in self.cuts])
+        self.logits = np.concatenate(
+            [row[cut.allowed] for row, cut in zip(log_p, self.cuts, strict=True)]
+        )
+
+
+def draw_tokens(
+    model: TextModel, prompt: str, sampling: Sampling
+) -> tuple[list[str], Iterator[np.ndarray]]:
+    """For each sample, the end of the prompt that its first token repeats; then its tokens."""
+    random, start = np.random.default_rng(sampling.seed), _Start(model, prompt)
+
+    def draw(logits: np.ndarray, tokens: np.ndarray) -> np.ndarray:
+        allowed = _allowed(model, logits, tokens, sampling)
+        cumulative = np.cumsum(probabilities(allowed, sampling), -1)
         lots = random.random((sampling.samples, 1)) * cumulative[:, -1:]
-        tokens = (cumulative <= lots).sum(-1, dtype=np.int32)
-        yield tokens
-        logits, state = model.predictor.step(tokens[:, None], state)
-        logits = logits[:, 0]
+        return (cumulative <= lots).sum(-1, dtype=np.int32)
+
+    def carry_on(tokens: np.ndarray, state: State) -> Iterator[np.ndarray]:
+        vocabulary = np.arange(model.tokenizer.vocab_size)
+        while True:
+            yield tokens
+            logits, state = model.predictor.step(tokens[:, None], state)
+            tokens = draw(logits[:, 0], vocabulary)
+
+    first = draw(start.logits[None], start.tokens)
+    cuts = start.cut_of[first]
+    repeated = [start.cuts[cut].taken_back for cut in cuts]
+    return repeated, carry_on(start.tokens[first].astype(np.int32), start.states[cuts])
 
 
 def generate(model: TextModel, prompt: str, sampling: Sampling) -> Iterator[list[str]]:
     """The continuation in pieces, one for each sample at a time, all whole characters."""
-    ids = model.prompt_ids(prompt)
+    repeated, draws = draw_tokens(model, prompt, sampling)
     # A word's token brings its own space, unless the prompt already ends in one.
     no_space = not prompt or prompt[-1].isspace()
-    decoders = [StreamDecoder(model.tokenizer, no_space) for _ in range(sampling.samples)]
+    decoders = [StreamDecoder(model.tokenizer, no_space and not text) for text in repeated]
     ended = np.zeros(sampling.samples, bool)
-    for _, tokens in zip(range(sampling.tokens), draw_tokens(model, ids, sampling), strict=False):
+    for _, tokens in zip(range(sampling.tokens), draws, strict=False):
         ended |= sampling.stop_at_end & (tokens == model.boundary_id)
         if ended.all():
             return
-        steps = zip(decoders, tokens.tolist(), ended, strict=True)
-        yield ["" if done else decoder.push(token) for decoder, token, done in steps]
+        steps = zip(decoders, tokens.tolist(), repeated, ended, strict=True)
+        yield ["" if done else d.push(token).removeprefix(text) for d, token, text, done in steps]
+        repeated = [""] * sampling.samples
 
 
 def continuations(model: TextModel, prompt: str, sampling: Sampling) -> list[str]:
@@ -76,33 +104,55 @@ def continuations(model: TextModel, prompt: str, sampling: Sampling) -> list[str
     return ["".join(sample) for sample in zip(*pieces, strict=True)]
 
 
+def next_tokens(model: TextModel, prompt: str, count: int) -> list[tuple[str, float, str]]:
+    """The likeliest tokens, each with its probability and the end of the prompt that it repeats."""
+    check_count(count)
+    start = _Start(model, prompt)
+    shares = np.exp(log_softmax(start.logits))
+    p = np.bincount(start.tokens, shares)  # a token that several cuts allow is listed once
+    by_share = np.argsort(shares)
+    cut_of = dict(zip(start.tokens[by_share].tolist(), start.cut_of[by_share], strict=True))
+    ranked = [i for i in np.argsort(-p, kind="stable").tolist() if i in cut_of][:count]
+    return [
+        (model.tokenizer.label(i), float(p[i]), start.cuts[cut_of[i]].taken_back) for i in ranked
+    ]
+
+
 def likeliest(model: TextModel, prompt: str, count: int) -> list[tuple[str, float]]:
-    logits, _ = _read(model.predictor, model.prompt_ids(prompt), 1)
-    p = np.exp(log_softmax(logits[0].astype(np.float64)))
-    return [(model.tokenizer.label(i), float(p[i])) for i in np.argsort(-p, kind="stable")[:count]]
+    return [(token, p) for token, p, _ in next_tokens(model, prompt, count)]
 
 
-def _read(predictor: Predictor, ids: list[int], rows: int) -> tuple[np.ndarray, State]:
-    """The logits [rows, V] after `ids`. Only two shapes are ever compiled, whatever its length."""
-    tokens, state, start = (
-        np.tile(np.array(ids, np.int32), (rows, 1)),
-        predictor.initial_state(rows),
-        0,
-    )
-    while len(ids) - start > _PROMPT_WINDOW:
-        window = tokens[:, start : start + _PROMPT_WINDOW]
+def _read(predictor: Predictor, texts: list[list[int]]) -> tuple[list[np.ndarray], list[State]]:
+    """For each text, the state after it and ln p [V] of it with each next token.
+
+    What the texts share is read once, and its probability left out. Only two shapes are ever
+    compiled, whatever their length.
+    """
+    columns = list(zip(*texts, strict=False))
+    # The last shared token is read again for each text, which may end with it.
+    shared = next((i for i, ids in enumerate(columns) if len(set(ids)) > 1), len(columns)) - 1
+    state, start = predictor.initial_state(1), shared - shared % _PROMPT_WINDOW
+    for window in np.array(texts[0][:start], np.int32).reshape(-1, 1, _PROMPT_WINDOW):
         _, state = predictor.nats(window, window, state)
-        start += _PROMPT_WINDOW
-    for position in range(start, len(ids)):
-        logits, state = predictor.step(tokens[:, position : position + 1], state)
-    return logits[:, 0], state
+    for token in texts[0][start:shared]:
+        _, state = predictor.step(np.array([[token]], np.int32), state)
+    results, states = [], []
+    for text in texts:
+        log_p, own = np.zeros(max(text) + 1), state
+        for token in text[shared:]:
+            logits, own = predictor.step(np.array([[token]], np.int32), own)
+            log_p = log_p[token] + log_softmax(logits[0, 0].astype(np.float64))
+        results.append(log_p)
+        states.append(own)
+    return results, states
 
 
-def _allowed(model: TextModel, logits: np.ndarray, sampling: Sampling) -> np.ndarray:
+def _allowed(
+    model: TextModel, logits: np.ndarray, tokens: np.ndarray, sampling: Sampling
+) -> np.ndarray:
     tokenizer = model.tokenizer
     # A lossless tokenizer's <unk> stands for no text at all.
     meaningless = tokenizer.kind in ("bpe", "unigram")
     if tokenizer.unknown_id is not None and (meaningless or not sampling.allow_unknown):
-        logits = logits.copy()
-        logits[:, tokenizer.unknown_id] = -np.inf
+        return np.where(tokens == tokenizer.unknown_id, -np.inf, logits)
     return logits

@@ -56,7 +56,6 @@ def fit_ngram(
     progress: Progress,
 ) -> tuple[NGramModel, dict[str, float]]:
     """The model, and figures about it for the run's metrics."""
-    check_ngram(settings)
     # A context stops at the start of its document. Only Kneser-Ney reads on across the lines of
     # a stream, since add-alpha has no shorter context to fall back on at the start of a text.
     runs_on = is_stream and settings.smoothing == "kneser-ney"

@@ -29,6 +29,7 @@ class TextGraph(tf.Module):
         pairs = tf.lookup.KeyValueTensorInitializer(list(ids), list(ids.values()))
         unknown = -1 if tokenizer.unknown_id is None else tokenizer.unknown_id
         self.table = tf.lookup.StaticHashTable(pairs, unknown)
+        self._unknown = unknown
         self.spellings = tf.Variable(tokenizer.spellings, trainable=False)
 
     def encode(self, text: Tensor) -> Tensor:
@@ -58,7 +59,7 @@ class TextGraph(tf.Module):
     def generate(self, prompt: Tensor, length: Tensor, temperature: Tensor, seed: Tensor) -> Tensor:
         def draw(count: Tensor, unread: Tensor, state: Tensor, drawn: Any) -> tuple[Any, ...]:
             logits, state = self._step(unread[None], state)
-            last = logits[0, -1]
+            last = tf.where(allowed | (count > 0), logits[0, -1], -float("inf"))
             # The largest logit under Gumbel noise is a draw, and at temperature 0 the likeliest.
             lots = tf.random.stateless_uniform(tf.shape(last), [seed, count], minval=1e-20)
             noise = -tf.math.log(-tf.math.log(lots))
@@ -66,7 +67,8 @@ class TextGraph(tf.Module):
             state = tf.ensure_shape(state, shapes[2])
             return count + 1, token[None], state, drawn.write(count, token)
 
-        ids = tf.concat([[self._boundary], self.encode(prompt)], 0)
+        kept, allowed = self._healed(prompt, length)
+        ids = tf.concat([[self._boundary], self.encode(kept)], 0)
         state = self._initial_state(1)
         shapes = [tf.TensorShape(s) for s in ([], [None], [None, *state.shape[1:]], None)]
         *_, drawn = tf.while_loop(
@@ -75,7 +77,21 @@ class TextGraph(tf.Module):
             [0, ids, state, tf.TensorArray(tf.int32, length, element_shape=[])],
             shape_invariants=shapes,
         )
-        return self._spelled(prompt, drawn.stack())
+        return self._spelled(kept, drawn.stack())
+
+    def _healed(self, prompt: Tensor, length: Tensor) -> tuple[Tensor, Tensor]:
+        """The prompt less an unknown last word that begins known ones, and what may come next."""
+        if not self._is_words:  # no other token here is longer than a character
+            return prompt, tf.constant(True)
+        line = tf.strings.split(prompt, self._separator or "\n")[-1]
+        word = tf.strings.regex_replace(line, r"(?s)^.*[\s\v]", "")
+        size = tf.strings.length(word)
+        begins = tf.strings.substr(self.spellings, 0, size + 1) == " " + word
+        begins &= tf.range(self.spellings.shape[0]) != self._unknown
+        is_open = (size > 0) & (self.table.lookup(word) == self._unknown) & (length > 0)
+        is_open &= tf.reduce_any(begins)
+        kept = tf.strings.substr(prompt, 0, tf.strings.length(prompt) - size)
+        return tf.where(is_open, kept, prompt), begins | ~is_open
 
     def _spelled(self, before: Tensor, tokens: Tensor) -> Tensor:
         text = tf.strings.reduce_join(tf.gather(self.spellings, tokens))
