@@ -24,7 +24,7 @@ _KEY = re.compile("[0-9a-f]{24}")
 _MANIFEST = ".zoo-manifest.json"  # the checksum of each file in an entry
 # An entry's files, where its manifest is damaged or, as in version 0.1, was never written.
 _USUAL_FILES = re.compile(
-    r"(train|valid|test)\.(txt|bin|kept)|(text|tokens)\.json|tokenizer\.(json|model)"
+    r"(train|valid|test)\.(txt|bin|kept)|(text|tokens|remarks)\.json|tokenizer\.(json|model)"
     r"|python-reference\.txt"
 )
 

@@ -11,7 +11,8 @@ import pytest
 
 import zoo
 from data_prep import cache
-from tests.helpers import STORED, TINY, start, story, wait_for
+from tests.helpers import STORED, start, story, wait_for
+from zoo.store.files import write_json
 
 ROOT = Path("cache")
 DAMAGE = {
@@ -88,17 +89,24 @@ def test_a_piped_run_resumes_from_an_old_entry_unless_its_text_is_damaged(cli, m
         Path("pipe").write_text(text)
         monkeypatch.setattr(sys, "stdin", Path("pipe").open())  # noqa: SIM115
 
+    def interrupt():
+        write_json(record, json.loads(record.read_text()) | {"status": "running", "metrics": {}})
+        record.with_name("weights.npz").unlink()
+        shutil.rmtree(ROOT / "tokens")
+
     piped(story())
-    cli("run", "rnn", *TINY, "train.max_steps=2", "--text", "-", "--name", "piped", "--offline")
+    cli("run", "bigram", "--text", "-", "--name", "piped", "--offline")
+    record, expected = Path("runs/piped/run.json"), zoo.load("piped").metrics["valid/bpb"]
     as_version_0_1_left_it()
     (facts,) = ROOT.glob("texts/*/text.json")
     facts.write_text("")
     piped("")
-    cli("resume", "piped", "train.max_steps=3", "--offline")
-    assert json.loads(Path("runs/piped/run.json").read_text())["steps"] == 3
-    shutil.rmtree(ROOT / "tokens")
+    interrupt()
+    cli("resume", "piped", "--offline")
+    assert zoo.load("piped").metrics["valid/bpb"] == expected
+    interrupt()
     facts.with_name("train.txt").write_text(story(200))
-    assert "--text" in cli("resume", "piped", "train.max_steps=4", "--offline", refused=True).err
+    assert "--text" in cli("resume", "piped", "--offline", refused=True).err
 
 
 @pytest.mark.parametrize("is_old", [False, True])
