@@ -38,7 +38,7 @@ class Selection:
         else:
             found = [_named(names, "text") or self._only_text(samples, nested)]
         if None in found:
-            problem = "has no single text column"
+            problem = "has no single text column, other than numbers and repeated labels"
             if self.wanted:
                 problem = f"has no column {self.wanted[found.index(None)]!r}"
             offers = (
@@ -51,7 +51,7 @@ class Selection:
             )
         self.columns = list(dict.fromkeys(filter(None, found)))
         noun = "column" if len(self.columns) == 1 else "columns"
-        self.remarks.append(f"the text is the {noun} {' and '.join(map(_cut, self.columns))}")
+        self.remarks.append(f"reading the {noun} {' and '.join(map(_cut, self.columns))}")
         return self.columns
 
     def _only_text(self, samples: Samples, nested: Collection[str]) -> str | None:
@@ -81,8 +81,11 @@ def holds_text(values: Sequence[object]) -> bool:
 
 def _holds_labels(values: Sequence[object]) -> bool:
     filled = [value for value in values if isinstance(value, str) and value]
-    is_few = len(set(filled)) <= min(_MOST_LABELS, len(filled) / 2)
-    return is_few and all(len(v) <= LONGEST_NAME and len(v.split()) <= 3 for v in filled)
+    kinds = set(filled)
+    # Short sentences are sometimes repeated too, but seldom as often.
+    repeats = 2 if all(len(kind.split()) <= 3 for kind in kinds) else 5
+    is_few = len(kinds) <= min(_MOST_LABELS, len(filled) / repeats)
+    return is_few and all(len(kind) <= LONGEST_NAME for kind in kinds)
 
 
 def _named(names: list[str], wanted: str) -> str | None:

@@ -138,11 +138,12 @@ def _texts(
 
     def records() -> Iterator[tuple[int, dict[str, object]]]:
         for number, value in values():
-            yield (
-                number,
-                value if isinstance(value, dict) else {"text": value} if value is not None else {},
-            )
+            if value is not None and not isinstance(value, dict):
+                value = {"text": value}
+            yield number, value or {}
 
+    if next(records(), None) is None:
+        return
     samples: dict[str, list[object]] = {}
     nested = set()
     for _, record in itertools.islice(records(), SAMPLE_RECORDS):
@@ -150,8 +151,8 @@ def _texts(
             samples.setdefault(name, []).append(leaf[:100] if isinstance(leaf, str) else leaf)
             if record.get(name) is not leaf and leaf is not None:
                 nested.add(name)
-    columns = selection.choose(samples, nested) if samples else []
-    for number, record in records() if samples else ():
+    columns = selection.choose(samples, nested)
+    for number, record in records():
         parts = []
         for column in columns:
             if isinstance(value := record.get(column), str):

@@ -134,10 +134,12 @@ class Finder:
         files = [file for file in known if extension(file) != ".json"] or known
         others = sorted(set(visible).difference(files, about))
         if not files:
-            rest = self._how_to_read(folder, others or sorted(about)) if visible else "it is empty"
+            rest = "Name a folder with text in it"
+            if visible:
+                rest = f"It has {self._how_to_read(folder, others or sorted(about))}"
             raise UserError(
                 f"{folder} holds no .txt, .md, .json, .jsonl, .csv, .tsv or .parquet file"
-                f"{' but its README or licence' if about else ''}: {rest}"
+                f"{' but its README or licence' if about else ''}. {rest}"
             )
         if about:
             self.remarks.append(f"Left out, as a README or licence: {listed(sorted(about))}")
@@ -151,7 +153,7 @@ class Finder:
         ).most_common()
         pattern = Path(glob.escape(self.shown(folder)), "**", f"*{types[0][0]}")
         counts = listed(f"{count:,} {kind or 'other'}" for kind, count in types)
-        return f"{counts} file(s), which a glob such as {shlex.quote(str(pattern))} reads as text"
+        return f"{counts} file(s); to read such files, name a glob: {shlex.quote(str(pattern))}"
 
     def _without_ours(self, root: Path, files: Iterable[Path]) -> list[Path]:
         """Runs, sweeps, exports and MLflow's store often lie beside the text, in `root`."""

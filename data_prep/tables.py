@@ -2,6 +2,7 @@
 
 import csv
 import itertools
+import statistics
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
@@ -30,7 +31,7 @@ def table(selection: Selection, lines: Lines, usual_delimiter: str) -> Iterator[
     previous_limit = csv.field_size_limit(MAX_RECORD_CHARACTERS)
     try:
         # Spreadsheets quote TSV fields; most programs do not, and leave lone quotes in them.
-        quoted = usual_delimiter != "\t" or _is_quoted_tsv(lines())
+        quoted = usual_delimiter != "\t" or _is_quoted_tsv(lines, selection.version)
         head = list(itertools.islice(lines(), SAMPLE_RECORDS))
         delimiter, rows = _find_start(head, selection, usual_delimiter, quoted)
         if not rows:
@@ -73,23 +74,42 @@ def _choose(selection: Selection, rows: Rows) -> list[int]:
                 "give --column a number"
             )
     known = [name for name in (*selection.wanted, "text") if not name.isdigit()]
-    if is_odd and not any(same_name(name, other) for name in chosen for other in known):
-        selection.remarks.append(
-            f"warning: the first row reads like the others, but is left out as the header; "
-            f"{_NO_HEADER.format(line)}"
-        )
+    if selection.header is None and not any(same_name(c, k) for c in chosen for k in known):
+        if _filled(header) == 1 and (lower := _header_under_a_title(rows[1:])):
+            selection.remarks.append(
+                f"warning: if line {lower} is the header, under a title, name it with --column"
+            )
+        elif is_odd:
+            selection.remarks.append(
+                "warning: the first row reads like the others, but is left out as the header; "
+                + _NO_HEADER.format(line)
+            )
     return [names.index(name) for name in chosen]
 
 
 def _reads_like_a_record(header: list[str], values: list[list[str]]) -> bool:
-    for cell, column in zip(header, values, strict=True):
-        is_sentence = len(cell) > LONGEST_NAME or len(cell.split()) > 3
-        is_sentence |= len(cell) > 5 and cell.endswith(tuple(".!?。！？"))
-        if cell and (
-            cell in column or (is_sentence if holds_text(column) else NUMBER.fullmatch(cell))
-        ):
-            return True
-    return False
+    pairs = [(cell, column) for cell, column in zip(header, values, strict=True) if cell]
+    return any(
+        cell in column or (_is_sentence(cell) if holds_text(column) else NUMBER.fullmatch(cell))
+        for cell, column in pairs
+    ) or all(
+        holds_text(column) and 2 * len(cell.split()) > _words(column) for cell, column in pairs
+    )
+
+
+def _header_under_a_title(rows: Rows) -> int | None:
+    """In a table of one column, the line of a lone word that stands just above sentences."""
+    lone = (line for line, row in rows[:3] if row[0].strip().isidentifier())
+    return next(lone, None) if _words([row[0] for _, row in rows]) > 3 else None
+
+
+def _is_sentence(cell: str) -> bool:
+    is_closed = len(cell) > 5 and cell.endswith(tuple(".!?。！？"))
+    return is_closed or len(cell) > LONGEST_NAME or len(cell.split()) > 3
+
+
+def _words(column: list[str]) -> float:
+    return statistics.median([len(cell.split()) for cell in column if cell] or [0])
 
 
 def _records(
@@ -98,7 +118,8 @@ def _records(
     """The rows under the header, each of which must fit it."""
     has_header, width = selection.header is not False, len(first)
     filled = max(i for i, cell in enumerate(first, 1) if cell.strip()) if has_header else width
-    number, blanks, short, oddities = start, 0, 0, set()
+    is_old, oddities = selection.version == 1, set()
+    number, short, empty = start, 0, 0  # `empty` rows wait to see whether any record follows
 
     def remark_once(oddity: str) -> None:
         if oddity not in oddities:
@@ -110,8 +131,8 @@ def _records(
             next(reader)
             number = start + reader.line_num
         for row in reader:
-            is_misfit = len(row) > width and any(cell.strip() for cell in row[width:])
-            if len(row) < filled and selection.version > 1 and any(map(str.strip, row)):
+            is_misfit, is_empty = any(map(str.strip, row[width:])), not any(map(str.strip, row))
+            if len(row) < filled and not (is_old or is_empty):
                 # Some programs drop empty cells from a row's end. But a row with no text, or one
                 # that the row before would complete, is half of a record that a line break split.
                 is_misfit = len(row) <= max(last_needed, 1) or short + len(row) - 1 == filled
@@ -123,14 +144,15 @@ def _records(
                 raise csv.Error(f"{len(row)} field(s) where the first row has {width}")
             if has_header and row == first and width > 1:
                 remark_once("repeats the header, and is read as a record")
-            if row and (width == 1 or len(row) > 1 or row[0].strip() or selection.version == 1):
-                yield from itertools.repeat([], blanks)
+            if is_old or not is_empty or (width == 1 and row == [""]):
+                yield from itertools.repeat([], empty)
                 yield row
-                blanks = 0
-            else:  # a blank line can stand for an empty record only where there is one column
-                blanks += width == 1 or selection.version == 1
+                empty = 0
+            elif width == 1 or len(row) > 1:  # among several columns, a blank line is no record
+                empty += 1
             number = start + reader.line_num
-        yield from itertools.repeat([], blanks if selection.version == 1 else 0)
+        if empty and width > 1:
+            selection.remarks.append(f"{empty:,} empty row(s) at the end are left out")
     except csv.Error as error:
         if "field limit" in str(error):
             raise too_large(selection.path, f"line {number}") from None
@@ -173,7 +195,14 @@ def _find_start(
                 for i, (_, row) in enumerate(rows[:_TITLE_ROWS])
                 if len(row) == width and _filled(row) + (not is_old and not row[0].strip()) > 1
             )
-            candidates.append(((1, count), delimiter, rows[next(full, 0) :]))
+            first = next(full, 0)
+            # Under a header of one column, the sentences may all hold a semicolon.
+            is_chance = (
+                first and delimiter != usual_delimiter and any(map(_is_sentence, rows[first][1]))
+            )
+            candidates.append(
+                ((-1 if is_chance and not is_old else 1, count), delimiter, rows[first:])
+            )
         else:
             candidates.append(((0, 0), delimiter, rows))
     _, delimiter, rows = max(candidates, key=lambda candidate: candidate[0])
@@ -199,10 +228,15 @@ def _reader(lines: Iterable[str], delimiter: str, quoted: bool, strict: bool) ->
     )
 
 
-def _is_quoted_tsv(lines: Iterator[str]) -> bool:
+def _is_quoted_tsv(lines: Lines, version: int) -> bool:
+    def is_even(quoted: bool) -> bool:
+        return len({len(row) for row in _reader(lines(), "\t", quoted, strict=True) if row}) == 1
+
     try:
-        rows = _reader(lines, "\t", quoted=True, strict=True)
-        # A field with both a tab and a line break is two lone quotes swallowing the rows between.
-        return not any("\t" in cell and "\n" in cell for row in rows for cell in row)
+        rows = _reader(lines(), "\t", quoted=True, strict=True)
+        # A field with both a tab and a line break may be two lone quotes and the rows between.
+        if any("\t" in cell and "\n" in cell for row in rows for cell in row):
+            return version > 1 and is_even(quoted=True) and not is_even(quoted=False)
     except csv.Error:
         return False
+    return True
