@@ -32,11 +32,15 @@ def table(selection: Selection, lines: Lines, usual_delimiter: str) -> Iterator[
     try:
         # Spreadsheets quote TSV fields; most programs do not, and leave lone quotes in them.
         quoted = usual_delimiter != "\t" or _is_quoted_tsv(lines, selection.version)
+        if not quoted:
+            selection.remarks.append("its double quotes are read as text, and enclose no fields")
         head = list(itertools.islice(lines(), SAMPLE_RECORDS))
         delimiter, rows = _find_start(head, selection, usual_delimiter, quoted)
         if not rows:
             return
         indices = _choose(selection, rows)
+        if delimiter != usual_delimiter:
+            selection.remarks.append(f"its fields are separated by {delimiter!r}")
         start = 1 if selection.header is False else rows[0][0]
         if any(line.strip() for line in head[: start - 1]):
             selection.remarks.append(f"line {start} is the header; what stands above is left out")
@@ -171,11 +175,13 @@ def _find_start(
     candidates = []
     for delimiter in dict.fromkeys([usual_delimiter, ",", ";", "\t"]):
         reader = _reader(head, delimiter, quoted, strict=False)
-        rows, number = [], 1
+        every, number = [], 1
         for row in reader:
-            if any(cell.strip() for cell in row):
-                rows.append((number, row))
+            every.append((number, row))
             number = reader.line_num + 1
+        rows = [(line, row) for line, row in every if _filled(row)]
+        if selection.header is False:
+            rows = rows or [(line, row) for line, row in every if row]
         if not rows:
             return delimiter, []
         width, count = Counter(len(row) for _, row in rows).most_common(1)[0]
@@ -183,7 +189,8 @@ def _find_start(
         is_table = width > 1 and 2 * count > len(rows)
         if selection.header is False:
             # Another delimiter than the usual one may be no more than the sentences' punctuation.
-            is_table &= delimiter == usual_delimiter or (delimiter != "," and count == len(rows))
+            is_sure = count == len(rows) and (count > 2 or bool(set(selection.wanted) - {"1"}))
+            is_table &= delimiter == usual_delimiter or (usual_delimiter == "," and is_sure)
             candidates.append(((1, count) if is_table else (0, 0), delimiter, rows))
         # Lower down, the name may be a value, as in a column of message types.
         elif named and (named[0] == 0 or (named[0] < _TITLE_ROWS and _is_header(rows, named))):

@@ -205,7 +205,8 @@ def test_a_record_that_a_line_break_split_is_refused(cli, content):
 
 def test_lone_quotes_in_a_tsv_file_swallow_no_rows():
     write("a.tsv", 'n\ttext\n1\t"Ada sees\n2\tBo\n3\ta cat"\n')
-    assert read("a.tsv")[0] == ['"Ada sees', "Bo", 'a cat"']
+    documents, said = read("a.tsv")
+    assert documents == ['"Ada sees', "Bo", 'a cat"'] and "quotes are read as text" in said
 
 
 def test_a_marker_ends_a_document_in_a_table(cli):
