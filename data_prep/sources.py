@@ -168,7 +168,7 @@ class Finder:
         for file in files:
             if found := owner(file.parent):
                 ours.append(found)
-            elif not file.name.startswith("mlflow.db"):
+            elif not file.name.startswith("mlflow.db") or extension(file) in FORMATS:
                 kept.append(file)
         if ours:
             self.remarks.append(f"Left out, as written by zoo or MLflow: {listed(ours)}")

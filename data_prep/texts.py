@@ -13,7 +13,7 @@ from data_prep.errors import UserError
 from data_prep.progress import Progress
 from data_prep.reading import Reader, Reading, sentences
 from data_prep.segments import blocks, character_start, file_chunks, lines_of
-from data_prep.sources import Finder, finding
+from data_prep.sources import Finder, finding, listed
 
 
 @dataclass(frozen=True)
@@ -124,10 +124,11 @@ def _gather(source: Source, finder: Finder, progress: Progress) -> dict[str, lis
         files = {split: [path] for split, path in fetched.items()}
     else:
         files = finder.splits(source.text)
-    if source.valid:
-        files["valid"] = finder.files(source.valid, "Validation files")
-    if source.test:
-        files["test"] = finder.files(source.test, "Test files")
+    for split, names in (("valid", source.valid), ("test", source.test)):
+        if names:
+            if source.text and split in files:
+                finder.remarks.append(f"--{split} takes the place of {listed(files[split])}")
+            files[split] = finder.files(names, f"Files for --{split}")
     return files
 
 
