@@ -25,7 +25,7 @@ class TextCommand(click.Command):
             if word in takes_a_value:
                 _, value = next(words, (0, ""))
                 place = (word, value) if word in _PLACES else None
-            elif place and os.path.lexists(word) and not _is_a_name(word):
+            elif place and os.path.lexists(word) and not self._is_a_name(word):
                 following[position] = place
             else:
                 place = place if os.path.lexists(word) else None  # a glob gives only what exists
@@ -37,10 +37,23 @@ class TextCommand(click.Command):
         )
         return super().parse_args(ctx, [word for words in spelled_out for word in words])
 
+    @property
+    def _first_argument(self) -> click.Argument:
+        return next(param for param in self.params if isinstance(param, click.Argument))
+
+    @property
+    def _takes_recipes(self) -> bool:
+        return "RECIPE" in self._first_argument.human_readable_name
+
+    def _is_a_name(self, word: str) -> bool:
+        """Of a built-in recipe or of a run, though something here has that name too."""
+        if self._takes_recipes:
+            return word in built_in_paths()
+        return any(Path(parent, word, "run.json").exists() for parent in (".", "runs"))
+
     def _are_recipes(self, following: dict[str, tuple[str, str]], names: list[str]) -> bool:
         """As in `zoo run --text a.txt mine.py`, where there is nothing else to train."""
-        first = next(param for param in self.params if isinstance(param, click.Argument))
-        if not following or "RECIPE" not in (first.metavar or first.human_readable_name):
+        if not following or not self._takes_recipes:
             return False
         scripts = [
             word
@@ -48,7 +61,7 @@ class TextCommand(click.Command):
             if looks_like_a_recipe(Path(word))
             and not (value.endswith(".py") and os.path.exists(value))  # as from *.py
         ]
-        has_no_recipe = first.required and not names
+        has_no_recipe = self._first_argument.required and not names
         if has_no_recipe and len(scripts) == len(following):
             return True
         word = next(iter(scripts or following))
@@ -61,9 +74,3 @@ class TextCommand(click.Command):
         if has_no_recipe:
             raise UserError(f"{shlex.quote(word)} is taken as text: name a recipe before {flag}")
         return False
-
-
-def _is_a_name(word: str) -> bool:
-    """Of a built-in recipe or a run, though something here may have that name too."""
-    is_run = any(Path(parent, word, "run.json").exists() for parent in (".", "runs"))
-    return (is_run and not Path(word).is_file()) or word in built_in_paths()
