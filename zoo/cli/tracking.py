@@ -84,9 +84,9 @@ def _send_each(client: Any, runs: list["Run"], register: str | None) -> dict[str
     for run in runs:
         try:
             outcome = sync_run(client, run, tell)
-            say(f"{run.name}: {LEFT_OUT.get(outcome, outcome)}")
             if register is not None:
                 register_model(run, register, tell)
+            say(f"{run.name}: {LEFT_OUT.get(outcome, outcome)}")
         except Unreachable:
             raise
         except UserError as error:

@@ -22,7 +22,7 @@ def register(client: Client, run: Run, name: str, tell: Callable[[str], None]) -
     with explained():
         stored = stored_run(client, run)
         if not stored or stored.info.lifecycle_stage == "deleted":
-            raise UserError(f"{run.name} is not in MLflow, or is deleted there: see above")
+            raise UserError(f"{run.name} is not in MLflow, or is deleted there: restore it first")
         if original := Place.of(run).original(stored):
             raise UserError(f"{run.name} is a copy of {original.handle}: register that run")
         model = log_model(client, stored, run, tell, even_if_deleted=True)
