@@ -119,6 +119,7 @@ def relay(url, before):
             if not status:
                 real = http.client.HTTPConnection(url.removeprefix("http://"))
                 with contextlib.closing(real):
+                    del self.headers["Transfer-Encoding"]  # which only an empty file has
                     real.request(self.command, self.path, body, dict(self.headers))
                     response = real.getresponse()
                     status, content = response.status, response.read()
@@ -213,7 +214,7 @@ def test_whatever_befalls_a_journal_mlflow_has_its_curve(database, cli, no_model
     for turn in range(1, 13):
         run, action = draw.choice(runs), draw.choice(["train", "rewind", "copy"])
         if action == "copy":
-            runs.append(run := Run(shutil.copytree(run.folder, f"runs/{turn}")))
+            runs.append(run := Run(shutil.copytree(run.folder, Path(f"runs/{turn}"))))
         entries = read_journal(run.journal_path)[0]
         if action == "rewind":
             run.update(rewinds=run.record.rewinds + 1)
@@ -421,7 +422,9 @@ def test_uploads_have_their_own_time_limit_and_one_that_failed_is_finished(
     limits, real = {}, requests.Session.request
 
     def noting(session, method, url, **options):
-        limits.setdefault(method == "PUT", set()).add(options.get("timeout"))
+        limits.setdefault("upload" if method == "PUT" else url.rpartition("/")[2], set()).add(
+            options.get("timeout")
+        )
         return real(session, method, url, **options)
 
     failures = [507]
@@ -436,7 +439,7 @@ def test_uploads_have_their_own_time_limit_and_one_that_failed_is_finished(
         with pytest.raises(AssertionError, match="Error: a: MLflow at .*507"):
             cli("sync", "a", "b")
         assert cli("sync", "a", "b").out == "a: sent\nb: up to date\n"
-    assert limits[True] == {600} and 120 in limits[False] and 600 not in limits[False]
+    assert (limits["upload"], limits["log-batch"]) == ({600}, {120})
     models = server.search_logged_models([mirrored(server, "a").info.experiment_id])
     assert sorted((m.name, m.status) for m in models) == [("a", "READY"), ("b", "READY")]
 

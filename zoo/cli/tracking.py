@@ -46,11 +46,11 @@ def ui(port: int, browser: bool) -> None:
 @click.option("--register", metavar="NAME", help="Also put each RUN's model in the registry.")
 def sync(references: tuple[str, ...], register: str | None) -> None:
     """Send MLflow what it has not got: of the runs named, or of all."""
-    from zoo.store.run import SWEEPS, all_runs
+    from zoo.store.run import all_runs
     from zoo.tracking.connection import connect
     from zoo.tracking.deletion import deferred_deletions, finish_deletions
     from zoo.tracking.lookup import resolve
-    from zoo.tracking.sweeps import sync_sweep
+    from zoo.tracking.sweeps import sync_sweeps
 
     if register is not None and not references:
         raise UserError("--register needs a run: name one, as in `zoo sync latest --register NAME`")
@@ -66,9 +66,7 @@ def sync(references: tuple[str, ...], register: str | None) -> None:
         raise UserError(f"{exports[0].folder} is an export, which has no journal: name its run")
     client = connect()
     failures = _send_each(client, chosen, register)
-    for sweep in dict.fromkeys(run.record.sweep for run in chosen):
-        if sweep and (SWEEPS / sweep / "summary.json").exists():
-            sync_sweep(client, sweep)
+    sync_sweeps(client, chosen)
     finish_deletions(client, warn)
     if failures:
         raise UserError("; ".join(f"{', '.join(names)}: {why}" for why, names in failures.items()))

@@ -106,10 +106,5 @@ def _query(**values: object) -> str:
     )
 
 
-def comparison_url(links: Sequence[Mapping[str, Any]]) -> str:
-    ids, experiments = ([link[key] for link in links] for key in ("run_id", "experiment_id"))
-    return _url(f"compare-runs?{_query(runs=ids, experiments=experiments)}&{_WORKFLOW}")
-
-
 def _url(route: str) -> str:
     return f"{running_ui() or f'http://127.0.0.1:{DEFAULT_PORT}'}/#/{route}"

@@ -9,7 +9,7 @@ from zoo.tracking.connection import Client
 from zoo.tracking.experiments import experiment_for
 from zoo.tracking.lookup import REPLACED_BY, search
 from zoo.tracking.ownership import Place
-from zoo.tracking.sweeps import parent_run_id
+from zoo.tracking.sweeps import parent_of
 
 _REWINDS, _FOLLOWS = "zoo.rewinds", "zoo.follows"
 _NOT_INHERITED = ("zoo.", "mlflow.loggedArtifacts", "mlflow.log-model", "mlflow.runName")
@@ -71,7 +71,7 @@ def _create(client: Client, run: Run, experiment_id: str, name: str, more: dict[
     if record.rewinds:
         tags[_REWINDS] = str(record.rewinds)
     if record.sweep:
-        tags["mlflow.parentRunId"] = parent_run_id(client, experiment_id, record.sweep)
+        tags["mlflow.parentRunId"] = parent_of(client, experiment_id, record)
     parents = search(client, f"tags.`zoo.id` = '{record.parent}'") if record.parent else []
     for parent in [parent for parent in parents if REPLACED_BY not in parent.data.tags][:1]:
         tags["zoo.started_from_run_id"] = parent.info.run_id

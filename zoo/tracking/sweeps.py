@@ -12,7 +12,7 @@ from filelock import FileLock
 
 from zoo.legible import markdown
 from zoo.store.record import Record
-from zoo.store.run import RUNS, SWEEPS, Run, all_runs
+from zoo.store.run import RUNS, SWEEPS, Run
 from zoo.tracking.connection import Client, transferring
 from zoo.tracking.failures import explained
 from zoo.tracking.labels import canonical
@@ -119,12 +119,3 @@ def _parents(client: Client, name: str, sweep_id: str | None) -> list[Any]:
 
 def _active(client: Client, condition: str) -> list[Any]:
     return [run for run in search(client, condition) if run.info.lifecycle_stage == "active"]
-
-
-def parent_run_id(client: Client, experiment_id: str, sweep: str) -> str:
-    trial = next(run for run in reversed(all_runs()) if run.record.sweep == sweep)
-    return parent_of(client, experiment_id, trial.record)
-
-
-def sync_sweep(client: Client, sweep: str) -> None:
-    sync_sweeps(client, [run for run in all_runs() if run.record.sweep == sweep])

@@ -18,6 +18,7 @@ from zoo.tracking.logged_model import log_model
 from zoo.tracking.lookup import stored_run
 from zoo.tracking.ownership import Place
 from zoo.tracking.parameters import send_parameters
+from zoo.tracking.sweeps import follow_trial
 from zoo.tracking.views import save_leaderboard
 
 # What `sync_run` returns when it sends nothing although the folder may hold more, and in words.
@@ -92,6 +93,7 @@ def _send(
         client.set_tag(stored.info.run_id, "zoo.synced", stamp)
     elif stored.info.status != "RUNNING":
         client.update_run(stored.info.run_id, "RUNNING")
+    follow_trial(client, stored, status)
     return "sent"
 
 
