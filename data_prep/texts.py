@@ -84,7 +84,7 @@ def prepare_text(source: Source, reading: Reading, progress: Progress) -> Text:
     if may_be_a_list and reading.documents in ("stream", "files") and _is_a_list(text):
         choices.append(
             "This looks like a list. If each line stands alone, add data.documents=lines: "
-            "validation then takes lines from all over it, and samples are single lines"
+            "validation then takes lines from all over it, and not its end alone"
         )
     text = _shortened(text, cut_later) if cut_later else text
     return replace(text, choices=[finder.shown(choice) for choice in choices])
