@@ -130,6 +130,7 @@ def test_a_search_prunes_a_hopeless_trial(cli, monkeypatch):
         (["model.odrer=1,2"], "model.order"),
         (["model.order=0..3"], "model.order"),
         (["model.order=1.5..3"], "model.order"),
+        (["data.max_bytes=100,200", "--valid", "-"], "save it to a file"),
         (["data.marker=1..3"], "not a number"),
         (["model.order=1,2", "--name", "../up"], "cannot be named"),
         (["model.order=1,2", "--name", ""], "cannot be named"),

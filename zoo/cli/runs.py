@@ -82,7 +82,7 @@ def _draw(chosen: Sequence["Run"], path: Path | None) -> None:
         from zoo.store.files import write_output
 
         plots.check_picture_path(path)
-        write_output(path, plots.draw(comparison.curves(chosen), path.suffix[1:].lower()))
+        write_output(path, plots.draw(comparison.curves(chosen, warn), path.suffix[1:].lower()))
 
 
 def _spelled(value: object) -> str:

@@ -1,10 +1,9 @@
 """Runs side by side: their figures, the settings that differ, and what cannot be compared."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
-from data_prep.errors import UserError
 from zoo.evaluation import comparability
 from zoo.evaluation.bootstrap import paired_interval
 from zoo.evaluation.comparability import Group, final_score, group_of
@@ -13,7 +12,7 @@ from zoo.store.files import DamagedFile, read_arrays
 from zoo.store.journal import read_journal
 from zoo.store.run import Run
 
-_MOST_PANELS = 8
+_MOST_PANELS = 4
 
 
 def summary(run: Run) -> dict[str, Any]:
@@ -80,16 +79,18 @@ def difference(first: Run, second: Run) -> dict[str, Any] | None:
     return {"run": second.name, "against": first.name, "bpb": gap, "low": low, "high": high}
 
 
-def curves(runs: Sequence[Run]) -> list[Panel]:
+def curves(runs: Sequence[Run], tell: Callable[[str], None]) -> list[Panel]:
     """Against tokens seen: validation, in a panel for each group, and training if there is any."""
     # The table letters only the runs with a final score, and the plot's letters must agree.
     finished_first = sorted(runs, key=lambda run: final_score(run.record) is None)
     letters = comparability.letters(group_of(run.record) for run in finished_first)
     if len(letters) > _MOST_PANELS:
-        raise UserError(
-            f"these runs fall into {len(letters)} groups whose scores do not compare, and a plot "
-            f"holds {_MOST_PANELS}: choose some with --experiment, or name them to `zoo compare`"
+        tell(
+            f"The plot shows the first {_MOST_PANELS} of {len(letters)} groups: name other runs "
+            "to `zoo compare --plot` to see theirs."
         )
+        letters = dict(list(letters.items())[:_MOST_PANELS])
+        runs = [run for run in runs if group_of(run.record) in letters]
     valid: dict[Group, dict[str, Curve]] = {group: {} for group in letters}
     train: dict[str, Curve] = {}
     for run in runs:

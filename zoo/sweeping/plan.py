@@ -51,7 +51,17 @@ class Plan:
             recipes = [corners.first_recipe({key: value}) for value in values]
             if key in ends:
                 plan.ranges[key] = _range_of(key, values, recipes[0])
+        if plan.is_piped and any(key.startswith("data.") for key in corners.choices):
+            raise UserError(
+                "standard input can be read once, and a sweep over data keys reads its text for "
+                "each value: save it to a file"
+            )
         return plan
+
+    @property
+    def is_piped(self) -> bool:
+        data = self.shared_recipe().data
+        return "-" in (*data.text, *data.valid, *data.test)
 
     @property
     def size(self) -> int:

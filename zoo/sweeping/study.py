@@ -54,7 +54,7 @@ class Sweep:
         # SQLite alone lets two workers take one trial, also from different folders.
         database = re.fullmatch(r"sqlite[\w+]*:///([^?]+).*", storage or "")
         if database and Path(database[1]).parent.is_dir():
-            lock = Path(f"{database[1]}.sweep-lock")
+            lock = Path(database[1]).parent / f".{Path(database[1]).name}.sweep-lock"
         self.turn = FileLock(lock)
         with self.turn:
             self.study = self._open(storage, identity)
@@ -169,9 +169,7 @@ def _older_reading(plan: Plan, name: str | None) -> Texts | None:
     def has_no_id(folder: Path) -> bool:
         return any(not mark.suffix and not mark.stat().st_size for mark in folder.glob(".[0-9]*"))
 
-    data = plan.shared_recipe().data
-    is_piped = "-" in (*data.text, *data.valid, *data.test)  # and so cannot be read both ways
-    if not is_piped and any(map(has_no_id, SWEEPS.glob(name or _default_name(plan, "*")))):
+    if not plan.is_piped and any(map(has_no_id, SWEEPS.glob(name or _default_name(plan, "*")))):
         with contextlib.suppress(UserError):
             identity = _identity(plan, texts := Texts(version=1), Progress())
             if name or has_no_id(SWEEPS / _default_name(plan, identity[:6])):
