@@ -69,7 +69,9 @@ def test_a_plot_gives_each_group_its_own_axes_under_the_tables_letters(mixed, cl
     runs = [find_run(name) for name in ("stopped", "easy", "words", "best", "worse")]
     table = cli("compare", *(run.name for run in runs), "--markdown", "--plot", "curves.svg").out
     assert "| group | - | A | B | C | C |" in table
-    assert [(panel.y_label[-7:], list(panel.curves)) for panel in comparison.curves(runs, pytest.fail)] == [
+    assert [
+        (panel.y_label[-7:], list(panel.curves)) for panel in comparison.curves(runs, pytest.fail)
+    ] == [
         ("group A", ["easy"]),
         ("group B", ["words *"]),
         ("group C", ["stopped", "best", "worse"]),

@@ -12,6 +12,8 @@ from tests.helpers import STORED, TINY, all_mlflow_runs, client_for, json_lines,
 from zoo.running.job import Job
 from zoo.store.run import Run, all_runs
 from zoo.sweeping.pruning import is_hopeless
+from zoo.tracking.connection import connect
+from zoo.tracking.sync import sync_run
 
 COUNTED = ["sweep", "kneser-ney", "--text", "story.txt", "--offline", "--json"]
 NEURAL = ["sweep", "rnn", *TINY, "--text", "story.txt", "--offline", "--json"]
@@ -340,6 +342,19 @@ def test_the_parent_of_a_sweep_that_is_cut_off_is_ended_and_later_finished(
     assert parent.info.status == "KILLED" and parent.info.end_time
     cli(*grid)
     assert [(p.info.run_id, p.info.status) for p in parents()] == [(parent.info.run_id, "FINISHED")]
+
+
+def test_the_parent_is_reopened_by_a_trial_and_ended_when_its_worker_is_killed(cli, own_store):
+    cli(*BYTES, "model.order=1,2", "--name", "exp")
+    Path("sweeps/exp/summary.json").unlink()  # as if the sweep had not come to its end
+    trial, client = Run(Path("runs/exp-1")), connect()
+    trial.update(status="running")
+    statuses = []
+    for claim in (trial.claimed, contextlib.nullcontext) * 2:  # with a worker, and then with none
+        with claim():
+            sync_run(client, trial, print)  # all that the process which mirrors a run does
+        statuses += [parent.info.status for parent in parents()]
+    assert statuses == ["RUNNING", "KILLED"] * 2
 
 
 @pytest.fixture

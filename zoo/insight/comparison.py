@@ -6,7 +6,7 @@ from typing import Any
 
 from zoo.evaluation import comparability
 from zoo.evaluation.bootstrap import paired_interval
-from zoo.evaluation.comparability import Group, final_score, group_of
+from zoo.evaluation.comparability import final_score, group_of
 from zoo.insight.plots import Curve, Panel
 from zoo.store.files import DamagedFile, read_arrays
 from zoo.store.journal import read_journal
@@ -80,7 +80,7 @@ def difference(first: Run, second: Run) -> dict[str, Any] | None:
 
 
 def curves(runs: Sequence[Run], tell: Callable[[str], None]) -> list[Panel]:
-    """Against tokens seen: validation, in a panel for each group, and training if there is any."""
+    """Against tokens seen: validation, in a panel for each group. One group adds its training."""
     # The table letters only the runs with a final score, and the plot's letters must agree.
     finished_first = sorted(runs, key=lambda run: final_score(run.record) is None)
     letters = comparability.letters(group_of(run.record) for run in finished_first)
@@ -89,22 +89,17 @@ def curves(runs: Sequence[Run], tell: Callable[[str], None]) -> list[Panel]:
             f"The plot shows the first {_MOST_PANELS} of {len(letters)} groups: name other runs "
             "to `zoo compare --plot` to see theirs."
         )
-        letters = dict(list(letters.items())[:_MOST_PANELS])
-        runs = [run for run in runs if group_of(run.record) in letters]
-    valid: dict[Group, dict[str, Curve]] = {group: {} for group in letters}
-    train: dict[str, Curve] = {}
-    for run in runs:
-        group = group_of(run.record)
-        name = run.handle + " *" * bool(group.lossy_vocabulary)
-        valid[group][name] = validation_curve(run)
-        if (training := training_curve(run))[0]:
-            train[name + f" (group {letters[group]})" * (len(letters) > 1)] = training
-    log_y = any(max(y) > 5 * (min(y) or 1) for _, y in train.values())
-    panels = {
-        "validation bits per byte" + f", group {letter}" * (len(letters) > 1): valid[group]
-        for group, letter in letters.items()
-    }
-    panels |= {"training bits per byte": train} if train else {}
+    panels: dict[str, dict[str, Curve]] = {}
+    for group, letter in list(letters.items())[:_MOST_PANELS]:
+        mark = " *" * bool(group.lossy_vocabulary)
+        members = {run.handle + mark: run for run in runs if group_of(run.record) == group}
+        label = "validation bits per byte" + f", group {letter}" * (len(letters) > 1)
+        panels[label] = {name: validation_curve(run) for name, run in members.items()}
+        training = {name: training_curve(run) for name, run in members.items()}
+        if len(letters) == 1 and any(tokens for tokens, _ in training.values()):
+            panels["training bits per byte"] = training
+    drawn = [scores for lines in panels.values() for _, scores in lines.values() if scores]
+    log_y = any(max(scores) > 5 * (min(scores) or 1) for scores in drawn)
     return [Panel("tokens seen", label, lines, log_y=log_y) for label, lines in panels.items()]
 
 

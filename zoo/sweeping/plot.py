@@ -27,7 +27,8 @@ def draw(ranked: list[Result], as_tried: list[Result], sweep: Sweep) -> bytes:
     }
     runs = {run.name: run for run in sweep.runs()}
     kind, curve_of = _telling_curve(list(runs.values()))
-    heights = [min(1.3 + 0.25 * len(rows), 40) for rows in groups.values()]
+    lowest = 3 if kind else 0  # inches, to hold the label beside the curves
+    heights = [min(max(1.3 + 0.25 * len(rows), lowest), 40) for rows in groups.values()]
     with plots.canvas(1, [_label(result) for result in results]) as (figure, _, shown):
         figure.clear()
         figure.set_size_inches(10.2 if kind else 7, max(sum(heights), 3.8 if kind else 2.4))
@@ -69,7 +70,9 @@ def _draw_scores(axes: Any, results: list[Result], labels: list[str]) -> None:
     for row, result in enumerate(results):
         if result["mean"] is None:
             ending = ", ".join(sorted(set(result["runs"].values()) - {"finished"}))
-            axes.text(0.98, row, ending, ha="right", transform=axes.get_yaxis_transform())
+            axes.text(
+                0.98, row, ending, ha="right", va="center", transform=axes.get_yaxis_transform()
+            )
         else:
             colour = f"C{row}" if row < _MOST_CURVES else "grey"
             axes.errorbar(
