@@ -29,5 +29,6 @@ def test_links_lead_somewhere_and_commands_have_their_flags(page):
         assert (page.parent / link).exists(), link
     for line in re.findall(r"^zoo (.*)", "".join(re.findall(r"```sh(.*?)```", text, re.S)), re.M):
         name, *words = shlex.split(line, comments=True)
-        flags = {flag for option in group.commands[name].params for flag in option.opts}
+        options = group.commands[name].params
+        flags = {flag for option in options for flag in option.opts + option.secondary_opts}
         assert {word for word in words if word.startswith("--")} <= flags, line

@@ -42,7 +42,8 @@ def step_of(model, **train):
 
     plain = {"batch_size": 16, "optimizer": "sgd", "learning_rate": 1, "clipnorm": None}
     trainee, before = Trainee(model, zoo.Train(**plain | train)), model.get_weights()
-    objective = trainee.train_on_batch(BATCH)
+    trainee.train_on_batch(BATCH)
+    objective = trainee.get_metrics_result()["loss"]
     changes = [new - old for new, old in zip(model.get_weights(), before, strict=True)]
     return changes, float(np.asarray(trainee.loss_sum)), float(objective)
 

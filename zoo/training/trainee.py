@@ -20,6 +20,8 @@ from zoo.training.optimizers import build_optimizer
 
 
 class Trainee(keras.Model):
+    train_function: Any
+
     def __init__(self, model: LanguageModel, train: Train, path: str = "xla") -> None:
         super().__init__(name="trainee")
         self.model, self.precision = model, train.precision
