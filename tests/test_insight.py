@@ -1,4 +1,6 @@
 import csv
+import html
+import re
 import warnings
 from pathlib import Path
 
@@ -7,11 +9,14 @@ import pytest
 
 import zoo
 from data_prep.tokenizers.words import WordTokenizer
-from tests.helpers import AWKWARD, STORED, json_lines
+from tests.helpers import AWKWARD, STORED, json_lines, story
 from zoo import backend
+from zoo.evaluation.scorer import token_nats
+from zoo.insight import embeddings as embeddings_module
 from zoo.insight import plots, probes
 from zoo.insight.embeddings import Embeddings
 from zoo.insight.explorer import explorer_page, lay_out
+from zoo.store.journal import Journal
 from zoo.store.loading import load_predictor
 from zoo.store.run import Run
 
@@ -59,7 +64,47 @@ def test_awkward_text_is_drawn_without_missing_glyphs_or_formulas():
     with warnings.catch_warnings():
         warnings.simplefilter("error", UserWarning)
         picture = plots.draw([plots.Panel("x", "y", curves, log_y=True)], "svg").decode()
-    assert "<!-- $x$ -->" in picture and "<!-- _hidden -->" in picture
+        plots.draw([plots.Panel("x", "y", curves, log_y=True)], "png")
+    assert ">$x$</text>" in picture and ">_hidden</text>" in picture
+
+
+@pytest.fixture
+def no_korean_font(monkeypatch):
+    from matplotlib import font_manager
+
+    fonts = [font for font in font_manager.fontManager.ttflist if font.name == "DejaVu Sans"]
+    monkeypatch.setattr(font_manager.fontManager, "ttflist", fonts)
+    monkeypatch.setattr(font_manager, "findSystemFonts", list)
+
+
+def test_a_korean_name_is_legible_without_a_korean_font(no_korean_font):
+    with warnings.catch_warnings():
+        warnings.simplefilter("error", UserWarning)
+        with plots.canvas(1, ["한글-1", "かな", "é"]) as (figure, _, shown):
+            assert shown == {"한글-1": "hangeul-1", "かな": "kana", "é": "é"}
+            assert "font that is not installed" in figure.get_supxlabel()
+        picture = plots.draw([plots.Panel("x", "y", {"한글-1": ([1, 2], [1, 9])})], "svg")
+    assert ">한글-1</text>" in picture.decode()
+
+
+def test_a_font_installed_after_matplotlib_listed_them_is_used(no_korean_font, monkeypatch):
+    import matplotlib
+    from matplotlib import font_manager
+
+    late, letter = f"{matplotlib.get_data_path()}/fonts/ttf/STIXGeneral.ttf", "\U0001d400"
+    with plots.canvas(1, [letter]) as (*_, before):
+        monkeypatch.setattr(font_manager, "findSystemFonts", lambda: [late])
+    with plots.canvas(1, [letter]) as (*_, after):
+        assert before[letter] != after[letter] == letter
+
+
+def test_neighbours_on_the_map_are_sought_in_the_whole_vocabulary(monkeypatch):
+    monkeypatch.setattr(embeddings_module, "GRAPH_TOKENS", 50)
+    embeddings = embeddings_of([f"w{i}" for i in range(200)])
+    assert len(embeddings.graph[0]) == 50
+    for token, nearest in enumerate(embeddings.graph[0]):
+        expected = [label for label, _ in embeddings.neighbors([token], 10)]
+        assert [embeddings.labels[i] for i in nearest] == expected
 
 
 def test_the_explorer_stays_small_at_33000_tokens():
@@ -111,6 +156,57 @@ def test_context_stops_helping_at_an_ngrams_order():
 def test_inspect_reports_what_applies(stored, cli, name, sections):
     Path("awkward.txt").write_text(" ".join(AWKWARD) + "\n")
     cli("inspect", name, "--text", "awkward.txt", "--offline")
-    page = Path("runs", name, "reports/inspect.html").read_text()
+    page = Path("runs", name, "reports/inspect-awkward-txt.html").read_text()
     assert page.count("<h2>") == sections
     assert "</script>" not in page and "\x1b" not in page
+
+
+def test_loss_against_context_is_a_mean_on_a_short_text():
+    run = Run(STORED / "bigram")
+    predictor, ids = load_predictor(run), run.held_out("valid").ids[:45]
+    losses = probes.loss_by_context(predictor, ids)
+    assert list(losses) == [1, 2, 3, 4, 6, 8, 12]
+    # A bigram reads one token, so every context gives the plain mean over the last 33 tokens.
+    assert list(losses.values()) == pytest.approx([token_nats(predictor, ids)[11:].mean()] * 7)
+
+
+@pytest.mark.parametrize(("text", "notes"), [("owl", 2), ("Bo sees the old owl .", 1)])
+def test_a_text_too_short_for_a_plot_gets_a_note(stored, cli, text, notes):
+    Path("short.txt").write_text(text)
+    cli("inspect", "gru", "--text", "short.txt", "--output", "short.html")
+    page = Path("short.html").read_text()
+    assert page.count("too short") == notes and "tokens of context" not in page
+
+
+def test_each_text_has_its_own_report_which_names_it(stored, cli):
+    cli("inspect", "bigram", "--offline")
+    own = Path("runs/bigram/reports/inspect.html").read_text()
+    assert "<title>bigram on its validation text</title>" in own
+    Path("<b>.csv").write_text("n,line\n1,Bo sees the old owl\n")
+    for name in ("story.txt", "<b>.csv"):
+        path = cli("inspect", "bigram", "--text", name, "--offline").out.removeprefix("Report: ")
+        page = Path(path.strip()).read_text()
+        assert f"<title>bigram on {html.escape(name)}</title>" in page and "<b>" not in page
+    assert re.search(r"This report reads [^<]*line", page)
+    assert Path("runs/bigram/reports/inspect.html").read_text() == own
+
+
+def test_inspect_replaces_no_folder_and_no_file_of_the_users(stored, cli):
+    assert "is a folder" in cli("inspect", "bigram", "--output", ".", refused=True).err
+    cli("inspect", "bigram", "--output", "story.txt", refused=True)
+    assert Path("story.txt").read_text("utf-8") == story()
+    for _ in range(2):
+        cli("inspect", "bigram", "--output", "pages/mine.html")
+
+
+def test_captions_fit_the_model_and_its_training(stored, cli):
+    journal = Run(Path("runs/gru")).journal_path
+    journal.unlink()
+    for step, share in ((10, 0.5), (40, 0.1)):
+        Journal(journal).log(step, step, {"train/clipped": share, "train/grad_norm": 0.5})
+    Path("short.txt").write_text("owl")
+    for name in ("gru", "rnn"):
+        cli("inspect", name, "--text", "short.txt", "--output", f"{name}.html")
+    gated, plain = Path("gru.html").read_text(), Path("rnn.html").read_text()
+    assert "on 20% of the steps" in gated and "mean can be under the limit" in gated
+    assert "plain RNN" in plain and "plain RNN" not in gated

@@ -1,13 +1,17 @@
 """zoo neighbors and inspect."""
 
 import itertools
+import re
+import shlex
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 import click
 
 from zoo.cli import options
-from zoo.cli.output import print_json, print_table, say
+from zoo.cli.globs import TextCommand
+from zoo.cli.output import print_json, print_table, say, warn
 from zoo.cli.tracking import send
 from zoo.legible import token_label
 
@@ -21,7 +25,8 @@ def neighbors(reference: str, words: tuple[str, ...], count: int, as_json: bool)
     """Find the nearest embeddings, and the cosines between the tokens named."""
     from zoo.insight.embeddings import Embeddings
 
-    embeddings = Embeddings.of(options.open_run(reference))
+    run = options.open_run(reference)
+    embeddings = Embeddings.of(run)
     ids = {word: embeddings.ids_of(word) for word in words}
     cosines = {
         (a, b): float(embeddings.direction(ids[a]) @ embeddings.direction(ids[b]))
@@ -46,9 +51,11 @@ def neighbors(reference: str, words: tuple[str, ...], count: int, as_json: bool)
     if cosines and not as_json:
         pairs = ([a, b, f"{cosines[a, b]:.3f}"] for a, b in itertools.combinations(ids, 2))
         print_table([["between", "and", "cosine"], *pairs])
+    if not (as_json or run.is_export):
+        warn(f"`zoo inspect {shlex.quote(run.handle)}` writes a map of the tokens to explore.")
 
 
-@click.command()
+@click.command(cls=TextCommand)
 @options.run_argument
 @click.option("--text", multiple=True, metavar="PATH", help="[default: the validation text]")
 @click.option("--output", type=click.Path(path_type=Path), help="[default: in the run's folder]")
@@ -56,20 +63,39 @@ def neighbors(reference: str, words: tuple[str, ...], count: int, as_json: bool)
 @options.reading
 @options.backend
 def inspect(reference: str, text: tuple[str, ...], output: Path | None, **given: Any) -> None:
-    """Report on gradient flow, gates, surprise and use of context."""
-    from zoo.evaluation.texts import Files
+    """Report on gradients, gates, surprise and context; map the embeddings."""
+    from zoo.insight.embeddings import Embeddings, has_embeddings
+    from zoo.insight.explorer import explorer_page
     from zoo.insight.report import report_page
-    from zoo.store.files import replacing
+    from zoo.store.files import check_output, write_output
     from zoo.tracking import address
     from zoo.tracking.artifacts import REPORTS
 
     run = options.open_run(reference, given["backend"])
-    files = Files(text, given["encoding"], given["column"], given["format"])
-    page = report_page(run, files.stream(run) if text else run.held_out("valid"))
-    path = output or run.folder / REPORTS / "inspect.html"
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with replacing(path) as file:
-        file.write(page.encode())
+    path = output or run.folder / REPORTS / _report_name(text)
+    check_output(path)
+    files = options.files(text, given)
+    stream = files.stream(run) if text else run.held_out("valid")
+    page = report_page(run, stream, _text_name(text), files.choices)
+    write_output(path, page.encode())
+    for choice in files.choices:
+        warn(choice)
     say(f"Report: {path}")
+    if not (text or output) and has_embeddings(run):
+        explorer = path.with_name("explorer.html")
+        write_output(explorer, explorer_page(Embeddings.of(run), run.name).encode())
+        say(f"Embedding explorer: {explorer}")
     if not (output or given["offline"] or run.is_export) and send(run):
-        say(f"In MLflow: {address.run_url(run.link, f'/artifacts/{path.name}')}")
+        say(f"In MLflow: {address.run_url(run.link, f'/artifacts/{quote(path.name)}')}")
+
+
+def _text_name(paths: tuple[str, ...]) -> str:
+    names = ["standard input" if path == "-" else path for path in paths]
+    more = f" and {len(names) - 3:,} more" if len(names) > 3 else ""
+    return ", ".join(names[:3]) + more or "its validation text"
+
+
+def _report_name(paths: tuple[str, ...]) -> str:
+    """Each text has its own report, and leaves the one on the validation text alone."""
+    name = re.sub(r"\W+", "-", _text_name(paths))[-50:].strip("-") or "text"
+    return f"inspect-{name}.html" if paths else "inspect.html"

@@ -44,14 +44,14 @@ class Embeddings:
 
     @cached_property
     def graph(self) -> tuple[np.ndarray, np.ndarray]:
-        """Each token's nearest others, nearest first: their ids and their cosines."""
+        """The first tokens' nearest others among all, nearest first: their ids and cosines."""
         directions = self.directions[:GRAPH_TOKENS]
-        count = min(GRAPH_NEIGHBOURS, len(directions) - 1)
+        count = min(GRAPH_NEIGHBOURS, len(self.directions) - 1)
         ids = np.empty((len(directions), count), np.int64)
         cosines = np.empty(ids.shape, np.float32)
         for start in range(0, len(directions), _ROWS_AT_ONCE):
             rows = slice(start, start + _ROWS_AT_ONCE)
-            all_cosines = directions[rows] @ directions.T
+            all_cosines = directions[rows] @ self.directions.T
             own = np.arange(len(all_cosines))
             all_cosines[own, own + start] = -2
             nearest = np.argpartition(all_cosines, -count, axis=1)[:, -count:]

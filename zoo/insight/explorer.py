@@ -15,13 +15,15 @@ _STRANGERS = 5
 
 def explorer_page(embeddings: Embeddings, title: str) -> str:
     ids, cosines = embeddings.graph
-    places = lay_out(embeddings.directions[: len(ids)], ids)
+    # A neighbour that has no place on the map cannot pull: the token itself stands in for it.
+    own = np.arange(len(ids))[:, None]
+    places = lay_out(embeddings.directions[: len(ids)], np.where(ids < len(ids), ids, own))
     data = {
         "title": legible(title),
-        "vocabulary": len(embeddings.labels),
-        "labels": [token_label(label) for label in embeddings.labels[: len(ids)]],
+        "words": embeddings.tokenizer.kind == "word",
+        "labels": [token_label(label) for label in embeddings.labels],
         "places": _packed(places * 65535, "<u2"),
-        "neighbours": _packed(ids, "<u2"),
+        "neighbours": _packed(ids, "<u4"),
         "cosines": _packed(cosines * 100, "i1"),
     }
     # No token can end the script element, or start a comment in it, without a "<".

@@ -2,6 +2,9 @@
 
 import contextlib
 import io
+import re
+import unicodedata
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -30,7 +33,7 @@ def check_picture_path(path: Path) -> None:
 
 def draw(panels: Sequence[Panel], format: str = "png") -> bytes:
     texts = [text for panel in panels for text in (panel.x_label, panel.y_label, *panel.curves)]
-    with canvas(len(panels), texts) as (figure, row, shown):
+    with canvas(len(panels), texts, format) as (figure, row, shown):
         for axes, panel in zip(row, panels, strict=True):
             lines = [
                 axes.plot(x, y, marker="o" if len(x) <= 20 else "", markersize=4)[0]
@@ -47,7 +50,9 @@ def draw(panels: Sequence[Panel], format: str = "png") -> bytes:
 
 
 @contextlib.contextmanager
-def canvas(panels: int, texts: Sequence[str]) -> Iterator[tuple[Any, Any, dict[str, str]]]:
+def canvas(
+    panels: int, texts: Sequence[str], format: str = "png"
+) -> Iterator[tuple[Any, Any, dict[str, str]]]:
     """A figure, its row of axes, and how to spell each of `texts` in the fonts at hand."""
     import logging
 
@@ -56,20 +61,25 @@ def canvas(panels: int, texts: Sequence[str]) -> Iterator[tuple[Any, Any, dict[s
     from matplotlib.figure import Figure
 
     fonts, missing = _fonts_for("".join(map(legible, texts)))
-    shown = {
-        text: "".join(ascii(c)[1:-1] if c in missing else c for c in legible(text))
-        for text in texts
-    }
+    viewer_draws = format == "svg" and bool(missing)  # in fonts of its own, which may have them
+    missing = set() if viewer_draws else missing
+    shown = {text: _spelled_without(missing, legible(text)) for text in texts}
     style = {
         "text.parse_math": False,
-        "font.family": fonts,
+        "font.family": [*fonts, "sans-serif"],
+        "svg.fonttype": "none" if viewer_draws else "path",
         "axes.spines.top": False,
         "axes.spines.right": False,
         "axes.grid": True,
         "grid.alpha": 0.3,
     }
-    with matplotlib.rc_context(style):
+    with matplotlib.rc_context(style), warnings.catch_warnings():
+        if viewer_draws:
+            warnings.filterwarnings("ignore", "Glyph .* missing")
         figure = Figure(figsize=(1 + 4.6 * panels, 3.8), dpi=110, layout="constrained")
+        if missing:
+            note = "Some names need a font that is not installed, such as Noto Sans CJK."
+            figure.supxlabel(note, fontsize="small", color="gray")
         yield figure, figure.subplots(1, panels, squeeze=False)[0], shown
 
 
@@ -94,11 +104,27 @@ def _scale(axes: Any, axis: Any, is_log: bool) -> None:
     )
 
 
+def _spelled_without(missing: set[str], text: str) -> str:
+    """Korean and kana are spelled in Latin letters, by their Unicode names; the rest as codes."""
+
+    def spelled(character: str) -> str:
+        name = unicodedata.name(character, "")
+        sound = re.fullmatch(r"(?:HANGUL SYLLABLE|(?:HIRAGANA|KATAKANA) LETTER) (\w+)", name)
+        return sound[1].lower() if sound else ascii(character)[1:-1]
+
+    return "".join(spelled(c) if c in missing else c for c in text)
+
+
 def _fonts_for(text: str) -> tuple[list[str], set[str]]:
     """Installed fonts that together have the characters of `text`, and the characters none has."""
     from matplotlib import font_manager
 
     fonts, missing = [], set(text)
+    if not text.isascii():  # Matplotlib lists the fonts once, and overlooks any installed since
+        listed = {font.fname for font in font_manager.fontManager.ttflist}
+        for path in set(font_manager.findSystemFonts()) - listed:
+            with contextlib.suppress(OSError, RuntimeError):  # a font that it cannot draw
+                font_manager.fontManager.addfont(path)
     usable = (f for f in font_manager.fontManager.ttflist if not f.name.startswith("Last Resort"))
     for font in sorted(usable, key=lambda font: (font.name != _FONT, "Sans" not in font.name)):
         if not missing:

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from zoo.models.recurrent import RecurrentModel
 
 CONTEXTS = (1, 2, 3, 4, 6, 8, 12, 16, 32, 64)
+FEWEST_PASSAGES = 30  # a mean over fewer says more about the text than about the model
 
 
 def passages(ids: np.ndarray, count: int, length: int) -> np.ndarray:
@@ -23,10 +24,14 @@ def passages(ids: np.ndarray, count: int, length: int) -> np.ndarray:
 
 
 def loss_by_context(predictor: Predictor, ids: np.ndarray) -> dict[int, float]:
-    """The mean loss of the same tokens, when only so many tokens before each are read."""
-    texts = passages(ids, 512, CONTEXTS[-1] + 1)
+    """The mean loss of the same tokens, when only so many tokens before each are read.
+
+    A short text gets only the contexts that leave enough tokens to average over.
+    """
+    contexts = [context for context in CONTEXTS if context + FEWEST_PASSAGES <= len(ids)]
+    texts = passages(ids, 512, max(contexts, default=0) + 1)
     losses = {}
-    for context in (c for c in CONTEXTS if c < texts.shape[1]):
+    for context in contexts:
         state, text = predictor.initial_state(len(texts)), texts[:, -context - 1 :]
         for t in range(context):
             nats, state = predictor.nats(text[:, t : t + 1], text[:, t + 1 : t + 2], state)

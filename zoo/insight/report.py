@@ -3,7 +3,7 @@
 import base64
 import html
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -27,7 +27,8 @@ _UNITS_SHOWN = 3
 _DARKEST_BITS = 16
 
 
-def report_page(run: Run, text: Stream) -> str:
+def report_page(run: Run, text: Stream, text_name: str, remarks: Sequence[str] = ()) -> str:
+    """`remarks` say how the text was read."""
     model = load_text_model(run)
     keras_model = getattr(model.predictor, "model", None)
     is_recurrent = issubclass(FAMILIES[run.record.family], Recurrent)
@@ -44,11 +45,16 @@ def report_page(run: Run, text: Stream) -> str:
     )
     if not is_recurrent:
         about += " Gradient flow, singular values and gates are shown for recurrent families."
-    body = f"<h1>{_text(run.name)}</h1><p>{_text(about)}</p>" + "".join(sections)
+    source = " ".join([f"This report reads {text_name} ({text.tokens:,} tokens).", *remarks])
+    title = _text(f"{run.name} on {text_name}")
+    body = f"<title>{title}</title><h1>{title}</h1><p>{_text(about)}</p><p>{_text(source)}</p>"
+    body += "".join(sections)
     return Path(__file__).with_name("report.html").read_text("utf-8").replace("BODY", body, 1)
 
 
 def _gradient(keras_model: Any, text: Stream) -> str:
+    if text.tokens < 3:
+        return _too_short("Gradient flow", "a line of two points")
     norms = probes.gradient_flow(keras_model, text.ids)
     factor = (norms[-1] / norms[0]) ** (1 / max(len(norms) - 1, 1))
     curve = range(1, len(norms) + 1), norms.tolist()
@@ -63,16 +69,23 @@ def _gradient(keras_model: Any, text: Stream) -> str:
 
 def _singular_values(keras_model: Any) -> str:
     layers = probes.largest_singular_values(keras_model)
-    head = "".join(f"<th>{gate}</th>" for gate in next(iter(layers.values())))
+    names = list(next(iter(layers.values())))
+    head = "".join(f"<th>{gate}</th>" for gate in names)
     rows = "".join(
         f"<tr><th>{name}</th>{''.join(f'<td>{v:.2f}</td>' for v in gates.values())}</tr>"
         for name, gates in layers.items()
     )
+    meaning = (
+        "In a gated model like this one, values over 1 are usual and do not mean that the gradient "
+        "explodes. The gates decide how much of it passes, which the plot of gradient flow shows."
+        if len(names) > 1
+        else "In a plain RNN like this one, a value under 1 makes the gradient vanish, and a value "
+        "over 1 allows it to explode."
+    )
     return _section(
         "Largest singular values",
-        "The most that each recurrent matrix can stretch the hidden vector. In a plain RNN, a "
-        "value under 1 makes the gradient vanish, and one over 1 lets it explode.",
-        f'<table class="figures"><tr><th></th>{head}</tr>{rows}</table>',
+        f"The most that each recurrent matrix can stretch the hidden vector. {meaning}",
+        f'<div class="wide"><table class="figures"><tr><th></th>{head}</tr>{rows}</table></div>',
     )
 
 
@@ -84,17 +97,21 @@ def _clipping(run: Run) -> Iterator[str]:
     shares, norms = ([e.metrics[f"train/{k}"] for e in entries] for k in ("clipped", "grad_norm"))
     limit = run.record.settings.get("train.clipnorm")
     overall = np.average(shares, weights=np.diff(steps, prepend=0))
-    curves = {"norm": (steps, norms)} | ({"clip": (steps, [limit] * len(steps))} if limit else {})
-    yield _section(
-        "Clipping",
-        f"The norm was over {limit:g}, and was clipped, on {overall:.1%} of the steps."
-        if limit
-        else "Clipping was off.",
-        _plot(
-            Panel("step", "gradient norm before clipping", curves, log_y=True),
-            Panel("step", "share of steps clipped", {"": (steps, shares)}),
-        ),
-    )
+    curves = {"mean norm": (steps, norms)}
+    meaning, plots = "Clipping was off.", ""
+    if limit:
+        curves["limit"] = steps, [limit] * len(steps)
+        meaning = f"In training, the gradient's norm stayed under the limit of {limit:g}."
+    if limit and overall:
+        meaning = (
+            f"In training, the gradient's norm was over the limit of {limit:g}, and was clipped, "
+            f"on {100 * overall:.3g}% of the steps. Each point stands for all the steps since the "
+            "point before, so their mean can be under the limit though some of them were clipped."
+        )
+        percentages = steps, [100 * share for share in shares]
+        plots = _plot(Panel("step", "% of steps clipped", {"": percentages}))
+    plots += _plot(Panel("step", "gradient norm before clipping", curves, log_y=True))
+    yield _section("Clipping", meaning, plots)
 
 
 def _gates(keras_model: Any, model: TextModel, text: Stream) -> str:
@@ -143,22 +160,29 @@ def _surprise(model: TextModel, text: Stream) -> str:
 
 def _context(model: TextModel, text: Stream) -> str:
     losses = probes.loss_by_context(model.predictor, text.ids)
+    if len(losses) < 2:
+        return _too_short("Loss against context", f"a mean of {probes.FEWEST_PASSAGES} losses")
     curve = list(losses), list(losses.values())
     return _section(
         "Loss against context",
-        "The same tokens, predicted from more and more of the text before them. Where the line "
-        "goes flat, the model has stopped using what it reads.",
+        "The mean loss of the same tokens, predicted from more and more of the text before them. "
+        "Where the line goes flat, the model has stopped using what it reads.",
         _plot(Panel("tokens of context", "nats a token", {"": curve}, log_x=True)),
     )
+
+
+def _too_short(title: str, purpose: str) -> str:
+    return _section(title, f"The text is too short for {purpose}: give a longer one.", "")
 
 
 def _section(title: str, explanation: str, content: str) -> str:
     return f"<h2>{title}</h2><p>{explanation}</p>{content}"
 
 
-def _plot(*panels: Panel) -> str:
-    picture = base64.b64encode(draw(panels)).decode()
-    alternative = f"{panels[0].y_label} against {panels[0].x_label}"
+def _plot(panel: Panel) -> str:
+    """One panel a picture, so that a narrow page stacks them and does not shrink them."""
+    picture = base64.b64encode(draw([panel])).decode()
+    alternative = f"{panel.y_label} against {panel.x_label}"
     return f'<img alt="{alternative}" src="data:image/png;base64,{picture}">'
 
 
