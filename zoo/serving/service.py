@@ -59,7 +59,7 @@ class Service:
             return [
                 {"text": line.text, "log_probability": line.log_probability, "tokens": line.tokens}
                 | line.figures()
-                for line in score_lines(self._model, lines)
+                for line in score_lines(self._model, lines, by_token=False)
             ]
         if params["task"] != "generate":
             raise UserError(f"task cannot be {params['task']!r}: choose generate or score")
