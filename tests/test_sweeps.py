@@ -8,10 +8,16 @@ from pathlib import Path
 import pytest
 
 import zoo
+from data_prep.progress import Progress
 from tests.helpers import STORED, TINY, all_mlflow_runs, client_for, json_lines, shell, start
-from zoo.running.job import Job
+from zoo.running.job import Job, Options
+from zoo.running.start import Request
+from zoo.settings.scripts import load_script
 from zoo.store.run import Run, all_runs
+from zoo.sweeping.plan import Plan
 from zoo.sweeping.pruning import is_hopeless
+from zoo.sweeping.study import Sweep
+from zoo.sweeping.worker import Worker
 from zoo.tracking.connection import connect
 from zoo.tracking.sync import sync_run
 
@@ -56,9 +62,9 @@ def failing_at_order_2(monkeypatch, error):
         yield
 
 
-def picture_size(name):
+def picture_width(name):
     header = Path("sweeps", name, "sweep.png").read_bytes()
-    return int.from_bytes(header[16:20]), int.from_bytes(header[20:24])
+    return int.from_bytes(header[16:20])
 
 
 def test_two_workers_lose_and_repeat_no_trial_and_mlflow_nests_them():
@@ -122,6 +128,8 @@ def test_a_search_prunes_a_hopeless_trial(cli, monkeypatch):
     arguments = ["train.learning_rate=1e-6..1", "train.max_steps=20", "train.validate_every=5"]
     last = json.loads(cli(*NEURAL, *arguments, "--trials", 5).out)["results"][-1]
     assert list(last["runs"].values()) == ["pruned"] and all_runs()[-1].record.steps == 5
+    cli(*BYTES, "model.order=1,2", "--name", "counted")  # which has no curves, nor axes for them
+    assert picture_width("counted") < picture_width(all_runs()[0].record.sweep)
 
 
 @pytest.mark.parametrize(
@@ -143,7 +151,7 @@ def test_a_bad_plan_is_refused_before_any_trial(cli, arguments, message):
     assert not Path("sweeps").exists()
 
 
-def test_two_processes_in_two_folders_share_one_storage(tmp_path):
+def test_two_processes_in_two_folders_share_one_storage(cli, monkeypatch, tmp_path):
     grid = ["model.order=1,2,3,4", "--seeds", 3, "--storage", f"sqlite:///{tmp_path}/shared.db"]
     workers = []
     for folder in ("one", "two"):
@@ -160,9 +168,9 @@ def test_two_processes_in_two_folders_share_one_storage(tmp_path):
     assert len({run.record.sweep_id for run in runs}) == 1
     best = min(runs, key=lambda run: run.metrics()["valid/bpb"])
     for folder in ("one", "two"):  # each knows the other's trials, and takes none for removed
-        again = shell(*BYTES, *grid, cwd=folder)
-        summary = json.loads(again.stdout)
-        assert "Trial" not in again.stderr and summary["complete"]
+        monkeypatch.chdir(tmp_path / folder)
+        summary = summary_of(again := cli(*BYTES, *grid))
+        assert "Trial" not in again.err and summary["complete"]
         assert best.name in summary["best"]["runs"]
 
 
@@ -254,24 +262,22 @@ def test_a_range_of_context_is_drawn_for_an_ngram(cli):
 
 
 @pytest.mark.parametrize(
-    "keys",
+    ("keys", "trials", "count"),
     [
-        ["model.heads=2", "model.hidden_size=10..50", "--trials", 8],
-        ["model.hidden_size=10..50", "model.heads=2", "--trials", 8],
-        ["model.heads=3", "model.hidden_size=9,15"],
-        ["model.heads=3,5", "model.hidden_size=15,30"],
+        ({"model.heads": "2", "model.hidden_size": "10..50"}, 8, 8),
+        ({"model.hidden_size": "10..50", "model.heads": "2"}, 8, 8),
+        ({"model.heads": "3", "model.hidden_size": "9,15"}, None, 2),
+        ({"model.heads": "3,5", "model.hidden_size": "15,30"}, None, 4),
     ],
 )
-def test_a_value_is_checked_together_with_the_other_keys(cli, monkeypatch, keys):
-    started = []
-    monkeypatch.setattr(
-        "zoo.sweeping.worker.Worker._start", lambda _, trial, *__: started.append(trial.settings)
-    )
-    with pytest.raises(AssertionError, match="every trial was refused"):  # as none is trained
-        cli("sweep", "transformer", *keys, "--text", "story.txt", "--offline")
-    fixed = dict(key.split("=") for key in keys[:2])
-    sizes = [[int((fixed | s)[f"model.{k}"]) for k in ("hidden_size", "heads")] for s in started]
-    assert len(sizes) in (2, 4, 8) and all(width % heads == 0 for width, heads in sizes)
+def test_a_value_is_checked_together_with_the_other_keys(monkeypatch, keys, trials, count):
+    request = Request(load_script("transformer"), {"data.text": "story.txt"})
+    plan, started = Plan.parse(request, keys, None, trials), []
+    monkeypatch.setattr(Worker, "_start", lambda _, trial, *__: started.append(trial.settings))
+    Worker(Sweep(plan, None, None, Progress()), Options(offline=True), Progress()).work()
+    sizes = [{key: int(value) for key, value in (keys | drawn).items()} for drawn in started]
+    assert len(sizes) == count
+    assert all(size["model.hidden_size"] % size["model.heads"] == 0 for size in sizes)
 
 
 def test_a_removed_trial_of_a_grid_is_trained_again(cli):
@@ -318,17 +324,24 @@ def test_pruning_reads_the_other_curves_between_their_checks():
     assert not is_hopeless({30: 9.0}, [thirds] * 4)  # none had been checked by then
 
 
-def test_a_search_over_lengths_prunes_though_no_checks_coincide(cli, monkeypatch):
+@pytest.mark.parametrize(("last_text", "ending"), [("0.1", "pruned"), ("0.3", "finished")])
+def test_a_search_prunes_by_its_own_group_though_no_checks_coincide(
+    cli, monkeypatch, last_text, ending
+):
     import optuna
 
-    # Checks at 33 and 67%, or at 20, 40, 60 and 80%. The last trial's first is at 50%.
-    draws = iter([15, 0.03, 15, 0.03, 25, 0.03, 25, 0.03, 10, 1e-6])
-    monkeypatch.setattr(optuna.samplers.TPESampler, "sample_independent", lambda *_: next(draws))
-    ranges = ["train.max_steps=10..25", "train.learning_rate=1e-6..1", "train.validate_every=5"]
-    summary = summary_of(cli(*NEURAL, *ranges, "--trials", 5))
-    assert [run.status for run in all_runs()] == ["finished"] * 4 + ["pruned"]
-    cli(*BYTES, "model.order=1,2", "--name", "counted")
-    assert picture_size("counted")[0] < picture_size(summary["name"])[0]  # it has no curves
+    real = Job._count
+    texts = iter(["0.1"] * 4 + [last_text])
+    curves = iter([{1 / 3: 3.0, 2 / 3: 2.0}] * 2 + [{0.4: 3.0, 0.8: 1.0}] * 2 + [{0.5: 4.0}])
+
+    def with_checks(job, run, progress):  # as trials of 3, 5 and 2 epochs would have
+        is_pruned = any(job.judge(share, bpb) for share, bpb in next(curves).items())
+        return real(job, run, progress) | ({"status": "pruned"} if is_pruned else {})
+
+    monkeypatch.setattr(Job, "_count", with_checks)
+    monkeypatch.setattr(optuna.samplers.TPESampler, "sample_independent", lambda *_: next(texts))
+    cli(*BYTES, "data.valid_fraction=0.1,0.3", "--trials", 5)
+    assert [run.status for run in all_runs()] == ["finished"] * 4 + [ending]
 
 
 def test_the_parent_of_a_sweep_that_is_cut_off_is_ended_and_later_finished(
