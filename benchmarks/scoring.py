@@ -14,7 +14,7 @@ from data_prep.progress import Progress
 from zoo.cli.output import print_table
 
 # The network is small so that this is quick. A larger one multiplies the time of every row alike.
-_MODELS = {"kneser-ney": [], "lstm": ["model.hidden_size=32", "train.max_steps=20"]}
+_MODELS = {"kneser-ney": [], "lstm": ["model.hidden_size=16", "train.max_steps=20"]}
 _WORDS_A_LINE = {"10 words": 10, "300 words": 300, "one line": None}
 
 

@@ -14,6 +14,7 @@ from zoo.evaluation.bootstrap import paired_interval
 from zoo.evaluation.lines import score_lines
 from zoo.evaluation.scorer import score, token_nats
 from zoo.models.contract import Predictor
+from zoo.models.text_model import TextModel
 from zoo.store.loading import load_text_model
 from zoo.store.run import Run
 
@@ -90,6 +91,16 @@ def test_a_lines_score_is_its_own(name):
     Path("one.txt").write_text(lines[7])
     assert model.evaluate("one.txt").nats == pytest.approx(together[7].nats, rel=1e-5)
     assert together[7].bytes == len(lines[7].encode()) + 1
+
+
+@pytest.mark.parametrize("name", ["bigram", "kneser-ney", "lstm", "mlp"])
+@pytest.mark.parametrize("odd", ["the owl", "a <eos> cat", "zebra \u2581", "Bo\nsees\n\nthe"])
+def test_lines_tokenized_together_keep_their_own_tokens(name, odd):
+    run = Run(STORED / name)
+    model = TextModel(Echo(), run.tokenizer, run.record.reading)
+    lines = ["", *story(3).splitlines(), odd, "", "Bo sees"]
+    assert list(score_lines(model, lines)) == [next(score_lines(model, [x])) for x in lines]
+    assert not list(score_lines(model, []))
 
 
 @pytest.mark.parametrize("name", ["kneser-ney", "gru"])

@@ -1,12 +1,13 @@
 """Scoring many short texts, each on its own: from a boundary, up to and including its end."""
 
+import itertools
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
 
-from data_prep.cleaning import clean_entry
+from data_prep.cleaning import END_BYTE, clean_entry
 from data_prep.tokens import Stream, encode_stream
 from zoo.evaluation.scorer import Score, summed
 from zoo.models.contract import Predictor
@@ -36,7 +37,7 @@ def score_lines(
     label = cache(model.tokenizer.label)
     for group in _groups(lines):
         texts = group if model.reading.exact else [clean_entry(line) for line in group]
-        streams = [_stream(model, text) for text in texts]
+        streams = _streams(model, [model.reading.entry_bytes(text) for text in texts])
         scored = _nats(model.predictor, [stream.ids for stream in streams])
         for text, stream, nats in zip(texts, streams, scored, strict=True):
             ids, scores = (stream.ids[1:].tolist(), (-nats).tolist()) if by_token else ([], [])
@@ -57,8 +58,21 @@ def _groups(lines: Iterable[str]) -> Iterator[list[str]]:
     yield group
 
 
-def _stream(model: TextModel, text: str) -> Stream:
-    block = model.reading.entry_bytes(text)
+def _streams(model: TextModel, blocks: list[bytes]) -> list[Stream]:
+    """Tokenized together, which is several times faster, and then cut at the lines' ends."""
+    whole = _stream(model, b"".join(blocks))
+    if len(blocks) == 1:
+        return [whole]
+    ends = np.flatnonzero(np.isin(whole.ids, [model.tokenizer.newline_id, model.tokenizer.end_id]))
+    ends_before = np.cumsum([0, *(block.count(b"\n") + block.count(END_BYTE) for block in blocks)])
+    # Only a line alone tells which one lost a word, or spelled out <eos>.
+    if whole.lost or len(ends) != ends_before[-1] + 1:
+        return [_stream(model, block) for block in blocks]
+    spans = zip(itertools.pairwise(ends[ends_before].tolist()), blocks, strict=True)
+    return [Stream(whole.ids[start : end + 1], len(block), 0) for (start, end), block in spans]
+
+
+def _stream(model: TextModel, block: bytes) -> Stream:
     chunks = (block[at : at + _BYTES_AT_ONCE] for at in range(0, len(block), _BYTES_AT_ONCE))
     return encode_stream(chunks, model.tokenizer, model.reading)
 
