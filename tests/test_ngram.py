@@ -93,7 +93,7 @@ def test_kneser_ney_by_hand(monkeypatch):
     np.testing.assert_allclose(np.exp(-token_nats(model, valid)), expected, rtol=1e-5)
 
 
-@pytest.mark.parametrize("order", [3, 4, 6])
+@pytest.mark.parametrize("order", [3, 4, 12])
 def test_a_streams_first_tokens_go_by_plain_counts_by_hand(order, monkeypatch):
     monkeypatch.setattr(discounting, "_discounts", lambda _: np.array([0, 0.5, 1, 1.5]))
     monkeypatch.setattr(counting, "CHUNK_TOKENS", 301)
