@@ -1,63 +1,110 @@
-"""The printed links, followed in headless Chromium against MLflow's real server."""
+"""Every printed link, followed in headless Chromium against the server of `zoo ui`."""
 
 import re
-import shutil
 import socket
 from pathlib import Path
 
+import matplotlib.image
+import psutil
 import pytest
 
 import zoo
 from tests.helpers import AWKWARD, TINY, shell, start, story, wait_for
 
-BROWSER = (
-    shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
-)
-QUIET = ["--disable-quic", "--disable-background-networking", "--disable-component-update"]
+expect = pytest.importorskip("playwright.sync_api").expect
+NEURAL = ["train.max_steps=300", "--text", "story.txt", *TINY]
+TRIALS = "a-sweep-whose-name-is-too-long-for-the-column-that-shows-it"
 
 
-@pytest.mark.skipif(not BROWSER, reason="needs Chromium")
-def test_the_links_lead_to_the_leaderboard_the_curves_and_the_explorer():
-    api = pytest.importorskip("playwright.sync_api")
+def links(done):
+    """Each link by the words before it; of two with the same words, the later."""
+    return dict(re.findall(r"^ *(\S.*?):? +(http://127\S+)$", done.stdout, re.M))
+
+
+def started_ui(port):
+    ui = start("ui", "--port", port, "--no-browser")
+    wait_for(lambda: Path("mlflow.db.ui").exists() or ui.poll() is not None)
+    return ui
+
+
+def visit(page, url):
+    page.goto("about:blank")  # or only the part after # would change, and the page not load
+    page.goto(url)
+
+
+def test_each_printed_link_opens_on_what_it_promises(page):
     Path("story.txt").write_text(" ".join(AWKWARD) + "\n" + story())
     with socket.create_server(("127.0.0.1", 0)) as busy:
-        ui = start("ui", "--port", busy.getsockname()[1], "--no-browser")
-        wait_for(lambda: Path("mlflow.db.ui").exists() or ui.poll() is not None)
+        ui = started_ui(busy.getsockname()[1])
     try:
-        done = shell("run", "bigram", "lstm", *TINY, "train.max_steps=8", "--text", "story.txt")
-        run_url, leaderboard_url = re.findall(r"http://127\S+", done.stdout)[-2:]
-        with api.sync_playwright() as playwright:
-            page = playwright.chromium.launch(executable_path=BROWSER, args=QUIET).new_page(
-                viewport={"width": 1700, "height": 1000}
-            )
-            page.route(re.compile(r"^https?://(?!127\.0\.0\.1)"), lambda route: route.abort())
-            page.set_default_timeout(120_000)
-            api.expect.set_options(timeout=120_000)
-            check_leaderboard(page, leaderboard_url)
-            page.goto(run_url)
-            page.get_by_role("tab", name="Model metrics").click()
-            api.expect(page.get_by_text("lstm-1 (train/").first).to_be_visible()
-            api.expect(page.locator(".js-plotly-plot .scatterlayer path").first).to_be_attached()
-            check_explorer(page, api.expect)
+        ended = links(shell("run", "bigram", "lstm", *NEURAL))
+        swept = links(
+            shell("sweep", "kneser-ney", "model.order=2,3", "--text", "story.txt", "--name", TRIALS)
+        )
+        compared = links(shell("compare", "bigram-1", "lstm-1"))
+        inspected = links(shell("inspect", "lstm-1"))
+        assert ended.keys() == {"this run", "embeddings", "leaderboard"}
+        assert compared.keys() == {"curves", "samples"}
+        assert ended["leaderboard"] in links(shell("ui", "--no-browser")).values()
+        check_leaderboard(page, ended["leaderboard"])
+        check_run(page, ended["this run"])
+        check_explorer(page, ended["embeddings"])
+        check_curves(page, compared["curves"])
+        check_samples(page, compared["samples"])
+        check_sweep(page, swept["In MLflow"])
+        check_report(page, inspected["In MLflow"])
     finally:
         ui.terminate()
         errors = ui.communicate()[1]
     assert "is busy" in errors and not Path("mlflow.db.ui").exists()
 
 
+def test_a_killed_ui_takes_its_server_along():
+    ui = started_ui(0)
+    servers = psutil.Process(ui.pid).children(recursive=True)
+    ui.kill()
+    ui.communicate()
+    try:
+        assert len(servers) >= 2
+        wait_for(lambda: not any(map(is_alive, servers)), seconds=60)
+    finally:
+        for server in filter(is_alive, servers):
+            server.kill()
+
+
+def is_alive(process):
+    try:
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
 def check_leaderboard(page, url):
-    page.goto(url)
-    tops = []
-    for name in ("bigram-1", "lstm-1"):  # best first, though the newest would come first
-        score = f"{zoo.load(name).metrics['valid/bpb']:.9f}"[:5]
-        tops.append(page.get_by_role("gridcell").filter(has_text=score).first.bounding_box()["y"])
-    assert tops[0] < tops[1]
+    visit(page, url)
+    names = ["bigram-1", "lstm-1", f"{TRIALS}-0", f"{TRIALS}-1"]
+    scores = {name: zoo.load(name).metrics["valid/bpb"] for name in names}
+    expect(page.get_by_text("4 matching runs")).to_be_visible()  # the sweep's parent is none
+    tops = {name: page.get_by_role("link", name=name).bounding_box()["y"] for name in names}
+    assert sorted(names, key=tops.get) == sorted(names, key=scores.get)
+    for text in [*(f"{score:.9f}"[:5] for score in scores.values()), "order=2", "order=3"]:
+        expect(page.get_by_role("gridcell").filter(has_text=text).first).to_be_in_viewport()
+
+    page.locator("label:has(input[value=CHART])").click()
+    first_chart = page.locator(".js-plotly-plot").first
+    expect(first_chart.locator(".scatterlayer path").first).to_be_attached()
+    expect(page.get_by_role("heading", name="valid/latest_bpb")).to_be_in_viewport()
 
 
-def check_explorer(page, expect):
-    page.get_by_role("tab", name="Artifacts").click()
-    page.get_by_text("embeddings", exact=True).click()
-    page.get_by_text("explorer.html", exact=True).click()
+def check_run(page, url):
+    visit(page, url)
+    expect(page.get_by_text("Recipe lstm on story")).to_be_visible()
+    page.get_by_role("tab", name="Model metrics").click()
+    expect(page.get_by_text("lstm-1 (train/").first).to_be_visible()
+    expect(page.locator(".js-plotly-plot .scatterlayer path").first).to_be_attached()
+
+
+def check_explorer(page, url):
+    visit(page, url)
     frame = page.frame_locator("iframe")
     search, listed = frame.locator("#search"), frame.locator("#list bdi")
     for token in AWKWARD:
@@ -68,11 +115,38 @@ def check_explorer(page, expect):
     listed.first.click()
     nearest = [token.replace("\x1b", "\\x1b") for token, _ in zoo.load("lstm-1").neighbors("cat")]
     expect(listed).to_have_text(nearest)
-    canvas = frame.locator("canvas")
-    before = canvas.screenshot()
-    canvas.hover()
-    page.mouse.wheel(0, -400)
-    wait_for(lambda: canvas.screenshot() != before)
-    search.fill("")
-    canvas.click()
-    expect(frame.locator("#heading")).to_contain_text("Nearest to")
+
+
+def check_curves(page, url):
+    visit(page, url)
+    plot = page.locator(".js-plotly-plot")
+    expect(plot.locator(".scatterlayer .js-line").first).to_be_attached()
+    expect(plot.locator(".xtitle")).to_have_text("Step")
+    for name in ("bigram-1", "lstm-1"):
+        expect(page.get_by_text(f"{name} (valid/bpb)")).to_be_in_viewport()
+
+
+def check_samples(page, url):
+    visit(page, url)
+    expect(page.get_by_text("2 matching runs")).to_be_visible()
+    lefts = set()
+    for name in ("bigram-1", "lstm-1"):
+        sample = zoo.load(name)._run.record.samples[0]["continuation"]
+        cell = page.get_by_role("gridcell").filter(has_text=" ".join(sample.split()[:14])).first
+        expect(cell).to_be_in_viewport()
+        lefts.add(cell.bounding_box()["x"])
+    assert len(lefts) == 2
+
+
+def check_sweep(page, url):
+    visit(page, url)
+    width = matplotlib.image.imread(Path("sweeps", TRIALS, "sweep.png")).shape[1]
+    is_drawn = "w => [...document.images].some(i => i.naturalWidth == w && i.checkVisibility())"
+    wait_for(lambda: page.evaluate(is_drawn, width), pause=0.5)
+
+
+def check_report(page, url):
+    visit(page, url)
+    report = page.frame_locator("iframe")
+    expect(report.get_by_role("heading").first).to_contain_text("lstm-1")
+    expect(report.get_by_text(re.compile("gradient", re.I)).first).to_be_visible()

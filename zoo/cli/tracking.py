@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import itertools
 import sys
 import webbrowser
 from collections.abc import Callable
@@ -69,7 +70,11 @@ def sync(references: tuple[str, ...], register: str | None) -> None:
     sync_sweeps(client, chosen)
     finish_deletions(client, warn)
     if failures:
-        raise UserError("; ".join(f"{', '.join(names)}: {why}" for why, names in failures.items()))
+        raise UserError("; ".join(itertools.starmap(_blamed, failures.items())))
+
+
+def _blamed(cause: str, names: list[str]) -> str:
+    return cause if cause.startswith(f"{names[0]} ") else f"{', '.join(names)}: {cause}"
 
 
 def _send_each(client: Any, runs: list["Run"], register: str | None) -> dict[str, list[str]]:

@@ -86,7 +86,7 @@ def _send(
     save_leaderboard(client, experiment, bool(group_of(run.record).lossy_vocabulary))
     _send_labels(client, run, stored, status, tell)
     points.send_journals(client, run, stored)
-    if stored.data.tags.get("zoo.synced") == stamp:
+    if stored.data.tags.get("zoo.synced") == stamp and stored.info.status != "RUNNING":
         return "up to date"
     if status != "running":
         _conclude(client, run, stored, status, tell)

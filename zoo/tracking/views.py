@@ -14,6 +14,15 @@ _KEY = f"mlflow.sharedViewState.{LEADERBOARD}"
 _OURS = "zoo"  # the UI drops this key when a user saves over the view
 _NAME_COLUMN = "attributes.`Run Name`"
 _CHANGES_COLUMN = "tags.`zoo.overrides`"
+_DEFAULTS: dict[str, Any] = {
+    "startTime": "ALL",
+    "lifecycleFilter": "Active",
+    "modelVersionFilter": "All Runs",
+    "hideEmptyCharts": True,
+    "runsHiddenMode": "FIRST_10_RUNS",
+    **{key: [] for key in ("datasetsFilter", "runsPinned", "runsHidden")},
+    **{key: {} for key in ("runsExpanded", "runsVisibilityMap", "groupsExpanded")},
+}
 
 
 def save_leaderboard(client: Client, experiment: Any, is_lossy: bool = False) -> None:
@@ -23,8 +32,7 @@ def save_leaderboard(client: Client, experiment: Any, is_lossy: bool = False) ->
     if saved and ((old := _state_if_ours(saved)) is None or old == state):
         return
     view = {"name": "Leaderboard", "createdAt": int(time.time() * 1000), "state": json.dumps(state)}
-    # The UI of MLflow 2 reads the state from the top level.
-    view |= {key: state[key] for key in ("selectedColumns", "orderByKey", "orderByAsc")}
+    view |= _DEFAULTS | state  # older UIs read the state from the top level, and need all of it
     client.set_experiment_tag(experiment.experiment_id, _KEY, json.dumps(view))
 
 
