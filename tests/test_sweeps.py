@@ -363,11 +363,11 @@ def test_the_parent_is_reopened_by_a_trial_and_ended_when_its_worker_is_killed(c
     trial, client = Run(Path("runs/exp-1")), connect()
     trial.update(status="running")
     statuses = []
-    for claim in (trial.claimed, contextlib.nullcontext, trial.claimed):  # with a worker, or none
+    for claim in (trial.claimed, contextlib.nullcontext) * 2:  # with a worker, or none
         with claim():
             sync_run(client, trial, print)  # all that the process which mirrors a run does
         statuses += [parent.info.status for parent in parents()]
-    assert statuses == ["RUNNING", "KILLED", "RUNNING"]
+    assert statuses == ["RUNNING", "KILLED"] * 2
 
 
 @pytest.fixture

@@ -51,8 +51,9 @@ def _named(client: Client, name: str, tell: Callable[[str], None]) -> Any:
     for number in itertools.count(1):
         candidate = name if number == 1 else f"{name}-{number}"
         experiment = client.get_experiment_by_name(candidate)
-        if experiment is None and (experiment := _renamed(client, candidate)):
-            tell(f"The experiment {candidate} was renamed, so this run is in {experiment.name}.")
+        if experiment is None and (renamed := _renamed(client, candidate)):
+            tell(f"The experiment {candidate} was renamed, so this run is in {renamed.name}.")
+            experiment = renamed
         experiment = experiment or _create(client, candidate)
         if experiment.lifecycle_stage == "active":
             break
