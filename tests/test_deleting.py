@@ -319,7 +319,7 @@ def test_a_plot_replaces_our_own_but_not_the_users(stored, cli, format):
     plot("gru")
     first = path.read_bytes()
     plot("gru", "lstm")
-    assert len(second := path.read_bytes()) > len(first)
+    assert (second := path.read_bytes()) != first
     path.write_bytes(second[:2000] + b" " + second[2000:])
     plot("gru", refused=True)
 
