@@ -30,7 +30,7 @@ def repair_paths(database: Path) -> None:
     with contextlib.closing(sqlite3.connect(database, timeout=30)) as connection:
         tables = {name for (name,) in connection.execute("SELECT name FROM sqlite_master")}
         if not tables >= {table for table, _, _ in _OUR_PATHS}:
-            return  # an older MLflow's, as opening it will say
+            return  # an older MLflow's, which opening it upgrades or refuses
         repairs = [
             (f"UPDATE {table} SET {column} = ? WHERE {column} = ? AND {ours}", new, old)
             for table, column, ours in _OUR_PATHS
