@@ -15,22 +15,20 @@ Steps = Callable[[int, int], tuple[list[float], float]]  # from, to -> seconds, 
 
 def first_weights(shape: Shape) -> list[np.ndarray]:
     backend.start()
-    from zoo.models.language_model import build_model
 
-    return list(build_model(shape.model, shape.vocab_size, 0, seed=0).get_weights())
+    return list(shape.model.build_model(shape.vocab_size, 0, seed=0).get_weights())
 
 
 def ours(shape: Shape, weights: Sequence[np.ndarray], backend_name: str) -> Steps:
     backend.start(backend_name)
-    from zoo.models.language_model import build_model
-    from zoo.training.split import SplitTrainee
-    from zoo.training.trainee import Trainee
+    from zoo.training.split import SplitTrainer
+    from zoo.training.trainer import Trainer
 
-    model = build_model(shape.model, shape.vocab_size, 0, seed=0)
+    model = shape.model.build_model(shape.vocab_size, 0, seed=0)
     model.set_weights(weights)
     is_split, path = shape.train.accumulate > 1, shape.train.path.replace("auto", "xla")
-    trainee = SplitTrainee(model, shape.train) if is_split else Trainee(model, shape.train, path)
-    return _fitting(trainee, shape.batches().feed)
+    trainer = SplitTrainer(model, shape.train) if is_split else Trainer(model, shape.train, path)
+    return _fitting(trainer, shape.batches().feed)
 
 
 def stock_keras(shape: Shape, weights: Sequence[np.ndarray]) -> Steps:

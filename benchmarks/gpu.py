@@ -21,10 +21,9 @@ import numpy as np
 
 import zoo
 from benchmarks import training
-from zoo import backend
+from zoo import backend, system
 from zoo.insight.comparison import curve
 from zoo.settings.scripts import built_in_paths
-from zoo.store import system
 from zoo.store.run import find_run
 
 _STEPS = 12

@@ -33,7 +33,7 @@ def _memory() -> None:
     for family in ("rnn", "lstm"):
         run = find_run(f"memory-{family}-0")
         predictor, ids = load_predictor(run), run.held_out("valid").ids
-        norms = probes.gradient_flow(vars(predictor)["model"], ids)
+        norms = probes.gradient_flow(predictor.keras_model, ids)
         losses = probes.loss_by_context(predictor, ids)
         flow[family] = range(1, len(norms) + 1), norms.tolist()
         context[family] = list(losses), list(losses.values())

@@ -28,7 +28,7 @@ def main(megabytes: int) -> None:
         for size, ending in ((megabytes // 10, " "), (megabytes // 10, "\n"), (megabytes, "\n")):
             _write_text(size, ending)
             title = f"{size} MB" + (" on one line" if ending == " " else "")
-            seconds, peak = _measured("prepare", "--text", "text.txt")
+            seconds, peak = measured("prepare", "--text", "text.txt")
             table.append([title, "zoo prepare", f"{seconds:.1f}", f"{size / seconds:.2f}", peak])
             if ending == "\n" and size < megabytes:
                 seconds = _bare_sentencepiece()
@@ -37,7 +37,7 @@ def main(megabytes: int) -> None:
                 )
             if size == megabytes:
                 train = ["run", "lstm", "train.max_steps=300", "--offline", "--text", "text.txt"]
-                seconds, peak = _measured(*train)
+                seconds, peak = measured(*train)
                 table.append([title, "zoo run lstm, 300 steps", f"{seconds:.1f}", "", peak])
             shutil.rmtree("cache")
     print_table(table)
@@ -56,7 +56,7 @@ def _write_text(megabytes: int, ending: str) -> None:
             )
 
 
-def _measured(*arguments: str) -> tuple[float, str]:
+def measured(*arguments: str) -> tuple[float, str]:
     """Private memory leaves out mapped files, whose pages the system takes back at will."""
     began, peak = time.perf_counter(), 0
     command = [sys.executable, "-m", "zoo", *arguments]

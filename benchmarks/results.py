@@ -6,10 +6,10 @@ from typing import Any
 
 import click
 
-from zoo.legible import duration
+from zoo.formatting import duration
 from zoo.settings import Target
-from zoo.settings.results import NOT_YET
 from zoo.settings.scripts import built_in_paths, load_script
+from zoo.settings.verdicts import NOT_YET
 from zoo.store.run import Run, find_run
 
 ROOT = Path(__file__).absolute().parents[1]

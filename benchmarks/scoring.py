@@ -8,7 +8,7 @@ from pathlib import Path
 import click
 import numpy as np
 
-from benchmarks.prepare import _measured
+from benchmarks.prepare import measured
 from data_prep import corpora
 from data_prep.progress import Progress
 from zoo.cli.output import print_table
@@ -26,7 +26,7 @@ def main(megabytes: int) -> None:
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         os.environ["ZOO_CACHE_DIR"] = "cache"
         for model, settings in _MODELS.items():
-            _measured("run", model, *settings, "--name", model, "--offline")
+            measured("run", model, *settings, "--name", model, "--offline")
             cases = [("one word", "", 1, None)] + [  # the first shows the cost of starting
                 (f"{size / 1e6:g} MB", name, size, length)
                 for size in (megabytes * 10**5, megabytes * 10**6)
@@ -34,7 +34,7 @@ def main(megabytes: int) -> None:
             ]
             for text, lines, size, length in cases:
                 _write_text(words, size, length)
-                seconds, peak = _measured("score", model, "text.txt")
+                seconds, peak = measured("score", model, "text.txt")
                 table.append([model, text, lines, f"{seconds:.1f}", peak])
     print_table(table)
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 import zoo
-from zoo.settings.models import Embedded
+from zoo.families.base.settings import Embedded
 from zoo.training.batches import Batches
 
 

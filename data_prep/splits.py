@@ -39,10 +39,10 @@ def hold_out(train: Path, valid: Path, fraction: float | None, documents: int, e
 
 def _by_document(train: Path, valid: Path, fraction: float, documents: int) -> None:
     # Multiples of the golden ratio spread evenly and follow no period that a file might have.
-    def lots(first: int, count: int) -> np.ndarray:
+    def draws(first: int, count: int) -> np.ndarray:
         return (np.arange(first + 1, first + count + 1) * _GOLDEN) % 1
 
-    early = lots(0, min(documents, 100_000))
+    early = draws(0, min(documents, 100_000))
     threshold = np.clip(fraction, early.min(), np.sort(early)[-2])  # neither side may be empty
     kept, document = train.with_suffix(".kept"), 0
     with kept.open("wb") as train_out, valid.open("wb") as valid_out:
@@ -50,7 +50,7 @@ def _by_document(train: Path, valid: Path, fraction: float, documents: int) -> N
             data = np.frombuffer(chunk, np.uint8)
             ends = np.flatnonzero(data == END_BYTE[0]) + 1
             lengths = np.diff(ends, prepend=0, append=len(data))
-            held = np.repeat(lots(document, len(lengths)) <= threshold, lengths)
+            held = np.repeat(draws(document, len(lengths)) <= threshold, lengths)
             train_out.write(data[~held].tobytes())
             valid_out.write(data[held].tobytes())
             document += len(ends)

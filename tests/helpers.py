@@ -15,11 +15,13 @@ from pathlib import Path
 import pytest
 
 import zoo
+from zoo.settings.model import built_in_families
 
 ROOT = Path(__file__).parents[1]
 STORED = Path(__file__).parent / "stored" / "format-1"
 STORED_RUNS = sorted(path.name for path in STORED.glob("*"))
 NEURAL_RUNS = [name for name in STORED_RUNS if name not in ("bigram", "kneser-ney")]
+NEURAL_FAMILIES = [n for n, kind in built_in_families().items() if kind.fitted_by == "gradients"]
 ZOO = [sys.executable, "-P", "-m", "zoo"]
 TINY = ["model.hidden_size=8", "tokenizer.kind=word", "train.batch_size=4", "train.window=6"]
 AWKWARD = ["</script><b>", '"', "$x$", "[red]", "=1+1", "\x1b[31m", "한글"]
@@ -34,6 +36,21 @@ def story(lines=300, seed=0):
         f"{draw(names)} {draw(verbs)} a {draw(things)} .\n"
         for _ in range(lines)
     )
+
+
+def small(family, **changes):
+    """A family's settings at toy size."""
+    kind = built_in_families()[family]
+    sizes = {"hidden_size": 6, "embedding_size": 4, "layers": 2, "context": 3, "heads": 2}
+    sizes = {key: value for key, value in sizes.items() if key in kind.model_fields}
+    return kind(**sizes | {"tied": True} | changes)
+
+
+def documented(page, word):
+    """The one Python example on a page of the docs that holds `word`."""
+    blocks = (ROOT / "docs" / page).read_text().split("```")
+    (code,) = (block for block in blocks if block.startswith("python") and word in block)
+    return code.removeprefix("python")
 
 
 def tiny(recipe="lstm", overrides=None, **options):

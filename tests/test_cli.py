@@ -9,7 +9,7 @@ import pytest
 import zoo
 from tests.helpers import ROOT, TINY, json_lines, python, shell
 from zoo.cli.main import cli as group
-from zoo.running.doctor import why_unused
+from zoo.workflows.doctor import why_unused
 
 
 def test_help_ls_and_import_load_no_framework_and_change_nothing():

@@ -8,7 +8,7 @@ import pytest
 import zoo
 from tests.helpers import NEURAL_RUNS, STORED, STORED_RUNS, python
 from zoo.evaluation.scorer import token_nats
-from zoo.serving.exports import folder as exporting
+from zoo.exports import folder as exporting
 from zoo.store.loading import load_predictor
 from zoo.store.run import Run
 
@@ -146,7 +146,7 @@ def test_an_export_never_half_overwrites(stored, cli, monkeypatch):
     def full_disk(*_):
         raise OSError(28, "No space left on device")
 
-    monkeypatch.setattr(exporting, "card", full_disk)
+    monkeypatch.setattr(exporting, "write_list", full_disk)
     assert "No space" in export("gru", "out", "--force", refused=True).err
     assert {file.name: file.read_bytes() for file in Path("out").iterdir()} == before
     assert not list(Path().glob(".out*"))

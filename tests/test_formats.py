@@ -3,11 +3,12 @@
 import json
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import zoo
 from tests.helpers import STORED, STORED_RUNS
-from zoo.settings.models import FAMILIES, Embedded, NGram, Recurrent
+from zoo.settings.model import built_in_families
 
 
 def edit_record(name, **changes):
@@ -17,12 +18,7 @@ def edit_record(name, **changes):
 
 def test_every_family_has_a_stored_run():
     families = {json.loads(path.read_text())["family"] for path in STORED.glob("*/run.json")}
-    built_in = {
-        name
-        for name, kind in FAMILIES.items()
-        if issubclass(kind, Embedded | NGram) and kind not in (Embedded, Recurrent)
-    }
-    assert families == {name for name in built_in if not name.startswith("custom:")}
+    assert families == built_in_families().keys()
 
 
 @pytest.mark.both_backends
@@ -67,3 +63,14 @@ def test_the_ways_to_name_a_run(stored, cli):
         assert zoo.load(reference).name == "gru"
     assert "several runs" in cli("eval", "abcd", refused=True).err
     assert "zoo runs" in cli("eval", "nothing", refused=True).err
+
+
+@pytest.mark.parametrize("name", ["mogrifier", "transformer"])
+def test_a_stored_keras_export_gives_its_runs_logits(name):
+    assert zoo.LanguageModelLayer  # tells Keras of the layer
+    import keras
+
+    model, tokens = zoo.load(STORED / name).model, np.array([[0, 4, 2, 7, 3, 3, 9]], np.int32)
+    exported = keras.saving.load_model(STORED.parent / "format-1-exports" / f"{name}.keras")
+    expected, _ = model(tokens, model.initial_state(1))
+    np.testing.assert_allclose(exported(tokens), expected, atol=1e-5)

@@ -13,7 +13,7 @@ from tests.helpers import AWKWARD, STORED, json_lines, story
 from zoo import backend
 from zoo.evaluation.scorer import token_nats
 from zoo.insight import embeddings as embeddings_module
-from zoo.insight import plots, probes
+from zoo.insight import plots, probes, report
 from zoo.insight.embeddings import Embeddings
 from zoo.insight.explorer import explorer_page, lay_out
 from zoo.store.journal import Journal
@@ -126,21 +126,20 @@ def test_the_map_keeps_clusters_together():
 @pytest.mark.parametrize("scale", [0.5, 1.5])
 def test_a_linear_rnns_gradient_follows_its_singular_value(scale):
     backend.start()
-    from zoo.models.language_model import build_model
 
-    model = build_model(zoo.RNN(hidden_size=4, activation="relu"), 5, 0, seed=0)
+    model = zoo.RNN(hidden_size=4, activation="relu").build_model(5, 0, seed=0)
     layer = model.stack[0]
     layer.recurrent_kernel.assign(scale * np.eye(4, dtype="float32"))
     layer.bias.assign(np.ones(4, "float32"))  # keeps ReLU in its linear half
     norms = probes.gradient_flow(model, np.array([0, 1, 2, 3, 4, 0, 1, 2, 3]))
     np.testing.assert_allclose(norms[1:] / norms[:-1], scale, rtol=1e-3)
-    assert probes.largest_singular_values(model) == {"rnn_1": {"hidden": pytest.approx(scale)}}
+    assert f"<td>{scale:.2f}</td>" in report._singular_values(model.recurrent_matrices())
 
 
 def test_gates_explain_the_hidden_vectors():
     model = load_predictor(Run(STORED / "lstm")).model
     ids = np.array([1, 300, 7], np.int32)
-    i, f, g, o = probes.gate_activations(model, ids)["lstm_2"].values()
+    i, f, g, o = map(np.asarray, model.gate_activations(ids)["lstm_2"].values())
     cell = (i[0] * g[0] * f[1] + i[1] * g[1]) * f[2] + i[2] * g[2]
     features, _ = model.features(ids[None], model.initial_state(1))
     np.testing.assert_allclose(o[2] * np.tanh(cell), np.asarray(features)[0, -1], atol=1e-6)

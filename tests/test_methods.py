@@ -10,10 +10,10 @@ from data_prep.progress import Progress
 from tests.helpers import STORED, json_lines
 from zoo.evaluation import cache
 from zoo.evaluation.mixture import mixture_weights
-from zoo.running import evaluate
 from zoo.store.journal import read_journal
 from zoo.store.loading import load_predictor
 from zoo.store.run import Run
+from zoo.workflows import evaluate
 
 ALL = {"cache": True, "dynamic": True, "mix": [Run(STORED / "kneser-ney")]}
 
@@ -23,7 +23,7 @@ ALL = {"cache": True, "dynamic": True, "mix": [Run(STORED / "kneser-ney")]}
 def test_no_method_sees_the_future_and_probabilities_sum_to_one(parts):
     run = Run(STORED / "gru")
     predictor = load_predictor(run)
-    before = predictor.model.get_weights()
+    before = predictor.keras_model.get_weights()
     fitted = evaluate.fit(run, predictor, evaluate.Method(**{p: ALL[p] for p in parts}), Progress())
     ids = np.array(run.held_out("valid").ids[:40])
     whole = fitted.nats(ids)
@@ -35,7 +35,7 @@ def test_no_method_sees_the_future_and_probabilities_sum_to_one(parts):
             np.testing.assert_allclose(nats[: place - 1], whole[: place - 1], atol=1e-6)
             total += np.exp(-nats[place - 1])
         assert total == pytest.approx(1, abs=1e-5)
-    assert all(map(np.array_equal, predictor.model.get_weights(), before))
+    assert all(map(np.array_equal, predictor.keras_model.get_weights(), before))
 
 
 def test_the_cache_by_hand(monkeypatch):

@@ -4,38 +4,34 @@ import numpy as np
 import pytest
 
 import zoo
+from tests.helpers import NEURAL_FAMILIES, small
 from zoo import backend
-from zoo.models.contract import log_softmax
+from zoo.contract import log_softmax
 
 pytestmark = pytest.mark.both_backends
 VOCABULARY = 11
 TOKENS = np.random.default_rng(0).integers(VOCABULARY, size=(3, 8)).astype(np.int32)
-STACK = {"hidden_size": 5, "embedding_size": 4, "layers": 2}
-FAMILIES = {
-    "cbow": zoo.CBOW(context=3, embedding_size=4, tied=True),
-    "mlp": zoo.MLP(context=3, embedding_size=4, hidden_size=5, tied=True, direct=True),
-    "mlp-of-one": zoo.MLP(context=1, embedding_size=4, hidden_size=5),
-    "rnn": zoo.RNN(**STACK),
-    "relu": zoo.RNN(**STACK, activation="relu"),
-    "gru": zoo.GRU(**STACK, tied=True),
-    "lstm": zoo.LSTM(**STACK, tied=True),
+# Every neural family in the registry, small, and then the variants that take other code.
+FAMILIES = {name: small(name) for name in NEURAL_FAMILIES}
+FAMILIES |= {
+    "mlp-direct": small("mlp", direct=True),
+    "mlp-of-one": small("mlp", context=1, tied=False),
+    "relu": small("rnn", activation="relu", tied=False),
     "two-widths": zoo.LSTM(hidden_size=(6, 3), layers=2, tied=True),
-    "mogrifier": zoo.Mogrifier(**STACK, rank=2, map_scale=0.5),
-    "transformer": zoo.Transformer(hidden_size=6, heads=2, layers=2, context=3),
+    "mogrifier-low-rank": small("mogrifier", rank=2, map_scale=0.5),
 }
 
 
 def built(settings, **changes):
     backend.start()
-    from zoo.models.language_model import build_model
 
     settings = settings.changed({"init": "uniform", "init_scale": 0.8, **changes})
-    return build_model(settings, VOCABULARY, boundary_id=0, seed=1)
+    return settings.build_model(VOCABULARY, boundary_id=0, seed=1)
 
 
 def predictor_of(settings, **changes):
     model = built(settings, **changes)
-    from zoo.models.language_model import NeuralPredictor
+    from zoo.layers.language_model import NeuralPredictor
 
     return NeuralPredictor(model)
 
@@ -49,7 +45,7 @@ def test_the_contract(family):
     predictor = predictor_of(FAMILIES[family], dropout=0.5)
     whole = logits_of(predictor, TOKENS)
     assert whole.shape == (3, 8, VOCABULARY)
-    assert predictor.model.count_params() == sum(
+    assert predictor.keras_model.count_params() == sum(
         FAMILIES[family].parameters_by_layer(VOCABULARY).values()
     )
 
@@ -76,16 +72,16 @@ def test_outputs_and_gradients_match_the_stock_layer(family):
 
     kind = {"gru": keras.layers.GRU, "lstm": keras.layers.LSTM}.get(family, keras.layers.SimpleRNN)
     activation = "relu" if family == "relu" else "tanh"
-    stock = kind(5, activation=activation, return_sequences=True, return_state=True)
+    stock = kind(6, activation=activation, return_sequences=True, return_state=True)
     stock.build((3, 7, 4))
     random = np.random.default_rng(0)
 
     def normal(*shape):
         return ops.array(random.normal(size=shape).astype("float32"))
 
-    carry = [normal(3, 5) for _ in range(ours.cell.carry_size)]
+    carry = [normal(3, 6) for _ in range(ours.cell.carry_size)]
     arguments = [*(ops.array(weight) for weight in ours.get_weights()), normal(3, 7, 4), *carry]
-    mixers = [normal(3, 7, 5), *(normal(3, 5) for _ in carry)]
+    mixers = [normal(3, 7, 6), *(normal(3, 6) for _ in carry)]
 
     def results(layer, arguments, training=True):
         weights, x, carry = arguments[:3], arguments[3], arguments[4:]
@@ -112,7 +108,7 @@ def test_the_loss_and_its_gradient_by_hand():
     backend.start()
     from keras import ops
 
-    from zoo.models.layers.loss import softmax_nats
+    from zoo.layers.loss import softmax_nats
 
     logits = np.random.default_rng(0).normal(size=(8, VOCABULARY)).astype("float32") * 30
     gradient = backend.gradient(
@@ -128,7 +124,7 @@ def test_the_output_layers_loss_in_blocks_by_hand(by_rows, at_once, monkeypatch)
     backend.start()
     from keras import ops
 
-    from zoo.models.layers import loss
+    from zoo.layers import loss
 
     monkeypatch.setattr(loss, "LOGITS_AT_ONCE", at_once)
     random = np.random.default_rng(0)
@@ -158,8 +154,8 @@ def test_cbow_ignores_word_order_and_the_mlp_does_not():
 
 
 def test_the_mlp_is_bengios_equation():
-    predictor = predictor_of(FAMILIES["mlp"], tied=False)
-    model = predictor.model
+    predictor = predictor_of(FAMILIES["mlp-direct"], tied=False)
+    model = predictor.keras_model
     x = np.asarray(model.embedding.embeddings)[[0, 4, 7]].ravel()  # padded with the boundary
     hidden = np.tanh(np.asarray(model.hidden.bias) + x @ np.asarray(model.hidden.kernel))
     kernel, direct, bias = map(np.asarray, (model.head.kernel, model.head.direct, model.head.bias))
@@ -169,7 +165,7 @@ def test_the_mlp_is_bengios_equation():
 
 def test_dropout_keeps_the_mean_and_draws_independent_masks():
     backend.start()
-    from zoo.models.layers.dropout import Dropout
+    from zoo.layers.dropout import Dropout
 
     with backend.seeded(0):
         layer = Dropout(0.3)
@@ -186,11 +182,11 @@ def sigmoid(x):
 
 @pytest.mark.parametrize("rank", [None, 2])
 def test_the_mogrifier_against_numpy(rank):
-    model = built(FAMILIES["mogrifier"], layers=1, rank=rank)
+    model = built(FAMILIES["mogrifier-low-rank"], layers=1, rank=rank)
     kernel, matrix, bias, *maps = model.stack[0].get_weights()
     maps = [a @ b for a, b in zip(maps[::2], maps[1::2], strict=True)] if rank else maps
     maps = [0.5 * each for each in maps]
-    h, c, expected = np.zeros(5), np.zeros(5), []
+    h, c, expected = np.zeros(6), np.zeros(6), []
     for x in np.asarray(model.embedding.embeddings)[TOKENS[0]]:
         for q, r in ((maps[0], maps[1]), (maps[2], maps[3])):
             x = 2 * sigmoid(h @ q) * x

@@ -9,8 +9,8 @@ from data_prep.errors import UserError
 from data_prep.progress import Progress
 from tests.helpers import data_path, json_lines
 from zoo.evaluation.scorer import token_nats
-from zoo.models import discounting, ngram
-from zoo.models.ngram import NGramModel
+from zoo.families import discounting, ngram
+from zoo.families.ngram.model import NGramModel
 from zoo.training import counting
 
 

@@ -8,7 +8,7 @@ from tests.helpers import tiny
 from zoo import backend
 from zoo.store.files import read_arrays
 from zoo.store.journal import read_journal
-from zoo.training import fit
+from zoo.training import callback
 from zoo.training.averaging import has_stalled
 from zoo.training.batches import Batches
 from zoo.training.schedule import Schedule
@@ -20,10 +20,9 @@ BATCH = {"tokens": TOKENS, "targets": TOKENS[::-1].copy(), "fresh": np.ones(16, 
 
 def built(**settings):
     backend.start()
-    from zoo.models.language_model import build_model
 
     plain = {"hidden_size": 20, "layers": 2, "init": "uniform", "init_scale": 0.5}
-    return build_model(zoo.LSTM(**plain | settings), 40, 0, seed=0)
+    return zoo.LSTM(**plain | settings).build_model(40, 0, seed=0)
 
 
 def traffic(model, training=True):
@@ -38,14 +37,14 @@ def traffic(model, training=True):
 
 def step_of(model, **train):
     """The change of each weight in one plain step, and the loss that is reported."""
-    from zoo.training.trainee import Trainee
+    from zoo.training.trainer import Trainer
 
     plain = {"batch_size": 16, "optimizer": "sgd", "learning_rate": 1, "clipnorm": None}
-    trainee, before = Trainee(model, zoo.Train(**plain | train)), model.get_weights()
-    trainee.train_on_batch(BATCH)
-    objective = trainee.get_metrics_result()["loss"]
+    trainer, before = Trainer(model, zoo.Train(**plain | train)), model.get_weights()
+    trainer.train_on_batch(BATCH)
+    objective = trainer.get_metrics_result()["loss"]
     changes = [new - old for new, old in zip(model.get_weights(), before, strict=True)]
-    return changes, float(np.asarray(trainee.loss_sum)), float(objective)
+    return changes, float(np.asarray(trainer.loss_sum)), float(objective)
 
 
 @pytest.mark.parametrize("locked", [False, True])
@@ -118,7 +117,7 @@ def test_averaging_waits_for_a_stall():
 
 
 def test_the_mean_is_what_is_scored_and_saved_while_training_goes_on_unaveraged(monkeypatch):
-    monkeypatch.setattr(fit, "has_stalled", lambda checks, _: len(checks) == 2)
+    monkeypatch.setattr(callback, "has_stalled", lambda checks, _: len(checks) == 2)
     monkeypatch.setattr("zoo.training.checkpoints.KEPT", 99)
     settings = {"train.validate_every": 4, "train.checkpoint_seconds": 0, "train.average_after": 5}
     run = tiny(overrides=settings | {"train.schedule": "constant"})
@@ -140,7 +139,7 @@ def test_a_schedule_fits_itself_to_a_time_budget():
 
 def test_a_time_budget_ends_a_run(monkeypatch):
     ticks = iter(range(10**6))
-    monkeypatch.setattr(fit, "time", type("Clock", (), {"monotonic": lambda: next(ticks)}))
+    monkeypatch.setattr(callback, "time", type("Clock", (), {"monotonic": lambda: next(ticks)}))
     run = tiny(overrides={"train.max_steps": None, "train.minutes": 2, "train.patience": None})
     entries = read_journal(run.folder / "journal.jsonl")[0]
     assert 40 < entries[-1].step <= 60 and run.metrics["train/learning_rate"] < 1e-4

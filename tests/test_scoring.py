@@ -10,13 +10,13 @@ import zoo
 from data_prep.tokens import Stream
 from tests.helpers import STORED, STORED_RUNS, data_path, json_lines, story
 from zoo import backend
+from zoo.contract import Predictor
 from zoo.evaluation.bootstrap import paired_interval
 from zoo.evaluation.lines import score_lines
 from zoo.evaluation.scorer import score, token_nats
-from zoo.models.contract import Predictor
-from zoo.models.text_model import TextModel
 from zoo.store.loading import load_text_model
 from zoo.store.run import Run
+from zoo.text_model import TextModel
 
 
 class Echo(Predictor):
@@ -47,9 +47,9 @@ def test_the_books_weights_give_the_books_perplexity():
     index = {word: i for i, word in enumerate(book["vocabulary"].tolist())}
     ids = np.array([index[word] for word in ("\n" + text).replace("\n", " <eos> ").split()])
     backend.start()
-    from zoo.models.language_model import NeuralPredictor, build_model
+    from zoo.layers.language_model import NeuralPredictor
 
-    model = build_model(zoo.recipe("ptb-lstm").model, 10_000, index["<eos>"], seed=0)
+    model = zoo.recipe("ptb-lstm").model.build_model(10_000, index["<eos>"], seed=0)
     names = ["embedding", "kernel", "recurrent_kernel", "bias", "output_kernel", "output_bias"]
     model.set_weights([book[name].astype("float32") for name in names])
     predictor, stream = NeuralPredictor(model), Stream(ids, len(text), 0)

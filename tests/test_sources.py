@@ -13,10 +13,10 @@ import zoo
 from data_prep import archives
 from data_prep.progress import Progress
 from tests.helpers import STORED, json_lines, story
-from zoo.running.text import Texts, prepare_again
 from zoo.settings import Data
 from zoo.store.loading import recipe_of
 from zoo.store.run import find_run
+from zoo.workflows.text import Texts, prepare_again
 
 SCRIPT = "import zoo\nopen('ran', 'w')\nrecipe = zoo.recipe('bigram')\n"
 

@@ -10,16 +10,16 @@ import pytest
 import zoo
 from data_prep.progress import Progress
 from tests.helpers import STORED, TINY, all_mlflow_runs, client_for, json_lines, shell, start
-from zoo.running.job import Job, Options
-from zoo.running.start import Request
 from zoo.settings.scripts import load_script
 from zoo.store.run import Run, all_runs
-from zoo.sweeping.plan import Plan
-from zoo.sweeping.pruning import is_hopeless
-from zoo.sweeping.study import Sweep
-from zoo.sweeping.worker import Worker
 from zoo.tracking.connection import connect
 from zoo.tracking.sync import sync_run
+from zoo.workflows.job import Job, Options
+from zoo.workflows.start import Request
+from zoo.workflows.sweep.plan import Plan
+from zoo.workflows.sweep.pruning import is_hopeless
+from zoo.workflows.sweep.study import Sweep
+from zoo.workflows.sweep.worker import Worker
 
 COUNTED = ["sweep", "kneser-ney", "--text", "story.txt", "--offline", "--json"]
 NEURAL = ["sweep", "rnn", *TINY, "--text", "story.txt", "--offline", "--json"]
@@ -335,7 +335,7 @@ def test_a_search_prunes_by_its_own_group_though_no_checks_coincide(
     curves = iter([{1 / 3: 3.0, 2 / 3: 2.0}] * 2 + [{0.4: 3.0, 0.8: 1.0}] * 2 + [{0.5: 4.0}])
 
     def with_checks(job, run, progress):  # as trials of 3, 5 and 2 epochs would have
-        is_pruned = any(job.judge(share, bpb) for share, bpb in next(curves).items())
+        is_pruned = any(job.pruner(share, bpb) for share, bpb in next(curves).items())
         return real(job, run, progress) | ({"status": "pruned"} if is_pruned else {})
 
     monkeypatch.setattr(Job, "_count", with_checks)

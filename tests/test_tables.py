@@ -13,9 +13,9 @@ import zoo
 from data_prep import records
 from data_prep.progress import Progress
 from tests.helpers import json_lines, story
-from zoo.running.text import Texts
 from zoo.settings import Data
 from zoo.store.run import find_run
+from zoo.workflows.text import Texts
 
 SENTENCES = list(dict.fromkeys(story(40).splitlines()))[:30]
 LABELS = ["garden", "river"] * 15

@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 
 import zoo
-from tests.helpers import ROOT, story, tiny
+from tests.helpers import documented, story, tiny
+from tests.test_own_cell import check_exports
 from zoo import backend
 from zoo.store.journal import read_journal
 from zoo.training.batches import Batches
@@ -19,12 +20,11 @@ def curve(run, key):
     return {entry.step: entry.metrics[key] for entry in entries if key in entry.metrics}
 
 
-def trainee_of(settings, **train):
+def trainer_of(settings, **train):
     backend.start()
-    from zoo.models.language_model import build_model
-    from zoo.training.trainee import Trainee
+    from zoo.training.trainer import Trainer
 
-    return Trainee(build_model(settings, 7, 0, seed=0), zoo.Train(**train))
+    return Trainer(settings.build_model(7, 0, seed=0), zoo.Train(**train))
 
 
 def test_rows_start_at_even_offsets_and_wrap():
@@ -73,13 +73,13 @@ def test_the_default_length_serves_small_and_huge_texts():
 @pytest.mark.parametrize("tied", [False, True])
 def test_a_clipped_step_has_the_clips_norm_when_one_id_repeats(tied):
     settings = zoo.LSTM(hidden_size=4, tied=tied, init="uniform", init_scale=1)
-    trainee = trainee_of(
+    trainer = trainer_of(
         settings, batch_size=1, window=100, optimizer="sgd", learning_rate=1, clipnorm=0.01
     )
-    before = trainee.model.get_weights()
+    before = trainer.model.get_weights()
     ids = np.full((1, 100), 3, np.int32)
-    trainee.train_on_batch({"tokens": ids, "targets": ids + 1, "fresh": np.array([True])})
-    steps = [new - old for new, old in zip(trainee.model.get_weights(), before, strict=True)]
+    trainer.train_on_batch({"tokens": ids, "targets": ids + 1, "fresh": np.array([True])})
+    steps = [new - old for new, old in zip(trainer.model.get_weights(), before, strict=True)]
     assert math.sqrt(sum((step**2).sum() for step in steps)) == pytest.approx(0.01, rel=1e-3)
     assert np.abs(steps[0][3]).max() > 1e-5
 
@@ -96,7 +96,7 @@ def test_state_is_carried_in_fit_and_never_leaks_into_validation():
     }
     run = tiny(overrides={**still, **strong, "train.validate_every": 4})
     from zoo.evaluation.scorer import token_nats
-    from zoo.models.language_model import NeuralPredictor
+    from zoo.layers.language_model import NeuralPredictor
 
     one_pass = token_nats(NeuralPredictor(run.model), np.array(run.encode(story())[: 12 * 6 + 1]))
     losses = list(curve(run, "train/loss").values())
@@ -155,9 +155,8 @@ def test_the_output_bias_starts_at_the_tokens_frequencies():
 
 def test_the_first_loss_of_the_tinystories_mlp_is_chance():
     backend.start()
-    from zoo.models.language_model import build_model
 
-    model = build_model(zoo.recipe("tinystories-mlp").model, 4096, 0, seed=0)
+    model = zoo.recipe("tinystories-mlp").model.build_model(4096, 0, seed=0)
     ids = np.random.default_rng(0).integers(4096, size=(4, 65)).astype(np.int32)
     nats, _ = model.nats(ids[:, :-1], ids[:, 1:], model.initial_state(4))
     assert model.count_params() == 2_560_512
@@ -176,11 +175,7 @@ def test_fine_tuning_starts_from_the_parents_weights_and_tokens(stored):
 
 
 def test_the_documented_custom_model_trains_samples_and_exports(cli, monkeypatch):
-    guide = (ROOT / "docs" / "recipes.md").read_text()
-    (code,) = (
-        block for block in guide.split("```") if "NeuralSettings" in block and "def " in block
-    )
-    Path("own.py").write_text(code.removeprefix("python"))
+    Path("own.py").write_text(documented("own-model.md", "NeuralSettings"))
     cli(
         "run",
         "own.py",
@@ -199,6 +194,8 @@ def test_the_documented_custom_model_trains_samples_and_exports(cli, monkeypatch
     assert float(saved.score("Ada sees")) == pytest.approx(
         run.score("Ada sees").log_probability, 1e-4
     )
+
+    check_exports(run)
 
     monkeypatch.setenv("ZOO_CACHE_DIR", "someone-elses-cache")
     assert "ZOO_TRUST_CODE" in cli("generate", "saved", refused=True).err

@@ -4,55 +4,31 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from data_prep.errors import UserError
-from zoo.settings import (
-    CBOW,
-    GRU,
-    LSTM,
-    MLP,
-    RNN,
-    Data,
-    Mogrifier,
-    NeuralSettings,
-    NGram,
-    Recipe,
-    Target,
-    Tokenizer,
-    Train,
-    Transformer,
-)
+from zoo.families.base.cell import Recurrent
+from zoo.families.base.settings import NeuralSettings
+from zoo.families.cbow.settings import CBOW as CBOW
+from zoo.families.gru.cell import GRU as GRU
+from zoo.families.lstm.cell import LSTM as LSTM
+from zoo.families.mlp.settings import MLP as MLP
+from zoo.families.mogrifier.settings import Mogrifier as Mogrifier
+from zoo.families.ngram.settings import NGram as NGram
+from zoo.families.rnn.cell import RNN as RNN
+from zoo.families.transformer.settings import Transformer as Transformer
+from zoo.settings import Data, Recipe, Target, Tokenizer, Train
+from zoo.settings.model import built_in_families
 
 if TYPE_CHECKING:
     from zoo.api import TrainedModel, load, recipe, resume, run
-    from zoo.models.language_model import LanguageModel
-    from zoo.serving.exports.wrapped_keras import LanguageModelLayer
+    from zoo.exports.keras_file import LanguageModelLayer
+    from zoo.layers.language_model import LanguageModel
 
-__all__ = [
-    "CBOW",
-    "GRU",
-    "LSTM",
-    "MLP",
-    "RNN",
-    "Data",
-    "LanguageModel",
-    "LanguageModelLayer",
-    "Mogrifier",
-    "NGram",
-    "NeuralSettings",
-    "Recipe",
-    "Target",
-    "Tokenizer",
-    "Train",
-    "TrainedModel",
-    "Transformer",
-    "UserError",
-    "load",
-    "recipe",
-    "resume",
-    "run",
-]
+__all__ = ["Data", "Recipe", "Target", "Tokenizer", "Train", "UserError"]
+__all__ += ["LanguageModel", "LanguageModelLayer", "NeuralSettings", "Recurrent"]
+__all__ += ["TrainedModel", "load", "recipe", "resume", "run"]
+__all__ += [kind.__name__ for kind in built_in_families().values()]
 _KERAS_CLASSES = {
-    "LanguageModel": "zoo.models.language_model",
-    "LanguageModelLayer": "zoo.serving.exports.wrapped_keras",
+    "LanguageModel": "zoo.layers.language_model",
+    "LanguageModelLayer": "zoo.exports.keras_file",
 }
 
 

@@ -8,30 +8,29 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, overload
 
-from data_prep.errors import UserError
 from data_prep.progress import Progress
 from data_prep.tokenizers import Tokenizer
+from zoo.evaluation.input_files import Files
 from zoo.evaluation.lines import LineScore, score_lines
 from zoo.evaluation.scorer import Score
-from zoo.evaluation.texts import Files
+from zoo.exports.folder import export
+from zoo.formatting import escape_controls
 from zoo.insight.embeddings import Embeddings
-from zoo.legible import legible
-from zoo.models.text_model import TextModel
-from zoo.running import evaluate as evaluating
-from zoo.running import resume as resuming
-from zoo.running.job import Options, require_success
-from zoo.running.start import NewRun, Request
-from zoo.running.text import Texts
-from zoo.serving.exports.folder import export
 from zoo.serving.sampling import Sampling, continuations, likeliest
 from zoo.settings import Recipe
 from zoo.settings.scripts import Script, load_script
-from zoo.store.loading import load_text_model, recipe_of
+from zoo.store.loading import load_text_model, recipe_of, require_keras_model
 from zoo.store.run import Run
+from zoo.text_model import TextModel
 from zoo.tracking.lookup import resolve
+from zoo.workflows import evaluate as evaluating
+from zoo.workflows import resume as resuming
+from zoo.workflows.job import Options, require_success
+from zoo.workflows.start import NewRun, Request
+from zoo.workflows.text import Texts
 
 if TYPE_CHECKING:
-    from zoo.models.language_model import LanguageModel
+    from zoo.layers.language_model import LanguageModel
 
 AnyPath = str | os.PathLike[str]
 
@@ -74,9 +73,7 @@ class TrainedModel:
     @property
     def model(self) -> "LanguageModel":
         """The Keras model: `logits, state = model(tokens, model.initial_state(len(tokens)))`."""
-        if self._run.record.family == "ngram":
-            raise UserError(f"{self.name} is counted, and has no Keras model")
-        return vars(self._text_model.predictor)["model"]
+        return require_keras_model(self._run, self._text_model.predictor, "has a Keras model")
 
     def encode(self, text: str) -> list[int]:
         """The ids that the model reads for `text`, with the boundary token first."""
@@ -143,7 +140,7 @@ class TrainedModel:
             files = Files([os.fspath(path)], encoding, column, format, header)
             stream = files.stream(self._run)
             for choice in files.choices:
-                print(legible(choice), file=sys.stderr)
+                print(escape_controls(choice), file=sys.stderr)
         method = evaluating.Method(cache, dynamic, [_run_of(other) for other in mix])
         return evaluating.fit(self._run, self._text_model.predictor, method, Progress()).score(
             stream
@@ -196,7 +193,7 @@ def run(
 ) -> TrainedModel:
     """Train a recipe, as `zoo run` does. `overrides` holds dotted keys."""
     if isinstance(recipe, Recipe):
-        script = Script(recipe.model.family().removeprefix("custom:").lower(), recipe)
+        script = Script(recipe.model.short_name(), recipe)
     else:
         script = load_script(os.fspath(recipe))
     changes = {**(overrides or {}), **({} if text is None else {"data.text": text})}

@@ -32,6 +32,11 @@ def is_installed(module: str) -> bool:
     return importlib.util.find_spec(module) is not None
 
 
+def require(package: str, purpose: str) -> None:
+    if not is_installed(package):
+        raise UserError(f"{purpose} needs {package}: run `pip install {package}`")
+
+
 def start(
     backend: str | None = None, device: str = "auto", devices: int = 1, in_cluster: bool = False
 ) -> str:

@@ -12,7 +12,7 @@ import tempfile
 from pathlib import Path
 
 import zoo
-from tests.helpers import story
+from tests.helpers import NEURAL_FAMILIES, small, story
 from zoo.store.record import FORMAT
 
 NEURAL = {"train.max_steps": 60, "train.batch_size": 8, "model.embedding_size": 6}
@@ -39,7 +39,11 @@ def main():
     target = Path(__file__).absolute().parent / f"format-{FORMAT}"
     os.chdir(tempfile.mkdtemp())
     Path("story.txt").write_text(story(), "utf-8")
-    for name, overrides in RUNS.items():
+    fixed = {name: {"tokenizer.kind": "word", "train.max_steps": 60} for name in NEURAL_FAMILIES}
+    for name, overrides in fixed.items():
+        sizes = small(name).model_dump(exclude_unset=True)
+        overrides |= {f"model.{key}": value for key, value in sizes.items()}
+    for name, overrides in (fixed | RUNS).items():
         if not (target / name).exists():
             folder = zoo.run(name, overrides, text="story.txt", name=name, offline=True).folder
             record = json.loads((folder / "run.json").read_bytes())

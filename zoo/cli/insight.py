@@ -13,7 +13,7 @@ from zoo.cli import options
 from zoo.cli.globs import TextCommand
 from zoo.cli.output import print_json, print_table, say, warn
 from zoo.cli.tracking import send
-from zoo.legible import token_label
+from zoo.formatting import token_label
 
 
 @click.command()

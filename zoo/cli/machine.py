@@ -4,7 +4,7 @@ import click
 
 from data_prep.folders import in_brief
 from zoo.cli.output import print_table, say, warn
-from zoo.legible import legible, megabytes
+from zoo.formatting import escape_controls, megabytes
 
 
 @click.command()
@@ -34,7 +34,7 @@ def cache(clear: bool) -> None:
 @click.command()
 def doctor() -> None:
     """Report versions, devices, the store and the cache."""
-    from zoo.running.doctor import findings
+    from zoo.workflows.doctor import findings
 
     for subject, finding in findings():
-        print(f"{subject:<16} {legible(finding)}", flush=True)
+        print(f"{subject:<16} {escape_controls(finding)}", flush=True)

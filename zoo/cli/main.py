@@ -21,7 +21,7 @@ from zoo.cli import (
     tracking,
     training,
 )
-from zoo.legible import legible
+from zoo.formatting import escape_controls
 from zoo.training.signals import stopping_signals
 
 _INTERRUPTED = 130
@@ -89,5 +89,5 @@ def main() -> None:
 
 
 def _fail(message: str, code: int = 1) -> int:
-    print(f"Error: {legible(message)}", file=sys.stderr)
+    print(f"Error: {escape_controls(message)}", file=sys.stderr)
     return code

@@ -9,7 +9,7 @@ import click
 from data_prep.errors import UserError
 
 if TYPE_CHECKING:
-    from zoo.evaluation.texts import Files
+    from zoo.evaluation.input_files import Files
     from zoo.store.run import Run
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
@@ -85,7 +85,7 @@ def text_overrides(given: Mapping[str, Any]) -> dict[str, object]:
 
 def files(names: Sequence[str], given: Mapping[str, Any]) -> "Files":
     """Text to score, to be read as the `reading` options say."""
-    from zoo.evaluation.texts import Files
+    from zoo.evaluation.input_files import Files
 
     return Files(names, given["encoding"], given["column"], given["format"], given["header"])
 
@@ -110,6 +110,6 @@ def open_run(reference: str, backend_name: str | None = None) -> "Run":
     from zoo.tracking.lookup import resolve
 
     run = resolve(reference)
-    if backend_name and run.record.family != "ngram":
+    if backend_name and run.record.is_trained:
         backends.start(backend_name)
     return run

@@ -9,18 +9,18 @@ from typing import Any
 
 from rich.cells import cell_len
 
-from zoo.legible import duration, legible, markdown, spreadsheet_cell
+from zoo.formatting import duration, escape_controls, markdown, spreadsheet_cell
 
 Table = Sequence[Sequence[Any]]  # the first row is the header
 _FIGURE = re.compile(r"[-+]?[\d,.]+(e[-+]\d+)?( ?(\*|%|s|min|h|MB))?|")
 
 
 def say(text: str = "") -> None:
-    print(legible(text, keep="\n\t"))
+    print(escape_controls(text, keep="\n\t"))
 
 
 def warn(text: str) -> None:
-    print(legible(text), file=sys.stderr)
+    print(escape_controls(text), file=sys.stderr)
 
 
 def print_json(value: object) -> None:
@@ -33,7 +33,7 @@ def print_table(table: Table, style: str = "table") -> None:
         rows = ([spreadsheet_cell(c) if isinstance(c, str) else c for c in row] for row in table)
         csv.writer(sys.stdout, lineterminator="\n").writerows(rows)
         return
-    escape = markdown if style == "markdown" else legible
+    escape = markdown if style == "markdown" else escape_controls
     cells = [[escape(str(cell)) for cell in row] for row in table]
     if style == "markdown":
         for row in (cells[0], ["---"] * len(cells[0]), *cells[1:]):

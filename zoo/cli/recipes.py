@@ -9,8 +9,8 @@ from data_prep.errors import UserError
 from zoo.cli import options
 from zoo.cli.output import print_json, print_table, say
 from zoo.settings import Recipe
-from zoo.settings.results import recorded_results, standing
 from zoo.settings.scripts import built_in_paths, find_script, load_script
+from zoo.settings.verdicts import recorded_results, standing
 
 _USUAL_VOCABULARY = {"word": 10_000, "char": 257, "byte": 257, "bpe": 1024, "unigram": 1024}
 

@@ -12,8 +12,8 @@ if TYPE_CHECKING:
 
 
 def print_summary(ended: "Run", as_json: bool) -> None:
+    from zoo.formatting import duration
     from zoo.insight.comparison import summary
-    from zoo.legible import duration
     from zoo.training.devices import Cluster
 
     record, metrics = ended.record, ended.record.metrics

@@ -10,11 +10,11 @@ from zoo.cli import options
 from zoo.cli.output import perplexity_text, print_json, say, warn
 from zoo.cli.run_summary import score_line
 from zoo.cli.tracking import send
-from zoo.legible import legible, token_label
+from zoo.formatting import escape_controls, token_label
 
 if TYPE_CHECKING:
+    from zoo.evaluation.input_files import Entry
     from zoo.evaluation.lines import LineScore
-    from zoo.evaluation.texts import Entry
 
 
 @click.command("eval")
@@ -33,9 +33,9 @@ if TYPE_CHECKING:
 @options.as_json
 def evaluate(reference: str, paths: tuple[str, ...], as_json: bool, **given: Any) -> None:
     """Score a split, or any text: perplexity and bits per byte."""
-    from zoo.running import evaluate as evaluating
     from zoo.store.loading import load_predictor
     from zoo.terminal import Terminal
+    from zoo.workflows import evaluate as evaluating
 
     if paths and given["split"]:
         raise UserError("give a PATH or --split, not both")
@@ -118,6 +118,6 @@ def _print_object(number: int, entry: "Entry", line: "LineScore", by_token: bool
 def _print_row(line: "LineScore", by_token: bool) -> None:
     figures = f"{line.log_probability:10.3f}  {line.tokens:6}"
     figures += f"  {perplexity_text(line.perplexity):>12}  {line.bpb:7.4f}"
-    say(f"{figures}{'*' if line.lost else ' '}  {legible(line.text)}")
+    say(f"{figures}{'*' if line.lost else ' '}  {escape_controls(line.text)}")
     for token, log_probability in line.by_token if by_token else []:
         say(f"{log_probability:10.3f}{'':36}{token_label(token)}")

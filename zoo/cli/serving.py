@@ -7,7 +7,8 @@ import click
 
 from zoo.cli import options
 from zoo.cli.output import print_json, print_table, say
-from zoo.legible import legible, token_label
+from zoo.exports.formats import FORMATS
+from zoo.formatting import escape_controls, token_label
 
 
 @click.command()
@@ -55,9 +56,9 @@ def generate(reference: str, prompt: str, show_next: bool, as_json: bool, **give
                 say(f"--- sample {number}\n{prompt}{text}")
     else:
         model.prompt_ids(prompt)  # refused, if it must be, before anything is printed
-        print(legible(prompt, keep="\n\t"), end="", flush=True)
+        print(escape_controls(prompt, keep="\n\t"), end="", flush=True)
         for (piece,) in sampling.generate(model, prompt, how):
-            print(legible(piece, keep="\n\t"), end="", flush=True)
+            print(escape_controls(piece, keep="\n\t"), end="", flush=True)
         print()
 
 
@@ -76,14 +77,14 @@ def _print_next(tokens: list[tuple[str, float, str]], as_json: bool) -> None:
 @click.argument("folder", metavar="DIR", type=click.Path(path_type=Path))
 @click.option(
     "--format",
-    type=click.Choice(["savedmodel", "keras", "onnx", "embeddings"]),
+    type=click.Choice(list(FORMATS)),
     default="savedmodel",
     show_default=True,
 )
 @click.option("--force", is_flag=True, help="Replace an earlier export in DIR.")
 def export(reference: str, folder: Path, format: str, force: bool) -> None:
     """Write a run's model for use without this package."""
-    from zoo.serving.exports import folder as exporting
+    from zoo.exports import folder as exporting
 
     run = options.open_run(reference)
     exporting.export(run, folder, format, force)

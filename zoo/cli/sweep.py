@@ -12,7 +12,7 @@ from zoo.cli.output import print_json, print_table, say, warn
 from zoo.settings.scripts import load_script
 
 if TYPE_CHECKING:
-    from zoo.sweeping.study import Sweep
+    from zoo.workflows.sweep.study import Sweep
 
 
 @click.command(cls=TextCommand)
@@ -33,13 +33,13 @@ def sweep(recipe: str, pairs: tuple[str, ...], as_json: bool, **given: Any) -> N
 
     The same command carries an interrupted sweep on, or adds a worker to a running one.
     """
-    from zoo.running.job import Options
-    from zoo.running.start import Request
-    from zoo.sweeping.plan import Plan
-    from zoo.sweeping.results import conclude
-    from zoo.sweeping.study import Sweep
-    from zoo.sweeping.worker import Worker
     from zoo.terminal import Terminal
+    from zoo.workflows.job import Options
+    from zoo.workflows.start import Request
+    from zoo.workflows.sweep.plan import Plan
+    from zoo.workflows.sweep.study import Sweep
+    from zoo.workflows.sweep.summary import conclude
+    from zoo.workflows.sweep.worker import Worker
 
     shared = Request(load_script(recipe), options.text_overrides(given), None, given["experiment"])
     plan = Plan.parse(shared, options.only_pairs(pairs), given["seeds"], given["trials"])
@@ -88,8 +88,8 @@ def _send(stored: "Sweep") -> str | None:
 
 def _print(summary: dict[str, Any]) -> None:
     from zoo.evaluation.comparability import letters
-    from zoo.sweeping.plan import describe
-    from zoo.sweeping.results import ranked
+    from zoo.workflows.sweep.plan import describe
+    from zoo.workflows.sweep.summary import ranked
 
     results = ranked(summary["results"])
     groups = letters(result["group"] for result in results if result["group"])

@@ -12,7 +12,7 @@ from zoo.cli import options
 from zoo.cli.globs import TextCommand
 from zoo.cli.output import leaderboard, print_json, print_table, say, warn
 from zoo.cli.run_summary import print_summary
-from zoo.legible import legible
+from zoo.formatting import escape_controls
 from zoo.settings.scripts import Script, load_script
 
 if TYPE_CHECKING:
@@ -31,11 +31,11 @@ if TYPE_CHECKING:
 def run(arguments: tuple[str, ...], name: str | None, as_json: bool, **given: Any) -> None:
     """Train recipes: names from `zoo ls`, or scripts' paths."""
     from zoo.insight.comparison import cautions, ranked, summary
-    from zoo.running.job import Options, require_success
-    from zoo.running.start import NewRun, Request
-    from zoo.running.text import Texts
     from zoo.terminal import Terminal
     from zoo.tracking.logged_model import check_registry_name
+    from zoo.workflows.job import Options, require_success
+    from zoo.workflows.start import NewRun, Request
+    from zoo.workflows.text import Texts
 
     scripts, overrides = _scripts_and_overrides(arguments, given)
     if given["register"] is not None:
@@ -82,10 +82,10 @@ def resume(reference: str, pairs: tuple[str, ...], as_json: bool, **given: Any) 
 
     --text, --valid and --test say where the same text is now.
     """
-    from zoo.running import resume as resuming
-    from zoo.running.job import Options, require_success
     from zoo.terminal import Terminal
     from zoo.tracking.lookup import resolve
+    from zoo.workflows import resume as resuming
+    from zoo.workflows.job import Options, require_success
 
     stored = resolve(reference, fetch=False)
     overrides = options.only_pairs(pairs) | options.text_overrides(given)
@@ -101,8 +101,8 @@ def resume(reference: str, pairs: tuple[str, ...], as_json: bool, **given: Any) 
 @options.as_json
 def prepare(arguments: tuple[str, ...], as_json: bool, **given: Any) -> None:
     """Read and tokenize text ahead of time, by default as `lstm` would."""
-    from zoo.running import text
     from zoo.terminal import Terminal
+    from zoo.workflows import text
 
     has_recipe = options.split_arguments(arguments)[0]
     scripts, overrides = _scripts_and_overrides(
@@ -121,7 +121,7 @@ def prepare(arguments: tuple[str, ...], as_json: bool, **given: Any) -> None:
             print_json({"vocab_size": prepared.tokenizer.vocab_size, **form})
         else:
             for line in text.describe(text.corpus_name(recipe.data), prepared):
-                say(legible(line))
+                say(escape_controls(line))
 
 
 def _scripts_and_overrides(

@@ -10,7 +10,7 @@ from zoo import backend
 from zoo.backend import Tensor
 
 if TYPE_CHECKING:
-    from zoo.models.language_model import LanguageModel
+    from zoo.layers.language_model import LanguageModel
 
 SEGMENT = 10
 _EPSILON = 2e-5

@@ -9,9 +9,9 @@ import numpy as np
 
 from data_prep.cleaning import END_BYTE, clean_entry
 from data_prep.tokens import Stream, encode_stream
+from zoo.contract import Predictor
 from zoo.evaluation.scorer import Score, summed
-from zoo.models.contract import Predictor
-from zoo.models.text_model import TextModel, checked
+from zoo.text_model import TextModel, checked
 
 _ROWS = 32
 _LEAST_TOKENS_PER_CALL = Predictor.tokens_per_call // 4  # a quarter, to pad less

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from data_prep.tokens import Stream
-from zoo.models.contract import Predictor
+from zoo.contract import Predictor
 
 EXACT_UP_TO = 300_000  # tokens that are scored in one row unless rows are asked for
 WARM_UP = 256  # tokens that a later row reads, unscored, before its own

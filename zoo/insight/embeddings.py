@@ -9,9 +9,9 @@ import numpy as np
 from data_prep.cleaning import normalize
 from data_prep.errors import UserError
 from data_prep.tokenizers import Tokenizer
-from zoo.legible import spreadsheet_cell, token_label
-from zoo.models.text_model import check_count, checked
+from zoo.formatting import spreadsheet_cell, token_label
 from zoo.store.run import Run
+from zoo.text_model import check_count, checked
 
 GRAPH_TOKENS = 40_000  # the first ones, which are the commonest
 GRAPH_NEIGHBOURS = 10

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
+from zoo.formatting import escape_controls, token_label
 from zoo.insight.embeddings import Embeddings
-from zoo.legible import legible, token_label
 
 _ROUNDS = 120
 _STRANGERS = 5
@@ -19,7 +19,7 @@ def explorer_page(embeddings: Embeddings, title: str) -> str:
     own = np.arange(len(ids))[:, None]
     places = lay_out(embeddings.directions[: len(ids)], np.where(ids < len(ids), ids, own))
     data = {
-        "title": legible(title),
+        "title": escape_controls(title),
         "words": embeddings.tokenizer.kind == "word",
         "labels": [token_label(label) for label in embeddings.labels],
         "places": _packed(places * 65535, "<u2"),

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from data_prep.errors import UserError
-from zoo.legible import legible
+from zoo.formatting import escape_controls
 
 Curve = tuple[Sequence[float], Sequence[float]]
 _FONT = "DejaVu Sans"  # ships with Matplotlib
@@ -60,10 +60,10 @@ def canvas(
     import matplotlib
     from matplotlib.figure import Figure
 
-    fonts, missing = _fonts_for("".join(map(legible, texts)))
+    fonts, missing = _fonts_for("".join(map(escape_controls, texts)))
     viewer_draws = format == "svg" and bool(missing)  # in fonts of its own, which may have them
     missing = set() if viewer_draws else missing
-    shown = {text: _spelled_without(missing, legible(text)) for text in texts}
+    shown = {text: _spelled_without(missing, escape_controls(text)) for text in texts}
     style = {
         "text.parse_math": False,
         "font.family": [*fonts, "sans-serif"],

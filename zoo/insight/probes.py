@@ -1,16 +1,15 @@
 """Measurements of what a trained model does inside."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from zoo import backend
 from zoo.backend import Tensor
-from zoo.models.contract import Predictor
+from zoo.contract import Predictor
 
 if TYPE_CHECKING:
-    from zoo.models.language_model import LanguageModel
-    from zoo.models.recurrent import RecurrentModel
+    from zoo.layers.language_model import LanguageModel
 
 CONTEXTS = (1, 2, 3, 4, 6, 8, 12, 16, 32, 64)
 FEWEST_PASSAGES = 30  # a mean over fewer says more about the text than about the model
@@ -73,32 +72,3 @@ def gradient_flow(model: "LanguageModel", ids: np.ndarray, steps: int = 50) -> n
         if token is not None:
             gradient = np.asarray(back(token, states.pop(), (gradient.T / norms).T))
     return np.exp(logs)
-
-
-def largest_singular_values(model: "RecurrentModel") -> dict[str, dict[str, float]]:
-    """By layer and gate: the most that one step's product can stretch the hidden vector."""
-    return {
-        layer.name: {
-            gate: float(np.linalg.norm(block, 2))
-            for gate, block in zip(
-                layer.cell.gate_names,
-                np.split(np.asarray(layer.recurrent_kernel), len(layer.cell.gate_names), axis=1),
-                strict=True,
-            )
-        }
-        for layer in model.stack
-    }
-
-
-def gate_activations(model: "RecurrentModel", ids: np.ndarray) -> dict[str, dict[str, np.ndarray]]:
-    """By layer and gate: [T, H] as the model reads `ids`."""
-    from keras import ops
-
-    x = model.embedding(ops.array(np.asarray(ids, np.int32)[:, None]))
-    activations: dict[str, Any] = {}
-    for layer, carry in zip(model.stack, model.carries(model.initial_state(1)), strict=True):
-        hidden, _ = layer(x, carry)
-        before = ops.concatenate([carry[0][None], hidden[:-1]])
-        gates = (ops.convert_to_numpy(gate)[:, 0] for gate in layer.gates(x, before))
-        activations[layer.name], x = dict(zip(layer.cell.gate_names, gates, strict=True)), hidden
-    return activations

@@ -12,14 +12,13 @@ import numpy as np
 from data_prep.tokenizers import StreamDecoder
 from data_prep.tokens import Stream
 from zoo.evaluation.scorer import token_nats
+from zoo.formatting import escape_controls, token_label
 from zoo.insight import probes
 from zoo.insight.plots import Panel, draw
-from zoo.legible import legible, token_label
-from zoo.models.text_model import TextModel
-from zoo.settings.models import FAMILIES, Recurrent
 from zoo.store.journal import read_journal
 from zoo.store.loading import load_text_model
 from zoo.store.run import Run
+from zoo.text_model import TextModel
 
 _COLOURED_TOKENS = 400
 _SENTENCE_TOKENS = 36
@@ -30,20 +29,21 @@ _DARKEST_BITS = 16
 def report_page(run: Run, text: Stream, text_name: str, remarks: Sequence[str] = ()) -> str:
     """`remarks` say how the text was read."""
     model = load_text_model(run)
-    keras_model = getattr(model.predictor, "model", None)
-    is_recurrent = issubclass(FAMILIES[run.record.family], Recurrent)
-    sections = []
-    if is_recurrent:
-        sections += [_gradient(keras_model, text), _singular_values(keras_model)]
+    network, sentence = (
+        model.predictor.keras_model,
+        np.asarray(text.ids[:_SENTENCE_TOKENS], "int32"),
+    )
+    matrices = network.recurrent_matrices() if network else {}
+    gates = network.gate_activations(sentence) if network else {}
+    sections = [_gradient(network, text), _singular_values(matrices)] if matrices else []
     sections += _clipping(run)
-    if is_recurrent:
-        sections.append(_gates(keras_model, model, text))
+    sections += [_gates(gates, model, sentence)] if gates else []
     sections += [_surprise(model, text), _context(model, text)]
     record = run.record
     about = (
         f"{record.recipe} on {record.corpus}: {record.family}, {record.parameters:,} parameters."
     )
-    if not is_recurrent:
+    if not matrices:
         about += " Gradient flow, singular values and gates are shown for recurrent families."
     source = " ".join([f"This report reads {text_name} ({text.tokens:,} tokens).", *remarks])
     title = _text(f"{run.name} on {text_name}")
@@ -67,12 +67,13 @@ def _gradient(keras_model: Any, text: Stream) -> str:
     )
 
 
-def _singular_values(keras_model: Any) -> str:
-    layers = probes.largest_singular_values(keras_model)
-    names = list(next(iter(layers.values())))
+def _singular_values(layers: dict[str, dict[str, Any]]) -> str:
+    names = [*map(_text, next(iter(layers.values())))]
     head = "".join(f"<th>{gate}</th>" for gate in names)
     rows = "".join(
-        f"<tr><th>{name}</th>{''.join(f'<td>{v:.2f}</td>' for v in gates.values())}</tr>"
+        f"<tr><th>{name}</th>"
+        + "".join(f"<td>{np.linalg.norm(matrix, 2):.2f}</td>" for matrix in gates.values())
+        + "</tr>"
         for name, gates in layers.items()
     )
     meaning = (
@@ -114,12 +115,11 @@ def _clipping(run: Run) -> Iterator[str]:
     yield _section("Clipping", meaning, plots)
 
 
-def _gates(keras_model: Any, model: TextModel, text: Stream) -> str:
-    ids = text.ids[:_SENTENCE_TOKENS]
+def _gates(layers: dict[str, dict[str, Any]], model: TextModel, ids: np.ndarray) -> str:
     labels = (_text(token_label(model.tokenizer.label(i))) for i in ids.tolist())
     rows = ["<tr><td></td>" + "".join(f"<th><bdi>{label}</bdi></th>" for label in labels) + "</tr>"]
-    for layer, gates in probes.gate_activations(keras_model, ids).items():
-        for gate, values in gates.items():
+    for layer, gates in layers.items():
+        for gate, values in zip(map(_text, gates), map(np.asarray, gates.values()), strict=True):
             rows.append(_heat_row(f"<b>{layer} {gate}, mean</b>", values.mean(axis=1)))
             for unit in np.argsort(-values.std(axis=0))[:_UNITS_SHOWN]:
                 rows.append(_heat_row(f"unit {unit}", values[:, unit]))
@@ -146,7 +146,7 @@ def _surprise(model: TextModel, text: Stream) -> str:
     for token, nats in zip(ids[1:].tolist(), token_nats(model.predictor, ids), strict=True):
         bits += nats / math.log(2)
         if piece := decoder.push(token):  # the bytes of one character are shown together
-            shown = html.escape(legible(piece, keep="\n").replace("\n", "↵\n"))
+            shown = html.escape(escape_controls(piece, keep="\n").replace("\n", "↵\n"))
             shade = f"rgba(240,110,20,{min(bits / _DARKEST_BITS, 1):.2f})"
             spans.append(f'<span title="{bits:.1f} bits" style="background:{shade}">{shown}</span>')
             bits = 0.0
@@ -187,4 +187,4 @@ def _plot(panel: Panel) -> str:
 
 
 def _text(text: str) -> str:
-    return html.escape(legible(text))
+    return html.escape(escape_controls(text))

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from zoo.models.text_model import TextModel
+from zoo.text_model import TextModel
 
 
 @dataclass(frozen=True)

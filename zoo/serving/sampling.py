@@ -7,10 +7,10 @@ import numpy as np
 from pydantic import Field
 
 from data_prep.tokenizers import StreamDecoder
-from zoo.models.contract import Predictor, State, log_softmax
-from zoo.models.text_model import TextModel, check_count
+from zoo.contract import Predictor, State, log_softmax
 from zoo.serving.healing import cuts_of
 from zoo.settings.base import Count, Settings
+from zoo.text_model import TextModel, check_count
 
 _PROMPT_WINDOW = 64
 
@@ -67,10 +67,10 @@ def draw_tokens(
     def draw(logits: np.ndarray, tokens: np.ndarray) -> np.ndarray:
         allowed = _allowed(model, logits, tokens, sampling)
         cumulative = np.cumsum(probabilities(allowed, sampling), -1)
-        lots = random.random((sampling.samples, 1)) * cumulative[:, -1:]
-        return (cumulative <= lots).sum(-1, dtype=np.int32)
+        draws = random.random((sampling.samples, 1)) * cumulative[:, -1:]
+        return (cumulative <= draws).sum(-1, dtype=np.int32)
 
-    def carry_on(tokens: np.ndarray, state: State) -> Iterator[np.ndarray]:
+    def train_to_end(tokens: np.ndarray, state: State) -> Iterator[np.ndarray]:
         vocabulary = np.arange(model.tokenizer.vocab_size)
         while True:
             yield tokens
@@ -80,7 +80,7 @@ def draw_tokens(
     first = draw(start.logits[None], start.tokens)
     cuts = start.cut_of[first]
     repeated = [start.cuts[cut].taken_back for cut in cuts]
-    return repeated, carry_on(start.tokens[first].astype(np.int32), start.states[cuts])
+    return repeated, train_to_end(start.tokens[first].astype(np.int32), start.states[cuts])
 
 
 def generate(model: TextModel, prompt: str, sampling: Sampling) -> Iterator[list[str]]:

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from data_prep.errors import UserError
+from zoo.contract import Predictor, State
 from zoo.evaluation.lines import score_lines
-from zoo.models.contract import Predictor, State
-from zoo.models.text_model import TextModel
 from zoo.serving.sampling import Sampling, continuations
 from zoo.store.run import Run
+from zoo.text_model import TextModel
 
 MOST_TEXTS = 256
 MOST_CHARACTERS = 10_000  # in one text

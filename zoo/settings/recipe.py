@@ -8,7 +8,7 @@ from pydantic import Field, InstanceOf
 from data_prep.errors import UserError
 from zoo.settings.base import Positive, Settings, Share, unknown
 from zoo.settings.data import Data, Tokenizer
-from zoo.settings.models import FAMILIES, ModelSettings, NGram
+from zoo.settings.model import FAMILIES, ModelSettings
 from zoo.settings.train import Train
 
 
@@ -67,13 +67,13 @@ class Recipe(Settings):
         return self.with_overrides({**dropped, **overrides})
 
     def has_key(self, key: str) -> bool:
-        return key in self.flat() or (key == "model.context" and isinstance(self.model, NGram))
+        return key in self.flat() or key in self.model.key_aliases
 
     def flat(self) -> dict[str, Any]:
         """Every setting that applies, by dotted key, as JSON values."""
         # A counted model has no use for the training settings.
         sections = [self.data, self.tokenizer, self.model]
-        sections += [] if isinstance(self.model, NGram) else [self.train]
+        sections += [self.train] if self.model.fitted_by == "gradients" else []
         values = {
             section.prefix + name: value
             for section in sections

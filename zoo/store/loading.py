@@ -3,16 +3,15 @@
 import hashlib
 import os
 from pathlib import Path
+from typing import Any
 
 from data_prep.cache import cache_root
 from data_prep.errors import UserError
-from zoo import backend
-from zoo.models.contract import Predictor
-from zoo.models.ngram import NGramModel
-from zoo.models.text_model import TextModel
-from zoo.settings import NeuralSettings, Recipe, Target, scripts
-from zoo.settings.models import FAMILIES
+from zoo.contract import Predictor
+from zoo.settings import Recipe, Target, scripts
+from zoo.settings.model import CUSTOM, FAMILIES
 from zoo.store.run import Run
+from zoo.text_model import TextModel
 
 
 def trust(script: bytes) -> None:
@@ -24,7 +23,7 @@ def trust(script: bytes) -> None:
 
 def recipe_of(run: Run) -> Recipe:
     record = run.record
-    if record.family.startswith("custom:"):
+    if record.is_custom:
         _define_custom_model(run)
     recipe = Recipe.from_flat(record.family, record.settings)
     return recipe.changed({"target": record.target and Target(**record.target)})
@@ -32,16 +31,14 @@ def recipe_of(run: Run) -> Recipe:
 
 def load_predictor(run: Run) -> Predictor:
     """The run's best model. Keras is imported only if it is a neural one."""
-    arrays = run.weights()
-    settings = recipe_of(run).model
-    if not isinstance(settings, NeuralSettings):
-        return NGramModel.from_arrays(arrays, run.record.boundary_id)
-    backend.start()
-    from zoo.models.language_model import NeuralPredictor, build_model, load_weights
+    arrays, record = run.weights(), run.record
+    return recipe_of(run).model.load_predictor(arrays, record.vocab_size, record.boundary_id)
 
-    model = build_model(settings, run.record.vocab_size, run.record.boundary_id, seed=0)
-    load_weights(model, arrays)
-    return NeuralPredictor(model)
+
+def require_keras_model(run: Run, predictor: Predictor, purpose: str) -> Any:
+    if predictor.keras_model is None:
+        raise UserError(f"{run.name} ({run.record.family}) is not a neural run, which {purpose}")
+    return predictor.keras_model
 
 
 def load_text_model(run: Run) -> TextModel:
@@ -50,14 +47,12 @@ def load_text_model(run: Run) -> TextModel:
 
 def _define_custom_model(run: Run) -> None:
     family, path = run.record.family, run.script_path
-    defined = FAMILIES.get(family)
+    defined, name = FAMILIES.get(family), family.removeprefix(CUSTOM)
     # A class that the caller has defined stands; one from another run's script may differ.
     if defined and not (defined.__module__.startswith(scripts.SCRIPT_MODULE) and path.exists()):
         return
     if not path.exists():
-        raise UserError(
-            f"{run.name} needs the class {family[7:]}: define it before loading the run"
-        )
+        raise UserError(f"{run.name} needs the class {name}: define it before loading the run")
     if not _trust_mark(path.read_bytes()).exists() and os.environ.get("ZOO_TRUST_CODE") != "1":
         raise UserError(
             f"{run.name} defines its model in code that you have not run before: read {path}, "
@@ -65,7 +60,7 @@ def _define_custom_model(run: Run) -> None:
         )
     scripts.execute(path)
     if family not in FAMILIES:
-        raise UserError(f"{path} does not define {family[7:]}: import it before loading the run")
+        raise UserError(f"{path} does not define {name}: import it before loading the run")
 
 
 def _trust_mark(script: bytes) -> Path:

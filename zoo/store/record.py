@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 from data_prep.reading import Reading
+from zoo.settings.model import CUSTOM
 
 FORMAT = 1
 
@@ -80,3 +81,13 @@ class Record(_Stored):
     @classmethod
     def _only_what_the_user_set(cls, overrides: dict[str, Any]) -> dict[str, Any]:
         return {k: v for k, v in overrides.items() if (k, v) != ("data.corpus", None)}
+
+    @property
+    def is_custom(self) -> bool:
+        """Whether the model is a user's own class, which only their code can rebuild."""
+        return self.family.startswith(CUSTOM)
+
+    @property
+    def is_trained(self) -> bool:
+        """Whether it was fitted by gradients: only then does a run store how it trains."""
+        return "train.optimizer" in self.settings

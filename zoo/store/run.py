@@ -114,12 +114,15 @@ class Run:
         except (KeyError, OSError, ValueError):
             raise DamagedFile(f"the tokenizer in {self.folder} is damaged or missing") from None
 
-    def weights(self, only: str = "") -> dict[str, np.ndarray]:
+    def require_weights(self) -> None:
         if not self.weights_path.exists():
             raise UserError(
                 f"{self.name} has no weights yet (it is {self.status}): they are saved at its "
                 f"first validation; `zoo resume {self.handle}` carries a stopped run on"
             )
+
+    def weights(self, only: str = "") -> dict[str, np.ndarray]:
+        self.require_weights()
         return read_arrays(self.weights_path, only)[0]
 
     @property

@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from data_prep import cache
+from zoo.formatting import escape_controls, token_label
 from zoo.insight.embeddings import Embeddings, has_embeddings
 from zoo.insight.explorer import explorer_page
-from zoo.legible import legible, token_label
 from zoo.store.contents import added_by_use, own_files
 from zoo.store.run import Run
 from zoo.tracking.connection import Client, transferring
@@ -47,7 +47,10 @@ def log_artifacts(client: Client, stored: Any, run: Run, is_scored: bool) -> Non
 def _write_results(run: Run, folder: Path) -> list[str]:
     """Returns the names of the tables among them."""
     samples = [
-        [legible(sample["prompt"]) or "(none)", legible(sample["continuation"], keep="\n\t")]
+        [
+            escape_controls(sample["prompt"]) or "(none)",
+            escape_controls(sample["continuation"], keep="\n\t"),
+        ]
         for sample in run.record.samples
     ]
     tables = {"samples.json": {"columns": ["prompt", "continuation"], "data": samples}}

@@ -4,7 +4,7 @@ import json
 from typing import Any
 
 from zoo.evaluation.comparability import final_score, group_of
-from zoo.legible import legible, markdown
+from zoo.formatting import escape_controls, markdown
 from zoo.store.record import Record
 
 _LONGEST_VALUE = 5000
@@ -21,7 +21,7 @@ def canonical(value: object) -> str:
     if isinstance(value, list):
         value = ", ".join(map(str, value))
     text = value if isinstance(value, str) else json.dumps(value)
-    return legible(text)[:_LONGEST_VALUE]
+    return escape_controls(text)[:_LONGEST_VALUE]
 
 
 def description(record: Record) -> str:

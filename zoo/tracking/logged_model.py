@@ -11,8 +11,8 @@ from typing import Any
 from data_prep import cache
 from data_prep.errors import UserError
 from zoo import backend
+from zoo.exports.folder import write_model
 from zoo.serving import service
-from zoo.serving.exports.folder import write_model
 from zoo.store.journal import read_journal
 from zoo.store.run import Run
 from zoo.tracking import labels, points

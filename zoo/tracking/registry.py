@@ -18,7 +18,7 @@ _VERSIONS = "mlflow.modelVersions"  # what the logged model's page links to
 def register(client: Client, run: Run, name: str, tell: Callable[[str], None]) -> str:
     """Put a synced run's model in the registry, once, and return its address there."""
     check_registry_name(name)
-    run.weights(only="bias")  # says why, if there are none
+    run.require_weights()
     with explained():
         stored = stored_run(client, run)
         if not stored or stored.info.lifecycle_stage == "deleted":

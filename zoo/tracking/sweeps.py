@@ -10,7 +10,7 @@ from typing import Any
 
 from filelock import FileLock
 
-from zoo.legible import markdown
+from zoo.formatting import markdown
 from zoo.store.record import Record
 from zoo.store.run import RUNS, SWEEPS, Run
 from zoo.tracking.connection import Client, transferring

@@ -1,1 +1,1 @@
-"""Batches, the fit, schedules and checkpoints."""
+"""Fitting a model, by gradients or by counting."""

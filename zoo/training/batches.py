@@ -11,6 +11,8 @@ from data_prep.errors import UserError
 from zoo import backend
 from zoo.settings import Train
 
+_COUNTED_AT_ONCE = 1 << 21
+
 
 @dataclass(frozen=True)
 class Batches:
@@ -22,7 +24,7 @@ class Batches:
     def __post_init__(self) -> None:
         if self.train.shuffle and not self.context:
             raise UserError(
-                "train.shuffle needs a model of fixed context (cbow or mlp): a recurrent state "
+                "train.shuffle needs a model of fixed context (such as mlp): a recurrent state "
                 "must read the text in order; set train.shuffle=false"
             )
         if not self.steps_per_epoch:
@@ -42,6 +44,10 @@ class Batches:
     @property
     def steps_per_epoch(self) -> int:
         return self.pairs // self.tokens_per_step
+
+    def token_counts(self, vocab_size: int) -> np.ndarray:
+        parts = np.array_split(self.ids[1:], self.pairs // _COUNTED_AT_ONCE + 1)
+        return np.asarray(sum(np.bincount(part, minlength=vocab_size) for part in parts))
 
     def __getitem__(self, step: int) -> dict[str, np.ndarray]:
         epoch, within = divmod(step, self.steps_per_epoch)

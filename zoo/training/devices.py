@@ -12,8 +12,8 @@ from zoo import backend
 from zoo.settings import Train
 
 if TYPE_CHECKING:
-    from zoo.models.language_model import LanguageModel
-    from zoo.training.trainee import Trainee
+    from zoo.layers.language_model import LanguageModel
+    from zoo.training.trainer import Trainer
 
 
 @dataclass(frozen=True)
@@ -39,10 +39,18 @@ class Cluster:
             ) from None
 
 
-class Devices:
-    """Constructing this starts the backend, with `count` devices on this host."""
+@dataclass(frozen=True)
+class Hardware:
+    backend: str | None
+    device: str  # auto, cpu or gpu
+    count: int  # of devices on this host
 
-    def __init__(self, backend_name: str | None, device: str, count: int, train: Train) -> None:
+
+class Devices:
+    """Constructing this starts the backend."""
+
+    def __init__(self, hardware: Hardware, train: Train) -> None:
+        backend_name, device, count = hardware.backend, hardware.device, hardware.count
         self.cluster, self.count, self._train = Cluster.from_environment(), count, train
         is_alone, parts = self.cluster.hosts == 1, count * self.cluster.hosts * train.accumulate
         if train.batch_size % parts:
@@ -79,9 +87,9 @@ class Devices:
         else:
             yield
 
-    def trainee(self, model: "LanguageModel", path: str) -> "Trainee":
-        from zoo.training.split import SplitTrainee
-        from zoo.training.trainee import Trainee
+    def trainer(self, model: "LanguageModel", path: str) -> "Trainer":
+        from zoo.training.split import SplitTrainer
+        from zoo.training.trainer import Trainer
 
         strategy = None
         if self.cluster.hosts > 1:
@@ -91,8 +99,8 @@ class Devices:
 
             strategy = tf.distribute.MirroredStrategy(self._names)
         if strategy or self._train.accumulate > 1:
-            return SplitTrainee(model, self._train, strategy)
-        return Trainee(model, self._train, path)
+            return SplitTrainer(model, self._train, strategy)
+        return Trainer(model, self._train, path)
 
 
 def lost_worker(error: BaseException) -> UserError | None:

@@ -1,6 +1,6 @@
 """Keras's optimizers, with global clipping that is right for embeddings and keeps a tally."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import keras
@@ -20,8 +20,12 @@ class Clipping(keras.optimizers.Optimizer):
         # Since they were last read: the sum of the norms, and how many steps were clipped.
         self.tally = self.add_variable((2,), name="tally")
 
+    def build(self, variables: Sequence[keras.Variable]) -> None:
+        super().build(variables)
+        self.trained = lambda: variables  # behind a function, or Keras would count them as ours
+
     def apply(self, grads: Sequence[Tensor], trainable_variables: Any = None) -> None:
-        variables = trainable_variables or self._trainable_variables
+        variables = trainable_variables or self.trained()
         grads = [
             ops.zeros_like(variable) if grad is None else backend.dense(grad)
             for grad, variable in zip(grads, variables, strict=True)
@@ -43,14 +47,15 @@ class Adam(Clipping, keras.optimizers.Adam):
     pass
 
 
-def build_optimizer(train: Train) -> Clipping:
-    if train.optimizer == "adamw":
-        optimizer = Adam(
-            train.clipnorm,
-            learning_rate=train.learning_rate,
-            weight_decay=train.weight_decay or None,
-        )
-        optimizer.exclude_from_weight_decay(var_names=["bias"])
-        return optimizer
-    kind = SGD if train.optimizer == "sgd" else Adam
-    return kind(train.clipnorm, train.weight_decay, learning_rate=train.learning_rate)
+def _adamw(train: Train) -> Clipping:
+    decay = train.weight_decay or None
+    optimizer = Adam(train.clipnorm, learning_rate=train.learning_rate, weight_decay=decay)
+    optimizer.exclude_from_weight_decay(var_names=["bias"])
+    return optimizer
+
+
+OPTIMIZERS: dict[str, Callable[[Train], Clipping]] = {
+    "sgd": lambda t: SGD(t.clipnorm, t.weight_decay, learning_rate=t.learning_rate),
+    "adam": lambda t: Adam(t.clipnorm, t.weight_decay, learning_rate=t.learning_rate),
+    "adamw": _adamw,
+}

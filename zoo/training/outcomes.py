@@ -1,8 +1,9 @@
 """Ways in which training ends early, and what to tell the user about them."""
 
 from data_prep.errors import UserError
-from zoo.settings import NeuralSettings, Recipe
-from zoo.store.system import memory_limit
+from zoo.families.base.settings import NeuralSettings
+from zoo.settings import Train
+from zoo.system import memory_limit
 
 _LOWER = (
     "raise train.accumulate, or lower train.batch_size, train.window, the model's sizes or "
@@ -10,15 +11,15 @@ _LOWER = (
 )
 
 
-class Diverged(UserError):
-    def __init__(self, recipe: Recipe, step: int) -> None:
-        train = recipe.train
+class Diverged(Exception):
+    """Raised with the step by which the loss or the weights were past saving."""
+
+    def explained(self, model: NeuralSettings, train: Train) -> str:
         cause = f"train.learning_rate={train.learning_rate:g} is likely too high"
         if not train.clipnorm:
             cause += ", or the gradient exploded without clipping (set train.clipnorm=1)"
-        if getattr(recipe.model, "activation", None) == "relu":
-            cause += "; ReLU lets the state grow without bound, and tanh does not"
-        super().__init__(f"training diverged by step {step:,}: {cause}")
+        causes = "; ".join(filter(None, [cause, model.divergence_hint()]))
+        return f"training diverged by step {self.args[0]:,}: {causes}"
 
 
 class Stopped(KeyboardInterrupt):
@@ -32,21 +33,10 @@ def out_of_memory(error: BaseException) -> UserError | None:
     return UserError(f"out of memory: {_LOWER}") if any(s in said for s in signs) else None
 
 
-def check_memory(recipe: Recipe, vocab_size: int, on_gpu: bool) -> None:
+def check_memory(model: NeuralSettings, train: Train, vocab_size: int, on_gpu: bool) -> None:
     """Refuse a model that cannot fit, before the system kills the process without a word."""
-    model, train = recipe.model, recipe.train
-    assert isinstance(model, NeuralSettings)
     parameters = sum(model.parameters_by_layer(vocab_size).values())
-    sizes = {key: value for key, value in model if isinstance(value, int)}
-    widths = getattr(model, "widths", [sizes.get("hidden_size", 0) * sizes.get("layers", 1)])
-    attention = (
-        sizes.get("heads", 0) * sizes.get("layers", 1) * (sizes.get("context", 0) + train.window)
-    )
-    per_token = (
-        2 * (vocab_size + attention)
-        + 4 * sum(widths) * getattr(model, "gates", 4 if "heads" in sizes else 1)
-        + 2 * (sizes.get("embedding_size") or 0) * sizes.get("context", 1)
-    )
+    per_token = 2 * vocab_size + model.floats_per_token(train.window)
     # Weights, gradients, Adam's two moments, and a copy while saving. A GPU reports its own limit.
     copies = 3 if train.optimizer == "sgd" else 7
     activations = 0 if on_gpu else train.batch_size // train.accumulate * train.window * per_token

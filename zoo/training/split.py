@@ -12,14 +12,14 @@ from keras import ops
 
 from zoo import backend
 from zoo.backend import Tensor
-from zoo.models.language_model import LanguageModel
+from zoo.layers.language_model import LanguageModel
 from zoo.settings import Train
-from zoo.training.trainee import Trainee
+from zoo.training.trainer import Trainer
 
 Batch = dict[str, Tensor]
 
 
-class SplitTrainee(Trainee):
+class SplitTrainer(Trainer):
     def __init__(self, model: LanguageModel, train: Train, strategy: Any = None) -> None:
         super().__init__(model, train)
         self._parts, self._strategy = train.accumulate, lambda: strategy

@@ -1,0 +1,39 @@
+"""The one contract, in NumPy: (tokens[B, T], state) -> (logits[B, T, V], state).
+
+The scorer, the sampler and the tests see every model, neural, counted or exported, through it.
+"""
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+import numpy as np
+
+State = Any  # one array, batch first, whose meaning is the model's own
+
+
+class Predictor(ABC):
+    tokens_per_call = 1024  # how many tokens it is efficient to score at once
+    keras_model: Any = None  # the `LanguageModel` behind it, if there is one
+
+    @abstractmethod
+    def initial_state(self, batch_size: int) -> State: ...
+
+    @abstractmethod
+    def step(self, tokens: np.ndarray, state: State) -> tuple[np.ndarray, State]:
+        """The logits of the token after each of `tokens`, and the state after the last."""
+
+    def nats(
+        self, tokens: np.ndarray, targets: np.ndarray, state: State
+    ) -> tuple[np.ndarray, State]:
+        """-ln p of each target, [B, T]. Models override this to avoid handing over V logits."""
+        logits, state = self.step(tokens, state)
+        return -np.take_along_axis(log_softmax(logits), targets[..., None], -1)[..., 0], state
+
+    def as_tensorflow(self) -> tuple[Any, Any, Any]:
+        """For a SavedModel: its variables' holder, and `initial_state` and `step` on tensors."""
+        raise NotImplementedError
+
+
+def log_softmax(logits: np.ndarray) -> np.ndarray:
+    shifted = logits - logits.max(-1, keepdims=True)
+    return shifted - np.log(np.exp(shifted).sum(-1, keepdims=True))

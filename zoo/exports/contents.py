@@ -1,0 +1,66 @@
+"""Which files in an export's folder are the export's. A user may keep others beside them."""
+
+import json
+import re
+from pathlib import Path
+
+from data_prep import folders
+from data_prep.errors import UserError
+from zoo.store.contents import added_by_use
+from zoo.store.files import write_json
+from zoo.store.run import Run
+
+LIST = "export.json"
+# Version 0.1 listed no files. These are what it wrote for each format, and the form of its card.
+_UNLISTED = {
+    "savedmodel": [
+        "saved_model.pb",
+        "fingerprint.pb",
+        "variables/variables.index",
+        "variables/variables.data-00000-of-00001",
+    ],
+    "keras": ["model.keras"],
+    "onnx": ["model.onnx"],
+    "embeddings": ["vectors.tsv", "tokens.tsv", "embeddings.txt"],
+}
+_UNLISTED_CARD = re.compile(
+    rb"# .*\n\nA language model .* holds every setting\.\n\n(\|.*\n)+\n"
+    rb"Run this in the export's folder:\n\n```python\n[^`]*```\n"
+)
+
+
+def write_list(folder: Path, run: Run, format: str) -> None:
+    """Record all that is in a new export's folder, with checksums to tell an edit by."""
+    files = {name: value for name, value in folders.checksums(folder).items() if name != LIST}
+    write_json(folder / LIST, {"format": format, "run": run.name, "files": files})
+
+
+def exported_files(folder: Path) -> list[str] | None:
+    """The files that are still as an export wrote them, or None if `folder` holds no export."""
+    try:
+        stated = json.loads((folder / LIST).read_bytes())
+        present = folders.files_in(folder)
+        if "files" in stated:
+            listed = dict(stated["files"])
+            if "run" not in stated or not {"run.json", "weights.npz"} <= listed.keys():
+                return None
+            names = [
+                n for n in present if n in listed and listed[n] == folders.checksum(folder / n)
+            ]
+        else:
+            names = [name for name in _unlisted(folder, stated["format"]) if name in present]
+    except (KeyError, OSError, TypeError, UserError, ValueError):
+        return None
+    return [*names, *added_by_use(folder), LIST]
+
+
+def _unlisted(folder: Path, format: str) -> list[str]:
+    record, card = Run(folder).record, folder / "README.md"
+    names = ["weights.npz", "tokenizer.json", *_UNLISTED[format]]
+    if record.tokenizer_kind not in ("word", "char", "byte"):
+        names.append("tokenizer.model")
+    if record.is_custom:
+        names.append("recipe.py")
+    if card.is_file() and _UNLISTED_CARD.fullmatch(card.read_bytes()):
+        names.append(card.name)
+    return [*names, "run.json"]

@@ -1,0 +1,94 @@
+"""An export's folder, which appears whole or not at all, and can stand wherever a run can."""
+
+import contextlib
+import os
+import shutil
+from pathlib import Path
+
+from data_prep import folders
+from data_prep.errors import UserError
+from data_prep.scratch import clear_abandoned, scratch_in
+from zoo.exports.contents import LIST, exported_files, write_list
+from zoo.exports.formats import FORMATS, write_format
+from zoo.store.files import write_json
+from zoo.store.run import Run
+
+
+def export(run: Run, destination: Path, format: str = "savedmodel", replace: bool = False) -> Path:
+    destination = destination.expanduser().resolve()
+    _replaceable(destination, replace)
+    if format not in FORMATS:
+        raise UserError(f"no export format {format!r}: choose from {', '.join(FORMATS)}")
+    run.require_weights()
+    with scratch_in(destination if destination.exists() else destination.parent) as scratch:
+        draft = scratch / "new"
+        draft.mkdir()
+        write_model(run, draft, format)
+        shutil.copyfile(run.weights_path, draft / "weights.npz")
+        if run.record.is_custom and run.script_path.exists():
+            shutil.copyfile(run.script_path, draft / "recipe.py")
+        write_list(draft, run, format)
+        if destination.exists():
+            _swap(draft, destination, _replaceable(destination, replace, scratch), scratch / "old")
+        else:
+            draft.rename(destination)
+    return destination
+
+
+def write_model(run: Run, folder: Path, format: str) -> None:
+    """The model in `format`, with its tokenizer, its record and a card."""
+    write_format(run, folder, format)
+    run.tokenizer.save(folder)
+    # The samples quote the validation text, which an export must not pass on.
+    write_json(folder / "run.json", run.record.model_dump(mode="json") | {"samples": []})
+    write_json(folder / LIST, {"format": format, "run": run.name})
+
+
+def _replaceable(destination: Path, replace: bool, scratch: Path | None = None) -> list[str]:
+    """The files of the earlier export in `destination`, if it may be written to at all."""
+    if not destination.exists():
+        return []
+    if destination.is_dir():
+        clear_abandoned(destination)
+        if all(scratch and path.stem == scratch.name for path in destination.iterdir()):
+            return []
+    earlier = exported_files(destination)
+    if earlier is None:
+        raise UserError(f"{destination} is not an empty folder or an export: name a new one")
+    if not replace:
+        raise UserError(f"{destination} holds an export: name a new folder, or add --force")
+    return earlier
+
+
+def _swap(draft: Path, destination: Path, earlier: list[str], aside: Path) -> None:
+    """Put the draft's files in place of `earlier`, and touch nothing else in `destination`."""
+    paths = sorted(path.relative_to(draft) for path in draft.rglob("*"))
+    subfolders = [destination / path for path in paths if (draft / path).is_dir()]
+    in_the_way = [
+        path
+        for path in paths
+        if os.path.lexists(taken := destination / path)
+        and path.as_posix() not in earlier
+        and not (taken in subfolders and taken.is_dir() and not taken.is_symlink())
+    ]
+    if in_the_way:
+        raise UserError(
+            f"the export would replace {folders.in_brief(in_the_way)} in {destination}, which "
+            "you have added or changed: move that away, or name a new folder"
+        )
+    # In this order, whatever a killed process leaves here is listed in the export.json beside it.
+    names = sorted(folders.files_in(draft), key=lambda name: (name != LIST, name == "run.json"))
+    moves = [(destination / name, aside / name) for name in earlier]
+    moves += [(draft / name, destination / name) for name in names]
+    with contextlib.ExitStack() as undo:
+        for source, target in moves:
+            target.parent.mkdir(parents=True, exist_ok=True)
+            undo.callback(source.rename(target).rename, source)
+        undo.pop_all()
+    folders.remove_if_empty((destination / name).parent for name in earlier)
+    if "saved_model.pb" in earlier:
+        folders.remove_if_empty(
+            [destination / "assets"]
+        )  # TensorFlow makes it, and leaves it empty
+    for subfolder in subfolders:
+        subfolder.mkdir(exist_ok=True)

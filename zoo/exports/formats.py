@@ -1,0 +1,56 @@
+"""The export formats. Each has a module whose `write(run, folder)` returns code that uses it."""
+
+import importlib
+import subprocess
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from data_prep.errors import UserError
+
+if TYPE_CHECKING:
+    from zoo.store.run import Run
+
+
+class Format(NamedTuple):
+    module: str
+    needs: tuple[str, ...] = ()  # packages; TensorFlow is then also the backend
+
+
+FORMATS = {
+    "savedmodel": Format("zoo.exports.saved_model", ("tensorflow",)),
+    "keras": Format("zoo.exports.keras_file", ("keras",)),
+    "onnx": Format("zoo.exports.onnx_file", ("tensorflow", "onnx")),
+    "embeddings": Format("zoo.exports.embedding_tables"),
+}
+
+
+def write_format(run: "Run", folder: Path, format: str) -> None:
+    """The model in `format`, and a card."""
+    from zoo import backend
+    from zoo.exports.card import card
+    from zoo.store.loading import recipe_of
+
+    module, needs = FORMATS[format]
+    for package in needs:
+        backend.require(package, f"{format} export")
+    keras = sys.modules.get("keras")
+    if "tensorflow" in needs and keras and keras.backend.backend() != "tensorflow":
+        recipe_of(run)  # a refusal is better raised here than read from another process
+        # Keras cannot change its backend, so this takes a process of its own.
+        command = [sys.executable, "-P", "-m", __name__, str(run.folder), str(folder), format]
+        done = subprocess.run(command, capture_output=True, text=True)
+        if done.returncode:
+            cause = done.stderr.strip().rpartition("\n")[2]
+            raise UserError(f"TensorFlow could not export {run.name}: {cause}")
+        return
+    if needs:
+        backend.start("tensorflow" if "tensorflow" in needs else None)
+    example = importlib.import_module(module).write(run, folder)
+    (folder / "README.md").write_bytes(card(run, example).encode())
+
+
+if __name__ == "__main__":
+    from zoo.store import run as runs
+
+    write_format(runs.Run(Path(sys.argv[1])), Path(sys.argv[2]), sys.argv[3])

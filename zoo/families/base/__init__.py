@@ -1,0 +1,1 @@
+"""What families build on."""

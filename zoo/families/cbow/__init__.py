@@ -1,0 +1,1 @@
+"""The continuous bag of words."""

@@ -1,0 +1,177 @@
+"""Counted models of any order, as a trie of sorted arrays.
+
+Both smoothings have one form. Starting from p = 1 / V, each longer context that training saw gives
+
+    p(w | context) = weight[context, w] + backoff[context] * p(w | shorter context)
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from zoo.contract import Predictor, State
+from zoo.families.ngram.discounting import discounted, estimated_totals
+
+NONE = -1  # no token, or no such n-gram
+
+
+@dataclass(frozen=True)
+class Level:
+    """The n-grams of one length.
+
+    A key is (the index of the context in the level before) * V + the last token, which fits in
+    64 bits at any order, where the ids side by side would not.
+    """
+
+    keys: np.ndarray
+    weights: np.ndarray  # one for each key
+    backoffs: np.ndarray  # one for each key of the level before
+
+
+def find(keys: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    """The index in sorted `keys` of each of `wanted`, or NONE."""
+    if not len(keys):
+        return np.full(wanted.shape, NONE)
+    order = np.argsort(wanted, axis=None)  # searching in order is several times faster
+    index = np.empty(wanted.size, np.int64)
+    index[order] = np.searchsorted(keys, wanted.ravel()[order])
+    index = np.minimum(index.reshape(wanted.shape), len(keys) - 1)
+    return np.where(keys[index] == wanted, index, NONE)
+
+
+def walk(
+    keys: Sequence[np.ndarray], ids: np.ndarray, vocab_size: int
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """For each level, and each position in `ids`: the context before it, and the n-gram it ends."""
+    contexts = np.zeros(ids.shape, np.int64)
+    for level_keys in keys:
+        wanted = np.where((contexts != NONE) & (ids != NONE), contexts * vocab_size + ids, NONE)
+        grams = find(level_keys, wanted)
+        yield contexts, grams
+        contexts = np.roll(grams, 1, axis=-1)
+        contexts[..., 0] = NONE
+
+
+def pick(values: np.ndarray, index: np.ndarray, otherwise: float) -> np.ndarray:
+    picked = np.full(index.shape, otherwise, np.float64)
+    picked[index != NONE] = values[index[index != NONE]]
+    return picked
+
+
+def beginning_with(token: int, keys: Sequence[np.ndarray]) -> list[slice]:
+    """For each level, its n-grams that begin with `token`. Sorted keys put them side by side."""
+    size, spans = len(keys[0]), [slice(token, token + 1)]
+    for level_keys in keys[1:]:
+        bounds = np.searchsorted(level_keys, [spans[-1].start * size, spans[-1].stop * size])
+        spans.append(slice(*bounds.tolist()))
+    return spans
+
+
+class NGramModel(Predictor):
+    """The state is the last `order` tokens.
+
+    Kneser-Ney's lower levels count distinct predecessors, not occurrences, as they only serve a
+    longer context. But a text's first tokens have no longer context. So where contexts run on
+    across boundaries, `openings` stand in for those levels, with plain counts of how lines begin.
+    """
+
+    tokens_per_call = 1 << 16
+
+    def __init__(
+        self, levels: list[Level], boundary: int = NONE, opening_counts: np.ndarray | None = None
+    ) -> None:
+        """`opening_counts` are of the top level's contexts that begin with `boundary`."""
+        self.levels, self._opening_counts = levels, opening_counts
+        self.vocab_size = len(levels[0].keys)
+        # By length of context: the index of its first context, and a level numbered from there.
+        self.openings: dict[int, tuple[int, Level]] = {}
+        if opening_counts is None:
+            return
+        counts, spans = opening_counts, beginning_with(boundary, [level.keys for level in levels])
+        for length in range(len(levels) - 2, 0, -1):
+            first, stop = spans[length - 1].start, spans[length - 1].stop
+            keys = levels[length].keys[spans[length]] - first * self.vocab_size
+            parents = keys // self.vocab_size
+            self.openings[length] = first, Level(keys, *discounted(counts, parents, stop - first))
+            counts = np.bincount(parents, counts, stop - first).astype(np.int64)
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, np.ndarray], boundary: int) -> "NGramModel":
+        levels = [
+            Level(arrays[f"keys_{n}"], arrays[f"weights_{n}"], arrays[f"backoffs_{n}"])
+            for n in range(1, len(arrays) // 3 + 1)
+        ]
+        counts = arrays.get("opening_counts")
+        return cls(levels, boundary, _estimated(levels, boundary) if counts is None else counts)
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        openings = {} if self._opening_counts is None else {"opening_counts": self._opening_counts}
+        return openings | {
+            f"{name}_{order}": array
+            for order, level in enumerate(self.levels, 1)
+            for name, array in vars(level).items()
+        }
+
+    def initial_state(self, batch_size: int) -> State:
+        return np.full((batch_size, len(self.levels)), NONE, np.int32)
+
+    def nats(
+        self, tokens: np.ndarray, targets: np.ndarray, state: State
+    ) -> tuple[np.ndarray, State]:
+        p = np.full(targets.shape, 1 / self.vocab_size)
+        for level, contexts in self._contexts(tokens, state):
+            wanted = np.where(contexts != NONE, contexts * self.vocab_size + targets, NONE)
+            weight = pick(level.weights, find(level.keys, wanted), 0)
+            p = weight + pick(level.backoffs, contexts, 1) * p
+        return -np.log(p), self._after(tokens, state)
+
+    def step(self, tokens: np.ndarray, state: State) -> tuple[np.ndarray, State]:
+        size = self.vocab_size
+        p = np.full((tokens.size, size), 1 / size)
+        for level, contexts in self._contexts(tokens, state):
+            for row, context in enumerate(contexts.ravel()):
+                if context != NONE:
+                    start, stop = np.searchsorted(
+                        level.keys, [context * size, (context + 1) * size]
+                    )
+                    p[row] *= level.backoffs[context]
+                    p[row, level.keys[start:stop] % size] += level.weights[start:stop]
+        return np.log(p).astype(np.float32).reshape(*tokens.shape, size), self._after(tokens, state)
+
+    def as_tensorflow(self) -> tuple[Any, Any, Any]:
+        from zoo.families.ngram.graph import NGramGraph
+
+        graph = NGramGraph(self)
+        return graph, graph.initial_state, graph.step
+
+    def _contexts(self, tokens: np.ndarray, state: State) -> Iterator[tuple[Level, np.ndarray]]:
+        """Each level, with the context that each of `tokens` ends for the token to come."""
+        yield self.levels[0], np.zeros(tokens.shape, np.int64)
+        ids = np.concatenate([state, tokens], axis=1)
+        steps = walk([level.keys for level in self.levels[:-1]], ids, self.vocab_size)
+        for length, (_, grams) in enumerate(steps, 1):
+            contexts = grams[:, -tokens.shape[1] :]
+            if length in self.openings:
+                first, opening = self.openings[length]
+                opens = ids[:, -tokens.shape[1] - length : -length] == NONE
+                opens &= (first <= contexts) & (contexts < first + len(opening.backoffs))
+                if opens.any():
+                    yield opening, np.where(opens, contexts - first, NONE)
+                    contexts = np.where(opens, NONE, contexts)
+            yield self.levels[length], contexts
+
+    def _after(self, tokens: np.ndarray, state: State) -> State:
+        return np.concatenate([state, tokens], axis=1)[:, -len(self.levels) :]
+
+
+def _estimated(levels: list[Level], boundary: int) -> np.ndarray | None:
+    """The opening counts of a model that was stored without them, if it needs any."""
+    size, top = len(levels[0].keys), levels[-1]
+    # Contexts run on if a pair of tokens that ends in the boundary has been continued.
+    if len(levels) < 3 or (levels[2].backoffs[levels[1].keys % size == boundary] == 1).all():
+        return None
+    *_, contexts, grams = beginning_with(boundary, [level.keys for level in levels])
+    parents = top.keys[grams] // size - contexts.start
+    return estimated_totals(top.weights[grams], top.backoffs[contexts], parents)

@@ -1,0 +1,83 @@
+"""Cross-entropy without a one-hot matrix."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+from keras import ops
+
+from zoo.backend import Tensor, fused, scan
+from zoo.layers import precision
+
+LOGITS_AT_ONCE = 1 << 25
+
+
+def softmax_nats(logits: Tensor, targets: Tensor) -> Tensor:
+    """logits [N, V], targets [N] -> -ln softmax(logits)[target], [N]."""
+    targets = targets[:, None]
+
+    @ops.custom_gradient
+    def nats(logits: Tensor) -> tuple[Tensor, Callable[[Tensor], Tensor]]:
+        peak = ops.max(logits, axis=-1, keepdims=True)
+        log_total = peak + ops.log(ops.sum(ops.exp(logits - peak), axis=-1, keepdims=True))
+
+        def backward(upstream: Tensor) -> Tensor:
+            is_target = ops.equal(ops.arange(logits.shape[-1], dtype="int32"), targets)
+            return (ops.exp(logits - log_total) - ops.cast(is_target, "float32")) * upstream[
+                :, None
+            ]
+
+        return (log_total - ops.take_along_axis(logits, targets, axis=-1))[:, 0], backward
+
+    return nats(logits)
+
+
+def mean_softmax_loss(
+    features: Tensor, kernel: Tensor, bias: Tensor, targets: Tensor, by_rows: bool
+) -> Tensor:
+    """The output layer and its mean loss in one, a bounded block of logits at a time.
+
+    features [N, H], targets [N]; `kernel` is [H, V] or, `by_rows`, an embedding table [V, H].
+    The gradients are taken while a block is at hand, so no logits are kept for the backward pass.
+    """
+    count, size, dtype = features.shape[0], bias.shape[0], precision.current()
+    fewest = math.ceil(count * size / LOGITS_AT_ONCE)
+    blocks = next(n for n in range(min(fewest, count), count + 1) if count % n == 0)
+    matrix = "vh" if by_rows else "hv"
+
+    def product(equation: str, a: Tensor, b: Tensor) -> Tensor:
+        return ops.cast(ops.einsum(equation, ops.cast(a, dtype), ops.cast(b, dtype)), "float32")
+
+    def mean_and_gradients(features: Tensor, kernel: Tensor, bias: Tensor) -> tuple[Tensor, ...]:
+        def one(x: Tensor, wanted: Tensor) -> tuple[list[Tensor], Tensor]:
+            logits = product(f"nh,{matrix}->nv", x, kernel) + bias
+            peak = ops.max(logits, axis=-1, keepdims=True)
+            odds = ops.exp(logits - peak)
+            total = ops.sum(odds, axis=-1, keepdims=True)
+            nats = peak + ops.log(total) - ops.take_along_axis(logits, wanted[:, None], axis=-1)
+            is_target = ops.equal(ops.arange(size, dtype="int32"), wanted[:, None])
+            d_logits = odds * (1 / (total * count)) - ops.where(is_target, 1 / count, 0.0)
+            d_kernel = (
+                product("nv,nh->vh", d_logits, x) if by_rows else product("nh,nv->hv", x, d_logits)
+            )
+            sums = [ops.sum(nats) / count, d_kernel, ops.sum(d_logits, axis=0)]
+            return sums, product(f"nv,{matrix}->nh", d_logits, kernel)
+
+        def add_block(sums: list[Tensor], block: Any) -> tuple[list[Tensor], Tensor]:
+            more, d_x = one(*block)
+            return [a + b for a, b in zip(sums, more, strict=True)], d_x
+
+        if blocks == 1:
+            (mean, *d_weights), d_x = one(features, targets)
+        else:
+            zeros = [ops.zeros(()), ops.zeros_like(kernel), ops.zeros_like(bias)]
+            cut = [ops.reshape(x, (blocks, -1, *x.shape[1:])) for x in (features, targets)]
+            (mean, *d_weights), d_x = scan(add_block, zeros, cut)
+        return mean, ops.reshape(d_x, features.shape), *d_weights
+
+    @ops.custom_gradient
+    def loss(features: Tensor, kernel: Tensor, bias: Tensor) -> tuple[Tensor, Callable[..., Any]]:
+        mean, *gradients = fused(mean_and_gradients, features, kernel, bias)
+        return mean, lambda upstream: tuple(upstream * gradient for gradient in gradients)
+
+    return loss(features, kernel, bias)

@@ -1,0 +1,20 @@
+"""AWD-LSTM's two penalties on the last layer's output. They are trained on, and never reported."""
+
+import keras
+from keras import ops
+
+from zoo.backend import Tensor
+
+
+class ActivationPenalties(keras.Layer):
+    def __init__(self, on_size: float, on_change: float) -> None:
+        super().__init__(name="penalties")
+        self.on_size, self.on_change = on_size, on_change
+
+    def call(self, dropped: Tensor, whole: Tensor, training: bool = False) -> Tensor:
+        """Both [T, B, H]: the output after dropout, which is passed on, and before."""
+        if training and self.on_size:
+            self.add_loss(self.on_size * ops.mean(ops.square(dropped)))
+        if training and self.on_change and whole.shape[0] > 1:
+            self.add_loss(self.on_change * ops.mean(ops.square(whole[1:] - whole[:-1])))
+        return dropped

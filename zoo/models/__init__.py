@@ -1,1 +1,0 @@
-"""One file a family, all under the contract in `zoo.models.contract`."""

@@ -1,0 +1,71 @@
+"""What every family's settings answer, and the registry of families."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
+
+from data_prep.progress import Progress
+from zoo.settings.base import Settings
+
+if TYPE_CHECKING:  # NumPy would double the time that `zoo --help` takes
+    import numpy as np
+
+    from data_prep.tokens import Prepared
+    from zoo.contract import Predictor
+
+CUSTOM = "custom:"  # begins the stored name of a user's own class
+FAMILIES: dict[str, type[ModelSettings]] = {}  # by stored name; defining a class registers it
+
+
+class ModelSettings(Settings):
+    prefix = "model."
+
+    stored_name: ClassVar[str]  # in run.json, so it can never change
+    fitted_by: ClassVar[Literal["gradients", "counting"]]
+    key_aliases: ClassVar[tuple[str, ...]] = ()  # keys that `changed` takes besides the fields
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        if cls.is_custom() or "stored_name" in vars(cls):
+            FAMILIES[cls.family()] = cls
+
+    @classmethod
+    def is_custom(cls) -> bool:
+        return not cls.__module__.startswith("zoo.")
+
+    @classmethod
+    def family(cls) -> str:
+        """The name that a run stores. A user's class can never take a built-in one."""
+        return CUSTOM + cls.__name__ if cls.is_custom() else cls.stored_name
+
+    @classmethod
+    def short_name(cls) -> str:
+        return cls.family().removeprefix(CUSTOM).lower()
+
+    def parameters_by_layer(self, vocab_size: int) -> dict[str, int]:
+        """Empty where only building or counting can tell."""
+        return {}
+
+    def load_predictor(
+        self, arrays: Mapping[str, np.ndarray], vocab_size: int, boundary_id: int
+    ) -> Predictor:
+        """The model whose weights.npz holds `arrays`."""
+        raise NotImplementedError
+
+
+class CountedSettings(ModelSettings):
+    fitted_by = "counting"
+
+    def check_countable(self) -> None:
+        """Refuse, before a run is made, what counting would fail on."""
+
+    def count(
+        self, prepared: Prepared, progress: Progress
+    ) -> tuple[dict[str, np.ndarray], dict[str, int], dict[str, float]]:
+        """The arrays to store, the parameters by layer, and figures for the run's metrics."""
+        raise NotImplementedError
+
+
+def built_in_families() -> dict[str, type[ModelSettings]]:
+    return {name: kind for name, kind in FAMILIES.items() if not kind.is_custom()}

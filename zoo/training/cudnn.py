@@ -1,0 +1,55 @@
+"""Which code runs the recurrence: our loop under XLA, or Keras's stock layers on cuDNN."""
+
+import statistics
+import time
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from data_prep.errors import UserError
+from zoo.backend import BACKENDS
+from zoo.families.base.settings import NeuralSettings
+from zoo.training.batches import Batches
+from zoo.training.schedule import Schedule
+
+if TYPE_CHECKING:
+    from zoo.training.trainer import Trainer
+
+_RACE_STEPS = 12
+_WORTH_A_RACE = 2000  # steps; a shorter run would not win back the time
+
+
+def candidates(
+    model: NeuralSettings, batches: Batches, backend: str, on_gpu: bool, is_split: bool
+) -> list[str]:
+    train = batches.train
+    has_cudnn = (
+        any(map(model.has_cudnn, BACKENDS)) and train.precision == "float32" and not is_split
+    )
+    if train.path == "cudnn" and not has_cudnn:
+        raise UserError(
+            "train.path=cudnn is for a float32 LSTM or GRU on one device, with no accumulation: "
+            "set train.path=auto"
+        )
+    if not model.has_cudnn(backend):
+        return ["xla"]
+    if train.path != "auto":
+        return [train.path]
+    is_long = Schedule.of(batches).total_steps >= _WORTH_A_RACE
+    # On a CPU the stock layers never win, and a race would make a seed's result depend on timing.
+    return ["xla", "cudnn"] if has_cudnn and on_gpu and is_long else ["xla"]
+
+
+def fastest(paths: list[str], trainer_on: Callable[[str], "Trainer"], batches: Batches) -> str:
+    """By a few steps of a throwaway model on each."""
+    if len(paths) == 1:
+        return paths[0]
+
+    def seconds(path: str) -> float:
+        trainer, times = trainer_on(path), []
+        for step in range(_RACE_STEPS):
+            began = time.perf_counter()
+            trainer.train_on_batch(batches[step])
+            times.append(time.perf_counter() - began)
+        return statistics.median(times)
+
+    return min(paths, key=seconds)

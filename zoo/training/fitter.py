@@ -1,0 +1,55 @@
+"""The one interface to fitting a model, whether by gradients or by counting."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from data_prep.progress import Progress
+from data_prep.tokens import Prepared
+from zoo.contract import Predictor
+from zoo.settings import Recipe
+from zoo.store.run import Run
+from zoo.training.devices import Hardware
+
+# Given the share of training done and the validation bits per byte, whether to give up.
+Pruner = Callable[[float, float], bool]
+
+
+@dataclass(frozen=True)
+class FitResult:
+    predictor: Predictor | None  # of the best weights, if any were saved
+    figures: dict[str, float]
+    steps: int
+    tokens: int
+    seconds: float
+    changes: dict[str, Any]  # to the run's record, such as a status other than "finished"
+
+
+class Fitter(ABC):
+    """Constructing one refuses whatever could not be fitted."""
+
+    needs_keras = False
+
+    def __init__(
+        self, recipe: Recipe, prepared: Prepared, hardware: Hardware, pruner: Pruner | None
+    ) -> None:
+        self.recipe, self.prepared, self.pruner = recipe, prepared, pruner
+        self.system = self.start(hardware)
+
+    @abstractmethod
+    def start(self, hardware: Hardware) -> dict[str, str]:
+        """Check the recipe and take the hardware. Returns what the run records of the machine."""
+
+    def build(self, weights: Path | None) -> int:
+        """Make the model to start from. Returns its parameters, if they are known by now."""
+        return 0
+
+    def describe_change(self, run: Run, before: Recipe) -> list[str]:
+        """What resuming `run` with other settings than `before` will do. It may refuse."""
+        return []
+
+    @abstractmethod
+    def fit(self, run: Run, progress: Progress) -> FitResult:
+        """Go on from wherever the run has come to, and leave its best weights in its folder."""

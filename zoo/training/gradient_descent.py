@@ -1,0 +1,149 @@
+"""Fitting by gradients: the batches, the devices and the model, put together and trained."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, cast
+
+import numpy as np
+
+from data_prep.errors import UserError
+from data_prep.progress import Progress
+from zoo import backend, system
+from zoo.families.base.settings import NeuralSettings
+from zoo.settings import Recipe
+from zoo.store.files import read_arrays, read_notes
+from zoo.store.run import Run
+from zoo.training import cudnn
+from zoo.training.batches import Batches
+from zoo.training.checkpoints import Checkpoints
+from zoo.training.devices import Devices, Hardware
+from zoo.training.fitter import FitResult, Fitter
+from zoo.training.outcomes import Diverged, check_memory, out_of_memory
+from zoo.training.schedule import UNBOUNDED, Schedule
+
+if TYPE_CHECKING:
+    from zoo.layers.language_model import LanguageModel
+    from zoo.training.trainer import Trainer
+
+
+class GradientDescent(Fitter):
+    needs_keras = True
+
+    def start(self, hardware: Hardware) -> dict[str, str]:
+        self.settings, train = cast(NeuralSettings, self.recipe.model), self.recipe.train
+        ids = self.prepared.streams["train"].ids
+        self.batches = Batches(ids, train, self.recipe.seed, self.settings.tokens_in_state())
+        self.devices = devices = Devices(hardware, train)
+        gpu = backend.gpu_name()
+        self._paths = cudnn.candidates(
+            self.settings, self.batches, devices.backend, bool(gpu), devices.is_split
+        )
+        check_memory(self.settings, train, self.prepared.tokenizer.vocab_size, bool(gpu))
+        return system.describe(devices.backend, gpu) | devices.describe()
+
+    def build(self, weights: Path | None) -> int:
+        from zoo.layers.language_model import load_weights
+
+        self.model = model = self._new_model()
+        if weights:
+            load_weights(model, read_arrays(weights)[0])
+        elif self.recipe.train.start_from_unigram and getattr(model.head, "bias", None) is not None:
+            # Left to learn the tokens' frequencies, a recurrent layer saturates to supply them.
+            counts = self.batches.token_counts(self.prepared.tokenizer.vocab_size) + 0.5
+            model.head.bias.assign(np.log(counts / counts.sum()).astype(np.float32))
+        return int(model.count_params())
+
+    def fit(self, run: Run, progress: Progress) -> FitResult:
+        from zoo.layers.language_model import load_weights
+        from zoo.training.callback import TrainingCallback
+
+        changes: dict[str, Any] = {}
+        with self.devices.scope():
+            trainer, valid = self._trainer(run, progress), self.prepared.streams["valid"]
+            training = TrainingCallback(run, trainer, self.batches, valid, progress, self.pruner)
+            position = training.position
+            progress.tell(self._plan(run, training.schedule, position.step))
+            if run.record.steps and training.share_done < 1:
+                position.checks_since_best = 0  # a run that is asked to go on gets new patience
+            try:
+                training.train_to_end()
+            except Diverged as diverged:
+                problem = diverged.explained(self.settings, self.recipe.train)
+                changes = {"status": "diverged", "problem": problem, "reproduced": None}
+            if training.is_pruned:
+                changes = {"status": "pruned", "reproduced": None}
+                progress.tell("Pruned: it trails the trials before it.")
+            if not changes and training.share_done < 1:
+                checks = position.checks_since_best
+                progress.tell(f"Stopped early: {checks} checks without a new best.")
+            figures, predictor = dict(position.latest), None
+            if training.best:
+                load_weights(self.model, run.weights())
+                figures["valid/best_step"] = read_notes(run.weights_path)["step"]
+                predictor = training.predictor
+        tokens = position.step * self.batches.tokens_per_step
+        return FitResult(predictor, figures, position.step, tokens, position.seconds, changes)
+
+    def describe_change(self, run: Run, before: Recipe) -> list[str]:
+        old, new = Schedule.of(replace(self.batches, train=before.train)), Schedule.of(self.batches)
+        step = Checkpoints(run.folder).newest_step
+        if run.record.steps and not step:
+            raise UserError(
+                f"{run.name} has no checkpoint to go on from: start from its weights with "
+                f"`zoo run {run.record.recipe} --from {run.handle}`"
+            )
+        if new.total_steps <= step:
+            raise UserError(
+                f"{run.name} has taken {step:,} steps ({step / new.steps_per_epoch:.3g} epochs) "
+                "already: give a train.epochs or train.max_steps beyond that"
+            )
+        if new.train.minutes:
+            if new.train.minutes * 60 <= run.record.seconds:
+                raise UserError(
+                    f"{run.name} has used its time: give a train.minutes beyond what it took"
+                )
+            return [
+                f"The run now has {new.train.minutes:g} minutes in all, and its schedule fits that."
+            ]
+        remark = f"The run is now {new.total_steps:,} steps long (it was {old.total_steps:,})."
+        if new.train.schedule != "cosine":
+            return [f"{remark} The {new.train.schedule} schedule goes on as it was."]
+        was, now = (s.learning_rate(min(step, s.total_steps - 1), 0) for s in (old, new))
+        return [
+            f"{remark} The cosine schedule is fitted to that, so the learning rate goes from "
+            f"{was:.2g} to {now:.2g} and then falls to 0 again."
+        ]
+
+    def _new_model(self) -> "LanguageModel":
+        sizes = self.prepared.tokenizer.vocab_size, self.prepared.boundary_id
+        try:
+            with self.devices.scope():
+                return self.settings.build_model(*sizes, self.recipe.seed)
+        except Exception as error:
+            raise out_of_memory(error) or error from None
+
+    def _trainer(self, run: Run, progress: Progress) -> "Trainer":
+        """On the path that the run began on, if it can be, or else on the fastest."""
+        devices, path = self.devices, run.record.system.get("path", "")
+        if path not in self._paths:
+            path = cudnn.fastest(
+                self._paths, lambda path: devices.trainer(self._new_model(), path), self.batches
+            )
+            run.update(system=run.record.system | {"path": path})
+        if self.recipe.train.path not in ("auto", path):
+            progress.tell(f"{devices.backend} has no cuDNN for this model, so it trains on {path}.")
+        return devices.trainer(self.model, path)
+
+    def _plan(self, run: Run, schedule: Schedule, step: int) -> str:
+        train, epochs = self.recipe.train, schedule.total_steps / schedule.steps_per_epoch
+        length = f"{schedule.total_steps:,} steps ({round(epochs, 2):,g} epochs)"
+        if train.minutes:
+            budget = f"{train.minutes:g} minutes"
+            length = budget if schedule.total_steps == UNBOUNDED else f"{length} or {budget}"
+        plan = (
+            f"Run {run.name}: {run.record.parameters:,} parameters, {train.batch_size} x "
+            f"{train.window} tokens a step for {length}"
+        )
+        if epochs < 1 and not (train.epochs or train.max_steps):
+            plan += "; train.epochs=1 would read the whole text"
+        return plan + (f"; carrying on from step {step:,}" if step else "")
