@@ -18,8 +18,6 @@ recipe = Recipe(
     target=Target(
         metric="test/perplexity",
         value=136.08,
-        tolerance=0.0175,
-        or_better=True,
         source="Saitoh, Deep Learning from Scratch 2, chapter 6",
     ),
 )

@@ -10,7 +10,7 @@ from zoo.cli import options
 from zoo.cli.output import print_json, print_table, say
 from zoo.settings import Recipe
 from zoo.settings.scripts import built_in_paths, find_script, load_script
-from zoo.settings.verdicts import recorded_results, standing
+from zoo.settings.verdicts import outcome, recorded_results, standing
 
 _USUAL_VOCABULARY = {"word": 10_000, "char": 257, "byte": 257, "bpe": 1024, "unigram": 1024}
 
@@ -21,11 +21,12 @@ def ls(as_json: bool) -> None:
     """List the recipes."""
     scripts = sorted(map(load_script, built_in_paths()), key=lambda s: s.recipe.target is not None)
     results = recorded_results()
-    table = [["recipe", "parameters", "expected", "reproduced", "what it is"]]
+    table = [["recipe", "parameters", "target", "ours", "verdict", "what it is"]]
     for script in scripts:
         target, size = script.recipe.target, sum(_layers(script.recipe)[0].values())
-        state = standing(target, results.get(script.name)) if target else ""
-        row = [script.name, f"{size:,}" if size else "", str(target or ""), state]
+        result = results.get(script.name)
+        ours, verdict = outcome(target, result) if target else ("", "")
+        row = [script.name, f"{size:,}" if size else "", str(target or ""), ours, verdict]
         table.append([*row, script.description])
         if as_json:
             print_json(
@@ -34,7 +35,8 @@ def ls(as_json: bool) -> None:
                     "description": script.description,
                     "parameters": size or None,
                     "target": target and target.model_dump(),
-                    "standing": state or None,
+                    "standing": target and standing(target, result),
+                    "verdict": verdict or None,
                 }
             )
     if not as_json:

@@ -30,11 +30,10 @@ def print_summary(ended: "Run", as_json: bool) -> None:
     if unseen:
         shares = ", ".join(f"order {order}: {share:.1%}" for order, share in unseen.items())
         say(f"  validation contexts never seen in training: {shares}")
-    if record.target and record.reproduced is not None:
+    if record.target and record.verdict:
         target = Target(**record.target)
-        verdicts = ("Reproduced", "Not reproduced") if target.published else ("Reached", "Missed")
         figure = f"{metrics[target.metric]:.5g} against {target}"
-        say(f"{verdicts[not record.reproduced]}: {figure} ({target.source})")
+        say(f"{record.verdict.capitalize()}: {figure} ({target.source})")
     if record.samples:
         say("\n" + record.samples[0]["continuation"].strip("\n"))
     _print_links(ended)

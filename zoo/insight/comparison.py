@@ -33,6 +33,7 @@ def summary(run: Run) -> dict[str, Any]:
         "parameters": record.parameters,
         "seconds": record.seconds,
         "reproduced": record.reproduced,
+        "verdict": record.verdict,
         "metrics": run.metrics(),
         "group": groups.get("valid"),
         "test_group": groups.get("test"),

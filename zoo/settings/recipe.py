@@ -13,7 +13,10 @@ from zoo.settings.train import Train
 
 
 class Target(Settings):
-    """A figure to reach, within a relative `tolerance` or, with `or_better`, anywhere below."""
+    """A figure to land on, within a relative `tolerance`.
+
+    With `or_better`, the recipe is not the figure's own, and anywhere below will do.
+    """
 
     prefix = "target."
 
@@ -27,6 +30,16 @@ class Target(Settings):
     def is_met_by(self, value: float) -> bool:
         gap = value / self.value - 1
         return gap <= self.tolerance and (self.or_better or gap >= -self.tolerance)
+
+    def verdict(self, value: float) -> str:
+        """Only a published recipe that lands on its figure is "reproduced"."""
+        gap, is_met = value / self.value - 1, self.is_met_by(value)
+        distance = f"{abs(gap):.1%} {'better' if gap < 0 else 'worse'} than"
+        if self.published and not self.or_better:
+            return "reproduced" if is_met else f"not reproduced: {distance} published"
+        if self.published:
+            return f"{distance} published, with settings of our own"
+        return "goal met" if is_met and gap <= 0 else f"{distance} our goal"
 
     def __str__(self) -> str:
         if self.or_better:

@@ -94,5 +94,9 @@ def is_as_stated(script: Script, recipe: Recipe) -> bool:
     if recipe != script.recipe or recipe.target is None:
         return False
     originals = (load_script(name).recipe for name in built_in_paths())
-    sharing = [original for original in originals if original.target == recipe.target]
+    sharing = [original for original in originals if _figure(original) == _figure(recipe)]
     return not sharing or recipe in sharing
+
+
+def _figure(recipe: Recipe) -> tuple[str, float] | None:
+    return (recipe.target.source, recipe.target.value) if recipe.target else None

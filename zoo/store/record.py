@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 from data_prep.reading import Reading
+from zoo.settings import Target
 from zoo.settings.model import CUSTOM
 
 FORMAT = 1
@@ -91,3 +92,10 @@ class Record(_Stored):
     def is_trained(self) -> bool:
         """Whether it was fitted by gradients: only then does a run store how it trains."""
         return "train.optimizer" in self.settings
+
+    @property
+    def verdict(self) -> str | None:
+        """How it did against its target, in words. `reproduced` only says whether it met it."""
+        if not self.target or self.reproduced is None:
+            return None
+        return Target(**self.target).verdict(self.metrics[self.target["metric"]])

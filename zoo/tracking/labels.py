@@ -69,6 +69,7 @@ def tags(record: Record, status: str) -> dict[str, str | None]:
         "corpus_digest": record.splits["train"].digest,
         "tokenizer_digest": record.tokenizer_digest,
         "reproduced": record.reproduced,
+        "verdict": record.verdict,
         "target": record.target,
         "started_from": record.parent,
     }
