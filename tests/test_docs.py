@@ -64,3 +64,13 @@ def test_links_lead_somewhere_and_commands_have_their_flags(page):
         options = group.commands[name].params
         flags = {flag for option in options for flag in option.opts + option.secondary_opts}
         assert {word for word in words if word.startswith("--")} <= flags, line
+
+
+def test_the_architecture_names_files_and_functions_that_exist():
+    text = (ROOT / "docs" / "architecture.md").read_text("utf-8")
+    for path in re.findall(r"`((?:zoo|data_prep)/[\w/.]+)`", text.replace("NAME/", "")):
+        assert (ROOT / path).exists(), path
+    equations = re.findall(r"`(zoo/\S+\.py)` \| `(\w+)` \|", text)
+    assert len(equations) > 10
+    for path, function in equations:
+        assert f"def {function}(" in (ROOT / path).read_text("utf-8"), (path, function)
