@@ -22,6 +22,15 @@ if "ZOO_DATA_DIR" in os.environ:
     os.environ["ZOO_DATA_DIR"] = str(Path(os.environ["ZOO_DATA_DIR"]).absolute())
 
 
+def pytest_terminal_summary(terminalreporter):
+    skipped = terminalreporter.stats.get("skipped", [])
+    if count := sum("ZOO_DATA_DIR" in str(report.longrepr) for report in skipped):
+        terminalreporter.write_line(
+            f"{count} checks against published figures and real text were skipped for want of data. "
+            "CONTRIBUTING.md says how to get it."
+        )
+
+
 @pytest.fixture(scope="session", autouse=True)
 def _cache(tmp_path_factory):
     os.environ["ZOO_CACHE_DIR"] = str(tmp_path_factory.mktemp("cache"))

@@ -58,7 +58,7 @@ class Recurrence(keras.Layer):
         self.kernel = weight("kernel", (input_size, size), "kernel")
         self.recurrent_kernel = weight("recurrent_kernel", (width, size), "recurrent")
         shape = (size,) if cell.biases == 1 else (2, size)
-        self.bias = weight("bias", shape, "bias", bias and np.repeat(np.float32(bias), width))
+        self.bias = weight("bias", shape, "bias", bias and np.repeat(bias, width).astype("float32"))
         self.extras = [
             weight(name, shape, "kernel" if len(shape) > 1 else "bias")
             for name, shape in cell.extra_weights(input_size, width).items()

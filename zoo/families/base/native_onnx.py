@@ -10,6 +10,7 @@ def onnx_model(model: Any) -> Any:
     """tokens, state -> logits, next_state."""
     nodes: list[Any] = []
     constants: list[Any] = []
+    vectors: list[str] = []
 
     def named(value: Any) -> str:
         if not isinstance(value, str):
@@ -28,22 +29,17 @@ def onnx_model(model: Any) -> Any:
         return np.concatenate([gates[i] for i in order], axis=-1)
 
     table, state = named(model.embedding.embeddings), node("Unsqueeze", "state", [0])
-    x, end, vectors = node("Gather", table, node("Transpose", "tokens")), 0, []  # [T, B, E]
+    x, end = node("Gather", table, node("Transpose", "tokens")), 0  # [T, B, E]
     for layer, width in zip(model.stack, model.widths, strict=True):
         starts = [end + i * width for i in range(model.cell.carry_size)]
         carry = [node("Slice", state, [start], [start + width], [2]) for start in starts]
         matrices = [reordered(w).T[None] for w in (layer.kernel, layer.recurrent_kernel)]
         bias = reordered(layer.bias).ravel()
         biases = np.pad(bias, (0, 2 * len(order) * width - len(bias)))[None]
-        outputs = [f"{layer.name}_{i}" for i in range(1 + len(carry))]
-        node(
-            kind, x, *matrices, biases, "", *carry, outputs=outputs, hidden_size=width, **attributes
-        )
-        x, end, vectors = (
-            node("Squeeze", outputs[0], [1]),
-            starts[-1] + width,
-            vectors + outputs[1:],
-        )
+        y, *after = outputs = [f"{layer.name}_{i}" for i in range(1 + len(carry))]
+        options = {"outputs": outputs, "hidden_size": width, **attributes}
+        node(kind, x, *matrices, biases, "", *carry, **options)
+        x, end, vectors = node("Squeeze", y, [1]), starts[-1] + width, vectors + after
     node("Squeeze", node("Concat", *vectors, axis=2), [0], outputs=["next_state"])
     x = node("Transpose", x, perm=[1, 0, 2])
     x = x if head.projection is None else node("MatMul", x, head.projection)

@@ -1,6 +1,6 @@
 """The settings of a Mogrifier LSTM."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, ClassVar
 
 from pydantic import Field
 
@@ -16,7 +16,8 @@ class Mogrifier(Recurrent):
     """An LSTM whose input and hidden vector gate each other, through maps of low `rank` or full."""
 
     stored_name = "mogrifier"
-    gate_names, carry_size = LSTM.gate_names, LSTM.carry_size
+    gate_names: ClassVar[tuple[str, ...]] = LSTM.gate_names
+    carry_size = LSTM.carry_size
     step, first_bias = LSTM.step, LSTM.first_bias
 
     rounds: Annotated[int, Field(ge=0, le=100)] = 5
