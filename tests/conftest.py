@@ -26,7 +26,7 @@ def pytest_terminal_summary(terminalreporter):
     skipped = terminalreporter.stats.get("skipped", [])
     if count := sum("ZOO_DATA_DIR" in str(report.longrepr) for report in skipped):
         terminalreporter.write_line(
-            f"{count} checks against published figures and real text were skipped for want of data. "
+            f"{count} checks on published figures and real text were skipped for want of data. "
             "CONTRIBUTING.md says how to get it."
         )
 
