@@ -9,10 +9,10 @@ import numpy as np
 
 from data_prep import cache
 from data_prep.errors import UserError
+from data_prep.prepared_text import Text
 from data_prep.progress import Progress
 from data_prep.reading import Reading
 from data_prep.segments import blocks, file_chunks
-from data_prep.texts import Text
 from data_prep.tokenizers import Tokenizer, load_tokenizer, train_tokenizer
 from data_prep.tokenizers.pieces import PieceTokenizer
 

@@ -146,7 +146,7 @@ def test_an_export_never_half_overwrites(stored, cli, monkeypatch):
     def full_disk(*_):
         raise OSError(28, "No space left on device")
 
-    monkeypatch.setattr(exporting, "write_list", full_disk)
+    monkeypatch.setattr(exporting, "write_manifest", full_disk)
     assert "No space" in export("gru", "out", "--force", refused=True).err
     assert {file.name: file.read_bytes() for file in Path("out").iterdir()} == before
     assert not list(Path().glob(".out*"))

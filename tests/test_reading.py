@@ -17,9 +17,9 @@ import pytest
 from data_prep import cache, decoding, records
 from data_prep.cleaning import END, clean, split_at_marker
 from data_prep.errors import UserError
+from data_prep.prepared_text import Source, prepare_text
 from data_prep.progress import Progress
 from data_prep.reading import Reader, Reading
-from data_prep.texts import Source, prepare_text
 from tests.helpers import data_path, json_lines, shell, story
 from zoo.store.run import find_run
 

@@ -16,7 +16,7 @@ from tests.helpers import STORED, json_lines, story
 from zoo.settings import Data
 from zoo.store.loading import recipe_of
 from zoo.store.run import find_run
-from zoo.workflows.text import Texts, prepare_again
+from zoo.workflows.recipe_data import TextLoader, prepare_again
 
 SCRIPT = "import zoo\nopen('ran', 'w')\nrecipe = zoo.recipe('bigram')\n"
 
@@ -36,7 +36,7 @@ def archive(name, files):
 
 
 def prepared(*names, **data):
-    return Texts().of(Data(text=names, **data), Progress())
+    return TextLoader().of(Data(text=names, **data), Progress())
 
 
 @pytest.mark.parametrize("pack", [folder, lambda name, files: archive(f"{name}.zip", files)])
@@ -183,7 +183,9 @@ def test_a_run_of_version_0_1_finds_the_text_as_it_read_it(cli, name):
     data = recipe_of(find_run(name)).data
 
     def digests_today():
-        return {name: split.digest for name, split in Texts().of(data, Progress()).splits.items()}
+        return {
+            name: split.digest for name, split in TextLoader().of(data, Progress()).splits.items()
+        }
 
     if name == "broken":
         pytest.raises(zoo.UserError, digests_today)

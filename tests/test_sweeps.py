@@ -17,7 +17,7 @@ from zoo.tracking.sync import sync_run
 from zoo.workflows.job import Job, Options
 from zoo.workflows.start import Request
 from zoo.workflows.sweep.plan import Plan
-from zoo.workflows.sweep.pruning import is_hopeless
+from zoo.workflows.sweep.pruning import should_prune
 from zoo.workflows.sweep.study import Sweep
 from zoo.workflows.sweep.worker import Worker
 
@@ -316,12 +316,12 @@ def test_a_trial_that_runs_out_of_memory_does_not_hold_up_the_rest(cli, monkeypa
 def test_pruning_reads_the_other_curves_between_their_checks():
     thirds, fifths = {33: 3.0, 67: 2.0}, {20: 4.0, 40: 3.0, 60: 2.0, 80: 1.5}
     finished = [thirds, thirds, fifths, fifths]  # all of which pass 2.5 at half way
-    assert is_hopeless({25: 5.0, 50: 2.6}, finished)
-    assert not is_hopeless({25: 5.0, 50: 2.4}, finished)
-    assert not is_hopeless({25: 2.4, 50: 9.0}, finished)  # its best weights are what count
-    assert not is_hopeless({22: 9.0}, finished)  # too early
-    assert not is_hopeless({50: 9.0}, finished[:3])  # too few to tell
-    assert not is_hopeless({30: 9.0}, [thirds] * 4)  # none had been checked by then
+    assert should_prune({25: 5.0, 50: 2.6}, finished)
+    assert not should_prune({25: 5.0, 50: 2.4}, finished)
+    assert not should_prune({25: 2.4, 50: 9.0}, finished)  # its best weights are what count
+    assert not should_prune({22: 9.0}, finished)  # too early
+    assert not should_prune({50: 9.0}, finished[:3])  # too few to tell
+    assert not should_prune({30: 9.0}, [thirds] * 4)  # none had been checked by then
 
 
 @pytest.mark.parametrize(("last_text", "ending"), [("0.1", "pruned"), ("0.3", "finished")])
@@ -347,7 +347,7 @@ def test_a_search_prunes_by_its_own_group_though_no_checks_coincide(
 def test_the_parent_of_a_sweep_that_is_cut_off_is_ended_and_later_finished(
     cli, monkeypatch, own_store
 ):
-    monkeypatch.setattr("zoo.tracking.launch.Mirror.if_installed", lambda: None)
+    monkeypatch.setattr("zoo.tracking.mirror.Mirror.if_installed", lambda: None)
     grid = [*online(BYTES), "model.order=1,2,3"]
     with failing_at_order_2(monkeypatch, RuntimeError()), pytest.raises(RuntimeError):
         cli(*grid)

@@ -15,7 +15,7 @@ from data_prep.progress import Progress
 from tests.helpers import json_lines, story
 from zoo.settings import Data
 from zoo.store.run import find_run
-from zoo.workflows.text import Texts
+from zoo.workflows.recipe_data import TextLoader
 
 SENTENCES = list(dict.fromkeys(story(40).splitlines()))[:30]
 LABELS = ["garden", "river"] * 15
@@ -37,7 +37,7 @@ def write(name, content):
 
 def read(name, **data):
     """The documents in order, and what was said of them."""
-    text = Texts().of(Data(text=name, valid=name, **data), Progress())
+    text = TextLoader().of(Data(text=name, valid=name, **data), Progress())
     documents = text.path("train").read_bytes().split(b"\xff")[:-1]
     return [document.decode() for document in documents], "\n".join(text.choices)
 

@@ -6,10 +6,10 @@ import sentencepiece
 
 import zoo
 from data_prep.errors import UserError
+from data_prep.prepared_text import Source, prepare_text
 from data_prep.progress import Progress
 from data_prep.reading import Reading
 from data_prep.segments import sample
-from data_prep.texts import Source, prepare_text
 from data_prep.tokenizers import StreamDecoder
 from data_prep.tokens import prepare_tokens
 from tests.helpers import story

@@ -28,7 +28,7 @@ from tests.helpers import (
     wait_for,
 )
 from zoo.store.journal import read_journal
-from zoo.tracking.launch import Mirror
+from zoo.tracking.mirror import Mirror
 
 ENDLESS = ["run", "lstm", *TINY, "train.max_steps=1000000", "train.patience=none"]
 ENDLESS += ["--text", "story.txt", "train.log_every=100"]

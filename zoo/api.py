@@ -26,8 +26,8 @@ from zoo.tracking.lookup import resolve
 from zoo.workflows import evaluate as evaluating
 from zoo.workflows import resume as resuming
 from zoo.workflows.job import Options, require_success
+from zoo.workflows.recipe_data import TextLoader
 from zoo.workflows.start import NewRun, Request
-from zoo.workflows.text import Texts
 
 if TYPE_CHECKING:
     from zoo.layers.language_model import LanguageModel
@@ -200,7 +200,7 @@ def run(
     parent = None if start_from is None else _run_of(start_from)
     request = Request(script, changes, name, experiment, parent)
     with _progress(quiet) as progress:
-        new = NewRun(request, Options(backend, device, offline, devices), Texts(), progress)
+        new = NewRun(request, Options(backend, device, offline, devices), TextLoader(), progress)
         return TrainedModel(require_success(new.train()))
 
 

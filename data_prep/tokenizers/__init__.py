@@ -3,8 +3,8 @@
 import json
 from pathlib import Path
 
+from data_prep.prepared_text import Text
 from data_prep.segments import file_chunks, sample
-from data_prep.texts import Text
 from data_prep.tokenizers.base import StreamDecoder, Tokenizer
 from data_prep.tokenizers.characters import FIRST_CHARACTER_ID, CharacterTokenizer, too_small
 from data_prep.tokenizers.pieces import PieceTokenizer

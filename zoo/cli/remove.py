@@ -20,7 +20,7 @@ def rm(references: tuple[str, ...], yes: bool) -> None:
     """Delete runs, here and in MLflow. Files that you have added to a run's folder stay."""
     from zoo.store.deletion import delete_run
     from zoo.store.run import claim
-    from zoo.tracking.deletion import delete_in_mlflow
+    from zoo.tracking.mlflow_deletion import delete_in_mlflow
 
     doomed = dict(map(_find, references))
     for folder in doomed:

@@ -38,7 +38,7 @@ def sweep(recipe: str, pairs: tuple[str, ...], as_json: bool, **given: Any) -> N
     from zoo.workflows.start import Request
     from zoo.workflows.sweep.plan import Plan
     from zoo.workflows.sweep.study import Sweep
-    from zoo.workflows.sweep.summary import conclude
+    from zoo.workflows.sweep.summary import write_summary
     from zoo.workflows.sweep.worker import Worker
 
     shared = Request(load_script(recipe), options.text_overrides(given), None, given["experiment"])
@@ -52,7 +52,7 @@ def sweep(recipe: str, pairs: tuple[str, ...], as_json: bool, **given: Any) -> N
             raise
         finally:  # however it ended, so that MLflow does not show it as running for ever
             terminal.clear()
-            summary = conclude(stored)
+            summary = write_summary(stored)
             url = None if given["offline"] else _send(stored)
     if as_json:
         print_json(summary)

@@ -49,8 +49,8 @@ def sync(references: tuple[str, ...], register: str | None) -> None:
     """Send MLflow what it has not got: of the runs named, or of all."""
     from zoo.store.run import all_runs
     from zoo.tracking.connection import connect
-    from zoo.tracking.deletion import deferred_deletions, finish_deletions
     from zoo.tracking.lookup import resolve
+    from zoo.tracking.mlflow_deletion import deferred_deletions, finish_deletions
     from zoo.tracking.sweeps import sync_sweeps
 
     if register is not None and not references:

@@ -34,8 +34,8 @@ def run(arguments: tuple[str, ...], name: str | None, as_json: bool, **given: An
     from zoo.terminal import Terminal
     from zoo.tracking.logged_model import check_registry_name
     from zoo.workflows.job import Options, require_success
+    from zoo.workflows.recipe_data import TextLoader
     from zoo.workflows.start import NewRun, Request
-    from zoo.workflows.text import Texts
 
     scripts, overrides = _scripts_and_overrides(arguments, given)
     if given["register"] is not None:
@@ -52,7 +52,7 @@ def run(arguments: tuple[str, ...], name: str | None, as_json: bool, **given: An
     ]
     for request in requests:
         request.recipe()  # a mistyped key is refused before any text is read
-    how, texts, ended = Options.of(given), Texts(), []
+    how, texts, ended = Options.of(given), TextLoader(), []
     with Terminal() as terminal:
         for new in [NewRun(request, how, texts, terminal) for request in requests]:
             with _saying_how_to_resume(lambda new=new: new.run, terminal.tell):  # type: ignore[misc]
@@ -102,25 +102,25 @@ def resume(reference: str, pairs: tuple[str, ...], as_json: bool, **given: Any) 
 def prepare(arguments: tuple[str, ...], as_json: bool, **given: Any) -> None:
     """Read and tokenize text ahead of time, by default as `lstm` would."""
     from zoo.terminal import Terminal
-    from zoo.workflows import text
+    from zoo.workflows import recipe_data
 
     has_recipe = options.split_arguments(arguments)[0]
     scripts, overrides = _scripts_and_overrides(
         [*arguments, *([] if has_recipe else ["lstm"])], given
     )
-    texts = text.Texts()
+    texts = recipe_data.TextLoader()
     for script, changes in zip(scripts, overrides, strict=True):
         recipe = script.recipe.overridden_by_user(changes)
         with Terminal() as terminal:
-            prepared = text.tokenize(recipe, texts.of(recipe.data, terminal), None, terminal)
+            prepared = recipe_data.tokenize(recipe, texts.of(recipe.data, terminal), None, terminal)
         if as_json:
-            splits = {k: v.model_dump() for k, v in text.split_records(prepared).items()}
+            splits = {k: v.model_dump() for k, v in recipe_data.split_records(prepared).items()}
             reading, choices = prepared.text.reading, prepared.text.choices
             form: dict[str, object] = {"documents": reading.documents, "splits": splits}
             form |= {"column": reading.column, "choices": choices}
             print_json({"vocab_size": prepared.tokenizer.vocab_size, **form})
         else:
-            for line in text.describe(text.corpus_name(recipe.data), prepared):
+            for line in recipe_data.describe(recipe_data.corpus_name(recipe.data), prepared):
                 say(escape_controls(line))
 
 

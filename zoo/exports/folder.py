@@ -8,8 +8,8 @@ from pathlib import Path
 from data_prep import folders
 from data_prep.errors import UserError
 from data_prep.scratch import clear_abandoned, scratch_in
-from zoo.exports.contents import LIST, exported_files, write_list
 from zoo.exports.formats import FORMATS, write_format
+from zoo.exports.manifest import MANIFEST, exported_files, write_manifest
 from zoo.store.files import write_json
 from zoo.store.run import Run
 
@@ -27,7 +27,7 @@ def export(run: Run, destination: Path, format: str = "savedmodel", replace: boo
         shutil.copyfile(run.weights_path, draft / "weights.npz")
         if run.record.is_custom and run.script_path.exists():
             shutil.copyfile(run.script_path, draft / "recipe.py")
-        write_list(draft, run, format)
+        write_manifest(draft, run, format)
         if destination.exists():
             _swap(draft, destination, _replaceable(destination, replace, scratch), scratch / "old")
         else:
@@ -41,7 +41,7 @@ def write_model(run: Run, folder: Path, format: str) -> None:
     run.tokenizer.save(folder)
     # The samples quote the validation text, which an export must not pass on.
     write_json(folder / "run.json", run.record.model_dump(mode="json") | {"samples": []})
-    write_json(folder / LIST, {"format": format, "run": run.name})
+    write_json(folder / MANIFEST, {"format": format, "run": run.name})
 
 
 def _replaceable(destination: Path, replace: bool, scratch: Path | None = None) -> list[str]:
@@ -77,7 +77,7 @@ def _swap(draft: Path, destination: Path, earlier: list[str], aside: Path) -> No
             "you have added or changed: move that away, or name a new folder"
         )
     # In this order, whatever a killed process leaves here is listed in the export.json beside it.
-    names = sorted(folders.files_in(draft), key=lambda name: (name != LIST, name == "run.json"))
+    names = sorted(folders.files_in(draft), key=lambda name: (name != MANIFEST, name == "run.json"))
     moves = [(destination / name, aside / name) for name in earlier]
     moves += [(draft / name, destination / name) for name in names]
     with contextlib.ExitStack() as undo:

@@ -70,7 +70,7 @@ def draw_tokens(
         draws = random.random((sampling.samples, 1)) * cumulative[:, -1:]
         return (cumulative <= draws).sum(-1, dtype=np.int32)
 
-    def train_to_end(tokens: np.ndarray, state: State) -> Iterator[np.ndarray]:
+    def keep_drawing(tokens: np.ndarray, state: State) -> Iterator[np.ndarray]:
         vocabulary = np.arange(model.tokenizer.vocab_size)
         while True:
             yield tokens
@@ -80,7 +80,7 @@ def draw_tokens(
     first = draw(start.logits[None], start.tokens)
     cuts = start.cut_of[first]
     repeated = [start.cuts[cut].taken_back for cut in cuts]
-    return repeated, train_to_end(start.tokens[first].astype(np.int32), start.states[cuts])
+    return repeated, keep_drawing(start.tokens[first].astype(np.int32), start.states[cuts])
 
 
 def generate(model: TextModel, prompt: str, sampling: Sampling) -> Iterator[list[str]]:

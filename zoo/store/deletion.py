@@ -5,7 +5,7 @@ from pathlib import Path
 
 from data_prep import cache, corpora, folders
 from data_prep.scratch import clear_abandoned
-from zoo.store.contents import holds_a_run, own_files
+from zoo.store.own_files import holds_a_run, own_files
 from zoo.store.run import RUNS, claim
 
 

@@ -17,9 +17,9 @@ from data_prep.errors import UserError
 from data_prep.scratch import scratch_in
 from data_prep.tokenizers import Tokenizer, load_tokenizer
 from data_prep.tokens import Stream
-from zoo.store.contents import creation_time, holds_a_run
 from zoo.store.files import DamagedFile, read_arrays, write_json
 from zoo.store.journal import read_journal
+from zoo.store.own_files import creation_time, holds_a_run
 from zoo.store.record import FORMAT, Record
 
 RUNS = Path("runs")

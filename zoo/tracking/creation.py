@@ -8,7 +8,7 @@ from zoo.tracking import labels
 from zoo.tracking.connection import Client
 from zoo.tracking.experiments import experiment_for
 from zoo.tracking.lookup import REPLACED_BY, search
-from zoo.tracking.ownership import Place
+from zoo.tracking.ownership import RunLocation
 from zoo.tracking.sweeps import parent_of
 
 _REWINDS, _FOLLOWS = "zoo.rewinds", "zoo.follows"
@@ -62,12 +62,12 @@ def branch(client: Client, run: Run, stored: Any, tell: Callable[[str], None]) -
 def _successor(client: Client, run: Run, stored: Any) -> Any | None:
     """The one that an earlier try made, before it was cut short."""
     found = search(client, f"tags.`{_FOLLOWS}` = '{stored.info.run_id}'", deleted_too=False)
-    return next(filter(Place.of(run).is_named_by, found), None)
+    return next(filter(RunLocation.of(run).is_named_by, found), None)
 
 
 def _create(client: Client, run: Run, experiment_id: str, name: str, more: dict[str, str]) -> Any:
     record = run.record
-    tags = labels.first_tags(record) | Place.of(run).tags()
+    tags = labels.first_tags(record) | RunLocation.of(run).tags()
     if record.rewinds:
         tags[_REWINDS] = str(record.rewinds)
     if record.sweep:

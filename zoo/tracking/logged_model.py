@@ -15,7 +15,7 @@ from zoo.exports.folder import write_model
 from zoo.serving import service
 from zoo.store.journal import read_journal
 from zoo.store.run import Run
-from zoo.tracking import labels, points
+from zoo.tracking import labels, metrics
 from zoo.tracking.connection import Client, transferring
 from zoo.tracking.relocation import write_directly
 
@@ -115,7 +115,7 @@ def _describe(client: Client, stored: Any, run: Run, model: Any) -> None:
         for key, entry in last.items()
         if _SCORES.fullmatch(key)
     ]
-    points.send_entries(client, stored, [*scores, points.sizes(run)], model_id=model.model_id)
+    metrics.send_entries(client, stored, [*scores, metrics.sizes(run)], model_id=model.model_id)
 
 
 def check_registry_name(name: str) -> None:

@@ -12,7 +12,7 @@ from zoo.store.run import SHORTEST_PREFIX, NoSuchRun, Run, all_runs, find_run
 from zoo.tracking import address
 from zoo.tracking.connection import Client, connect, transferring
 from zoo.tracking.failures import explained
-from zoo.tracking.ownership import Place
+from zoo.tracking.ownership import RunLocation
 
 RUN_ARTIFACT = "run"
 REPLACED_BY = "zoo.replaced_by"
@@ -30,10 +30,10 @@ def search(client: Client, condition: str, deleted_too: bool = True) -> list[Any
 
 def stored_run(client: Client, run: Run) -> Any | None:
     """The MLflow run that mirrors `run` or its original, deleted or not."""
-    return find_stored(client, Place.of(run), run.link)
+    return find_stored(client, RunLocation.of(run), run.link)
 
 
-def find_stored(client: Client, place: Place, link: Mapping[str, Any]) -> Any | None:
+def find_stored(client: Client, location: RunLocation, link: Mapping[str, Any]) -> Any | None:
     from mlflow.exceptions import MlflowException
 
     if link.get("store") == address.store_name() and "run_id" in link:
@@ -43,9 +43,9 @@ def find_stored(client: Client, place: Place, link: Mapping[str, Any]) -> Any | 
         except MlflowException as error:
             if error.error_code != "RESOURCE_DOES_NOT_EXIST":
                 raise
-    found = search(client, f"tags.`zoo.id` = '{place.id}'")
+    found = search(client, f"tags.`zoo.id` = '{location.id}'")
     found = [stored for stored in found if REPLACED_BY not in stored.data.tags]
-    return max(found, key=place.is_named_by, default=None)
+    return max(found, key=location.is_named_by, default=None)
 
 
 def resolve(reference: str, fetch: bool = True) -> Run:
@@ -93,7 +93,7 @@ def _named(ours: list[Any], reference: str) -> list[Any]:
 
 def _folder_of(stored: Any) -> Run | None:
     twins = [run for run in all_runs() if run.record.id == stored.data.tags["zoo.id"]]
-    return next((run for run in twins if not Place.of(run).original(stored)), None)
+    return next((run for run in twins if not RunLocation.of(run).original(stored)), None)
 
 
 def _fetched(client: Client, stored: Any) -> Path:

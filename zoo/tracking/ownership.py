@@ -15,7 +15,7 @@ _PATH, _INODE = "zoo.folder", "zoo.folder_inode"
 
 
 @dataclass(frozen=True)
-class Place:
+class RunLocation:
     """A run's folder. A copy has another inode, and a folder that was renamed keeps its own."""
 
     id: str
@@ -23,7 +23,7 @@ class Place:
     inode: str
 
     @classmethod
-    def of(cls, run: Run) -> "Place":
+    def of(cls, run: Run) -> "RunLocation":
         folder = run.folder.resolve()
         # The store in the working folder is moved and copied along with its runs.
         if not address.chosen_uri() and folder.is_relative_to(os.getcwd()):
@@ -42,7 +42,7 @@ class Place:
             return None
         runs = all_runs()
         if path := stored.data.tags.get(_PATH):
-            runs = [run for run in runs if Place.of(run).is_named_by(stored)]
+            runs = [run for run in runs if RunLocation.of(run).is_named_by(stored)]
             with contextlib.suppress(UserError):
                 runs.append(Run(Path(path)))
         elif Path(self.path).name == stored.info.run_name:  # all that an untagged run can tell
@@ -50,7 +50,7 @@ class Place:
         else:
             runs = [run for run in runs if run.link.get("run_id") == stored.info.run_id]
         twins = (run for run in runs if run.record.id == self.id)
-        return next((run for run in twins if Place.of(run).path != self.path), None)
+        return next((run for run in twins if RunLocation.of(run).path != self.path), None)
 
     def may_be_elsewhere(self, stored: Any) -> bool:
         """Whether the original could be on another machine that shares the store."""

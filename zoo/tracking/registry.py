@@ -10,7 +10,7 @@ from zoo.tracking.connection import Client, registry_uri, tracking_uri
 from zoo.tracking.failures import explained
 from zoo.tracking.logged_model import check_registry_name, log_model
 from zoo.tracking.lookup import stored_run
-from zoo.tracking.ownership import Place
+from zoo.tracking.ownership import RunLocation
 
 _VERSIONS = "mlflow.modelVersions"  # what the logged model's page links to
 
@@ -23,7 +23,7 @@ def register(client: Client, run: Run, name: str, tell: Callable[[str], None]) -
         stored = stored_run(client, run)
         if not stored or stored.info.lifecycle_stage == "deleted":
             raise UserError(f"{run.name} is not in MLflow, or is deleted there: restore it first")
-        if original := Place.of(run).original(stored):
+        if original := RunLocation.of(run).original(stored):
             raise UserError(f"{run.name} is a copy of {original.handle}: register that run")
         model = log_model(client, stored, run, tell, even_if_deleted=True)
         if not model:

@@ -10,13 +10,13 @@ from zoo.evaluation.comparability import group_of
 from zoo.store.files import write_json
 from zoo.store.journal import read_journal
 from zoo.store.run import Run
-from zoo.tracking import address, creation, labels, points
+from zoo.tracking import address, creation, labels, metrics
 from zoo.tracking.artifacts import log_artifacts, reports_of
 from zoo.tracking.connection import Client
 from zoo.tracking.failures import explained
 from zoo.tracking.logged_model import log_model
 from zoo.tracking.lookup import stored_run
-from zoo.tracking.ownership import Place
+from zoo.tracking.ownership import RunLocation
 from zoo.tracking.parameters import send_parameters
 from zoo.tracking.sweeps import follow_trial
 from zoo.tracking.views import save_leaderboard
@@ -50,7 +50,7 @@ def sync_run(client: Client, run: Run, tell: Callable[[str], None]) -> str:
         _save_link(client, run, **ids, deleted=stored.info.lifecycle_stage == "deleted")
         if reason:
             return reason
-        size = len(points.journal_bytes(run))
+        size = len(metrics.journal_bytes(run))
         outcome = _send(client, run, stored, status, size, tell)
         _save_link(client, run, journal_bytes=size)
         return outcome
@@ -62,17 +62,17 @@ def _destination(
     """The MLflow run for this folder, made if need be, and the reason if it must be left alone."""
     if stored is None:
         return creation.create(client, run, tell), None
-    if original := Place.of(run).original(stored):
-        is_behind = points.journal_bytes(original).startswith(points.journal_bytes(run))
-        if is_behind or points.has_last_point(client, run, stored):
+    if original := RunLocation.of(run).original(stored):
+        is_behind = metrics.journal_bytes(original).startswith(metrics.journal_bytes(run))
+        if is_behind or metrics.has_last_point(client, run, stored):
             return stored, "copy"
     elif stored.info.lifecycle_stage == "deleted":
         return stored, "deleted"
-    elif points.unsent_bytes(run, stored) is not None:
+    elif metrics.unsent_bytes(run, stored) is not None:
         return stored, None
     elif creation.was_rewound(run, stored):
         return creation.replace(client, run, stored, tell), None
-    elif points.has_last_point(client, run, stored):
+    elif metrics.has_last_point(client, run, stored):
         return stored, "up to date"  # this is an older copy of the folder
     return creation.branch(client, run, stored, tell), None
 
@@ -85,11 +85,11 @@ def _send(
     experiment = client.get_experiment(stored.info.experiment_id)
     save_leaderboard(client, experiment, bool(group_of(run.record).lossy_vocabulary))
     _send_labels(client, run, stored, status, tell)
-    points.send_journals(client, run, stored)
+    metrics.send_journals(client, run, stored)
     if stored.data.tags.get("zoo.synced") == stamp and stored.info.status != "RUNNING":
         return "up to date"
     if status != "running":
-        _conclude(client, run, stored, status, tell)
+        _send_ending(client, run, stored, status, tell)
         client.set_tag(stored.info.run_id, "zoo.synced", stamp)
     elif stored.info.status != "RUNNING":
         client.update_run(stored.info.run_id, "RUNNING")
@@ -97,7 +97,7 @@ def _send(
     return "sent"
 
 
-def _births(client: Client) -> list[int]:
+def _creation_times(client: Client) -> list[int]:
     """When each experiment was made, which tells this store from another at the same address."""
     from mlflow.entities import ViewType
 
@@ -108,13 +108,13 @@ def _births(client: Client) -> list[int]:
 def _was_purged(client: Client, run: Run) -> bool:
     """Whether this very store had the run, which `mlflow gc` has since cleared away."""
     born = run.link.get("store_created")
-    return bool(born) and born in _births(client)
+    return bool(born) and born in _creation_times(client)
 
 
 def _save_link(client: Client, run: Run, **news: object) -> None:
     link = run.link | {"store": address.store_name(), **news}
     if any(link.get(key) != run.link.get(key) for key in ("store", "run_id")):
-        link |= {"store_created": min(_births(client), default=None), "journal_bytes": 0}
+        link |= {"store_created": min(_creation_times(client), default=None), "journal_bytes": 0}
     if link != run.link:
         write_json(run.folder / "mlflow.json", link)
 
@@ -124,10 +124,10 @@ def _send_labels(
 ) -> None:
     from mlflow.entities import RunTag
 
-    place, tags = Place.of(run), labels.tags(run.record, status)
+    location, tags = RunLocation.of(run), labels.tags(run.record, status)
     # Among machines, the run belongs to the folder that last trained it.
-    if not place.may_be_elsewhere(stored) or points.unsent_bytes(run, stored):
-        tags |= place.tags()
+    if not location.may_be_elsewhere(stored) or metrics.unsent_bytes(run, stored):
+        tags |= location.tags()
     if not stored.data.params:
         client.log_inputs(stored.info.run_id, labels.datasets(run.record))
     send_parameters(client, stored, labels.params(run.record), tell)
@@ -138,7 +138,7 @@ def _send_labels(
         client.delete_tag(stored.info.run_id, key)
 
 
-def _conclude(
+def _send_ending(
     client: Client, run: Run, stored: Any, status: str, tell: Callable[[str], None]
 ) -> None:
     record, entries = run.record, read_journal(run.journal_path)[0]
@@ -146,7 +146,7 @@ def _conclude(
     client.set_terminated(stored.info.run_id, _STATUS[status], int(ended * 1000))
     is_scored = bool(record.samples) and status in ("finished", "diverged", "pruned")
     if is_scored:
-        points.send_entries(client, stored, [points.sizes(run)])
+        metrics.send_entries(client, stored, [metrics.sizes(run)])
     log_artifacts(client, stored, run, is_scored)
     if is_scored and not record.sweep:
         log_model(client, stored, run, tell)

@@ -16,7 +16,7 @@ from zoo.evaluation.scorer import Score, summed, token_nats
 from zoo.store.journal import Journal, read_journal
 from zoo.store.loading import load_predictor, recipe_of, require_keras_model
 from zoo.store.run import Run
-from zoo.workflows.text import prepare_again
+from zoo.workflows.recipe_data import prepare_again
 
 _FITTING_TOKENS = 40_000
 _DYNAMIC_FITTING_TOKENS = 8_000  # each try takes a step of training for every few tokens

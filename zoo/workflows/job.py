@@ -18,7 +18,7 @@ from zoo import backend
 from zoo.settings import Recipe
 from zoo.store.journal import Journal
 from zoo.store.run import RUNS, Run
-from zoo.tracking.launch import LONGEST_WAIT_SECONDS, Mirror
+from zoo.tracking.mirror import LONGEST_WAIT_SECONDS, Mirror
 from zoo.training.counting import Counting
 from zoo.training.devices import Cluster, Hardware, lost_worker
 from zoo.training.fitter import Fitter, Pruner

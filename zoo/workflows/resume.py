@@ -10,7 +10,7 @@ from zoo.store.loading import recipe_of
 from zoo.store.run import RUNS, Run
 from zoo.training.checkpoints import rewind_journal
 from zoo.training.fitter import Pruner
-from zoo.workflows import text as texts
+from zoo.workflows import recipe_data
 from zoo.workflows.job import Job, Options, runs_folder
 
 _LENGTH = (
@@ -49,7 +49,7 @@ def resume(
             raise UserError(
                 f"{run.name} diverged, and would again: give it a lower train.learning_rate=X"
             )
-        prepared = texts.prepare_again(run, recipe.data, progress)
+        prepared = recipe_data.prepare_again(run, recipe.data, progress)
         job = Job(recipe, prepared, options.defaulting_to(record.system.get("backend")), pruner)
         remarks = job.fitter.describe_change(run, before) if is_altered else []
         first_weights = run.folder / "initial_weights.npz"

@@ -21,7 +21,7 @@ from zoo.store.record import Record
 from zoo.store.run import Run, all_runs, check_name
 from zoo.training.devices import Cluster
 from zoo.training.fitter import Pruner
-from zoo.workflows import text as texts
+from zoo.workflows import recipe_data
 from zoo.workflows.job import Job, Options, runs_folder
 
 
@@ -71,7 +71,7 @@ class NewRun:
         self,
         request: Request,
         options: Options,
-        known: texts.Texts,
+        known: recipe_data.TextLoader,
         progress: Progress,
         pruner: Pruner | None = None,
     ) -> None:
@@ -81,7 +81,7 @@ class NewRun:
             check_name(request.name)
         self._held = _Held(progress)
         text = known.of(self.recipe.data, self._held)
-        self.prepared = texts.tokenize(self.recipe, text, request.parent, self._held)
+        self.prepared = recipe_data.tokenize(self.recipe, text, request.parent, self._held)
         self.job = Job(self.recipe, self.prepared, options, pruner)
         self.run: Run | None = None
 
@@ -91,7 +91,7 @@ class NewRun:
         self.run = run = Run.create(record, self.request.name, self._fill, runs_folder())
         with run.claimed():
             self.progress.tell(self.job.heading(record.recipe))
-            for line in [*self._held.remarks, *texts.describe(record.corpus, self.prepared)]:
+            for line in [*self._held.remarks, *recipe_data.describe(record.corpus, self.prepared)]:
                 self.progress.tell(line)
             self.job.execute(run, self.progress)
         return run
@@ -99,7 +99,7 @@ class NewRun:
     def _record(self, parameters: int) -> Record:
         request, recipe, prepared = self.request, self.recipe, self.prepared
         stated = request.script.recipe.flat()
-        corpus, splits = texts.corpus_name(recipe.data), texts.split_records(prepared)
+        corpus, splits = recipe_data.corpus_name(recipe.data), recipe_data.split_records(prepared)
         as_stated = not request.parent and is_as_stated(request.script, recipe)
         record = Record(
             id=uuid.uuid4().hex,

@@ -16,7 +16,7 @@ _WARMUP_PERCENT = 25
 Checks = Mapping[int, float]  # validation bits per byte, by the percentage of training done
 
 
-def is_hopeless(checks: Checks, finished: Sequence[Checks]) -> bool:
+def should_prune(checks: Checks, finished: Sequence[Checks]) -> bool:
     """Whether the best of `checks` is worse than the median of `finished` at the latest one."""
     now = max(checks)
     if now < _WARMUP_PERCENT or len(finished) < _FEWEST_FINISHED:

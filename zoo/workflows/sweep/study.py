@@ -16,8 +16,8 @@ from data_prep.progress import Progress
 from zoo.evaluation.comparability import Group, group_of
 from zoo.store.files import replacing
 from zoo.store.run import SWEEPS, Run, all_runs
+from zoo.workflows.recipe_data import TextLoader
 from zoo.workflows.sweep.plan import Plan
-from zoo.workflows.text import Texts
 
 SKIPPED = "repeat"  # a trial's attribute: it was drawn, but is no part of the sweep
 _OPENINGS = 5
@@ -42,7 +42,7 @@ class Sweep:
     ) -> None:
         if name is not None and not re.fullmatch(r"\w[\w-]{0,79}", name):
             raise UserError(f"a sweep cannot be named {name!r}: use letters, digits, '-' and '_'")
-        self.plan, self.texts = plan, _older_reading(plan, name) or Texts()
+        self.plan, self.texts = plan, _older_reading(plan, name) or TextLoader()
         identity = _identity(plan, self.texts, progress)
         self.name = name or _default_name(plan, identity[:6])
         self.folder = SWEEPS / self.name
@@ -55,8 +55,8 @@ class Sweep:
         database = re.fullmatch(r"sqlite[\w+]*:///([^?]+).*", storage or "")
         if database and Path(database[1]).parent.is_dir():
             lock = Path(database[1]).parent / f".{Path(database[1]).name}.sweep-lock"
-        self.turn = FileLock(lock)
-        with self.turn:
+        self.lock = FileLock(lock)
+        with self.lock:
             self.study = self._open(storage, identity)
         self.id: str | None = self.study.user_attrs.get("id")  # the first sweeps had none
 
@@ -149,7 +149,7 @@ class Sweep:
         return study
 
 
-def _identity(plan: Plan, texts: Texts, progress: Progress) -> str:
+def _identity(plan: Plan, texts: TextLoader, progress: Progress) -> str:
     try:
         text = texts.of(plan.shared_recipe().data, progress)
     except UserError:  # the text may need a key that varies, such as data.column
@@ -163,7 +163,7 @@ def _default_name(plan: Plan, ending: str) -> str:
     return re.sub(r"[^\w-]+", "-", plan.request.script.name)[:40] + f"-sweep-{ending}"
 
 
-def _older_reading(plan: Plan, name: str | None) -> Texts | None:
+def _older_reading(plan: Plan, name: str | None) -> TextLoader | None:
     """A sweep from before there were ids goes on reading its text by the rules that it began on."""
 
     def has_no_id(folder: Path) -> bool:
@@ -171,7 +171,7 @@ def _older_reading(plan: Plan, name: str | None) -> Texts | None:
 
     if not plan.is_piped and any(map(has_no_id, SWEEPS.glob(name or _default_name(plan, "*")))):
         with contextlib.suppress(UserError):
-            identity = _identity(plan, texts := Texts(version=1), Progress())
+            identity = _identity(plan, texts := TextLoader(version=1), Progress())
             if name or has_no_id(SWEEPS / _default_name(plan, identity[:6])):
                 return texts
     return None

@@ -13,9 +13,9 @@ from zoo.workflows.sweep.plot import draw
 from zoo.workflows.sweep.study import Sweep, Trial
 
 
-def conclude(sweep: Sweep) -> dict[str, Any]:
+def write_summary(sweep: Sweep) -> dict[str, Any]:
     """Write summary.json and sweep.png in the sweep's folder, and return the summary."""
-    with sweep.turn:
+    with sweep.lock:
         trials = _with_groups([trial for trial in sweep.trials() if trial.state != "WAITING"])
         alike: dict[str, list[Trial]] = {}
         for trial in trials:

@@ -16,7 +16,7 @@ from zoo.training.fitter import Pruner
 from zoo.workflows.job import Options
 from zoo.workflows.resume import resume
 from zoo.workflows.start import NewRun, SweepPlace
-from zoo.workflows.sweep.pruning import is_hopeless
+from zoo.workflows.sweep.pruning import should_prune
 from zoo.workflows.sweep.study import SKIPPED, Sweep, Trial
 
 _MOST_REDRAWS = 200
@@ -28,10 +28,10 @@ class Worker:
         self.plan, self.study = sweep.plan, sweep.study
 
     def work(self) -> None:
-        with self.sweep.turn:
+        with self.sweep.lock:
             self._review()
         while True:
-            with self.sweep.turn:
+            with self.sweep.lock:
                 taken = self._abandoned() or self._fresh()
             if taken is None:
                 return
@@ -168,7 +168,7 @@ class Worker:
                 live.report(bpb, percent)
             checks[percent] = bpb
             peers = [t for t in self.sweep.trials() if t.state == "COMPLETE" and t.group == group()]
-            return is_hopeless(checks, [peer.checks for peer in peers])
+            return should_prune(checks, [peer.checks for peer in peers])
 
         return pruner
 

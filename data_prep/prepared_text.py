@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
-from data_prep import cache, corpora, splits
+from data_prep import cache, corpora, holdout
 from data_prep.cleaning import END_BYTE
 from data_prep.errors import UserError
 from data_prep.progress import Progress
@@ -146,7 +146,7 @@ def _fill(
     held_out = None
     if "valid" not in files:
         documents = _count_documents(train)
-        held_out = splits.hold_out(train, valid, source.valid_fraction, documents, reading.exact)
+        held_out = holdout.hold_out(train, valid, source.valid_fraction, documents, reading.exact)
     if not (train.stat().st_size and valid.stat().st_size):
         raise UserError(f"{files['train'][0]} is too short to split and train on: give more text")
     _write_facts(folder, replace(reading, column=reader.column), held_out)
@@ -165,7 +165,7 @@ def _write_facts(folder: Path, reading: Reading, held_out: str | None) -> None:
         "reading": asdict(reading),
         "splits": {split: asdict(size) for split, size in sizes.items()},
         "held_out": held_out,
-        "overlap": splits.overlap(paths_by_split["train"], paths_by_split["valid"]),
+        "overlap": holdout.overlap(paths_by_split["train"], paths_by_split["valid"]),
     }
     (folder / "text.json").write_text(json.dumps(facts))
 

@@ -19,8 +19,8 @@ from zoo.store.journal import Journal
 from zoo.store.run import Run
 from zoo.tracking import address
 from zoo.tracking.connection import connect, load_mlflow
-from zoo.tracking.deletion import finish_deletions
-from zoo.tracking.points import SYSTEM_JOURNAL
+from zoo.tracking.metrics import SYSTEM_JOURNAL
+from zoo.tracking.mlflow_deletion import finish_deletions
 from zoo.tracking.sync import LEFT_OUT, sync_run
 
 _SECONDS_BETWEEN = 10.0

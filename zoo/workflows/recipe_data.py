@@ -7,9 +7,9 @@ from pathlib import Path
 
 from data_prep import cache
 from data_prep.errors import UserError
+from data_prep.prepared_text import Source, Text, TextSplit, prepare_text
 from data_prep.progress import Progress
 from data_prep.reading import Reading
-from data_prep.texts import Source, Text, TextSplit, prepare_text
 from data_prep.tokens import Prepared, prepare_tokens
 from zoo.settings import Data, Recipe
 from zoo.store.record import SplitRecord
@@ -25,7 +25,7 @@ _DOCUMENTS = {
 }
 
 
-class Texts:
+class TextLoader:
     """Reads each source once, however many recipes ask: a pipe cannot be read again."""
 
     def __init__(self, version: int = Reading.version) -> None:
@@ -57,7 +57,7 @@ def prepare_again(run: Run, data: Data, progress: Progress) -> Prepared:
     try:
         if "-" in names and sys.stdin.isatty():
             raise UserError("there is nothing on standard input")
-        text = Texts(run.record.reading.version).of(data, progress)
+        text = TextLoader(run.record.reading.version).of(data, progress)
     except UserError as error:
         if "-" in names:
             raise UserError(

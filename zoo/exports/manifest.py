@@ -6,11 +6,11 @@ from pathlib import Path
 
 from data_prep import folders
 from data_prep.errors import UserError
-from zoo.store.contents import added_by_use
 from zoo.store.files import write_json
+from zoo.store.own_files import added_by_use
 from zoo.store.run import Run
 
-LIST = "export.json"
+MANIFEST = "export.json"
 # Version 0.1 listed no files. These are what it wrote for each format, and the form of its card.
 _UNLISTED = {
     "savedmodel": [
@@ -29,16 +29,16 @@ _UNLISTED_CARD = re.compile(
 )
 
 
-def write_list(folder: Path, run: Run, format: str) -> None:
+def write_manifest(folder: Path, run: Run, format: str) -> None:
     """Record all that is in a new export's folder, with checksums to tell an edit by."""
-    files = {name: value for name, value in folders.checksums(folder).items() if name != LIST}
-    write_json(folder / LIST, {"format": format, "run": run.name, "files": files})
+    files = {name: value for name, value in folders.checksums(folder).items() if name != MANIFEST}
+    write_json(folder / MANIFEST, {"format": format, "run": run.name, "files": files})
 
 
 def exported_files(folder: Path) -> list[str] | None:
     """The files that are still as an export wrote them, or None if `folder` holds no export."""
     try:
-        stated = json.loads((folder / LIST).read_bytes())
+        stated = json.loads((folder / MANIFEST).read_bytes())
         present = folders.files_in(folder)
         if "files" in stated:
             listed = dict(stated["files"])
@@ -51,7 +51,7 @@ def exported_files(folder: Path) -> list[str] | None:
             names = [name for name in _unlisted(folder, stated["format"]) if name in present]
     except (KeyError, OSError, TypeError, UserError, ValueError):
         return None
-    return [*names, *added_by_use(folder), LIST]
+    return [*names, *added_by_use(folder), MANIFEST]
 
 
 def _unlisted(folder: Path, format: str) -> list[str]:

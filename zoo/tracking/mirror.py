@@ -20,7 +20,7 @@ class Mirror:
 
     def __init__(self) -> None:
         self._process = subprocess.Popen(
-            [sys.executable, "-P", "-m", "zoo.tracking.follow"],
+            [sys.executable, "-P", "-m", "zoo.tracking.mirror_process"],
             env={**os.environ, "CUDA_VISIBLE_DEVICES": "-1"},
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,

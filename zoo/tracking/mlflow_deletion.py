@@ -13,22 +13,22 @@ from zoo.tracking import address
 from zoo.tracking.connection import Client, connect
 from zoo.tracking.failures import explained
 from zoo.tracking.lookup import find_stored
-from zoo.tracking.ownership import Place
+from zoo.tracking.ownership import RunLocation
 
 
 def delete_in_mlflow(run: Run, tell: Callable[[str], None]) -> None:
     """Call this while the folder is still there. It never fails for want of MLflow."""
-    link, place = run.link, Place.of(run)
+    link, location = run.link, RunLocation.of(run)
     if not link:
         return
     if address.has_store():
         try:
-            _delete(connect(), place, link, tell)
+            _delete(connect(), location, link, tell)
         except UserError as error:
-            _defer(address.store_name(), place, link)
+            _defer(address.store_name(), location, link)
             tell(f"{error}. A later `zoo sync` deletes {run.name} there.")
     if (store := link.get("store")) not in (None, address.store_name(), str(address.DATABASE)):
-        _defer(store, place, link)
+        _defer(store, location, link)
         tell(f"{run.name} is in MLflow at {store}: a `zoo sync` with that store deletes it there.")
 
 
@@ -41,31 +41,31 @@ def finish_deletions(client: Client, tell: Callable[[str], None]) -> None:
     for path in deferred_deletions():
         try:
             note = json.loads(path.read_bytes())
-            place, link = Place(**note["place"]), dict(note["link"])
+            location, link = RunLocation(**note["place"]), dict(note["link"])
         except (KeyError, OSError, TypeError, ValueError):
             continue  # another process has just dealt with it, or it is not ours
-        if _delete(client, place, link, tell):
-            tell(f"{Path(place.path).name}, deleted here earlier, is now deleted in MLflow too.")
+        if _delete(client, location, link, tell):
+            tell(f"{Path(location.path).name}, deleted here earlier, is now deleted in MLflow too.")
         path.unlink(missing_ok=True)
 
 
-def _defer(store: str, place: Place, link: dict[str, str]) -> None:
+def _defer(store: str, location: RunLocation, link: dict[str, str]) -> None:
     RUNS.mkdir(exist_ok=True)
-    name = f".delete-in-mlflow-{cache.key_of(store)}-{cache.key_of(asdict(place))}.json"
-    write_json(RUNS / name, {"place": asdict(place), "link": link})
+    name = f".delete-in-mlflow-{cache.key_of(store)}-{cache.key_of(asdict(location))}.json"
+    write_json(RUNS / name, {"place": asdict(location), "link": link})
 
 
 def _delete(
-    client: Client, place: Place, link: dict[str, str], tell: Callable[[str], None]
+    client: Client, location: RunLocation, link: dict[str, str], tell: Callable[[str], None]
 ) -> bool:
     with explained():
-        stored = find_stored(client, place, link)
+        stored = find_stored(client, location, link)
         if not stored or stored.info.lifecycle_stage == "deleted":
             return False
-        name = Path(place.path).name
-        if original := place.original(stored):
+        name = Path(location.path).name
+        if original := location.original(stored):
             tell(f"{name} is a copy of {original.handle}, whose run stays in MLflow.")
-        elif place.may_be_elsewhere(stored):
+        elif location.may_be_elsewhere(stored):
             tell(f"MLflow has {name} from another folder, so it stays there: delete it in the UI.")
         else:
             client.delete_run(stored.info.run_id)
