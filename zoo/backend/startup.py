@@ -1,22 +1,17 @@
-"""Choosing and starting Keras's backend, and the few things that differ between the two."""
+"""Choosing and starting Keras's backend, and finding its devices."""
 
 import contextlib
-import contextvars
 import functools
 import importlib.util
 import os
-import random
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
-
-import numpy as np
 
 from data_prep.errors import UserError
 
-Tensor = Any
 BACKENDS = ("tensorflow", "jax")
 # Waits for a byte that says all went well. If none comes, it shows what was held back.
 _WATCHER = """
@@ -25,7 +20,6 @@ if not os.read(0, 1):
     os.lseek(1, 0, 0)
     os.write(2, os.read(1, 1 << 20) + sys.argv[1].encode())
 """
-_is_step_compiled = contextvars.ContextVar("is_step_compiled", default=True)
 
 
 def is_installed(module: str) -> bool:
@@ -82,7 +76,7 @@ def start(
 
 
 def gpu_name() -> str | None:
-    if _on_jax():
+    if on_jax():
         import jax
 
         device = jax.devices()[0]
@@ -96,7 +90,7 @@ def gpu_name() -> str | None:
 
 def device_names() -> list[str]:
     """This host's GPUs, or else its CPU devices."""
-    if _on_jax():
+    if on_jax():
         import keras
 
         return list(keras.distribution.list_devices())
@@ -113,148 +107,7 @@ def cluster_strategy() -> Any:
     return tf.distribute.MultiWorkerMirroredStrategy()
 
 
-@contextlib.contextmanager
-def seeded(seed: int) -> Iterator[None]:
-    """Seed what Keras builds inside, and leave the caller's random generators as they were."""
-    import keras
-
-    states = random.getstate(), np.random.get_state()
-    keras.utils.set_random_seed(seed)
-    try:
-        yield
-    finally:
-        random.setstate(states[0])
-        np.random.set_state(states[1])
-
-
-def compiled(function: Callable[..., Any], variables: Sequence[Any]) -> Callable[..., Any]:
-    """`function` compiled by XLA, reading the current values of `variables` at each call.
-
-    Its products are in full float32. Left alone, a GPU rounds their inputs to ten bits (TF32).
-    """
-    if not _on_jax():
-        import tensorflow as tf
-
-        traces: dict[tuple[Any, ...], Any] = {}
-
-        def call(*arrays: Tensor) -> Any:
-            tensors = [tf.constant(a) if isinstance(a, np.ndarray) else a for a in arrays]
-            shapes = tuple(tuple(array.shape) for array in arrays)
-            if shapes not in traces:
-                traced = tf.function(lambda *a: function(*a), jit_compile=True, autograph=False)
-                with _without_tf32():  # XLA reads the choice as it compiles, in the first call
-                    traces[shapes] = traced, traced.get_concrete_function(*tensors)
-                    return call(*tensors)
-            # Past the checks of the public call, which take longer than a small model's step.
-            concrete = traces[shapes][1]
-            return concrete._call_flat(tensors, concrete.captured_inputs)
-
-        return call
-    import jax
-    import keras
-
-    @jax.jit
-    def pure(values: list[Tensor], *arrays: Tensor) -> Any:
-        mapping = list(zip(variables, values, strict=True))
-        with keras.StatelessScope(mapping), jax.default_matmul_precision("highest"):
-            return function(*arrays)
-
-    return lambda *arrays: pure([variable.value for variable in variables], *arrays)
-
-
-@contextlib.contextmanager
-def uncompiled_step() -> Iterator[None]:
-    """Marks a TensorFlow step that XLA does not compile as a whole, as around cuDNN."""
-    token = _is_step_compiled.set(False)
-    try:
-        yield
-    finally:
-        _is_step_compiled.reset(token)
-
-
-def fused(function: Callable[..., Any], *tensors: Tensor) -> Any:
-    """`function(*tensors)`, without a gradient, compiled even where the step around it is not.
-
-    Outside XLA, TensorFlow runs int32 operations on the host, however large they are.
-    """
-    if _is_step_compiled.get():
-        return function(*tensors)
-    import tensorflow as tf
-
-    part = tf.function(lambda *a: function(*a), jit_compile=True, autograph=False)
-    return part(*map(tf.stop_gradient, tensors))
-
-
-def gradient(function: Callable[[Any], Tensor], argument: Any) -> Any:
-    """The gradient of a scalar `function` at `argument`, a tensor or a list of them."""
-    return gradient_and_rest(lambda at: (function(at), None), argument)[0]
-
-
-def gradient_and_rest(
-    function: Callable[[Any], tuple[Tensor, Any]], argument: Any
-) -> tuple[Any, Any]:
-    """For a `function` that returns a scalar and something else: the gradient, and that."""
-    if _on_jax():
-        import jax
-
-        return jax.grad(function, has_aux=True)(argument)
-    import tensorflow as tf
-
-    with tf.GradientTape() as tape:
-        tape.watch(argument)
-        value, rest = function(argument)
-    return tape.gradient(value, argument, unconnected_gradients="zero"), rest
-
-
-def dense(gradient: Tensor) -> Tensor:
-    """TensorFlow keeps an embedding's gradient as rows, with repeated ids not yet summed."""
-    if _on_jax():
-        return gradient
-    import tensorflow as tf
-
-    return tf.convert_to_tensor(gradient)
-
-
-def scan(
-    step: Callable[[Any, Any], tuple[Any, Any]], carry: Any, inputs: Any, reverse: bool = False
-) -> tuple[Any, Any]:
-    """`jax.lax.scan` on either backend. Keras's own needs outputs shaped like the carry."""
-    if _on_jax():
-        import jax
-
-        return jax.lax.scan(step, carry, inputs, reverse=reverse)
-    import tensorflow as tf
-
-    nest = tf.nest
-    first = nest.flatten(inputs)[0]
-    length = first.shape[0] or tf.shape(first)[0]
-
-    def at(time: Tensor) -> Any:
-        return nest.map_structure(lambda sequence: sequence[time], inputs)
-
-    def body(count: Tensor, carry: Any, outputs: Any) -> tuple[Tensor, Any, Any]:
-        time = length - 1 - count if reverse else count
-        new_carry, output = step(carry, at(time))
-        new_carry = nest.map_structure(lambda n, o: tf.ensure_shape(n, o.shape), new_carry, carry)
-        return (
-            count + 1,
-            new_carry,
-            nest.map_structure(lambda a, o: a.write(time, o), outputs, output),
-        )
-
-    after_one, example = step(carry, at(0))  # else only for its structure, and pruned
-    if first.shape[0] == 1:
-        return after_one, nest.map_structure(lambda output: output[None], example)
-    empty = nest.map_structure(
-        lambda o: tf.TensorArray(o.dtype, length, element_shape=o.shape), example
-    )
-    _, carry, outputs = tf.while_loop(
-        lambda count, *_: count < length, body, (0, carry, empty), maximum_iterations=length
-    )
-    return carry, nest.map_structure(lambda array: array.stack(), outputs)
-
-
-def _on_jax() -> bool:
+def on_jax() -> bool:
     import keras
 
     return bool(keras.backend.backend() == "jax")
@@ -301,18 +154,6 @@ def _environment(settings: dict[str, str]) -> Iterator[None]:
                 del os.environ[name]
             else:
                 os.environ[name] = value
-
-
-@contextlib.contextmanager
-def _without_tf32() -> Iterator[None]:
-    from tensorflow import config
-
-    before = config.experimental.tensor_float_32_execution_enabled()
-    config.experimental.enable_tensor_float_32_execution(False)
-    try:
-        yield
-    finally:
-        config.experimental.enable_tensor_float_32_execution(before)
 
 
 @contextlib.contextmanager

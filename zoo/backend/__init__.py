@@ -1,0 +1,22 @@
+"""The few things that differ between TensorFlow and JAX. Importing this starts neither."""
+
+from zoo.backend.operations import (
+    Tensor,
+    compiled,
+    dense,
+    fused,
+    gradient,
+    gradient_and_rest,
+    scan,
+    seeded,
+    uncompiled_step,
+)
+from zoo.backend.startup import (
+    BACKENDS,
+    cluster_strategy,
+    device_names,
+    gpu_name,
+    is_installed,
+    require,
+    start,
+)
