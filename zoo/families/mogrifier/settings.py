@@ -1,10 +1,9 @@
 """The settings of a Mogrifier LSTM."""
 
-from typing import TYPE_CHECKING, Annotated, ClassVar
+from typing import TYPE_CHECKING, Annotated
 
 from pydantic import Field
 
-from zoo.families.base.cell import Recurrent
 from zoo.families.lstm.cell import LSTM
 from zoo.settings.base import Count, Positive
 
@@ -12,13 +11,11 @@ if TYPE_CHECKING:
     from zoo.layers.language_model import LanguageModel
 
 
-class Mogrifier(Recurrent):
+class Mogrifier(LSTM):
     """An LSTM whose input and hidden vector gate each other, through maps of low `rank` or full."""
 
     stored_name = "mogrifier"
-    gate_names: ClassVar[tuple[str, ...]] = LSTM.gate_names
-    carry_size = LSTM.carry_size
-    step, first_bias = LSTM.step, LSTM.first_bias
+    step = LSTM.step  # named again, so that the LSTM's shortcuts, such as cuDNN, do not apply
 
     rounds: Annotated[int, Field(ge=0, le=100)] = 5
     rank: Count | None = None
