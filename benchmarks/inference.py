@@ -6,7 +6,8 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +16,7 @@ import zoo
 from benchmarks.shapes import SHAPES, Shape
 from data_prep import corpora
 from data_prep.progress import Progress
+from zoo import backend
 from zoo.evaluation.scorer import token_nats
 from zoo.serving.sampling import Sampling, generate
 from zoo.store.loading import load_text_model
@@ -31,6 +33,8 @@ def main() -> None:
     general, book = zoo.run("lstm", **quick), zoo.run("ptb-lstm", **quick)
     _generation(general)
     _scoring(book)
+    _private_call(general)
+    _native_onnx(general)
     Path("lines.txt").write_text("".join((test_text.read_text().splitlines(True) * 3)[:10_000]))
     command = [sys.executable, "-m", "zoo", "score", general.name, "lines.txt"]
     seconds = _timed(lambda: subprocess.run(command, check=True, capture_output=True))
@@ -95,6 +99,48 @@ def _scoring(trained: zoo.TrainedModel) -> None:
     rounds = [(_timed(ours), _timed(theirs)) for _ in range(3)]
     mine, pytorch = map(statistics.median, zip(*rounds, strict=True))
     print(f"PTB's test text with `ptb-lstm`, in one row: zoo {mine:.2f} s, PyTorch {pytorch:.2f} s")
+
+
+def _private_call(trained: zoo.TrainedModel) -> None:
+    """Why `backend.compiled` uses TensorFlow's private `_call_flat`."""
+    import tensorflow as tf
+
+    model = trained.model
+    arguments = tf.constant([[0]]), model.initial_state(1)
+    public = tf.function(model.call, jit_compile=True, autograph=False)
+    steps = {
+        "_call_flat": backend.compiled(model.call, model.variables),
+        "the public call": public.get_concrete_function(*arguments),
+    }
+    works = {name: partial(step, *arguments) for name, step in steps.items()}
+    print(f"one step of `lstm`, microseconds: {_in_turns(works, 300)}")
+
+
+def _native_onnx(trained: zoo.TrainedModel) -> None:
+    """Why the recurrent families keep an ONNX writer of their own."""
+    import onnxruntime
+
+    from zoo.exports.onnx_file import converted
+
+    graphs = {"native": trained.model.as_native_onnx(), "converted": converted(trained.model)}
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1  # or an idle session's threads would spin beside the other's
+    for length in (1, 256):
+        feed = {"tokens": np.zeros((1, length), np.int32)}
+        feed["state"] = np.asarray(trained.model.initial_state(1))
+        works = {
+            name: partial(
+                onnxruntime.InferenceSession(graph.SerializeToString(), options).run, None, feed
+            )
+            for name, graph in graphs.items()
+        }
+        print(f"`lstm` in ONNX Runtime, microseconds for {length} tokens: {_in_turns(works, 30)}")
+
+
+def _in_turns(works: Mapping[str, Callable[[], object]], calls: int) -> str:
+    rounds = [[[_timed(work) for _ in range(calls)] for work in works.values()] for _ in range(5)]
+    medians = np.median(rounds, axis=(0, 2)) * 1e6
+    return ", ".join(f"{name} {median:,.0f}" for name, median in zip(works, medians, strict=True))
 
 
 def _timed(work: Callable[[], object]) -> float:
