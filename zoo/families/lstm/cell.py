@@ -1,6 +1,6 @@
 """The long short-term memory cell, with the gates in the order of `keras.layers.LSTM`."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 from zoo.families.base.cell import Recurrent, Tensor, Vectors
 
@@ -10,7 +10,7 @@ class LSTM(Recurrent):
 
     stored_name = "lstm"
     carry_size = 2
-    gate_names = ("input", "forget", "candidate", "output")
+    gate_names: ClassVar[tuple[str, ...]] = ("input", "forget", "candidate", "output")
 
     def step(self, x: Tensor, r: Tensor, carry: Vectors) -> tuple[Vectors, Vectors]:
         from keras import ops
