@@ -8,7 +8,7 @@ import pytest
 import zoo
 from data_prep.progress import Progress
 from tests.helpers import STORED, json_lines
-from zoo.evaluation import cache
+from zoo.evaluation import neural_cache
 from zoo.evaluation.mixture import mixture_weights
 from zoo.store.journal import read_journal
 from zoo.store.loading import load_predictor
@@ -39,7 +39,7 @@ def test_no_method_sees_the_future_and_probabilities_sum_to_one(parts):
 
 
 def test_the_cache_by_hand(monkeypatch):
-    monkeypatch.setattr(cache, "_CHUNK", 16)
+    monkeypatch.setattr(neural_cache, "_CHUNK", 16)
     run = Run(STORED / "gru")
     model, ids = load_predictor(run).model, run.held_out("valid").ids[:60].astype(np.int32)
     h = np.asarray(model.features(ids[None, :-1], model.initial_state(1))[0])[0]
@@ -49,7 +49,7 @@ def test_the_cache_by_hand(monkeypatch):
         weights = np.exp(0.7 * h[earlier] @ h[t])
         expected.append(weights[ids[earlier + 1] == ids[t + 1]].sum() / weights.sum())
     np.testing.assert_allclose(
-        np.exp(-cache.Cache(20, 0.7).nats(model, ids))[1:], expected, atol=1e-5
+        np.exp(-neural_cache.Cache(20, 0.7).nats(model, ids))[1:], expected, atol=1e-5
     )
 
 

@@ -9,9 +9,9 @@ from data_prep.errors import UserError
 from data_prep.progress import Progress
 from tests.helpers import data_path, json_lines
 from zoo.evaluation.scorer import token_nats
-from zoo.families import discounting, ngram
+from zoo.families.ngram import counting, discounting
+from zoo.families.ngram import model as ngram
 from zoo.families.ngram.model import NGramModel
-from zoo.training import counting
 
 
 def text(seed, size, vocabulary):
