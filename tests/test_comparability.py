@@ -9,7 +9,7 @@ import pytest
 import zoo
 from tests.helpers import STORED, json_lines, story
 from zoo.evaluation.comparability import deciding_group, group_of, scores_compare
-from zoo.insight import comparison
+from zoo.insight import comparison, ranking
 from zoo.store.run import Run, all_runs, find_run
 
 STRANGE = "Ada sees the zebra and Bo feeds a hippopotamus .\n" * 5
@@ -61,7 +61,9 @@ def test_runs_are_ranked_only_within_a_group(mixed, cli):
     assert {row["name"]: row["group"] or None for row in rows} == ids
     for first, second in itertools.combinations(all_runs(), 2):  # `compare` agrees with the table
         are_alike = {first.name, second.name} == {"best", "worse"}
-        assert (comparison.difference(first, second) is not None) == are_alike
+        assert (
+            ranking.difference(*(ranking.Contender([run]) for run in (first, second))) is not None
+        ) == are_alike
         assert (ids[first.name] == ids[second.name]) == are_alike
 
 

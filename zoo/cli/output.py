@@ -5,11 +5,14 @@ import json
 import re
 import sys
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from rich.cells import cell_len
 
-from zoo.formatting import duration, escape_controls, markdown, spreadsheet_cell
+from zoo.formatting import escape_controls, markdown, spreadsheet_cell
+
+if TYPE_CHECKING:
+    from zoo.insight.ranking import Contender
 
 Table = Sequence[Sequence[Any]]  # the first row is the header
 _FIGURE = re.compile(r"[-+]?[\d,.]+(e[-+]\d+)?( ?(\*|%|s|min|h|MB))?|")
@@ -48,15 +51,20 @@ def print_table(table: Table, style: str = "table") -> None:
         print("  ".join(line).rstrip())
 
 
-def leaderboard(summaries: Sequence[dict[str, Any]], raw: bool = False) -> list[list[Any]]:
-    """One row a run. With `raw`, figures stay numbers, for a spreadsheet."""
-    if raw:
-        facts = ["name", "recipe", "experiment", "status", "parameters", "seconds"]
-        keys = sorted({key for summary in summaries for key in summary["metrics"]})
-        header = [*facts, *keys, "group", "test_group"]
-        return [header, *([*map((s | s["metrics"]).get, header)] for s in summaries)]
-    groups = _group_cells(summaries)
-    cells = [_cells(summary, group) for summary, group in zip(summaries, groups, strict=True)]
+def spreadsheet(summaries: Sequence[dict[str, Any]]) -> list[list[Any]]:
+    """One row a run, in which figures stay numbers."""
+    facts = ["name", "recipe", "experiment", "status", "parameters", "seconds"]
+    keys = sorted({key for summary in summaries for key in summary["metrics"]})
+    header = [*facts, *keys, "group", "test_group", "passes", "still_improving", "longer"]
+    header += ["rank", "tied_with", "seeds", "mean", "spread"]
+    rows = (s | s["metrics"] | {"tied_with": " ".join(map(str, s["tied_with"]))} for s in summaries)
+    return [header, *([*map(row.get, header)] for row in rows)]
+
+
+def leaderboard(found: Sequence["Contender"]) -> list[list[str]]:
+    """One row a contender. A column that would be empty is left out."""
+    groups = _group_cells([contender.mean for contender in found])
+    cells = [_cells(contender, group) for contender, group in zip(found, groups, strict=True)]
     names = [name for name in cells[0] if any(row[name] for row in cells)]
     return [names, *([row[name] for name in names] for row in cells)]
 
@@ -80,22 +88,26 @@ def _group_cells(summaries: Sequence[dict[str, Any]]) -> list[dict[str, str]]:
     ]
 
 
-def _cells(summary: dict[str, Any], groups: dict[str, str]) -> dict[str, str]:
-    metrics = summary["metrics"]
-    cells = {"run": summary["name"], "experiment": summary["experiment"]}
+def _cells(contender: "Contender", groups: dict[str, str]) -> dict[str, str]:
+    from zoo.insight.ranking import cost_cells, rank_text, status_text
+
+    metrics = contender.mean["metrics"]
+    cells = {"run": contender.label, "experiment": contender.mean["experiment"]}
     for split, heading in (("valid", "group"), ("test", "test group")):
         cells[heading] = groups[split]
         mark = "*" if f"{split}/bpb_lossy" in metrics else ""
         bpb = metrics.get(f"{split}/bpb_lossy" if mark else f"{split}/bpb")
         perplexity = metrics.get(f"{split}/perplexity")
         cells[f"{split} bpb"] = "" if bpb is None else f"{bpb:.4f}{mark}"
+        cells.setdefault("spread", "" if contender.spread is None else f"{contender.spread:.4f}")
         cells[f"{split} ppl"] = "" if perplexity is None else perplexity_text(perplexity) + mark
     speed = metrics.get("train/tokens_per_second")
     return cells | {
-        "parameters": f"{summary['parameters']:,}" if summary["parameters"] else "",
+        "rank": rank_text(contender) * contender.has_rivals,
+        **cost_cells(contender),
         "tokens/s": f"{speed:,.0f}" if speed else "",
-        "time": duration(summary["seconds"]) if summary["seconds"] else "",
-        "status": summary["status"],
+        "status": status_text(contender),
+        "runs": ", ".join(run.name for run in contender.runs) * (len(contender.runs) > 1),
     }
 
 

@@ -1,10 +1,10 @@
-"""What is printed when a run ends."""
+"""What is printed when a run or a race ends."""
 
 import shlex
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
-from zoo.cli.output import perplexity_text, print_json, say
+from zoo.cli.output import leaderboard, perplexity_text, print_json, print_table, say, warn
 from zoo.settings import Target
 
 if TYPE_CHECKING:
@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 
 
 def print_summary(ended: "Run", as_json: bool) -> None:
+    from zoo.evaluation.improvement import longer_command, was_still_improving
     from zoo.formatting import duration
     from zoo.insight.comparison import summary
     from zoo.training.devices import Cluster
@@ -34,10 +35,38 @@ def print_summary(ended: "Run", as_json: bool) -> None:
         target = Target(**record.target)
         figure = f"{metrics[target.metric]:.5g} against {target}"
         say(f"{record.verdict.capitalize()}: {figure} ({target.source})")
+    if was_still_improving(ended):
+        say(f"It was still improving. To give it twice as long: {longer_command([ended])}")
     if record.samples:
         say("\n" + record.samples[0]["continuation"].strip("\n"))
     _print_links(ended)
     say()
+
+
+def print_race(ended: Sequence["Run"], as_json: bool, offline: bool) -> None:
+    """The page goes among the winner's reports, where MLflow and `zoo rm` both find it."""
+    from zoo.cli.tracking import send
+    from zoo.insight import comparison, ranking
+    from zoo.insight.comparison_page import comparison_page
+    from zoo.store.files import write_output
+    from zoo.tracking import address
+    from zoo.tracking.artifacts import REPORTS
+    from zoo.training.devices import Cluster
+
+    if not Cluster.from_environment().is_chief:
+        return
+    rows, tell = ranking.best_first(ranking.contenders(ended)), warn if as_json else say
+    winner = rows[0].runs[0]
+    path = winner.folder / REPORTS / "race.html"
+    write_output(path, comparison_page(rows).encode())
+    tell(f"The race on one page: {path}")
+    if not offline and winner.link and send(winner):
+        tell(f"  in MLflow    {address.run_url(winner.link, f'/artifacts/{path.name}')}")
+    if not as_json:
+        say()
+        print_table(leaderboard(rows))
+    for line in [*comparison.cautions(ended), *ranking.remarks(rows)]:
+        warn(line)
 
 
 def _print_links(ended: "Run") -> None:

@@ -1,6 +1,5 @@
 """zoo runs and compare."""
 
-import json
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -8,11 +7,13 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from zoo.cli import options
-from zoo.cli.output import leaderboard, print_json, print_table, say, warn
+from zoo.cli.output import leaderboard, print_json, print_table, say, spreadsheet, warn
 
 if TYPE_CHECKING:
+    from zoo.insight.ranking import Contender
     from zoo.store.run import Run
 
+_MOST_COMMANDS = 5
 _output = options.together(
     click.option("--json", "style", flag_value="json", help="Print JSON, an object a run."),
     click.option("--csv", "style", flag_value="csv", help="Print CSV."),
@@ -26,54 +27,106 @@ _output = options.together(
 @_output
 def runs(experiment: str | None, style: str | None, plot: Path | None) -> None:
     """List this folder's runs, best first among those whose scores compare."""
-    from zoo.insight import comparison
+    from zoo.insight import comparison, ranking
     from zoo.store.run import all_runs
 
     found = [run for run in all_runs(warn) if experiment in (None, run.record.experiment)]
     if not found:
         warn(f"No runs in {experiment}." if experiment else "No runs here yet: try `zoo run lstm`.")
         return
-    summaries = comparison.ranked([comparison.summary(run) for run in found])
-    by_name = {run.name: run for run in found}
-    _draw([by_name[summary["name"]] for summary in summaries], plot)
+    rows = ranking.best_first(ranking.contenders(found, by_experiment=True))
+    by_run = _summaries(rows)
+    in_order = sorted(found, key=lambda run: comparison.place(by_run[run]))
+    _draw(in_order, plot)
+    summaries = [by_run[run] for run in in_order]
     if style == "json":
         for summary in summaries:
             print_json(summary)
     else:
-        print_table(leaderboard(summaries, raw=style == "csv"), style or "table")
-    for caution in comparison.cautions(found):
-        warn(caution)
+        print_table(
+            spreadsheet(summaries) if style == "csv" else leaderboard(rows), style or "table"
+        )
+    for line in [*comparison.cautions(found), *ranking.remarks(rows, _MOST_COMMANDS)]:
+        warn(line)
 
 
 @click.command()
 @click.argument("references", nargs=-1, required=True, metavar="RUN...")
 @_output
-def compare(references: tuple[str, ...], style: str | None, plot: Path | None) -> None:
-    """Set runs side by side, and test each against the first."""
-    from zoo.insight import comparison
+@click.option(
+    "--html",
+    type=click.Path(path_type=Path),
+    help="Write one page to hand to someone in this file.",
+)
+def compare(
+    references: tuple[str, ...], style: str | None, plot: Path | None, html: Path | None
+) -> None:
+    """Set runs side by side, and test each against the first.
+
+    Runs that differ only in their seed share a column.
+    """
+    from zoo.insight import comparison, ranking
+    from zoo.insight.comparison_page import check_page_path, comparison_page
+    from zoo.store.files import write_output
     from zoo.tracking import address
 
     chosen = [options.open_run(reference) for reference in references]
+    if html:
+        check_page_path(html)
     _draw(chosen, plot)
-    summaries = [comparison.summary(run) for run in chosen]
-    settings = comparison.differing_settings(chosen)
-    gaps = [None, *(comparison.difference(chosen[0], run) for run in chosen[1:])]
-    if style == "json":
-        for i, summary in enumerate(summaries):
-            own = {key: values[i] for key, values in settings.items() if values[i] != ""}
-            print_json(summary | {"settings": own, "difference": gaps[i]})
+    columns = ranking.contenders(chosen)
+    if html:
+        write_output(html, comparison_page(columns).encode())
+    if style in ("json", "csv"):
+        _print_each_run(chosen, columns, style)
     else:
-        rows = [*zip(*leaderboard(summaries, raw=style == "csv"), strict=True)]
-        rows += [(key, *map(_spelled, values)) for key, values in settings.items()]
-        print_table([*zip(*rows, strict=True)] if style == "csv" else rows, style or "table")
-        for gap in filter(None, gaps):
-            (warn if style == "csv" else say)("\n" * (style != "csv") + _verdict(gap))
-    for caution in comparison.cautions(chosen):
-        warn(caution)
+        rows = [*zip(*leaderboard(columns), strict=True)]
+        if any(column.spread is not None for column in columns):
+            each = (", ".join(f"{score:.4f}" for score in column.scores) for column in columns)
+            rows.append(("valid bpb of each", *each))
+        settings = comparison.differing_settings([column.runs for column in columns])
+        rows += [(key, *map(comparison.spelled, values)) for key, values in settings.items()]
+        print_table(rows, style or "table")
+    if style != "json":
+        for verdict in filter(None, (ranking.verdict(columns[0], other) for other in columns[1:])):
+            warn(verdict) if style == "csv" else say(f"\n{verdict}")
+    for line in [*comparison.cautions(chosen), *ranking.remarks(columns)]:
+        warn(line)
+    if html:
+        warn(f"Page: {html}") if style else say(f"\nPage: {html}")
     if not style and all(map(address.is_shown, chosen)):
         say("\nIn MLflow" + ("" if address.running_ui() else ", once `zoo ui` is running") + ":")
         for what, url in address.comparison_urls(chosen).items():
             say(f"  {what:<8} {url}")
+
+
+def _summaries(found: Sequence["Contender"]) -> dict["Run", dict[str, Any]]:
+    return {
+        run: summary | contender.standing
+        for contender in found
+        for run, summary in zip(contender.runs, contender.summaries, strict=True)
+    }
+
+
+def _print_each_run(chosen: Sequence["Run"], columns: Sequence["Contender"], style: str) -> None:
+    from zoo.insight.comparison import differing_settings, spelled
+    from zoo.insight.ranking import Contender, difference
+
+    summaries, settings = _summaries(columns), differing_settings([[run] for run in chosen])
+    if style == "csv":
+        rows = [*zip(*spreadsheet([summaries[run] for run in chosen]), strict=True)]
+        rows += [(key, *map(spelled, values)) for key, values in settings.items()]
+        print_table([*zip(*rows, strict=True)], style)
+        return
+    alone = [Contender([run], run.name) for run in chosen]
+    of_means = {
+        run: difference(columns[0], column) for column in columns[1:] for run in column.runs
+    }
+    for i, run in enumerate(chosen):
+        own = {key: values[i] for key, values in settings.items() if values[i] != ""}
+        gap = difference(alone[0], alone[i]) if i else None
+        gaps = {"difference": gap, "mean_difference": of_means.get(run)}
+        print_json(summaries[run] | {"settings": own} | gaps)
 
 
 def _draw(chosen: Sequence["Run"], path: Path | None) -> None:
@@ -83,19 +136,3 @@ def _draw(chosen: Sequence["Run"], path: Path | None) -> None:
 
         plots.check_picture_path(path)
         write_output(path, plots.draw(comparison.curves(chosen, warn), path.suffix[1:].lower()))
-
-
-def _spelled(value: object) -> str:
-    if isinstance(value, list):
-        return ", ".join(map(str, value))
-    return value if isinstance(value, str) else json.dumps(value)
-
-
-def _verdict(gap: dict[str, Any]) -> str:
-    meaning = "which could be the luck of the validation text"
-    if gap["low"] > 0 or gap["high"] < 0:
-        meaning = f"so {gap['run'] if gap['high'] < 0 else gap['against']} is better on this text"
-    return (
-        f"{gap['run']} less {gap['against']}: {gap['bpb']:+.4f} bits per byte "
-        f"(95% interval {gap['low']:+.4f} to {gap['high']:+.4f}), {meaning}."
-    )

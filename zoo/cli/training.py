@@ -10,8 +10,8 @@ import click
 from data_prep.errors import UserError
 from zoo.cli import options
 from zoo.cli.globs import TextCommand
-from zoo.cli.output import leaderboard, print_json, print_table, say, warn
-from zoo.cli.run_summary import print_summary
+from zoo.cli.output import print_json, say
+from zoo.cli.run_summary import print_race, print_summary
 from zoo.formatting import escape_controls
 from zoo.settings.scripts import Script, load_script
 
@@ -23,19 +23,29 @@ if TYPE_CHECKING:
 @click.argument("arguments", nargs=-1, required=True, metavar="RECIPE... [KEY=VALUE]...")
 @options.text
 @click.option("--name", help="[default: the recipe's, numbered]")
+@click.option(
+    "--seeds",
+    type=click.IntRange(1, 100),
+    default=1,
+    metavar="N",
+    help="Train each recipe with so many seeds, and rank their means.",
+)
 @options.experiment
 @click.option("--from", "parent", metavar="RUN", help="Fine-tune this run's tokenizer and weights.")
 @click.option("--register", metavar="NAME", help="Put the model in MLflow's registry.")
 @options.machine
 @options.as_json
 def run(arguments: tuple[str, ...], name: str | None, as_json: bool, **given: Any) -> None:
-    """Train recipes: names from `zoo ls`, or scripts' paths."""
-    from zoo.insight.comparison import cautions, ranked, summary
+    """Train recipes: names from `zoo ls`, or scripts' paths.
+
+    Several recipes or seeds make a race, which ends with a ranking. With train.minutes=N, each
+    trains for the same time.
+    """
     from zoo.terminal import Terminal
     from zoo.tracking.logged_model import check_registry_name
     from zoo.workflows.job import Options, require_success
-    from zoo.workflows.recipe_data import TextLoader
-    from zoo.workflows.start import NewRun, Request
+    from zoo.workflows.race import Race
+    from zoo.workflows.start import Request
 
     scripts, overrides = _scripts_and_overrides(arguments, given)
     if given["register"] is not None:
@@ -50,11 +60,9 @@ def run(arguments: tuple[str, ...], name: str | None, as_json: bool, **given: An
         Request(script, changes, run_name, given["experiment"], parent)
         for script, changes, run_name in zip(scripts, overrides, names, strict=True)
     ]
-    for request in requests:
-        request.recipe()  # a mistyped key is refused before any text is read
-    how, texts, ended = Options.of(given), TextLoader(), []
+    ended = []
     with Terminal() as terminal:
-        for new in [NewRun(request, how, texts, terminal) for request in requests]:
+        for new in Race(requests, given["seeds"], Options.of(given), terminal):
             with _saying_how_to_resume(lambda new=new: new.run, terminal.tell):  # type: ignore[misc]
                 ended.append(new.train())
             terminal.clear()
@@ -63,10 +71,8 @@ def run(arguments: tuple[str, ...], name: str | None, as_json: bool, **given: An
                 from zoo.cli.tracking import register_model
 
                 register_model(ended[-1], given["register"])
-    if len(ended) > 1 and not as_json:
-        print_table(leaderboard(ranked([summary(one) for one in ended])))
-        for caution in cautions(ended):
-            warn(caution)
+    if len(ended) > 1:
+        print_race(ended, as_json, given["offline"])
     for one in ended:
         require_success(one)
 

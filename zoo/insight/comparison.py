@@ -1,14 +1,14 @@
 """Runs side by side: their figures, the settings that differ, and what cannot be compared."""
 
+import json
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from zoo.evaluation import comparability
-from zoo.evaluation.bootstrap import paired_interval
 from zoo.evaluation.comparability import final_score, group_of
+from zoo.evaluation.improvement import longer_command, was_still_improving
 from zoo.insight.plots import Curve, Panel
-from zoo.store.files import DamagedFile, read_arrays
 from zoo.store.journal import read_journal
 from zoo.store.run import Run
 
@@ -24,6 +24,7 @@ def summary(run: Run) -> dict[str, Any]:
         for split in ("valid", "test")
         if final_score(record, split) is not None
     }
+    metrics, is_improving = run.metrics(), was_still_improving(run)
     return {
         "name": run.name,
         "run_id": run.link.get("run_id"),
@@ -34,28 +35,30 @@ def summary(run: Run) -> dict[str, Any]:
         "seconds": record.seconds,
         "reproduced": record.reproduced,
         "verdict": record.verdict,
-        "metrics": run.metrics(),
+        "metrics": metrics,
         "group": groups.get("valid"),
         "test_group": groups.get("test"),
+        "passes": metrics.get("train/epoch", record.tokens_seen / record.splits["train"].tokens),
+        "still_improving": is_improving,
+        "longer": longer_command([run]) if is_improving else None,
     }
 
 
-def ranked(summaries: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
-    """By experiment and group, and best first within a group. Lossy groups, then no group, last."""
-
-    def place(summary: dict[str, Any]) -> tuple[Any, ...]:
-        experiment, group, metrics = summary["experiment"], summary["group"], summary["metrics"]
-        if group is None:
-            return experiment, 2
-        is_lossy = "valid/bpb" not in metrics
-        return experiment, is_lossy, group, metrics["valid/bpb_lossy" if is_lossy else "valid/bpb"]
-
-    return sorted(summaries, key=place)
+def place(summary: dict[str, Any]) -> tuple[Any, ...]:
+    """Sorts by experiment and group, and then best first. Lossy groups, then no group, go last."""
+    experiment, group, metrics = summary["experiment"], summary["group"], summary["metrics"]
+    if group is None:
+        return experiment, 2
+    is_lossy = "valid/bpb" not in metrics
+    return experiment, is_lossy, group, metrics["valid/bpb_lossy" if is_lossy else "valid/bpb"]
 
 
-def differing_settings(runs: Sequence[Run]) -> dict[str, list[Any]]:
-    """Keys on which the runs that have them disagree. A run without the key has "" for it."""
-    settings = [{"model.family": run.record.family, **run.record.settings} for run in runs]
+def differing_settings(rows: Sequence[Sequence[Run]]) -> dict[str, list[Any]]:
+    """Keys on which rows of runs disagree. A row holds seeds, and has "" for a key it lacks."""
+    settings = [{"model.family": row[0].record.family, **row[0].record.settings} for row in rows]
+    for values, row in zip(settings, rows, strict=True):
+        if len(row) > 1:
+            values["seed"] = sorted(run.record.settings["seed"] for run in row)
     keys = dict.fromkeys(key for values in settings for key in values)
     return {
         key: [values.get(key, "") for values in settings]
@@ -64,20 +67,15 @@ def differing_settings(runs: Sequence[Run]) -> dict[str, list[Any]]:
     }
 
 
+def spelled(value: object) -> str:
+    """A setting, for a table."""
+    if isinstance(value, list):
+        return ", ".join(map(str, value))
+    return value if isinstance(value, str) else json.dumps(value)
+
+
 def cautions(runs: Sequence[Run]) -> list[str]:
     return comparability.cautions([run.record for run in runs])
-
-
-def difference(first: Run, second: Run) -> dict[str, Any] | None:
-    """Validation bits per byte of `second` less `first`, with a 95% interval, if they compare."""
-    if not comparability.scores_compare(first.record, second.record):
-        return None
-    try:
-        a, b = (read_arrays(run.folder / "valid_blocks.npz")[0]["nats"] for run in (first, second))
-    except DamagedFile:
-        return None
-    gap, low, high = paired_interval(a, b, first.record.splits["valid"].bytes)
-    return {"run": second.name, "against": first.name, "bpb": gap, "low": low, "high": high}
 
 
 def curves(runs: Sequence[Run], tell: Callable[[str], None]) -> list[Panel]:

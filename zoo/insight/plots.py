@@ -15,6 +15,7 @@ from zoo.formatting import escape_controls
 
 Curve = tuple[Sequence[float], Sequence[float]]
 _FONT = "DejaVu Sans"  # ships with Matplotlib
+_BELOW = {"loc": "upper center", "bbox_to_anchor": (0.5, -0.16), "ncols": 2}
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,8 @@ class Panel:
     curves: Mapping[str, Curve]
     log_x: bool = False
     log_y: bool = False
+    joined: bool = True  # or else the points stand alone
+    legend_below: bool = False  # where its marks cannot be taken for points
 
 
 def check_picture_path(path: Path) -> None:
@@ -36,14 +39,18 @@ def draw(panels: Sequence[Panel], format: str = "png") -> bytes:
     with canvas(len(panels), texts, format) as (figure, row, shown):
         for axes, panel in zip(row, panels, strict=True):
             lines = [
-                axes.plot(x, y, marker="o" if len(x) <= 20 else "", markersize=4)[0]
-                for x, y in panel.curves.values()
+                axes.plot(x, y, **_style(number, len(x), panel.joined))[0]
+                for number, (x, y) in enumerate(panel.curves.values())
             ]
             axes.set(xlabel=shown[panel.x_label], ylabel=shown[panel.y_label])
             for axis, is_log in ((axes.xaxis, panel.log_x), (axes.yaxis, panel.log_y)):
                 _scale(axes, axis, is_log)
             if any(panel.curves):
-                legend = axes.legend(lines, ["-"] * len(lines), frameon=False, fontsize="small")
+                place = _BELOW if panel.legend_below else {}
+                labels = ["-"] * len(lines)
+                legend = axes.legend(lines, labels, frameon=False, fontsize="small", **place)
+                if panel.legend_below:
+                    figure.set_figheight(figure.get_figheight() + 0.1 * len(lines))
                 for text, name in zip(legend.get_texts(), panel.curves, strict=True):
                     text.set_text(shown[name])  # afterwards, or a name that starts with _ is hidden
         return rendered(figure, format)
@@ -89,6 +96,13 @@ def rendered(figure: Any, format: str) -> bytes:
     return picture.getvalue()
 
 
+def _style(number: int, points: int, joined: bool) -> dict[str, Any]:
+    marker = "os^Dv"[number // 10 % 5]  # the colours repeat after ten
+    if joined:
+        return {"marker": marker if points <= 20 else "", "markersize": 4}
+    return {"marker": marker, "linestyle": "", "markersize": 7, "alpha": 0.8}
+
+
 def _scale(axes: Any, axis: Any, is_log: bool) -> None:
     from matplotlib import ticker
 
@@ -99,9 +113,13 @@ def _scale(axes: Any, axis: Any, is_log: bool) -> None:
             steps = (1, 2, 5) if high / low > 6 else (1, 1.2, 1.5, 2, 2.5, 3, 4, 5, 6, 7, 8, 9)
             axis.set_major_locator(ticker.LogLocator(subs=steps))
         axis.set_minor_formatter(ticker.NullFormatter())
-    axis.set_major_formatter(
-        lambda value, _: f"{value / 1e6:g}M" if 1e5 <= abs(value) < 1e10 else f"{value:g}"
-    )
+    axis.set_major_formatter(lambda value, _: _tick_label(value))
+
+
+def _tick_label(value: float) -> str:
+    if 1e4 <= abs(value) < 1e10:
+        return f"{value / 1e3:g}k" if abs(value) < 1e6 else f"{value / 1e6:g}M"
+    return f"{value:g}"
 
 
 def _spelled_without(missing: set[str], text: str) -> str:

@@ -1,0 +1,104 @@
+"""Several recipes and seeds, one after another on equal terms."""
+
+import time
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from data_prep.errors import UserError
+from data_prep.progress import Progress
+from zoo.formatting import duration
+from zoo.settings import Recipe
+from zoo.store.run import check_name
+from zoo.training.devices import Cluster
+from zoo.workflows.job import Options
+from zoo.workflows.recipe_data import TextLoader
+from zoo.workflows.start import NewRun, Request
+
+# Roughly what a run spends outside its training time.
+_COMPILING_SECONDS, _SCORING_SECONDS, _LOGGING_SECONDS = 8, 3, 10
+
+
+class Race:
+    """Constructing this checks every run and prepares its text; nothing is created yet."""
+
+    def __init__(
+        self, entries: Sequence[Request], seeds: int, options: Options, progress: Progress
+    ) -> None:
+        self._options, self._progress, self._texts = options, progress, TextLoader()
+        # Round by round, so that a machine which slows down, or Ctrl-C, costs every recipe alike.
+        self._rounds = [
+            [_seeded(entry, number, seeds) for entry in entries if not number or _has_luck(entry)]
+            for number in range(seeds)
+        ]
+        requests = [request for requests in self._rounds for request in requests]
+        self._recipes = [request.recipe() for request in requests]  # before any text is read
+        for name, count in Counter(request.name for request in requests if request.name).items():
+            if count > 1:
+                raise UserError(f"two of these runs would be named {name}: drop --name")
+            if Cluster.from_environment().is_chief:
+                check_name(name)
+        self._first_round = [self._new(request) for request in self._rounds[0]]
+
+    def __iter__(self) -> Iterator[NewRun]:
+        """Each run, to be trained before the next is asked for."""
+        if len(self._recipes) > 1 or len(self._rounds) > 1:
+            for line in self._plan():
+                self._progress.tell(line)
+        round_seconds = 0.0
+        while self._first_round:  # which lets go of each model once it is trained
+            new, began = self._first_round.pop(0), time.monotonic()
+            yield new
+            round_seconds += (time.monotonic() - began) * _has_luck(new.request)
+        for number, requests in enumerate(filter(None, self._rounds[1:]), 1):
+            left = duration(round_seconds * (len(self._rounds) - number))
+            self._progress.tell(f"Round {number + 1} of {len(self._rounds)}: about {left} to go.")
+            began = time.monotonic()
+            yield from map(self._new, requests)
+            round_seconds = time.monotonic() - began
+
+    def _new(self, request: Request) -> NewRun:
+        return NewRun(request, self._options, self._texts, self._progress)
+
+    def _plan(self) -> Iterator[str]:
+        trained = [recipe.train for recipe in self._recipes if _is_trained(recipe)]
+        runs = f"{len(self._recipes)} run" + "s" * (len(self._recipes) > 1)
+        budgets = {train.minutes for train in trained}
+        if None in budgets:
+            yield (
+                f"This race has {runs}, each as long as its recipe says. With train.minutes=1, "
+                "each would train for one minute, and the whole would take about "
+                f"{self._duration([1.0] * len(trained))}."
+            )
+        else:
+            minutes = [train.minutes or 0.0 for train in trained]
+            yield f"This race has {runs}, and will take about {self._duration(minutes)}."
+        for request in self._rounds[0]:
+            name, train = request.script.name, request.recipe().train
+            if not _has_luck(request):
+                if len(self._rounds) > 1:
+                    yield f"{name} is counted, which takes no luck, so it is fitted once."
+            elif train.minutes and (train.max_steps or train.epochs):
+                key = "train.max_steps" if train.max_steps else "train.epochs"
+                yield f"{name} may end before its time is up, since it also has {key}."
+
+    def _duration(self, minutes: Sequence[float]) -> str:
+        each = _SCORING_SECONDS + _LOGGING_SECONDS * (not self._options.offline)
+        training = 60 * sum(minutes) + _COMPILING_SECONDS * len(minutes)
+        return duration(training + each * len(self._recipes))
+
+
+def _is_trained(recipe: Recipe) -> bool:
+    return recipe.model.fitted_by == "gradients"
+
+
+def _has_luck(request: Request) -> bool:
+    return _is_trained(request.script.recipe)
+
+
+def _seeded(request: Request, number: int, seeds: int) -> Request:
+    if seeds == 1 or not _has_luck(request):
+        return request
+    seed = request.recipe().seed + number
+    name = request.name and f"{request.name}-seed{seed}"
+    return replace(request, overrides={**request.overrides, "seed": seed}, name=name)
