@@ -98,9 +98,10 @@ def pytorch(shape: Shape, weights: Sequence[np.ndarray]) -> Steps:
             loss.backward()
             torch.nn.utils.clip_grad_norm_(trained, train.clipnorm)
             optimizer.step()
-            losses.append(loss.detach())  # not read yet, so that a GPU never waits for the host
+            # On a GPU it is not read yet, so that the device never waits for the host.
+            losses.append(loss.item() if DEVICE == "cpu" else loss.detach())
             times.append(time.perf_counter())
-        mean = torch.stack(losses).mean().item()
+        mean = float(np.mean([float(loss) for loss in losses]))
         return _gaps([*times[:-1], time.perf_counter()]), mean
 
     return steps

@@ -155,3 +155,17 @@ def client_for(folder=None, uri=None):
 
 def all_mlflow_runs(client):
     return client.search_runs([e.experiment_id for e in client.search_experiments()])
+
+
+def forget_open_stores():
+    """MLflow keeps a store open by its URI, and ours is relative to each test's own folder."""
+    from mlflow.store.model_registry.sqlalchemy_store import SqlAlchemyStore as Registry
+    from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore as Tracking
+    from mlflow.tracking._model_registry.registry import ModelRegistryStoreRegistry
+    from mlflow.tracking._tracking_service.registry import TrackingStoreRegistry
+
+    for registry in (TrackingStoreRegistry, ModelRegistryStoreRegistry):
+        registry._get_store_with_resolved_uri.cache_clear()
+    for kind in (Tracking, Registry):
+        while kind._engine_map:
+            kind._engine_map.popitem()[1].dispose()

@@ -1,4 +1,3 @@
-import configparser
 import csv
 import io
 import os
@@ -151,9 +150,11 @@ def test_doctor_says_why_a_gpu_goes_unused(cli, monkeypatch):
     assert "[cuda]" in why_unused("tensorflow", [])
 
 
-def test_every_package_is_listed_for_the_wheel():
-    settings = configparser.ConfigParser()
-    settings.read(ROOT / "setup.cfg")
+def test_every_package_is_found_for_the_wheel(monkeypatch):
+    monkeypatch.chdir(ROOT)
+    distribution = pytest.importorskip("setuptools").Distribution()
+    distribution.parse_config_files(["setup.cfg"])
+    distribution.set_defaults()
     folders = (f.parent for top in ("zoo", "data_prep") for f in (ROOT / top).rglob("__init__.py"))
     found = {".".join(folder.relative_to(ROOT).parts) for folder in folders}
-    assert set(settings["options"]["packages"].split()) == found | {"zoo_recipes"}
+    assert set(distribution.packages) == found | {"zoo_recipes"}

@@ -137,7 +137,7 @@ def test_a_linear_rnns_gradient_follows_its_singular_value(scale):
 
 
 def test_gates_explain_the_hidden_vectors():
-    model = load_predictor(Run(STORED / "lstm")).model
+    model = load_predictor(Run(STORED / "lstm")).keras_model
     ids = np.array([1, 300, 7], np.int32)
     i, f, g, o = map(np.asarray, model.gate_activations(ids)["lstm_2"].values())
     cell = (i[0] * g[0] * f[1] + i[1] * g[1]) * f[2] + i[2] * g[2]

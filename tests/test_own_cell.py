@@ -37,8 +37,8 @@ def check_exports(run):
 
 def test_the_documented_cell_trains_resumes_shows_its_gates_and_exports(cli):
     Path("peephole.py").write_text(documented("own-model.md", "zoo.Recurrent"))
-    keys = [*TINY, "model.layers=2", "model.weight_drop=0.1", "model.change_penalty=1"]
-    keys += ["train.max_steps=100", "train.learning_rate=0.05", "train.start_from_unigram=false"]
+    keys = [*TINY, "model.layers=2", "model.weight_drop=0.1", "model.change_penalty=0.01"]
+    keys += ["train.max_steps=100", "train.learning_rate=0.05"]
     cli("run", "peephole.py", *keys, "--text", "story.txt", "--offline", "--name", "own")
     run = zoo.resume("own", {"train.max_steps": 200}, offline=True, quiet=True)
     assert run.metrics["valid/perplexity"] < 8  # by frequencies alone it would be 19

@@ -23,7 +23,7 @@ import psutil
 import pytest
 
 import zoo
-from tests.helpers import STORED, client_for, free_port, mlflow_process, story
+from tests.helpers import STORED, client_for, forget_open_stores, free_port, mlflow_process, story
 from tests.test_tracking import assert_mirrored
 from zoo.store.journal import Journal, read_journal, write_journal
 from zoo.store.run import Run
@@ -65,24 +65,8 @@ def store(request):
 
 
 @pytest.fixture(autouse=True)
-def _as_a_new_process(monkeypatch):
-    """MLflow keeps a store open by its URI, and ours is relative to each test's own folder."""
+def _patient(monkeypatch):
     monkeypatch.setenv("MLFLOW_HTTP_REQUEST_TIMEOUT", "120")
-    yield
-    forget_open_stores()
-
-
-def forget_open_stores():
-    from mlflow.store.model_registry.sqlalchemy_store import SqlAlchemyStore as Registry
-    from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore as Tracking
-    from mlflow.tracking._model_registry.registry import ModelRegistryStoreRegistry
-    from mlflow.tracking._tracking_service.registry import TrackingStoreRegistry
-
-    for registry in (TrackingStoreRegistry, ModelRegistryStoreRegistry):
-        registry._get_store_with_resolved_uri.cache_clear()
-    for kind in (Tracking, Registry):
-        while kind._engine_map:
-            kind._engine_map.popitem()[1].dispose()
 
 
 @pytest.fixture

@@ -14,7 +14,8 @@ from zoo.settings.scripts import load_script
 from zoo.store.run import Run, all_runs
 from zoo.tracking.connection import connect
 from zoo.tracking.sync import sync_run
-from zoo.workflows.job import Job, Options
+from zoo.training.counting import Counting
+from zoo.workflows.job import Options
 from zoo.workflows.start import Request
 from zoo.workflows.sweep.plan import Plan
 from zoo.workflows.sweep.pruning import should_prune
@@ -50,15 +51,15 @@ def online(arguments):
 
 @contextlib.contextmanager
 def failing_at_order_2(monkeypatch, error):
-    real = Job._count
+    real = Counting.fit
 
-    def count(job, run, progress):
-        if job.recipe.model.order == 2:
+    def count(fitter, run, progress):
+        if fitter.recipe.model.order == 2:
             raise error
-        return real(job, run, progress)
+        return real(fitter, run, progress)
 
     with monkeypatch.context() as patch:
-        patch.setattr(Job, "_count", count)
+        patch.setattr(Counting, "fit", count)
         yield
 
 
@@ -330,15 +331,17 @@ def test_a_search_prunes_by_its_own_group_though_no_checks_coincide(
 ):
     import optuna
 
-    real = Job._count
+    real = Counting.fit
     texts = iter(["0.1"] * 4 + [last_text])
     curves = iter([{1 / 3: 3.0, 2 / 3: 2.0}] * 2 + [{0.4: 3.0, 0.8: 1.0}] * 2 + [{0.5: 4.0}])
 
-    def with_checks(job, run, progress):  # as trials of 3, 5 and 2 epochs would have
-        is_pruned = any(job.pruner(share, bpb) for share, bpb in next(curves).items())
-        return real(job, run, progress) | ({"status": "pruned"} if is_pruned else {})
+    def with_checks(fitter, run, progress):  # as trials of 3, 5 and 2 epochs would have
+        is_pruned = any(fitter.pruner(share, bpb) for share, bpb in next(curves).items())
+        fitted = real(fitter, run, progress)
+        fitted.changes.update({"status": "pruned"} if is_pruned else {})
+        return fitted
 
-    monkeypatch.setattr(Job, "_count", with_checks)
+    monkeypatch.setattr(Counting, "fit", with_checks)
     monkeypatch.setattr(optuna.samplers.TPESampler, "sample_independent", lambda *_: next(texts))
     cli(*BYTES, "data.valid_fraction=0.1,0.3", "--trials", 5)
     assert [run.status for run in all_runs()] == ["finished"] * 4 + [ending]

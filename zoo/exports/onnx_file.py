@@ -49,23 +49,24 @@ def converted(model: Any) -> onnx.ModelProto:
     """From `model.call` alone, with batch and time left open."""
     for package in ("tf2onnx", "onnxruntime"):
         backend.require(package, "this model's onnx export")
-    from tf2onnx import convert, optimizer, tf_loader
+    from tf2onnx import optimizer, tf_loader, tfonnx
 
     logging.getLogger("tf2onnx").setLevel(logging.CRITICAL)
+    tf.get_logger().setLevel(logging.ERROR)
     state = model.initial_state(1)
     function = tf.function(lambda *a: model.call(*a), autograph=False).get_concrete_function(
         tf.TensorSpec([None, None], tf.int32), tf.TensorSpec([None, *state.shape[1:]], state.dtype)
     )
     inputs, outputs = ([t.name for t in ends[:2]] for ends in (function.inputs, function.outputs))
-    graph, _ = convert.from_graph_def(
-        tf_loader.from_function(function, inputs, outputs),
-        input_names=inputs,
-        output_names=outputs,
-        opset=_OPSET,
-        tensors_to_rename=dict(zip(inputs + outputs, _PORTS, strict=True)),
-        # Not all of tf2onnx's: two of the others together merge reshapes wrongly.
-        optimizers={"loops": optimizer.LoopOptimizer, "identities": optimizer.IdentityOptimizer},
-    )
+    frozen = tf_loader.from_function(function, inputs, outputs)
+    names = dict(zip(inputs + outputs, _PORTS, strict=True))
+    ports = {"input_names": inputs, "output_names": outputs, "tensors_to_rename": names}
+    # Not all of tf2onnx's optimizers: two of the others together merge reshapes wrongly.
+    safe = {"loops": optimizer.LoopOptimizer, "identities": optimizer.IdentityOptimizer}
+    with tf.Graph().as_default() as source:
+        tf.import_graph_def(frozen, name="")
+        raw = tfonnx.process_tf_graph(source, continue_on_error=True, opset=_OPSET, **ports)
+        graph = optimizer.optimize_graph(raw, optimizers=safe).make_model(model.name)
     _check(graph, model)
     return graph
 
