@@ -3,13 +3,15 @@
 import shlex
 import statistics
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 from data_prep.progress import Progress
-from tests.helpers import TINY, json_lines
+from tests.helpers import TINY, json_lines, tiny
 from zoo.settings.scripts import load_script
 from zoo.store.run import all_runs, find_run
+from zoo.training import callback
 from zoo.workflows.job import Options
 from zoo.workflows.race import Race
 from zoo.workflows.start import Request
@@ -76,3 +78,22 @@ def test_the_whole_time_is_announced_with_whatever_would_make_it_unequal():
     next(iter(Race(entries, 3, Options(offline=True), heard := Heard())))
     assert heard[0] == "This race has 7 runs, and will take about 61 min."
     assert heard[1].startswith("gru may end before its time is up") and not all_runs()
+
+
+def test_compiling_takes_nothing_from_a_time_budget(monkeypatch):
+    clock, steps, checks = [0.0], iter([500]), iter([300])
+
+    def costing(method, first_times, usual):
+        original = getattr(callback.TrainingCallback, method)
+
+        def timed(*arguments, **options):
+            original(*arguments, **options)
+            clock[0] += next(first_times, usual)
+
+        monkeypatch.setattr(callback.TrainingCallback, method, timed)
+
+    monkeypatch.setattr(callback, "time", SimpleNamespace(monotonic=lambda: clock[0]))
+    costing("on_train_batch_begin", steps, 1), costing("_validate", checks, 0)
+    tiny(overrides={"train.max_steps": None, "train.minutes": 1, "train.patience": None})
+    record = find_run("latest").record
+    assert record.steps == 1 + 60 and record.seconds >= 860

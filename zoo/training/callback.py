@@ -40,9 +40,15 @@ class Position:
     checks_since_best: int = 0
     plateaus: int = 0
     seconds: float = 0.0
+    compile_seconds: float = 0.0  # those that went on a process's first step and first check
     checks: list[float] = field(default_factory=list)  # nats a token, until averaging begins
     checked_at: float = 0.0  # the share of the run that was done at the last
     latest: dict[str, float] = field(default_factory=dict)  # of the last logging interval
+
+    @property
+    def budget_seconds(self) -> float:
+        """What counts against train.minutes. Compiling would cost each model a different share."""
+        return self.seconds - self.compile_seconds
 
 
 class TrainingCallback(keras.callbacks.Callback):
@@ -68,11 +74,12 @@ class TrainingCallback(keras.callbacks.Callback):
         self.checkpoints = Checkpoints(run.folder)
         notes = self.checkpoints.restore(self.trainer.all_variables(), progress.tell)
         self.position = Position(**(notes or {}))
+        self.position.checked_at = min(self.position.checked_at, self.share_done)  # if extended
         self.best = self._stored_best()
         self._stop_asked = threading.Event()
         self._saved_at = self._step_began = self._clock = time.monotonic()
         self._durations: list[float] = []
-        self._compiled = False
+        self._compiled = self._check_compiled = False
 
     @property
     def is_over(self) -> bool:
@@ -81,7 +88,7 @@ class TrainingCallback(keras.callbacks.Callback):
 
     @property
     def share_done(self) -> float:
-        return self.schedule.share_done(self.position.step, self.position.seconds)
+        return self.schedule.share_done(self.position.step, self.position.budget_seconds)
 
     def train_to_end(self) -> None:
         """Train to the end, or raise Stopped or Diverged."""
@@ -103,13 +110,15 @@ class TrainingCallback(keras.callbacks.Callback):
     def on_train_batch_begin(self, batch: int, logs: Any = None) -> None:
         self._step_began = time.monotonic()
         self.trainer.learning_rate = self.schedule.learning_rate(
-            self.position.step, self.position.plateaus, self.position.seconds
+            self.position.step, self.position.plateaus, self.position.budget_seconds
         )
 
     def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
         position, now = self.position, time.monotonic()
         position.step += 1
         position.seconds += now - self._clock
+        if not self._compiled:
+            position.compile_seconds += now - self._clock
         self._clock = now
         if not math.isfinite(logs["loss"]):
             raise Diverged(position.step)
@@ -120,13 +129,19 @@ class TrainingCallback(keras.callbacks.Callback):
         if log or save or not self._compiled:
             # Only now is the device waited for. On JAX, `self.model` also fetches the variables.
             ops.convert_to_numpy(self.model.loss_sum)
+            now = time.monotonic()
         if self._compiled:  # the first step's time is the compiler's
-            self._durations.append(time.monotonic() - self._step_began)
+            self._durations.append(now - self._step_began)
         self._compiled = True
         if log:
             self._log()
         if check:
             self._validate()
+        if check and not self._check_compiled:
+            self._check_compiled, spent = True, time.monotonic() - now
+            self._clock += spent
+            position.seconds += spent
+            position.compile_seconds += spent
         if save:
             self._save()
         if stop or self.is_over:
