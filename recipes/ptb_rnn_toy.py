@@ -1,6 +1,7 @@
 """The book's first RNN, which learns 1,000 words of Penn Treebank by heart.
 
-The book prints no figure. Its code ends at a training perplexity of 5.4 to 5.6.
+The book prints no figure. Its code ends at a training perplexity near 5.5, but any one run is
+largely luck: these are unclipped steps on 50 words each, and the figure is of the last epoch alone.
 """
 
 from zoo import RNN, Data, Recipe, Target, Tokenizer, Train
@@ -27,6 +28,7 @@ recipe = Recipe(
         value=5.5,
         tolerance=0.27,
         or_better=True,
-        source="Saitoh, Deep Learning from Scratch 2, chapter 5, by running its code",
+        published=False,
+        source="what the code of Deep Learning from Scratch 2, chapter 5, gives when run",
     ),
 )
