@@ -36,7 +36,7 @@ def test_a_race_ends_with_a_row_a_recipe_and_its_command_gives_every_seed_longer
     page = Path("runs", names[1], "reports", "race.html").absolute()
     assert str(page) in done.out and "lstm (2 seeds)" in page.read_text("utf-8")
 
-    for command in done.err.splitlines()[-1].partition("as long: ")[2].split(" && "):
+    for command in done.err.splitlines()[-1].partition("longer: ")[2].split(" && "):
         cli(*shlex.split(command)[1:], "--offline")
     assert [run.record.steps for run in all_runs()] == [200, 0, 200]
     assert all(map(float.__lt__, scores(), before)) and "lstm (2 seeds)" in cli("runs").out

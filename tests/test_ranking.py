@@ -130,6 +130,12 @@ def test_one_seed_never_wins_without_the_caveat(race, cli):
     assert "1.2800, 1.3000, 1.3200" in three.out and "one seed" not in three.out + three.err
 
 
+def test_a_tie_on_two_seeds_asks_for_a_third(cli):
+    seeds("a", [1.0, 1.1]), seeds("b", [1.5, 1.6])
+    done = cli("runs")
+    assert "1 (tied with 2)" in done.out and "Two seeds" in done.err
+
+
 @pytest.mark.parametrize(
     ("other", "rows"),
     [

@@ -36,7 +36,7 @@ def print_summary(ended: "Run", as_json: bool) -> None:
         figure = f"{metrics[target.metric]:.5g} against {target}"
         say(f"{record.verdict.capitalize()}: {figure} ({target.source})")
     if was_still_improving(ended):
-        say(f"It was still improving. To give it twice as long: {longer_command([ended])}")
+        say(f"It was still improving. To give it longer: {longer_command([ended])}")
     if record.samples:
         say("\n" + record.samples[0]["continuation"].strip("\n"))
     _print_links(ended)

@@ -56,7 +56,7 @@ def longer_command(runs: Sequence[Run]) -> str:
     """What doubles the training of these seeds of one recipe, alike so that they stay one row."""
     settings, pairs = runs[0].record.settings, []
     if minutes := settings.get("train.minutes"):
-        # Scoring and compiling can outlast a budget of a few seconds.
+        # `zoo resume` wants more than the run took, with its compiling and scoring.
         taken = max(run.record.seconds for run in runs) / 60
         pairs.append(f"train.minutes={max(2 * minutes, round(1.25 * taken + 0.005, 2)):g}")
     if steps := settings.get("train.max_steps"):

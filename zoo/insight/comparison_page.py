@@ -17,6 +17,7 @@ _STYLE = """<style>
   .figures th:first-child, .figures td:first-child, .settings th, .settings td { text-align: left; }
   .figures th, .figures td { padding: 4px 6px; vertical-align: top; }
   .figures td:first-child, .settings td { overflow-wrap: anywhere; min-width: 6em; }
+  .settings td:first-child { white-space: nowrap; }
   .figures { font-size: 14px; font-variant-numeric: tabular-nums; }
   .figures small { display: block; color: #566; }
   .samples { display: grid; gap: 12px; grid-template-columns: repeat(auto-fit, minmax(210px, 1fr)); }

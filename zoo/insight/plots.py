@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import math
 import re
 import unicodedata
 import warnings
@@ -39,7 +40,7 @@ def draw(panels: Sequence[Panel], format: str = "png") -> bytes:
     with canvas(len(panels), texts, format) as (figure, row, shown):
         for axes, panel in zip(row, panels, strict=True):
             lines = [
-                axes.plot(x, y, **_style(number, len(x), panel.joined))[0]
+                axes.plot(x, y, **_style(number, x, panel.joined))[0]
                 for number, (x, y) in enumerate(panel.curves.values())
             ]
             axes.set(xlabel=shown[panel.x_label], ylabel=shown[panel.y_label])
@@ -96,9 +97,10 @@ def rendered(figure: Any, format: str) -> bytes:
     return picture.getvalue()
 
 
-def _style(number: int, points: int, joined: bool) -> dict[str, Any]:
+def _style(number: int, xs: Sequence[float], joined: bool) -> dict[str, Any]:
     marker = "os^Dv"[number // 10 % 5]  # the colours repeat after ten
     if joined:
+        points = len(xs) / max(sum(map(math.isnan, xs)), 1)  # NaN ends each of several lines
         return {"marker": marker if points <= 20 else "", "markersize": 4}
     return {"marker": marker, "linestyle": "", "markersize": 7, "alpha": 0.8}
 

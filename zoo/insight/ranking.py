@@ -164,6 +164,8 @@ def remarks(found: Sequence[Contender], most_commands: int | None = None) -> lis
             "A model that was trained with one seed may owe its rank to that seed: "
             "`zoo run` with --seeds 3 measures this."
         )
+    if any(len(contender.runs) == 2 and contender.tied_with for contender in contested):
+        lines.append("Two seeds can tell only very large gaps from luck: try --seeds 3 or more.")
     if untested := [contender.label for contender in contested if not contender.blocks]:
         lines.append(
             f"Ties were not tested for {', '.join(untested)}, whose valid_blocks.npz is missing "
@@ -172,7 +174,7 @@ def remarks(found: Sequence[Contender], most_commands: int | None = None) -> lis
     improving = [contender for contender in found if contender.mean["still_improving"]]
     for one in improving[:most_commands]:
         command = longer_command(one.runs)
-        lines.append(f"{one.label} was still improving. To give it twice as long: {command}")
+        lines.append(f"{one.label} was still improving. To give it longer: {command}")
     if more := len(improving) - len(improving[:most_commands]):
         lines.append(f"`zoo compare RUN` gives that command for the {more:,} others.")
     return lines
