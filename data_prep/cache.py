@@ -89,7 +89,7 @@ def section_sizes() -> dict[str, int]:
 
 
 @dataclass
-class Kept:
+class Leftovers:
     """What `clear` left."""
 
     in_use: list[Path] = field(default_factory=list)
@@ -98,13 +98,13 @@ class Kept:
 
 def clear(
     also_ours: Callable[[Path], Iterable[str]] = lambda _: (), loose: Iterable[Path] = ()
-) -> Kept:
+) -> Leftovers:
     """Delete the entries that no other process uses. ZOO_CACHE_DIR may hold other things too.
 
     The caller vouches for the files that `also_ours` names in an entry, and for the `loose` files
     outside any entry.
     """
-    root, kept = cache_root(), Kept()
+    root, kept = cache_root(), Leftovers()
     clear_abandoned(root)
     # Version 0.1, if it was killed, left its copy of standard input.
     for file in [*loose, *root.glob("tmp????????/standard input")]:

@@ -8,7 +8,7 @@ from pathlib import Path
 from data_prep.errors import UserError
 
 Samples = Mapping[str, Sequence[object]]  # each column's values in the first records
-SAMPLE_RECORDS = 200
+SAMPLE_ROWS = 200
 NUMBER = re.compile(r"[\d\s.,:/%+\-eETZ]*\d[\d\s.,:/%+\-eETZ]*")  # dates and times too
 LONGEST_NAME = 40  # of a column, or of a label in one
 _MOST_LABELS = 30
@@ -62,9 +62,8 @@ class Selection:
             texts = [name for name in texts if not _holds_labels(samples[name])]
         plain = [name for name in texts if name not in nested]
         # Tags and metadata are often nested beside a longer, plain column.
-        if plain and plain == [
-            max(texts, key=lambda name: sum(len(str(v)) for v in samples[name]))
-        ]:
+        lengths = {name: sum(len(str(value)) for value in samples[name]) for name in texts}
+        if len(plain) == 1 and plain[0] == max(texts, key=lengths.__getitem__):
             return plain[0]
         return texts[0] if len(texts) == 1 else None
 

@@ -6,8 +6,6 @@ import zlib
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-_NAMES_SHOWN = 8
-
 
 def files_in(folder: Path) -> list[str]:
     """The plain files at any depth, as relative paths. No link is listed or followed."""
@@ -40,8 +38,3 @@ def remove_if_empty(folders: Iterable[Path]) -> None:
     for folder in sorted(set(folders), reverse=True):  # the deepest first
         with contextlib.suppress(OSError):
             folder.rmdir()
-
-
-def in_brief(names: Sequence[object]) -> str:
-    more = len(names) - _NAMES_SHOWN
-    return ", ".join(map(str, names[:_NAMES_SHOWN])) + (f" and {more:,} more" if more > 0 else "")

@@ -9,11 +9,11 @@ from pathlib import Path
 
 from data_prep import cache, corpora, holdout
 from data_prep.cleaning import END_BYTE
-from data_prep.errors import UserError
+from data_prep.errors import UserError, listed
 from data_prep.progress import Progress
-from data_prep.reading import Reader, Reading, sentences
+from data_prep.reading import Reader, Reading, merge_remarks
 from data_prep.segments import blocks, character_start, file_chunks, lines_of
-from data_prep.sources import Finder, finding, listed
+from data_prep.sources import Finder, finding
 
 
 @dataclass(frozen=True)
@@ -80,7 +80,7 @@ def prepare_text(source: Source, reading: Reading, progress: Progress) -> Text:
         folder = cache.entry("texts", key, lambda out: _fill(out, files, source, reading, progress))
         text = Text.open(folder)
         remarks = json.loads((folder / "remarks.json").read_bytes())
-        choices = [*finder.remarks, *sentences(_in_order(files), remarks)]
+        choices = [*finder.remarks, *merge_remarks(_in_order(files), remarks)]
     if may_be_a_list and reading.documents in ("stream", "files") and _is_a_list(text):
         choices.append(
             "This looks like a list. If each line stands alone, add data.documents=lines: "
@@ -155,19 +155,15 @@ def _fill(
 
 
 def _write_facts(folder: Path, reading: Reading, held_out: str | None) -> None:
-    paths_by_split = {s: folder / f"{s}.txt" for s in ("train", "valid", "test")}
-    sizes = {
+    paths = {split: folder / f"{split}.txt" for split in ("train", "valid", "test")}
+    splits = {
         split: TextSplit(path.stat().st_size, _count_documents(path), cache.file_digest(path))
-        for split, path in paths_by_split.items()
+        for split, path in paths.items()
         if path.exists()
     }
-    facts = {
-        "reading": asdict(reading),
-        "splits": {split: asdict(size) for split, size in sizes.items()},
-        "held_out": held_out,
-        "overlap": holdout.overlap(paths_by_split["train"], paths_by_split["valid"]),
-    }
-    (folder / "text.json").write_text(json.dumps(facts))
+    overlap = holdout.overlap(paths["train"], paths["valid"])
+    facts = {"reading": reading, "splits": splits, "held_out": held_out, "overlap": overlap}
+    (folder / "text.json").write_text(json.dumps(facts, default=asdict))
 
 
 def _watched(chunks: Iterable[bytes], expected: int, progress: Progress) -> Iterator[bytes]:

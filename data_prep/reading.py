@@ -9,8 +9,8 @@ from data_prep import records, tables
 from data_prep.cleaning import END, clean, clean_entry, split_at_marker
 from data_prep.columns import Selection
 from data_prep.decoding import CHUNK_BYTES, text_chunks, text_lines
-from data_prep.errors import UserError
-from data_prep.sources import FORMATS, extension, listed
+from data_prep.errors import UserError, listed
+from data_prep.sources import FORMATS, extension
 
 _MOST_REMARKS = 12
 
@@ -32,11 +32,8 @@ class Reading:
 
     @property
     def columns(self) -> tuple[str, ...]:
-        return (
-            (self.column,)
-            if isinstance(self.column, str) and self.column
-            else tuple(self.column or ())
-        )
+        column = self.column or ()
+        return (column,) if isinstance(column, str) else tuple(column)
 
     @property
     def splits_at_marker(self) -> bool:
@@ -165,17 +162,17 @@ class Reader:
         return texts if exact else (t.replace("\r\n", "\n").replace("\r", "\n") for t in texts)
 
 
-def sentences(files: Sequence[Path], remarks: Sequence[Sequence[str]]) -> list[str]:
+def merge_remarks(files: Sequence[Path], remarks: Sequence[Sequence[str]]) -> list[str]:
     """Each remark once, after the files that it is true of."""
     about: dict[str, list[Path]] = {}
     for file, own in zip(files, remarks, strict=True):
         for remark in own:
             about.setdefault(remark, []).append(file)
     told = [f"{listed(paths)}: {remark}" for remark, paths in about.items()]
-    if len(told) > _MOST_REMARKS:
-        told.sort(key=lambda sentence: ": warning: " not in sentence)
-    more = [f"(and {len(told) - _MOST_REMARKS:,} more such)"] if len(told) > _MOST_REMARKS else []
-    return told[:_MOST_REMARKS] + more
+    if len(told) <= _MOST_REMARKS:
+        return told
+    told.sort(key=lambda sentence: ": warning: " not in sentence)
+    return [*told[:_MOST_REMARKS], f"(and {len(told) - _MOST_REMARKS:,} more such)"]
 
 
 def arrange(chunks: Iterable[str], reading: Reading) -> Iterator[bytes]:

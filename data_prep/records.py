@@ -5,7 +5,7 @@ import json
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
-from data_prep.columns import SAMPLE_RECORDS, Selection, same_name
+from data_prep.columns import SAMPLE_ROWS, Selection, same_name
 from data_prep.decoding import MAX_RECORD_CHARACTERS, Lines, too_large
 from data_prep.errors import UserError
 
@@ -55,7 +55,7 @@ def parquet(selection: Selection) -> Iterator[str]:
     def values() -> Iterator[tuple[int, object]]:
         # Once the columns have been chosen, no others are read.
         needed = [name for name in file.schema_arrow.names if _has_any(name, selection.columns)]
-        batches = file.iter_batches(SAMPLE_RECORDS, columns=needed or None)
+        batches = file.iter_batches(SAMPLE_ROWS, columns=needed or None)
         return enumerate((row for batch in batches for row in batch.to_pylist()), 1)
 
     try:
@@ -146,7 +146,7 @@ def _texts(
         return
     samples: dict[str, list[object]] = {}
     nested = set()
-    for _, record in itertools.islice(records(), SAMPLE_RECORDS):
+    for _, record in itertools.islice(records(), SAMPLE_ROWS):
         for name, leaf in _leaves(record):
             samples.setdefault(name, []).append(leaf[:100] if isinstance(leaf, str) else leaf)
             if record.get(name) is not leaf and leaf is not None:

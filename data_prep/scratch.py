@@ -17,15 +17,12 @@ def scratch_in(parent: Path) -> Iterator[Path]:
     parent.mkdir(parents=True, exist_ok=True)
     clear_abandoned(parent)
     folder = parent.absolute() / f"{_PREFIX}{uuid.uuid4().hex}"
-    try:
-        with _lock(folder):  # the system lets go of it when the process ends
-            try:
-                folder.mkdir()
-                yield folder
-            finally:
-                shutil.rmtree(folder, ignore_errors=True)
-    finally:
-        _remove_lock(folder)
+    with _locked(folder):  # the system lets go of the lock when the process ends
+        try:
+            folder.mkdir()
+            yield folder
+        finally:
+            shutil.rmtree(folder, ignore_errors=True)
 
 
 def scratch_folders(parent: Path) -> list[Path]:
@@ -34,16 +31,18 @@ def scratch_folders(parent: Path) -> list[Path]:
 
 def clear_abandoned(parent: Path) -> None:
     for folder in scratch_folders(parent):
-        with contextlib.suppress(OSError):  # its process is alive, or it is another user's
-            with _lock(folder):
-                shutil.rmtree(folder)
-            _remove_lock(folder)
+        # That fails if its process is alive, or it is another user's.
+        with contextlib.suppress(OSError), _locked(folder):
+            shutil.rmtree(folder)
 
 
-def _lock(folder: Path) -> FileLock:
-    return FileLock(f"{folder}.lock", timeout=0, thread_local=False)
-
-
-def _remove_lock(folder: Path) -> None:
-    with contextlib.suppress(OSError):
-        Path(f"{folder}.lock").unlink()
+@contextlib.contextmanager
+def _locked(folder: Path) -> Iterator[None]:
+    lock = FileLock(f"{folder}.lock", timeout=0, thread_local=False)
+    lock.acquire()
+    try:
+        yield
+    finally:
+        lock.release()
+        with contextlib.suppress(OSError):
+            Path(lock.lock_file).unlink()

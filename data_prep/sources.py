@@ -15,7 +15,7 @@ from pathlib import Path
 from data_prep import cache
 from data_prep.archives import unpack
 from data_prep.decoding import OPENERS
-from data_prep.errors import UserError
+from data_prep.errors import UserError, listed
 from data_prep.scratch import scratch_in
 
 FORMATS = {
@@ -33,18 +33,11 @@ _SPLIT_WORDS = {
 }
 # In capitals the name may go on, as in LICENSE-MIT; licence-plates.txt is someone's text.
 _ABOUT_THE_FOLDER = re.compile(r"(?i:read_?me|licen[cs]e|copying)(\.|$)|(README|LICEN[CS]E)[-_]")
-_MOST_LISTED = 5
 
 
 def extension(path: Path) -> str:
     """The extension under any compression's, in lower case."""
     return (path.with_suffix("") if path.suffix.lower() in OPENERS else path).suffix.lower()
-
-
-def listed(things: Iterable[object]) -> str:
-    names = list(dict.fromkeys(map(str, things)))
-    more = f" and {len(names) - _MOST_LISTED:,} more" if len(names) > _MOST_LISTED else ""
-    return ", ".join(names[:_MOST_LISTED]) + more
 
 
 class Finder:
@@ -119,15 +112,8 @@ class Finder:
         return self._copies[archive]
 
     def _in_folder(self, folder: Path) -> list[Path]:
-        visible = self._without_ours(
-            folder,
-            (
-                file
-                for file in sorted(folder.rglob("*"))
-                if not any(part.startswith(".") for part in file.relative_to(folder).parts)
-                and file.is_file()
-            ),
-        )
+        paths = (path for path in sorted(folder.rglob("*")) if not _is_hidden(path, folder))
+        visible = self._without_ours(folder, filter(Path.is_file, paths))
         about = {file for file in visible if self._version > 1 and _is_about_the_folder(file)}
         known = [file for file in visible if extension(file) in FORMATS and file not in about]
         # Beside other text, a .json file is far more often metadata than more of it.
@@ -148,9 +134,8 @@ class Finder:
         return files
 
     def _how_to_read(self, folder: Path, files: list[Path]) -> str:
-        types = Counter(
-            "".join(f.suffixes[-1 - (f.suffix in OPENERS) :]) for f in files
-        ).most_common()
+        endings = ("".join(file.suffixes[-1 - (file.suffix in OPENERS) :]) for file in files)
+        types = Counter(endings).most_common()
         pattern = Path(glob.escape(self.shown(folder)), "**", f"*{types[0][0]}")
         counts = listed(f"{count:,} {kind or 'other'}" for kind, count in types)
         return f"{counts} file(s); to read such files, name a glob: {shlex.quote(str(pattern))}"
@@ -191,10 +176,13 @@ def _is_archive(path: Path) -> bool:
     return path.suffix.lower() == ".zip" and path.is_file()
 
 
+def _is_hidden(path: Path, folder: Path) -> bool:
+    return any(part.startswith(".") for part in path.relative_to(folder).parts)
+
+
 def _is_about_the_folder(file: Path) -> bool:
-    return FORMATS.get(extension(file), "text") == "text" and bool(
-        _ABOUT_THE_FOLDER.match(file.name)
-    )
+    is_text = FORMATS.get(extension(file), "text") == "text"
+    return is_text and bool(_ABOUT_THE_FOLDER.match(file.name))
 
 
 def _is_ours(folder: Path, version: int) -> bool:

@@ -5,16 +5,9 @@ import itertools
 import statistics
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from data_prep.columns import (
-    LONGEST_NAME,
-    NUMBER,
-    SAMPLE_RECORDS,
-    Selection,
-    holds_text,
-    same_name,
-)
+from data_prep.columns import LONGEST_NAME, NUMBER, SAMPLE_ROWS, Selection, holds_text, same_name
 from data_prep.decoding import MAX_RECORD_CHARACTERS, Lines, too_large
 from data_prep.errors import UserError
 
@@ -34,7 +27,7 @@ def table(selection: Selection, lines: Lines, usual_delimiter: str) -> Iterator[
         quoted = usual_delimiter != "\t" or _is_quoted_tsv(lines, selection.version)
         if not quoted:
             selection.remarks.append("its double quotes are read as text, and enclose no fields")
-        head = list(itertools.islice(lines(), SAMPLE_RECORDS))
+        head = list(itertools.islice(lines(), SAMPLE_ROWS))
         delimiter, rows = _find_start(head, selection, usual_delimiter, quoted)
         if not rows:
             return
@@ -204,12 +197,9 @@ def _find_start(
             )
             first = next(full, 0)
             # Under a header of one column, the sentences may all hold a semicolon.
-            is_chance = (
-                first and delimiter != usual_delimiter and any(map(_is_sentence, rows[first][1]))
-            )
-            candidates.append(
-                ((-1 if is_chance and not is_old else 1, count), delimiter, rows[first:])
-            )
+            is_unusual = first and delimiter != usual_delimiter and not is_old
+            is_chance = is_unusual and any(map(_is_sentence, rows[first][1]))
+            candidates.append(((-1 if is_chance else 1, count), delimiter, rows[first:]))
         else:
             candidates.append(((0, 0), delimiter, rows))
     _, delimiter, rows = max(candidates, key=lambda candidate: candidate[0])
@@ -226,13 +216,8 @@ def _is_header(rows: Rows, named: list[int]) -> bool:
 
 
 def _reader(lines: Iterable[str], delimiter: str, quoted: bool, strict: bool) -> "Reader":
-    return csv.reader(
-        lines,
-        delimiter=delimiter,
-        quoting=csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE,
-        strict=strict,
-        skipinitialspace=True,
-    )
+    how: Any = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
+    return csv.reader(lines, delimiter=delimiter, quoting=how, strict=strict, skipinitialspace=True)
 
 
 def _is_quoted_tsv(lines: Lines, version: int) -> bool:

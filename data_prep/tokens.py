@@ -1,7 +1,7 @@
 """The second stage of preparing: cleaned text as memory-mapped token streams."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -45,14 +45,11 @@ class Prepared:
     def open(cls, folder: Path, text: Text) -> "Prepared":
         tokenizer = load_tokenizer(folder)
         lost = json.loads((folder / "tokens.json").read_bytes())["lost"]
-        streams = {
-            split: Stream(
-                np.memmap(folder / f"{split}.bin", id_type(tokenizer), "r"), size.bytes, lost[split]
-            )
-            for split, size in text.splits.items()
-        }
-        for split, stream in streams.items():
-            if not stream.tokens:
+        streams = {}
+        for split, size in text.splits.items():
+            ids = np.memmap(folder / f"{split}.bin", id_type(tokenizer), "r")
+            streams[split] = Stream(ids, size.bytes, lost[split])
+            if not streams[split].tokens:
                 raise UserError(f"the {split} text has no tokens: give a file with text in it")
         return cls(folder, text, tokenizer, streams)
 
@@ -101,22 +98,25 @@ def prepare_tokens(
 
 def encode_stream(chunks: Iterable[bytes], tokenizer: Tokenizer, reading: Reading) -> Stream:
     """Cleaned text as a stream in memory."""
-    parts = [np.array([boundary_of(tokenizer, reading)], id_type(tokenizer))]
-    size = lost = 0
+    ids, sizes, lost = zip(*_encoded(chunks, tokenizer, reading), strict=True)
+    return Stream(np.concatenate(ids), sum(sizes), sum(lost))
+
+
+def _encoded(
+    chunks: Iterable[bytes], tokenizer: Tokenizer, reading: Reading
+) -> Iterator[tuple[np.ndarray, int, int]]:
+    """The boundary, then each block's ids, its bytes, and how many of the ids lose text."""
+    yield np.array([boundary_of(tokenizer, reading)], id_type(tokenizer)), 0, 0
     for block in blocks(chunks):
-        ids, lost_here = tokenizer.encode_block(block)
-        parts.append(ids.astype(id_type(tokenizer)))
-        size, lost = size + len(block), lost + lost_here
-    return Stream(np.concatenate(parts), size, lost)
+        ids, lost = tokenizer.encode_block(block)
+        yield ids.astype(id_type(tokenizer)), len(block), lost
 
 
 def _write(out: Path, text: Text, split: str, tokenizer: Tokenizer, progress: Progress) -> int:
     done = lost = 0
     with out.open("wb") as file:
-        file.write(np.array([boundary_of(tokenizer, text.reading)], id_type(tokenizer)).tobytes())
-        for block in blocks(file_chunks(text.path(split))):
-            ids, lost_here = tokenizer.encode_block(block)
-            file.write(ids.astype(id_type(tokenizer)).tobytes())
-            done, lost = done + len(block), lost + lost_here
+        for ids, size, unknown in _encoded(file_chunks(text.path(split)), tokenizer, text.reading):
+            file.write(ids.tobytes())
+            done, lost = done + size, lost + unknown
             progress.advance("tokenizing", done, text.splits[split].bytes)
     return lost

@@ -43,10 +43,12 @@ def test_each_printed_link_opens_on_what_it_promises(page):
         )
         compared = links(shell("compare", "bigram-1", "lstm-1"))
         inspected = links(shell("inspect", "lstm-1"))
-        assert ended.keys() == {"this run", "embeddings", "leaderboard"}
+        assert ended.keys() == {"this run", "embeddings", "leaderboard", "in MLflow"}
         assert compared.keys() == {"curves", "samples"}
         assert ended["leaderboard"] in links(shell("ui", "--no-browser")).values()
         check_leaderboard(page, ended["leaderboard"])
+        visit(page, ended["in MLflow"])
+        expect(page.frame_locator("iframe").get_by_role("heading", name="Ranking")).to_be_visible()
         check_run(page, ended["this run"])
         check_explorer(page, ended["embeddings"])
         check_curves(page, compared["curves"])

@@ -22,8 +22,8 @@ def served(monkeypatch, tmp_path):
 
     server = http.server.HTTPServer(("127.0.0.1", 0), functools.partial(Quiet, directory=tmp_path))
     threading.Thread(target=server.serve_forever, daemon=True).start()
-    files = {"train": ("story.txt", hashlib.sha256(story().encode()).hexdigest())}
-    corpus = corpora.Corpus(f"http://127.0.0.1:{server.server_port}/", "stream", files)
+    digests = {"train": hashlib.sha256(story().encode()).hexdigest()}
+    corpus = corpora.Corpus(f"http://127.0.0.1:{server.server_port}/story.txt", "stream", digests)
     monkeypatch.setitem(corpora.CORPORA, "shakespeare", corpus)
     monkeypatch.setenv("ZOO_CACHE_DIR", "cache")
     monkeypatch.delenv("ZOO_DATA_DIR", raising=False)

@@ -11,9 +11,9 @@ from data_prep.tokens import Stream
 from tests.helpers import STORED, STORED_RUNS, data_path, json_lines, story
 from zoo import backend
 from zoo.contract import Predictor
-from zoo.evaluation.bootstrap import paired_interval
 from zoo.evaluation.lines import score_lines
 from zoo.evaluation.scorer import score, token_nats
+from zoo.evaluation.significance import paired_interval
 from zoo.store.loading import load_text_model
 from zoo.store.run import Run
 from zoo.text_model import TextModel

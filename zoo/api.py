@@ -9,14 +9,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, overload
 
 from data_prep.progress import Progress
-from data_prep.tokenizers import Tokenizer
 from zoo.evaluation.input_files import Files
 from zoo.evaluation.lines import LineScore, score_lines
 from zoo.evaluation.scorer import Score
 from zoo.exports.folder import export
 from zoo.formatting import escape_controls
 from zoo.insight.embeddings import Embeddings
-from zoo.serving.sampling import Sampling, continuations, likeliest
+from zoo.serving.sampling import Sampling, continuations, next_tokens
 from zoo.settings import Recipe
 from zoo.settings.scripts import Script, load_script
 from zoo.store.loading import load_text_model, recipe_of, require_keras_model
@@ -80,7 +79,7 @@ class TrainedModel:
         return self._text_model.prompt_ids(text)
 
     def decode(self, ids: Iterable[int]) -> str:
-        return self._tokenizer.decode(ids)
+        return self._run.tokenizer.decode(ids)
 
     def generate(
         self,
@@ -108,7 +107,7 @@ class TrainedModel:
 
     def next_tokens(self, prompt: str = "", count: int = 10) -> list[tuple[str, float]]:
         """The likeliest tokens after `prompt`, with their probabilities."""
-        return likeliest(self._text_model, prompt, count)
+        return [(token, p) for token, p, _ in next_tokens(self._text_model, prompt, count)]
 
     @overload
     def score(self, lines: str) -> LineScore: ...  # type: ignore[overload-overlap]
@@ -142,9 +141,8 @@ class TrainedModel:
             for choice in files.choices:
                 print(escape_controls(choice), file=sys.stderr)
         method = evaluating.Method(cache, dynamic, [_run_of(other) for other in mix])
-        return evaluating.fit(self._run, self._text_model.predictor, method, Progress()).score(
-            stream
-        )
+        fitted = evaluating.fit(self._run, self._text_model.predictor, method, Progress())
+        return fitted.score(stream)
 
     def neighbors(self, token: str, count: int = 10) -> list[tuple[str, float]]:
         """The tokens whose embeddings are nearest, with their cosines."""
@@ -153,10 +151,6 @@ class TrainedModel:
     def export(self, folder: AnyPath, format: str = "savedmodel", *, force: bool = False) -> Path:
         """Write "savedmodel", "keras", "onnx" or "embeddings". `force` replaces an export."""
         return export(self._run, Path(folder), format, force)
-
-    @property
-    def _tokenizer(self) -> Tokenizer:
-        return self._run.tokenizer
 
     @cached_property
     def _text_model(self) -> TextModel:
@@ -222,9 +216,7 @@ def resume(
 
 
 def _run_of(run: TrainedModel | AnyPath, fetch: bool = True) -> Run:
-    return (
-        Run(run.folder) if isinstance(run, TrainedModel) else resolve(os.fspath(run), fetch=fetch)
-    )
+    return Run(run.folder) if isinstance(run, TrainedModel) else resolve(os.fspath(run), fetch)
 
 
 @contextlib.contextmanager

@@ -37,9 +37,8 @@ class Tokenizer(ABC):
         return {}
 
     def encode(self, text: str) -> list[int]:
-        return [
-            i for block in blocks([text.encode()]) for i in self.encode_block(block)[0].tolist()
-        ]
+        encoded = (self.encode_block(block)[0] for block in blocks([text.encode()]))
+        return [i for ids in encoded for i in ids.tolist()]
 
     def decode(self, ids: Iterable[int]) -> str:
         decoder = StreamDecoder(self)

@@ -6,6 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 import sentencepiece
@@ -41,9 +42,7 @@ class PieceTokenizer(Tokenizer):
         self._space_mark_ids = [processor.piece_to_id(f"<0x{byte:02X}>") for byte in _SPACE_MARK]
 
     @classmethod
-    def train(
-        cls, segments: Iterable[bytes], vocab_size: int | None, kind: str
-    ) -> "PieceTokenizer":
+    def train(cls, segments: Iterable[bytes], vocab_size: int | None, kind: str) -> Self:
         sample = list(segments)
         if not any(segment.strip() for segment in sample):
             raise UserError("the training text is all white space: give a file with text in it")
@@ -71,8 +70,8 @@ class PieceTokenizer(Tokenizer):
             )
         except (RuntimeError, ValueError) as error:
             needed = re.search(r"required_chars\. \d+ vs (\d+)", str(error))
-            if needed or size < _RESERVED + _alphabet_size(sample):
-                least = int(needed[1]) if needed else _RESERVED + _alphabet_size(sample)
+            least = int(needed[1]) if needed else _RESERVED + _alphabet_size(sample)
+            if needed or size < least:
                 raise too_small(size, least) from None
             raise UserError(
                 f"SentencePiece cannot learn from this text ({error}): try tokenizer.kind=char"
@@ -80,7 +79,7 @@ class PieceTokenizer(Tokenizer):
         return cls(model.getvalue(), kind)
 
     @classmethod
-    def from_file(cls, path: Path, kind: str = FOREIGN) -> "PieceTokenizer":
+    def from_file(cls, path: Path, kind: str = FOREIGN) -> Self:
         try:
             return cls(path.read_bytes() or b"empty", kind)
         except (RuntimeError, ValueError):
@@ -102,21 +101,19 @@ class PieceTokenizer(Tokenizer):
 
     def label(self, token_id: int) -> str:
         # A character that has a piece of its own is never spelled by its byte.
-        if self.spellings[token_id] in self._spelled_twice and token_id != self.end_id:
-            piece: str = self._processor.id_to_piece(token_id)
-            return piece if self._processor.is_byte(token_id) else super().label(token_id)
+        is_twin = self.spellings[token_id] in self._spelled_twice and token_id != self.end_id
+        if is_twin and self._processor.is_byte(token_id):
+            return str(self._processor.id_to_piece(token_id))
         return super().label(token_id)
 
     def save(self, folder: Path) -> None:
         super().save(folder)
         (folder / "tokenizer.model").write_bytes(self._model)
 
-    def _cut_further(
-        self, lines: list[bytes], endings: list[int]
-    ) -> tuple[list[bytes], np.ndarray]:
+    def _cut_further(self, lines: list[bytes], ends: list[int]) -> tuple[list[bytes], np.ndarray]:
         segments: list[bytes] = []
         joints: list[int] = []
-        for line, ending in zip(lines, endings, strict=True):
+        for line, ending in zip(lines, ends, strict=True):
             for piece in cut_line(line):
                 # A literal U+2581 would come back as a space, so it is spelled in bytes.
                 *before_marks, last = piece.split(_SPACE_MARK)

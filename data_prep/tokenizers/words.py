@@ -3,6 +3,7 @@
 import itertools
 from collections import Counter
 from collections.abc import Iterable
+from typing import Self
 
 import numpy as np
 
@@ -29,9 +30,7 @@ class WordTokenizer(Tokenizer):
         self.spellings = [b"\n" if w in (END_NAME, "\n") else b" " + w.encode() for w in words]
 
     @classmethod
-    def train(
-        cls, segments: Iterable[bytes], vocab_size: int | None, newline: bool
-    ) -> "WordTokenizer":
+    def train(cls, segments: Iterable[bytes], vocab_size: int | None, newline: bool) -> Self:
         """The commonest words. With `newline`, a line end within a document is a word too."""
         reserved = [END_NAME, UNKNOWN_NAME, *(["\n"] if newline else [])]
         room = (vocab_size or DEFAULT_WORD_LIMIT) - len(reserved)

@@ -9,7 +9,7 @@ import click
 from data_prep.errors import UserError
 from zoo.settings.scripts import built_in_paths, looks_like_a_recipe
 
-_PLACES = ("--text", "--valid", "--test")
+_PATH_FLAGS = ("--text", "--valid", "--test")
 
 
 class TextCommand(click.Command):
@@ -24,7 +24,7 @@ class TextCommand(click.Command):
         for position, word in words:
             if word in takes_a_value:
                 _, value = next(words, (0, ""))
-                place = (word, value) if word in _PLACES else None
+                place = (word, value) if word in _PATH_FLAGS else None
             elif place and os.path.lexists(word) and not self._is_a_name(word):
                 following[position] = place
             else:

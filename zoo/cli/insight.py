@@ -9,6 +9,7 @@ from urllib.parse import quote
 
 import click
 
+from data_prep.errors import listed
 from zoo.cli import options
 from zoo.cli.globs import TextCommand
 from zoo.cli.output import print_json, print_table, say, warn
@@ -33,14 +34,12 @@ def neighbors(reference: str, words: tuple[str, ...], count: int, as_json: bool)
         for a, b in itertools.permutations(ids, 2)
     }
     for word in ids:
-        tokens, nearest = (
-            [embeddings.labels[i] for i in ids[word]],
-            embeddings.neighbors(ids[word], count),
-        )
+        tokens = [embeddings.labels[i] for i in ids[word]]
+        nearest = embeddings.neighbors(ids[word], count)
         if as_json:
-            listed = [{"token": token, "cosine": cosine} for token, cosine in nearest]
+            found = [{"token": token, "cosine": cosine} for token, cosine in nearest]
             others = {b: cosine for (a, b), cosine in cosines.items() if a == word}
-            print_json({"word": word, "tokens": tokens, "neighbors": listed, "cosines": others})
+            print_json({"word": word, "tokens": tokens, "neighbors": found, "cosines": others})
             continue
         name = " + ".join(map(token_label, tokens))
         if len(tokens) > 1:
@@ -59,7 +58,7 @@ def neighbors(reference: str, words: tuple[str, ...], count: int, as_json: bool)
 @options.run_argument
 @click.option("--text", multiple=True, metavar="PATH", help="[default: the validation text]")
 @click.option("--output", type=click.Path(path_type=Path), help="[default: in the run's folder]")
-@click.option("--offline", is_flag=True, help="Leave MLflow for a later `zoo sync`.")
+@options.offline
 @options.reading
 @options.backend
 def inspect(reference: str, text: tuple[str, ...], output: Path | None, **given: Any) -> None:
@@ -91,8 +90,7 @@ def inspect(reference: str, text: tuple[str, ...], output: Path | None, **given:
 
 def _text_name(paths: tuple[str, ...]) -> str:
     names = ["standard input" if path == "-" else path for path in paths]
-    more = f" and {len(names) - 3:,} more" if len(names) > 3 else ""
-    return ", ".join(names[:3]) + more or "its validation text"
+    return listed(names, 3) or "its validation text"
 
 
 def _report_name(paths: tuple[str, ...]) -> str:

@@ -9,18 +9,7 @@ import sys
 import click
 
 from data_prep.errors import UserError
-from zoo.cli import (
-    insight,
-    machine,
-    recipes,
-    remove,
-    runs,
-    scoring,
-    serving,
-    sweep,
-    tracking,
-    training,
-)
+from zoo.cli import insight, maintenance, recipes, runs, scoring, serving, sweep, tracking, training
 from zoo.formatting import escape_controls
 from zoo.training.signals import stopping_signals
 
@@ -50,9 +39,9 @@ def cli() -> None:
 
 for command in (
     *(recipes.ls, recipes.show, recipes.cp, training.run, training.resume, sweep.sweep),
-    *(runs.runs, runs.compare, remove.rm, tracking.ui, tracking.sync),
+    *(runs.runs, runs.compare, maintenance.rm, tracking.ui, tracking.sync),
     *(scoring.evaluate, scoring.score, serving.generate, serving.export),
-    *(insight.neighbors, insight.inspect, training.prepare, machine.cache, machine.doctor),
+    *(insight.neighbors, insight.inspect, training.prepare, maintenance.cache, maintenance.doctor),
 ):
     cli.add_command(command)
 

@@ -1,5 +1,6 @@
 """Options and arguments that several commands share."""
 
+import functools
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -25,9 +26,12 @@ def together(*decorators: Decorator) -> Decorator:
     return apply
 
 
-as_json = click.option(
-    "--json", "as_json", is_flag=True, help="Print JSON alone, an object a line."
-)
+def _choice(flag: str, values: str, **settings: Any) -> Decorator:
+    return click.option(flag, type=click.Choice(values.split()), **settings)
+
+
+as_json = click.option("--json", "as_json", is_flag=True, help="Print only JSON, an object a line.")
+offline = click.option("--offline", is_flag=True, help="Leave MLflow for a later `zoo sync`.")
 run_argument = click.argument("reference", metavar="RUN")
 reading = together(
     click.option("--encoding", metavar="NAME", help="Such as cp1252 or cp949.  [default: utf-8]"),
@@ -40,40 +44,23 @@ reading = together(
     click.option(
         "--header/--no-header", default=None, help="Whether a table's first row names its columns."
     ),
-    click.option(
-        "--format",
-        type=click.Choice(["text", "json", "jsonl", "csv", "tsv", "parquet"]),
-        help="Where the extension does not tell.",
-    ),
+    _choice("--format", "text json jsonl csv tsv parquet", help="If the extension does not tell."),
 )
+_path = functools.partial(click.option, multiple=True, metavar="PATH")
 places = together(
-    click.option(
-        "--text",
-        multiple=True,
-        metavar="PATH",
-        help="A file, folder, zip archive, glob or - to train on. May be repeated.",
-    ),
-    click.option("--valid", multiple=True, metavar="PATH", help="Validation text, if it is apart."),
-    click.option("--test", multiple=True, metavar="PATH", help="Test text."),
+    _path("--text", help="A file, folder, zip archive, glob or - to train on. May be repeated."),
+    _path("--valid", help="Validation text, if it is apart."),
+    _path("--test", help="Test text."),
 )
-text = together(
-    places, reading, click.option("--exact", is_flag=True, help="Do not clean the text.")
-)
-backend = click.option(
-    "--backend", type=click.Choice(["tensorflow", "jax"]), help="[default: tensorflow]"
-)
+text = together(places, reading, click.option("--exact", is_flag=True, help="Skip all cleaning."))
+backend = _choice("--backend", "tensorflow jax", help="[default: tensorflow]")
 machine = together(
     backend,
-    click.option(
-        "--device",
-        type=click.Choice(["auto", "cpu", "gpu"]),
-        default="auto",
-        help="auto takes a GPU if there is one.",
-    ),
+    _choice("--device", "auto cpu gpu", default="auto", help="auto takes a GPU if there is one."),
     click.option(
         "--devices", type=click.IntRange(1, 256), default=1, help="Share each batch among so many."
     ),
-    click.option("--offline", is_flag=True, help="Leave MLflow for a later `zoo sync`."),
+    offline,
 )
 experiment = click.option("--experiment", metavar="NAME", help="[default: the corpus's name]")
 
@@ -92,10 +79,8 @@ def files(names: Sequence[str], given: Mapping[str, Any]) -> "Files":
 
 def split_arguments(arguments: Sequence[str]) -> tuple[list[str], dict[str, str]]:
     """The recipes, and the KEY=VALUE pairs."""
-    is_pair = [("=" in argument and not Path(argument).is_file()) for argument in arguments]
-    names = [a for a, pair in zip(arguments, is_pair, strict=True) if not pair]
-    pairs = [a.split("=", 1) for a, pair in zip(arguments, is_pair, strict=True) if pair]
-    return names, {key: value for key, value in pairs}  # noqa: C416
+    names = [word for word in arguments if "=" not in word or Path(word).is_file()]
+    return names, dict(word.split("=", 1) for word in arguments if word not in names)
 
 
 def only_pairs(arguments: Sequence[str]) -> dict[str, str]:

@@ -29,16 +29,10 @@ def ls(as_json: bool) -> None:
         row = [script.name, f"{size:,}" if size else "", str(target or ""), ours, verdict]
         table.append([*row, script.description])
         if as_json:
-            print_json(
-                {
-                    "name": script.name,
-                    "description": script.description,
-                    "parameters": size or None,
-                    "target": target and target.model_dump(),
-                    "standing": target and standing(target, result),
-                    "verdict": verdict or None,
-                }
-            )
+            about = {"name": script.name, "description": script.description}
+            aims = {"parameters": size or None, "target": target and target.model_dump()}
+            met = {"standing": target and standing(target, result), "verdict": verdict or None}
+            print_json(about | aims | met)
     if not as_json:
         print_table(table)
 
@@ -64,10 +58,8 @@ def show(name: str, pairs: tuple[str, ...], as_json: bool) -> None:
     print_table([["key", "value"], ["(family)", recipe.model.family()], *values])
     if layers:
         say()
-        counts = (
-            [layer, f"{n:,}"] for layer, n in {**layers, "total": sum(layers.values())}.items()
-        )
-        print_table([["layer", "parameters"], *counts])
+        counts = {**layers, "total": sum(layers.values())}
+        print_table([["layer", "parameters"], *([k, f"{n:,}"] for k, n in counts.items())])
         if not recipe.tokenizer.vocab_size:
             say(f"These are for {vocab_size:,} tokens; the vocabulary is fitted to the text.")
 

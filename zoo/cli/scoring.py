@@ -1,5 +1,6 @@
 """zoo eval and score."""
 
+import functools
 import itertools
 from typing import TYPE_CHECKING, Any
 
@@ -20,14 +21,12 @@ if TYPE_CHECKING:
 @click.command("eval")
 @options.run_argument
 @click.argument("paths", nargs=-1, metavar="[PATH]...")
-@click.option(
-    "--split", type=click.Choice(["valid", "test"]), help="[default: test if there is one]"
-)
+@click.option("--split", type=click.Choice(["valid", "test"]), help="[default: test, if any]")
 @click.option("--rows", type=click.IntRange(1, 1024), help="1 is exact; more are faster.")
 @click.option("--cache", is_flag=True, help="Mix in a neural cache of the recent tokens.")
 @click.option("--dynamic", is_flag=True, help="Learn from the text once it has been scored.")
 @click.option("--mix", multiple=True, metavar="RUN", help="Mix in a run on the same tokens.")
-@click.option("--offline", is_flag=True, help="Leave MLflow for a later `zoo sync`.")
+@options.offline
 @options.reading
 @options.backend
 @options.as_json
@@ -84,24 +83,19 @@ def score(
     run, files = options.open_run(reference, given["backend"]), options.files(paths, given)
     entries, to_score = itertools.tee(files.entries(run))
     scores = score_lines(load_text_model(run), (entry.text for entry in to_score), by_token)
-    told: list[str] = []
-
-    def tell_choices() -> None:
-        for choice in files.choices:
-            if choice not in told:
-                told.append(choice)
-                warn(choice)
-
+    warn_once = functools.cache(warn)
     for number, (line, entry) in enumerate(zip(scores, entries, strict=True), 1):
         if number == 1:
-            tell_choices()
+            for choice in files.choices:
+                warn_once(choice)
             if not as_json:  # fixed widths, so that rows can be printed as they come
                 say(f"{'log prob':>10}  {'tokens':>6}  {'perplexity':>12}  {'bpb':>7}   text")
         if as_json:
             _print_object(number, entry, line, by_token)
         else:
             _print_row(line, by_token)
-    tell_choices()
+    for choice in files.choices:  # later files may have added some
+        warn_once(choice)
 
 
 def _print_object(number: int, entry: "Entry", line: "LineScore", by_token: bool) -> None:

@@ -17,19 +17,13 @@ from zoo.formatting import escape_controls, token_label
 @click.option("--tokens", type=int, default=200, show_default=True, help="How many to draw.")
 @click.option("--temperature", type=float, default=1.0, show_default=True)
 @click.option("--top-k", type=int, help="Draw from the K likeliest tokens.")
-@click.option(
-    "--top-p", type=float, help="Draw from the fewest tokens that reach this probability."
-)
+@click.option("--top-p", type=float, help="Draw from the fewest tokens whose total reaches P.")
 @click.option("--greedy", is_flag=True, help="Always take the likeliest token.")
 @click.option("--seed", type=int, help="The same seed gives the same text.")
 @click.option("--samples", type=int, default=1, show_default=True, help="Drawn as one batch.")
-@click.option(
-    "--stop-at-end", is_flag=True, help="Stop at the end of a document, or of a stream's line."
-)
+@click.option("--stop-at-end", is_flag=True, help="Stop where a document or a stream's line ends.")
 @click.option("--no-unk", is_flag=True, help="Never emit <unk>.")
-@click.option(
-    "--next", "show_next", is_flag=True, help="List the likeliest next tokens (--top-k, or 10)."
-)
+@click.option("--next", "show_next", is_flag=True, help="List the K (or 10) likeliest next tokens.")
 @options.backend
 @options.as_json
 def generate(reference: str, prompt: str, show_next: bool, as_json: bool, **given: Any) -> None:
@@ -37,11 +31,9 @@ def generate(reference: str, prompt: str, show_next: bool, as_json: bool, **give
     from zoo.serving import sampling
     from zoo.store.loading import load_text_model
 
+    same_name = ("tokens", "top_k", "top_p", "seed", "samples", "stop_at_end")
     how = sampling.Sampling(
-        **{
-            key: given[key]
-            for key in ("tokens", "top_k", "top_p", "seed", "samples", "stop_at_end")
-        },
+        **{key: given[key] for key in same_name},
         temperature=0 if given["greedy"] else given["temperature"],
         allow_unknown=not given["no_unk"],
     )
@@ -75,12 +67,7 @@ def _print_next(tokens: list[tuple[str, float, str]], as_json: bool) -> None:
 @click.command()
 @options.run_argument
 @click.argument("folder", metavar="DIR", type=click.Path(path_type=Path))
-@click.option(
-    "--format",
-    type=click.Choice(list(FORMATS)),
-    default="savedmodel",
-    show_default=True,
-)
+@click.option("--format", type=click.Choice(FORMATS), default="savedmodel", show_default=True)
 @click.option("--force", is_flag=True, help="Replace an earlier export in DIR.")
 def export(reference: str, folder: Path, format: str, force: bool) -> None:
     """Write a run's model for use without this package."""

@@ -12,6 +12,7 @@ from zoo.cli.output import print_json, print_table, say, warn
 from zoo.settings.scripts import load_script
 
 if TYPE_CHECKING:
+    from zoo.store.run import Run
     from zoo.workflows.sweep.study import Sweep
 
 
@@ -21,9 +22,7 @@ if TYPE_CHECKING:
 @click.option("--seeds", type=click.IntRange(1, 1000), help="Repeat each point with so many seeds.")
 @click.option("--trials", type=click.IntRange(1), help="Search, with pruning.  [default: 20]")
 @click.option("--name", help="[default: made from the settings]")
-@click.option(
-    "--storage", metavar="URL", help="An Optuna database that workers on other machines share."
-)
+@click.option("--storage", metavar="URL", help="An Optuna database that several machines share.")
 @options.text
 @options.experiment
 @options.machine
@@ -57,7 +56,7 @@ def sweep(recipe: str, pairs: tuple[str, ...], as_json: bool, **given: Any) -> N
     if as_json:
         print_json(summary)
     else:
-        _print(summary)
+        _print(summary, stored)
         say(f"Plot: {stored.folder / 'sweep.png'}" + (f"\nIn MLflow: {url}" if url else ""))
     for caution in summary["cautions"]:
         warn(caution)
@@ -86,23 +85,33 @@ def _send(stored: "Sweep") -> str | None:
     return address.run_url(links[0], "/artifacts/sweep.png") if links else None
 
 
-def _print(summary: dict[str, Any]) -> None:
+def _print(summary: dict[str, Any], stored: "Sweep") -> None:
     from zoo.evaluation.comparability import letters
+    from zoo.evaluation.improvement import longer_command, was_still_improving
     from zoo.workflows.sweep.plan import describe
     from zoo.workflows.sweep.summary import ranked
 
-    results = ranked(summary["results"])
+    results, runs = ranked(summary["results"]), stored.runs()
+
+    def stopped_too_soon(result: dict[str, Any]) -> list["Run"]:
+        """All of a row's runs, if at least half of them were still improving."""
+        own = [run for run in runs if run.name in result["runs"]]
+        return own if 2 * sum(bool(was_still_improving(run)) for run in own) >= len(own) else []
+
     groups = letters(result["group"] for result in results if result["group"])
     table = [["settings", "group", summary["metric"], "spread", "trials"]]
     for result in results:
         mean, spread = ("" if result[k] is None else f"{result[k]:.4f}" for k in ("mean", "spread"))
         mean += "*" * bool(mean and result["lossy"])
         outcomes = ", ".join(f"{n} {word}" for word, n in Counter(result["runs"].values()).items())
+        outcomes += ", still improving" * bool(stopped_too_soon(result))
         group = groups.get(result["group"], "-")
         table.append([describe(result["settings"]), group, mean, spread, outcomes])
     print_table(table if len(groups) > 1 else [[row[0], *row[2:]] for row in table])
     if best := summary["best"]:
         heading = "Best" if summary["complete"] else "Best so far"
         say(f"{heading}: {describe(best['settings'])} ({', '.join(best['runs'])})")
+        if short := stopped_too_soon(best):
+            say(f"It was still improving. To train it for longer: {longer_command(short)}")
     elif len(groups) > 1:
         say("No setting is named best, since their scores do not all compare.")

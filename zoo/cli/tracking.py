@@ -70,10 +70,10 @@ def sync(references: tuple[str, ...], register: str | None) -> None:
     sync_sweeps(client, chosen)
     finish_deletions(client, warn)
     if failures:
-        raise UserError("; ".join(itertools.starmap(_blamed, failures.items())))
+        raise UserError("; ".join(itertools.starmap(_failure_line, failures.items())))
 
 
-def _blamed(cause: str, names: list[str]) -> str:
+def _failure_line(cause: str, names: list[str]) -> str:
     return cause if cause.startswith(f"{names[0]} ") else f"{', '.join(names)}: {cause}"
 
 

@@ -1,16 +1,16 @@
 """Dynamic evaluation (Krause et al. 2018): score a few tokens, then learn from them, and so on."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+import keras
 import numpy as np
+from keras import ops
 
 from data_prep.progress import Progress
 from zoo import backend
 from zoo.backend import Tensor
-
-if TYPE_CHECKING:
-    from zoo.layers.language_model import LanguageModel
+from zoo.layers.language_model import LanguageModel
 
 SEGMENT = 10
 _EPSILON = 2e-5
@@ -27,9 +27,7 @@ class Rates:
 class Adapter:
     """Works on copies of the weights: the model itself never changes."""
 
-    def __init__(self, model: "LanguageModel", train: np.ndarray, progress: Progress) -> None:
-        from keras import ops
-
+    def __init__(self, model: LanguageModel, train: np.ndarray, progress: Progress) -> None:
         self._model, self._progress = model, progress
         self._first = [ops.array(np.asarray(variable)) for variable in model.trainable_variables]
         self._scales = self._root_mean_squares(train)
@@ -52,10 +50,8 @@ class Adapter:
             start = best
             for power in (1, -1):
                 for _ in range(_MOST_TRIES if best == start else 0):
-                    other = Rates(
-                        best.learning_rate * factors[0] ** power,
-                        min(best.decay * factors[1] ** power, 1),
-                    )
+                    faster, sooner = (factor**power for factor in factors)
+                    other = Rates(best.learning_rate * faster, min(best.decay * sooner, 1))
                     if total(other) >= total(best) * (1 - 1e-4):
                         break
                     best = other
@@ -74,8 +70,6 @@ class Adapter:
         return np.concatenate(parts)[: len(ids) - 1]
 
     def _adapt(self, ids: Tensor, state: Tensor, rates: Tensor, *arrays: Tensor) -> tuple[Any, ...]:
-        from keras import ops
-
         count = len(self._first)
         weights, first, scales = (list(arrays[i * count : (i + 1) * count]) for i in range(3))
         gradients, (nats, state) = self._gradients(ids, state, *weights)  # scored before learning
@@ -88,20 +82,16 @@ class Adapter:
         return nats, state, adapted
 
     def _gradients(self, ids: Tensor, state: Tensor, *weights: Tensor) -> tuple[Any, Any]:
-        import keras
-
         def loss(weights: list[Tensor]) -> tuple[Tensor, Any]:
             mapping = list(zip(self._model.trainable_variables, weights, strict=True))
             with keras.StatelessScope(mapping):
                 nats, after = self._model.nats(ids[:, :-1], ids[:, 1:], state)
-            return keras.ops.mean(nats), (nats, after)
+            return ops.mean(nats), (nats, after)
 
         gradients, rest = backend.gradient_and_rest(loss, list(weights))
         return [backend.dense(gradient) for gradient in gradients], rest
 
     def _root_mean_squares(self, train: np.ndarray) -> list[Tensor]:
-        from keras import ops
-
         gradients_of = backend.compiled(self._gradients, [])
         starts = np.arange(_STATISTICS_ROWS)[:, None] * (len(train) // _STATISTICS_ROWS)
         squares, state = [0.0] * len(self._first), self._model.initial_state(_STATISTICS_ROWS)

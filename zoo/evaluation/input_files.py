@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from data_prep.errors import UserError
-from data_prep.reading import Reader, Reading, sentences
+from data_prep.reading import Reader, Reading, merge_remarks
 from data_prep.sources import finding
 from data_prep.tokens import Stream, encode_stream
 from zoo.settings import Data
@@ -60,7 +60,7 @@ class Files:
             reader = Reader(own.decided_for(paths), trained_on=run.record.reading)
 
             def note_choices() -> None:
-                told = [*finder.remarks, *sentences(paths, reader.remarks(paths))]
+                told = [*finder.remarks, *merge_remarks(paths, reader.remarks(paths))]
                 self.choices[:] = map(finder.shown, told)
 
             yield {path: finder.shown(path) for path in paths}, reader, note_choices

@@ -74,8 +74,7 @@ def token_nats(predictor: Predictor, ids: np.ndarray, rows: int | None = None) -
         inside = np.minimum(positions, count - 1)  # padding keeps one shape, and is not counted
         tokens, targets = (np.asarray(ids[at], np.int32) for at in (inside, inside + 1))
         window_nats, state = predictor.nats(tokens, targets, state)
-        own = (
-            (positions < count) & (offsets < stride + overlap) & ((offsets >= overlap) | (row == 0))
-        )
+        is_warm = (offsets >= overlap) | (row == 0)
+        own = is_warm & (positions < count) & (offsets < stride + overlap)
         nats[positions[own]] = window_nats[own]
     return nats

@@ -6,7 +6,7 @@ import shutil
 from pathlib import Path
 
 from data_prep import folders
-from data_prep.errors import UserError
+from data_prep.errors import UserError, listed
 from data_prep.scratch import clear_abandoned, scratch_in
 from zoo.exports.formats import FORMATS, write_format
 from zoo.exports.manifest import MANIFEST, exported_files, write_manifest
@@ -73,7 +73,7 @@ def _swap(draft: Path, destination: Path, earlier: list[str], aside: Path) -> No
     ]
     if in_the_way:
         raise UserError(
-            f"the export would replace {folders.in_brief(in_the_way)} in {destination}, which "
+            f"the export would replace {listed(in_the_way, 8)} in {destination}, which "
             "you have added or changed: move that away, or name a new folder"
         )
     # In this order, whatever a killed process leaves here is listed in the export.json beside it.
@@ -86,9 +86,7 @@ def _swap(draft: Path, destination: Path, earlier: list[str], aside: Path) -> No
             undo.callback(source.rename(target).rename, source)
         undo.pop_all()
     folders.remove_if_empty((destination / name).parent for name in earlier)
-    if "saved_model.pb" in earlier:
-        folders.remove_if_empty(
-            [destination / "assets"]
-        )  # TensorFlow makes it, and leaves it empty
+    if "saved_model.pb" in earlier:  # TensorFlow makes this folder, and leaves it empty
+        folders.remove_if_empty([destination / "assets"])
     for subfolder in subfolders:
         subfolder.mkdir(exist_ok=True)

@@ -1,27 +1,22 @@
 """Which files in an export's folder are the export's. A user may keep others beside them."""
 
-import json
 import re
 from pathlib import Path
 
 from data_prep import folders
 from data_prep.errors import UserError
-from zoo.store.files import write_json
+from zoo.store.files import read_json, write_json
 from zoo.store.own_files import added_by_use
 from zoo.store.run import Run
 
 MANIFEST = "export.json"
 # Version 0.1 listed no files. These are what it wrote for each format, and the form of its card.
 _UNLISTED = {
-    "savedmodel": [
-        "saved_model.pb",
-        "fingerprint.pb",
-        "variables/variables.index",
-        "variables/variables.data-00000-of-00001",
-    ],
-    "keras": ["model.keras"],
-    "onnx": ["model.onnx"],
-    "embeddings": ["vectors.tsv", "tokens.tsv", "embeddings.txt"],
+    "savedmodel": "saved_model.pb fingerprint.pb variables/variables.index "
+    "variables/variables.data-00000-of-00001",
+    "keras": "model.keras",
+    "onnx": "model.onnx",
+    "embeddings": "vectors.tsv tokens.tsv embeddings.txt",
 }
 _UNLISTED_CARD = re.compile(
     rb"# .*\n\nA language model .* holds every setting\.\n\n(\|.*\n)+\n"
@@ -38,17 +33,16 @@ def write_manifest(folder: Path, run: Run, format: str) -> None:
 def exported_files(folder: Path) -> list[str] | None:
     """The files that are still as an export wrote them, or None if `folder` holds no export."""
     try:
-        stated = json.loads((folder / MANIFEST).read_bytes())
-        present = folders.files_in(folder)
+        stated = read_json(folder / MANIFEST)
         if "files" in stated:
             listed = dict(stated["files"])
             if "run" not in stated or not {"run.json", "weights.npz"} <= listed.keys():
                 return None
-            names = [
-                n for n in present if n in listed and listed[n] == folders.checksum(folder / n)
-            ]
+            present = (name for name in folders.files_in(folder) if name in listed)
+            names = [name for name in present if listed[name] == folders.checksum(folder / name)]
         else:
-            names = [name for name in _unlisted(folder, stated["format"]) if name in present]
+            usual, files = _unlisted(folder, stated["format"]), folders.files_in(folder)
+            names = [name for name in usual if name in files]
     except (KeyError, OSError, TypeError, UserError, ValueError):
         return None
     return [*names, *added_by_use(folder), MANIFEST]
@@ -56,7 +50,7 @@ def exported_files(folder: Path) -> list[str] | None:
 
 def _unlisted(folder: Path, format: str) -> list[str]:
     record, card = Run(folder).record, folder / "README.md"
-    names = ["weights.npz", "tokenizer.json", *_UNLISTED[format]]
+    names = ["weights.npz", "tokenizer.json", *_UNLISTED[format].split()]
     if record.tokenizer_kind not in ("word", "char", "byte"):
         names.append("tokenizer.model")
     if record.is_custom:

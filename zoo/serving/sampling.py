@@ -53,9 +53,8 @@ class _Start:
         self.states = np.concatenate(states)
         self.tokens = np.concatenate([cut.allowed for cut in self.cuts])
         self.cut_of = np.repeat(range(len(self.cuts)), [len(cut.allowed) for cut in self.cuts])
-        self.logits = np.concatenate(
-            [row[cut.allowed] for row, cut in zip(log_p, self.cuts, strict=True)]
-        )
+        rows = zip(log_p, self.cuts, strict=True)
+        self.logits = np.concatenate([row[cut.allowed] for row, cut in rows])
 
 
 def draw_tokens(
@@ -63,10 +62,14 @@ def draw_tokens(
 ) -> tuple[list[str], Iterator[np.ndarray]]:
     """For each sample, the end of the prompt that its first token repeats; then its tokens."""
     random, start = np.random.default_rng(sampling.seed), _Start(model, prompt)
+    unknown_id = model.tokenizer.unknown_id
+    # A lossless tokenizer's <unk> stands for no text at all.
+    bars_unknown = model.tokenizer.kind in ("bpe", "unigram") or not sampling.allow_unknown
 
     def draw(logits: np.ndarray, tokens: np.ndarray) -> np.ndarray:
-        allowed = _allowed(model, logits, tokens, sampling)
-        cumulative = np.cumsum(probabilities(allowed, sampling), -1)
+        if unknown_id is not None and bars_unknown:
+            logits = np.where(tokens == unknown_id, -np.inf, logits)
+        cumulative = np.cumsum(probabilities(logits, sampling), -1)
         draws = random.random((sampling.samples, 1)) * cumulative[:, -1:]
         return (cumulative <= draws).sum(-1, dtype=np.int32)
 
@@ -113,13 +116,8 @@ def next_tokens(model: TextModel, prompt: str, count: int) -> list[tuple[str, fl
     by_share = np.argsort(shares)
     cut_of = dict(zip(start.tokens[by_share].tolist(), start.cut_of[by_share], strict=True))
     ranked = [i for i in np.argsort(-p, kind="stable").tolist() if i in cut_of][:count]
-    return [
-        (model.tokenizer.label(i), float(p[i]), start.cuts[cut_of[i]].taken_back) for i in ranked
-    ]
-
-
-def likeliest(model: TextModel, prompt: str, count: int) -> list[tuple[str, float]]:
-    return [(token, p) for token, p, _ in next_tokens(model, prompt, count)]
+    label = model.tokenizer.label
+    return [(label(i), float(p[i]), start.cuts[cut_of[i]].taken_back) for i in ranked]
 
 
 def _read(predictor: Predictor, texts: list[list[int]]) -> tuple[list[np.ndarray], list[State]]:
@@ -145,14 +143,3 @@ def _read(predictor: Predictor, texts: list[list[int]]) -> tuple[list[np.ndarray
         results.append(log_p)
         states.append(own)
     return results, states
-
-
-def _allowed(
-    model: TextModel, logits: np.ndarray, tokens: np.ndarray, sampling: Sampling
-) -> np.ndarray:
-    tokenizer = model.tokenizer
-    # A lossless tokenizer's <unk> stands for no text at all.
-    meaningless = tokenizer.kind in ("bpe", "unigram")
-    if tokenizer.unknown_id is not None and (meaningless or not sampling.allow_unknown):
-        return np.where(tokens == tokenizer.unknown_id, -np.inf, logits)
-    return logits

@@ -18,7 +18,7 @@ def delete_run(folder: Path) -> list[str]:
     return sorted(path.name for path in folder.iterdir()) if folder.exists() else []
 
 
-def clear_cache() -> cache.Kept:
+def clear_cache() -> cache.Leftovers:
     """Empty the cache, and clear away what killed commands have left in the working folder."""
     for folder in (Path(), RUNS):
         clear_abandoned(folder)

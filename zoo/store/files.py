@@ -11,7 +11,7 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from data_prep.errors import UserError
-from zoo.store.signature import is_ours, signed
+from zoo.store.signature import is_signed, signed
 
 _NOTES = "notes"
 
@@ -42,7 +42,7 @@ def check_output(path: Path) -> None:
     if path.is_dir():
         raise UserError(f"{path} is a folder: name a file")
     is_empty = path.is_file() and not path.stat().st_size  # as `mktemp` leaves it
-    if path.exists() and not is_empty and not is_ours(path):
+    if path.exists() and not is_empty and not is_signed(path):
         raise UserError(
             f"{path} exists, and is not a plot or a page as zoo wrote it: "
             "name another file, or delete this one"
@@ -55,6 +55,13 @@ def write_output(path: Path, data: bytes) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     with replacing(Path(os.path.realpath(path)) if path.is_symlink() else path) as file:
         file.write(signed(data))
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    """Empty if the file is missing, or holds no JSON object."""
+    with contextlib.suppress(OSError, TypeError, ValueError):
+        return dict(json.loads(path.read_bytes()))
+    return {}
 
 
 def write_json(path: Path, value: object) -> None:

@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 from data_prep.folders import files_in
-from zoo.store.signature import is_ours
+from zoo.store.signature import is_signed
 
 # How these files of a run begin. Their names alone are common in other programs' runs/ folders.
 _BEGINNINGS = {
@@ -42,7 +42,7 @@ def added_by_use(folder: Path) -> list[str]:
         name
         for name in files_in(folder)
         if name in ("evaluations.jsonl", *_LOCKS)
-        or (name.startswith("reports/") and is_ours(folder / name))
+        or (name.startswith("reports/") and is_signed(folder / name))
     ]
 
 

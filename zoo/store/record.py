@@ -11,6 +11,7 @@ from zoo.settings.model import CUSTOM
 FORMAT = 1
 
 Status = Literal["running", "finished", "stopped", "diverged", "pruned", "failed"]
+ENDED = ("finished", "diverged", "pruned")  # as against cut off: its figures are final
 
 
 class _Stored(BaseModel):

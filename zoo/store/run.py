@@ -1,7 +1,6 @@
 """One run's folder."""
 
 import contextlib
-import json
 import os
 import re
 from collections.abc import Callable, Iterator
@@ -11,16 +10,15 @@ from typing import Any
 
 import numpy as np
 from filelock import FileLock, Timeout
-from pydantic import ValidationError
 
 from data_prep.errors import UserError
 from data_prep.scratch import scratch_in
 from data_prep.tokenizers import Tokenizer, load_tokenizer
 from data_prep.tokens import Stream
-from zoo.store.files import DamagedFile, read_arrays, write_json
+from zoo.store.files import DamagedFile, read_arrays, read_json, write_json
 from zoo.store.journal import read_journal
 from zoo.store.own_files import creation_time, holds_a_run
-from zoo.store.record import FORMAT, Record
+from zoo.store.record import ENDED, FORMAT, Record
 
 RUNS = Path("runs")
 SWEEPS = Path("sweeps")
@@ -43,6 +41,12 @@ class DamagedRun(DamagedFile):
 class Run:
     def __init__(self, folder: Path) -> None:
         self.folder = folder.absolute()
+        self.name = self.folder.name
+        self.weights_path = self.folder / "weights.npz"
+        self.held_out_path = self.folder / "held_out.npz"
+        self.journal_path = self.folder / "journal.jsonl"
+        self.evaluations_path = self.folder / "evaluations.jsonl"
+        self.script_path = self.folder / "recipe.py"
         self.record = self._read_record()
 
     @classmethod
@@ -60,35 +64,13 @@ class Run:
                 return cls(draft.rename(root / check_name(name or f"{stem}-{number}", root)))
 
     @property
-    def name(self) -> str:
-        return self.folder.name
-
-    @property
     def handle(self) -> str:
         """What to type for this run in the working folder."""
         return self.name if self.folder.parent == RUNS.absolute() else str(self.folder)
 
     @property
     def is_export(self) -> bool:
-        return (self.folder / "export.json").exists() and not (
-            self.folder / "held_out.npz"
-        ).exists()
-
-    @property
-    def weights_path(self) -> Path:
-        return self.folder / "weights.npz"
-
-    @property
-    def journal_path(self) -> Path:
-        return self.folder / "journal.jsonl"
-
-    @property
-    def evaluations_path(self) -> Path:
-        return self.folder / "evaluations.jsonl"
-
-    @property
-    def script_path(self) -> Path:
-        return self.folder / "recipe.py"
+        return (self.folder / "export.json").exists() and not self.held_out_path.exists()
 
     @property
     def status(self) -> str:
@@ -102,10 +84,7 @@ class Run:
     @property
     def link(self) -> dict[str, Any]:
         """Where MLflow has this run, as of the last sync."""
-        try:
-            return dict(json.loads((self.folder / "mlflow.json").read_bytes()))
-        except (OSError, ValueError):
-            return {}
+        return read_json(self.folder / "mlflow.json")
 
     @cached_property
     def tokenizer(self) -> Tokenizer:
@@ -130,7 +109,7 @@ class Run:
         return "test" if "test" in self.record.splits else "valid"
 
     def held_out(self, split: str) -> Stream:
-        path = self.folder / "held_out.npz"
+        path = self.held_out_path
         if split not in self.record.splits or not path.exists():
             raise UserError(f"{self.name} holds no {split} text: name a file to use in its place")
         ids, facts = read_arrays(path, split)[0][split], self.record.splits[split]
@@ -140,7 +119,7 @@ class Run:
 
     def metrics(self) -> dict[str, float]:
         """The final figures or, until there are any, the latest in the journal."""
-        if self.record.status in ("finished", "diverged", "pruned"):
+        if self.record.status in ENDED:
             return self.record.metrics
         entries = read_journal(self.journal_path)[0]
         return {key: value for entry in entries for key, value in entry.metrics.items()}
@@ -171,14 +150,14 @@ class Run:
     def _read_record(self) -> Record:
         path = self.folder / "run.json"
         try:
-            stored = json.loads(path.read_bytes())
+            stored = read_json(path)
             if stored["format"] > FORMAT:
                 raise UserError(
                     f"{self.name} has run format {stored['format']}, and this version reads up "
                     f"to {FORMAT}: upgrade keras-lm-zoo"
                 )
             return Record.model_validate(stored)
-        except (KeyError, OSError, TypeError, ValidationError, ValueError):
+        except (KeyError, TypeError, ValueError):
             problem = f"{path} is damaged or missing: restore it from a copy"
             if self.is_export or not holds_a_run(self.folder):
                 raise DamagedFile(f"{problem}, if zoo made {self.name}") from None
@@ -186,17 +165,11 @@ class Run:
             raise DamagedRun(f"{problem}, {way_out}", self.folder) from None
 
 
-@contextlib.contextmanager
-def claim(folder: Path) -> Iterator[None]:
-    lock = FileLock(folder / ".lock", timeout=1)  # outlasts another's `is_claimed`
+def claim(folder: Path) -> contextlib.AbstractContextManager[object]:
     try:
-        lock.acquire()
+        return FileLock(folder / ".lock").acquire(timeout=1)  # outlasts another's `is_claimed`
     except Timeout:
         raise UserError(f"another process is still training {folder.name}: stop it first") from None
-    try:
-        yield
-    finally:
-        lock.release()
 
 
 def check_name(name: str, root: Path = RUNS) -> str:
@@ -232,12 +205,8 @@ def find_run(reference: str) -> Run:
                 raise DamagedFile(f"the latest run is {folder.name}, but {unopened[folder]}")
         if runs:
             return runs[-1]
-    matches = [
-        run
-        for run in runs
-        if reference
-        and any(i.startswith(reference) for i in (run.link.get("run_id", ""), run.record.id))
-    ]
+    ids = {run: (run.link.get("run_id", ""), run.record.id) for run in runs}
+    matches = [run for run in runs if reference and any(i.startswith(reference) for i in ids[run])]
     if matches and len(reference) < SHORTEST_PREFIX:
         raise NoSuchRun(
             f"no run is named {reference!r}, and the start of an id needs several characters: "
@@ -247,12 +216,8 @@ def find_run(reference: str) -> Run:
         names = ", ".join(run.name for run in matches[:8])
         raise UserError(f"{reference!r} begins the ids of several runs ({names}): give more of it")
     if not matches:
-        here = (
-            "`zoo runs` lists them"
-            if runs
-            else f"{RUNS.absolute()} has none yet; try `zoo run lstm`"
-        )
-        raise NoSuchRun(f"no run {reference!r}: {here}")
+        empty = f"{RUNS.absolute()} has none yet; try `zoo run lstm`"
+        raise NoSuchRun(f"no run {reference!r}: {'`zoo runs` lists them' if runs else empty}")
     return matches[0]
 
 

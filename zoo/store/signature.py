@@ -29,7 +29,7 @@ def signed(data: bytes) -> bytes:
     return data + (b"%% %b\n" if data.startswith(b"%PDF") else b"<!-- %b -->\n") % mark
 
 
-def is_ours(path: Path) -> bool:
+def is_signed(path: Path) -> bool:
     """Whether we wrote this plot or page, and nobody has edited it since."""
     if not path.is_file() or path.stat().st_size > _LARGEST:
         return False

@@ -83,9 +83,8 @@ def comparison_urls(runs: Sequence["Run"]) -> dict[str, str]:
     """The pages that set `runs` side by side, by what each shows."""
     from zoo.evaluation.comparability import group_of
 
-    ids, experiments = (
-        list(dict.fromkeys(run.link[key] for run in runs)) for key in ("run_id", "experiment_id")
-    )
+    ids = list(dict.fromkeys(run.link["run_id"] for run in runs))
+    experiments = list(dict.fromkeys(run.link["experiment_id"] for run in runs))
     urls = {}
     if len(groups := {group_of(run.record) for run in runs}) == 1:
         key = f"valid/{groups.pop().metric}"  # which a counted model has too, as one point

@@ -47,11 +47,8 @@ def log_artifacts(client: Client, stored: Any, run: Run, is_scored: bool) -> Non
 def _write_results(run: Run, folder: Path) -> list[str]:
     """Returns the names of the tables among them."""
     samples = [
-        [
-            escape_controls(sample["prompt"]) or "(none)",
-            escape_controls(sample["continuation"], keep="\n\t"),
-        ]
-        for sample in run.record.samples
+        [escape_controls(s["prompt"]) or "(none)", escape_controls(s["continuation"], keep="\n\t")]
+        for s in run.record.samples
     ]
     tables = {"samples.json": {"columns": ["prompt", "continuation"], "data": samples}}
     if has_embeddings(run):
@@ -61,12 +58,8 @@ def _write_results(run: Run, folder: Path) -> list[str]:
         page = explorer_page(embeddings, run.name)
         (folder / "embeddings" / "explorer.html").write_bytes(page.encode())
         labels = [token_label(label) for label in embeddings.labels]
-        rows = [
-            [label, "  ".join(labels[i] for i in nearest)]
-            for label, nearest in zip(
-                labels[:_NEIGHBOURS_LISTED], embeddings.graph[0], strict=False
-            )
-        ]
+        nearest = embeddings.graph[0][:_NEIGHBOURS_LISTED]
+        rows = [[labels[i], "  ".join(labels[j] for j in row)] for i, row in enumerate(nearest)]
         tables["embeddings/neighbours.json"] = {"columns": ["token", "nearest"], "data": rows}
     for name, table in tables.items():
         (folder / name).write_text(json.dumps(table))

@@ -5,7 +5,7 @@ import logging
 import os
 import sqlite3
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +19,7 @@ from zoo.tracking.failures import explained
 from zoo.tracking.relocation import repair_paths
 
 Client = Any  # an MlflowClient
+Tell = Callable[[str], None]  # shows the user one line
 _TIMEOUT = "MLFLOW_HTTP_REQUEST_TIMEOUT"
 _TRANSFER_SECONDS = 600
 _ENVIRONMENT = {

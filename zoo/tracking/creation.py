@@ -1,11 +1,10 @@
 """Making the MLflow run for a folder: its first, or a fresh one where its curves have parted."""
 
-from collections.abc import Callable
 from typing import Any
 
 from zoo.store.run import Run
 from zoo.tracking import labels
-from zoo.tracking.connection import Client
+from zoo.tracking.connection import Client, Tell
 from zoo.tracking.experiments import experiment_for
 from zoo.tracking.lookup import REPLACED_BY, search
 from zoo.tracking.ownership import RunLocation
@@ -15,16 +14,16 @@ _REWINDS, _FOLLOWS = "zoo.rewinds", "zoo.follows"
 _NOT_INHERITED = ("zoo.", "mlflow.loggedArtifacts", "mlflow.log-model", "mlflow.runName")
 
 
-def create(client: Client, run: Run, tell: Callable[[str], None]) -> Any:
+def create(client: Client, run: Run, tell: Tell, tags: dict[str, str]) -> Any:
     experiment = experiment_for(client, run.record, tell)
-    return _create(client, run, experiment.experiment_id, run.name, {})
+    return _create(client, run, experiment.experiment_id, run.name, tags)
 
 
 def was_rewound(run: Run, stored: Any) -> bool:
     return run.record.rewinds > int(stored.data.tags.get(_REWINDS, 0))
 
 
-def replace(client: Client, run: Run, stale: Any, tell: Callable[[str], None]) -> Any:
+def replace(client: Client, run: Run, stale: Any, tell: Tell) -> Any:
     """MLflow cannot drop points, so a fresh run takes the stale one's name, notes and tags."""
     info = stale.info
     tags = {
@@ -45,13 +44,10 @@ def replace(client: Client, run: Run, stale: Any, tell: Callable[[str], None]) -
     return fresh
 
 
-def branch(client: Client, run: Run, stored: Any, tell: Callable[[str], None]) -> Any:
+def branch(client: Client, run: Run, stored: Any, tell: Tell) -> Any:
     """A run of its own for a copy that has been trained on."""
-    fresh = _successor(client, run, stored)
-    if not fresh:
-        experiment = experiment_for(client, run.record, tell)
-        tags = {_FOLLOWS: stored.info.run_id}
-        fresh = _create(client, run, experiment.experiment_id, run.name, tags)
+    tags = {_FOLLOWS: stored.info.run_id}
+    fresh = _successor(client, run, stored) or create(client, run, tell, tags)
     tell(
         f"{run.name} has parted from what MLflow has as {stored.info.run_name}, which stays as it "
         "is, so it has a run of its own there."

@@ -2,20 +2,19 @@
 
 import itertools
 import json
-from collections.abc import Callable
 from typing import Any
 
 from zoo.evaluation.comparability import experiment_names, group_of
 from zoo.store.record import Record
 from zoo.store.run import all_runs
 from zoo.tracking import address
-from zoo.tracking.connection import Client
+from zoo.tracking.connection import Client, Tell
 from zoo.tracking.relocation import repair_paths
 
 _NAMES, _TEXT = "zoo.names", "zoo.valid_text"
 
 
-def experiment_for(client: Client, record: Record, tell: Callable[[str], None]) -> Any:
+def experiment_for(client: Client, record: Record, tell: Tell) -> Any:
     """The one that the run asks for, unless that ranks the scores of another text."""
     name, text = record.experiment, group_of(record).text
     if address.is_databricks() and not name.startswith("/"):
@@ -46,7 +45,7 @@ def _text_of(client: Client, experiment: Any) -> str:
     return str(experiment.tags.get(_TEXT) or next(digests, ""))
 
 
-def _named(client: Client, name: str, tell: Callable[[str], None]) -> Any:
+def _named(client: Client, name: str, tell: Tell) -> Any:
     """The experiment of that name, or that had it until it was renamed, or a new one."""
     for number in itertools.count(1):
         candidate = name if number == 1 else f"{name}-{number}"

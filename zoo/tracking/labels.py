@@ -83,16 +83,9 @@ def datasets(record: Record) -> list[Any]:
     from mlflow.entities import Dataset, DatasetInput, InputTag
 
     source = json.dumps({"uri": canonical(record.settings.get("data.text") or record.corpus)})
-    return [
-        DatasetInput(
-            Dataset(
-                f"{record.corpus}/{name}",
-                split.digest[:16],
-                "local",
-                source,
-                profile=split.model_dump_json(),
-            ),
-            [InputTag("mlflow.data.context", name)],
-        )
-        for name, split in record.splits.items()
-    ]
+    inputs = []
+    for name, split in record.splits.items():
+        title, profile = f"{record.corpus}/{name}", split.model_dump_json()
+        dataset = Dataset(title, split.digest[:16], "local", source, profile=profile)
+        inputs.append(DatasetInput(dataset, [InputTag("mlflow.data.context", name)]))
+    return inputs

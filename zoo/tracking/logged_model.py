@@ -2,7 +2,6 @@
 
 import re
 import warnings
-from collections.abc import Callable
 from dataclasses import replace
 from importlib import metadata
 from pathlib import Path
@@ -16,7 +15,7 @@ from zoo.serving import service
 from zoo.store.journal import read_journal
 from zoo.store.run import Run
 from zoo.tracking import labels, metrics
-from zoo.tracking.connection import Client, transferring
+from zoo.tracking.connection import Client, Tell, transferring
 from zoo.tracking.relocation import write_directly
 
 _WEIGHTS = "zoo.model_weights"
@@ -24,14 +23,11 @@ _SCORES = re.compile(r"(valid|test)/(bpb|bpb_lossy|perplexity|unknown_rate)")
 _REQUIREMENTS = "filelock mlflow numpy pandas platformdirs pydantic sentencepiece tensorflow"
 
 
-def log_model(
-    client: Client,
-    stored: Any,
-    run: Run,
-    tell: Callable[[str], None],
-    even_if_deleted: bool = False,
-) -> Any | None:
-    """The logged model with the run's present weights, made if there has been none."""
+def log_model(client: Client, stored: Any, run: Run, tell: Tell, revive: bool = False) -> Any:
+    """The logged model with the run's present weights, made if there has been none.
+
+    None if it cannot be logged or, without `revive`, if the user has deleted it.
+    """
     from mlflow.entities import LoggedModelOutput
 
     info, tags, digest = stored.info, stored.data.tags, cache.file_digest(run.weights_path)
@@ -41,7 +37,7 @@ def log_model(
     known_id = tags.get("zoo.model_id") if tags.get(_WEIGHTS) == digest else None
     ours = (m for m in models if m.model_id == known_id or m.tags.get(_WEIGHTS) == digest)
     model = next(ours, None)
-    if not model and known_id and not even_if_deleted:
+    if not model and known_id and not revive:
         return None
     if not model or model.status != "READY":
         model = _upload(client, stored, run, model, digest, tell)
@@ -69,14 +65,7 @@ def _models_of(client: Client, stored: Any) -> list[Any] | None:
     return None
 
 
-def _upload(
-    client: Client,
-    stored: Any,
-    run: Run,
-    unfinished: Any | None,
-    digest: str,
-    tell: Callable[[str], None],
-) -> Any | None:
+def _upload(client: Client, stored: Any, run: Run, unfinished: Any, digest: str, tell: Tell) -> Any:
     if not backend.is_installed("tensorflow"):
         tell("The model is not logged to MLflow: a SavedModel needs TensorFlow.")
         return None
@@ -130,17 +119,9 @@ def _package(export: Path, package: Path) -> None:
 
     kinds = {str: "string", int: "long", float: "double", bool: "boolean"}
     figures = ("log_probability", "perplexity", "bpb", "bpb_lossy", "unknown_rate")
-    signature = ModelSignature(
-        Schema([ColSpec("string", "text")]),
-        Schema(
-            [
-                ColSpec("string", "text"),
-                ColSpec("long", "tokens", required=False),
-                *(ColSpec("double", figure, required=False) for figure in figures),
-            ]
-        ),
-        ParamSchema([ParamSpec(k, kinds[type(v)], v) for k, v in service.DEFAULTS.items()]),
-    )
+    text, tokens = ColSpec("string", "text"), ColSpec("long", "tokens", required=False)
+    outputs = [text, tokens, *(ColSpec("double", figure, required=False) for figure in figures)]
+    params = [ParamSpec(key, kinds[type(value)], value) for key, value in service.DEFAULTS.items()]
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         mlflow.pyfunc.save_model(
@@ -150,5 +131,5 @@ def _package(export: Path, package: Path) -> None:
             # The model carries the code that serves it, so it needs no install of this package.
             code_paths=[str(Path(__file__).parents[1]), str(Path(cache.__file__).parent)],
             pip_requirements=[f"{p}=={metadata.version(p)}" for p in _REQUIREMENTS.split()],
-            signature=signature,
+            signature=ModelSignature(Schema([text]), Schema(outputs), ParamSchema(params)),
         )

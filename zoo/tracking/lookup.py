@@ -68,27 +68,27 @@ def resolve(reference: str, fetch: bool = True) -> Run:
                 raise
             raise missing from None
         here = [run for stored in named if (run := _folder_of(stored))]
-        whole = [s for s in named if "zoo.synced" in s.data.tags and _is_active(s)]
+        whole = list(filter(_is_fetchable, named))
         if len({run.folder for run in here}) > 1 or (fetch and not here and len(whole) > 1):
             ids = ", ".join(stored.info.run_id[:12] for stored in named[:8])
-            raise NoSuchRun(
-                f"{reference!r} names several runs in MLflow: give an id ({ids})"
-            ) from None
+            problem = f"{reference!r} names several runs in MLflow: give an id ({ids})"
+            raise NoSuchRun(problem) from None
         if not here and not (fetch and whole):
             raise
         return here[0] if here else Run(_fetched(client, whole[0]))
 
 
-def _is_active(stored: Any) -> bool:
-    return bool(stored.info.lifecycle_stage == "active")
+def _is_fetchable(stored: Any) -> bool:
+    return stored.info.lifecycle_stage == "active" and "zoo.synced" in stored.data.tags
 
 
 def _named(ours: list[Any], reference: str) -> list[Any]:
     if reference == "latest":
-        return [s for s in ours if _is_active(s) and "zoo.synced" in s.data.tags][-1:]
-    return [s for s in ours if _is_active(s) and s.info.run_name == reference] or [
-        s for s in ours if len(reference) >= SHORTEST_PREFIX and s.info.run_id.startswith(reference)
-    ]
+        return list(filter(_is_fetchable, ours))[-1:]
+    active = (stored for stored in ours if stored.info.lifecycle_stage == "active")
+    by_id = (s for s in ours if s.info.run_id.startswith(reference))
+    by_name = [stored for stored in active if stored.info.run_name == reference]
+    return by_name or (list(by_id) if len(reference) >= SHORTEST_PREFIX else [])
 
 
 def _folder_of(stored: Any) -> Run | None:

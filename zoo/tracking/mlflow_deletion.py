@@ -1,22 +1,20 @@
 """Deleting a folder's run in MLflow: at once or, if the store is out of reach, later."""
 
-import json
-from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
 
 from data_prep import cache
 from data_prep.errors import UserError
-from zoo.store.files import write_json
+from zoo.store.files import read_json, write_json
 from zoo.store.run import RUNS, Run
 from zoo.tracking import address
-from zoo.tracking.connection import Client, connect
+from zoo.tracking.connection import Client, Tell, connect
 from zoo.tracking.failures import explained
 from zoo.tracking.lookup import find_stored
 from zoo.tracking.ownership import RunLocation
 
 
-def delete_in_mlflow(run: Run, tell: Callable[[str], None]) -> None:
+def delete_in_mlflow(run: Run, tell: Tell) -> None:
     """Call this while the folder is still there. It never fails for want of MLflow."""
     link, location = run.link, RunLocation.of(run)
     if not link:
@@ -37,12 +35,12 @@ def deferred_deletions() -> list[Path]:
     return sorted(RUNS.glob(f".delete-in-mlflow-{cache.key_of(address.store_name())}-*.json"))
 
 
-def finish_deletions(client: Client, tell: Callable[[str], None]) -> None:
+def finish_deletions(client: Client, tell: Tell) -> None:
     for path in deferred_deletions():
         try:
-            note = json.loads(path.read_bytes())
+            note = read_json(path)
             location, link = RunLocation(**note["place"]), dict(note["link"])
-        except (KeyError, OSError, TypeError, ValueError):
+        except (KeyError, TypeError, ValueError):
             continue  # another process has just dealt with it, or it is not ours
         if _delete(client, location, link, tell):
             tell(f"{Path(location.path).name}, deleted here earlier, is now deleted in MLflow too.")
@@ -55,9 +53,7 @@ def _defer(store: str, location: RunLocation, link: dict[str, str]) -> None:
     write_json(RUNS / name, {"place": asdict(location), "link": link})
 
 
-def _delete(
-    client: Client, location: RunLocation, link: dict[str, str], tell: Callable[[str], None]
-) -> bool:
+def _delete(client: Client, location: RunLocation, link: dict[str, str], tell: Tell) -> bool:
     with explained():
         stored = find_stored(client, location, link)
         if not stored or stored.info.lifecycle_stage == "deleted":

@@ -1,17 +1,15 @@
 """Showing the settings that `zoo resume` changed, though MLflow has no call to change one."""
 
 import itertools
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
-from zoo.tracking.connection import Client, tracking_uri
+from zoo.tracking.connection import Client, Tell, tracking_uri
 
 _DATABASES = ("sqlite", "postgresql", "mysql", "mssql")
 
 
-def send_parameters(
-    client: Client, stored: Any, params: Mapping[str, str], tell: Callable[[str], None]
-) -> None:
+def send_parameters(client: Client, stored: Any, params: Mapping[str, str], tell: Tell) -> None:
     from mlflow.entities import Param, RunTag
 
     known, run_id = stored.data.params, stored.info.run_id

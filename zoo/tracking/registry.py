@@ -1,12 +1,11 @@
 """Putting a run's logged model in MLflow's model registry."""
 
 import json
-from collections.abc import Callable
 
 from data_prep.errors import UserError
 from zoo.store.run import Run
 from zoo.tracking import labels
-from zoo.tracking.connection import Client, registry_uri, tracking_uri
+from zoo.tracking.connection import Client, Tell, registry_uri, tracking_uri
 from zoo.tracking.failures import explained
 from zoo.tracking.logged_model import check_registry_name, log_model
 from zoo.tracking.lookup import stored_run
@@ -15,7 +14,7 @@ from zoo.tracking.ownership import RunLocation
 _VERSIONS = "mlflow.modelVersions"  # what the logged model's page links to
 
 
-def register(client: Client, run: Run, name: str, tell: Callable[[str], None]) -> str:
+def register(client: Client, run: Run, name: str, tell: Tell) -> str:
     """Put a synced run's model in the registry, once, and return its address there."""
     check_registry_name(name)
     run.require_weights()
@@ -25,7 +24,7 @@ def register(client: Client, run: Run, name: str, tell: Callable[[str], None]) -
             raise UserError(f"{run.name} is not in MLflow, or is deleted there: restore it first")
         if original := RunLocation.of(run).original(stored):
             raise UserError(f"{run.name} is a copy of {original.handle}: register that run")
-        model = log_model(client, stored, run, tell, even_if_deleted=True)
+        model = log_model(client, stored, run, tell, revive=True)
         if not model:
             raise UserError(f"{run.name} has no model in MLflow to register: see above")
         if not client.search_registered_models(f"name = '{name}'"):

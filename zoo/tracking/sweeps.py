@@ -3,14 +3,13 @@
 It has no score of its own, or a leaderboard would rank it beside its best trial.
 """
 
-import contextlib
-import json
 from collections.abc import Iterable
 from typing import Any
 
 from filelock import FileLock
 
 from zoo.formatting import markdown
+from zoo.store.files import read_json
 from zoo.store.record import Record
 from zoo.store.run import RUNS, SWEEPS, Run
 from zoo.tracking.connection import Client, transferring
@@ -43,7 +42,8 @@ def parent_of(client: Client, experiment_id: str, trial: Record) -> str:
 def follow_trial(client: Client, stored: Any, status: str) -> None:
     """Reopen the parent of a trial that is running, and end that of one which was cut off."""
     if _PARENT in stored.data.tags and status in ("running", "stopped", "interrupted", "failed"):
-        for parent in _active(client, f"attributes.run_id = '{stored.data.tags[_PARENT]}'"):
+        condition = f"attributes.run_id = '{stored.data.tags[_PARENT]}'"
+        for parent in search(client, condition, deleted_too=False):
             # A finished sweep stays so while the user extends one of its trials.
             if "zoo.sweep" in parent.data.tags and parent.info.status != "FINISHED":
                 _set_status(client, parent, is_complete=False)
@@ -55,25 +55,18 @@ def sync_sweeps(client: Client, runs: Iterable[Run]) -> list[dict[str, str]]:
     links = []
     with explained():
         for name, sweep_id in sweeps:
-            summary = _summary(name, sweep_id)
+            summary = read_json(SWEEPS / name / "summary.json")
+            # The sweep may have been killed before it wrote one, or another have taken its name.
+            has_results = "results" in summary and summary.get("id") == sweep_id
             for parent in _parents(client, name, sweep_id):
                 info = parent.info
                 links.append({"experiment_id": info.experiment_id, "run_id": info.run_id})
-                if summary:
+                if has_results:
                     _send_results(client, parent, name, summary)
                     _set_status(client, parent, summary["complete"])
                 elif info.status != "FINISHED":
                     _set_status(client, parent, is_complete=False)
     return links
-
-
-def _summary(name: str, sweep_id: str | None) -> dict[str, Any] | None:
-    """None if the sweep was killed before it wrote one, or another has taken its name."""
-    with contextlib.suppress(OSError, ValueError):
-        summary = json.loads((SWEEPS / name / "summary.json").read_bytes())
-        if "results" in summary and summary.get("id") == sweep_id:
-            return dict(summary)
-    return None
 
 
 def _send_results(client: Client, parent: Any, name: str, summary: dict[str, Any]) -> None:
@@ -85,13 +78,11 @@ def _send_results(client: Client, parent: Any, name: str, summary: dict[str, Any
                 client.log_artifact(run_id, str(file))
     tags = {"zoo.overrides": "no best"}
     if best := summary["best"]:
-        changes = " ".join(f"{key}={canonical(value)}" for key, value in best["settings"].items())
-        tags = {f"zoo.best.{key}": canonical(value) for key, value in best["settings"].items()}
-        heading = "best" if summary["complete"] else "best so far"
-        tags |= {
-            "zoo.overrides": f"{heading}: {changes}",
-            "zoo.best_score": canonical(best["mean"]),
-        }
+        settings = {key: canonical(value) for key, value in best["settings"].items()}
+        changes = " ".join(f"{key}={value}" for key, value in settings.items())
+        tags = {f"zoo.best.{key}": value for key, value in settings.items()}
+        tags["zoo.overrides"] = f"{'best' if summary['complete'] else 'best so far'}: {changes}"
+        tags["zoo.best_score"] = canonical(best["mean"])
     for key, value in tags.items():
         client.set_tag(run_id, key, value)
     for key in parent.data.tags.keys() - tags.keys():
@@ -103,7 +94,7 @@ def _set_status(client: Client, parent: Any, is_complete: bool) -> None:
     run_id, status = parent.info.run_id, "FINISHED"
     if not is_complete:
         running = f"tags.`{_PARENT}` = '{run_id}' AND attributes.status = 'RUNNING'"
-        status = "RUNNING" if _active(client, running) else "KILLED"
+        status = "RUNNING" if search(client, running, deleted_too=False) else "KILLED"
     if status != parent.info.status:
         (client.update_run if status == "RUNNING" else client.set_terminated)(run_id, status)
 
@@ -112,10 +103,6 @@ def _parents(client: Client, name: str, sweep_id: str | None) -> list[Any]:
     """Oldest first. Only a sweep from before there were ids can have more than one."""
     return [
         run
-        for run in _active(client, "tags.`zoo.sweep` != ''")
+        for run in search(client, "tags.`zoo.sweep` != ''", deleted_too=False)
         if (run.data.tags["zoo.sweep"], run.data.tags.get("zoo.sweep_id")) == (name, sweep_id)
     ]
-
-
-def _active(client: Client, condition: str) -> list[Any]:
-    return [run for run in search(client, condition) if run.info.lifecycle_stage == "active"]

@@ -1,18 +1,18 @@
 """Bringing MLflow up to date with a run folder. Doing it again, from anywhere, changes nothing."""
 
-from collections.abc import Callable
 from typing import Any
 
 from filelock import FileLock
 
 from data_prep import cache
 from zoo.evaluation.comparability import group_of
+from zoo.evaluation.improvement import longer_command, was_still_improving
 from zoo.store.files import write_json
-from zoo.store.journal import read_journal
+from zoo.store.record import ENDED
 from zoo.store.run import Run
 from zoo.tracking import address, creation, labels, metrics
 from zoo.tracking.artifacts import log_artifacts, reports_of
-from zoo.tracking.connection import Client
+from zoo.tracking.connection import Client, Tell
 from zoo.tracking.failures import explained
 from zoo.tracking.logged_model import log_model
 from zoo.tracking.lookup import stored_run
@@ -37,7 +37,7 @@ _STATUS = {
 }
 
 
-def sync_run(client: Client, run: Run, tell: Callable[[str], None]) -> str:
+def sync_run(client: Client, run: Run, tell: Tell) -> str:
     """Returns "sent", "up to date", "deleted" or "copy"."""
     with FileLock(run.folder / ".sync.lock"), explained():
         run = Run(run.folder)
@@ -57,11 +57,11 @@ def sync_run(client: Client, run: Run, tell: Callable[[str], None]) -> str:
 
 
 def _destination(
-    client: Client, run: Run, stored: Any | None, tell: Callable[[str], None]
+    client: Client, run: Run, stored: Any | None, tell: Tell
 ) -> tuple[Any, str | None]:
     """The MLflow run for this folder, made if need be, and the reason if it must be left alone."""
     if stored is None:
-        return creation.create(client, run, tell), None
+        return creation.create(client, run, tell, {}), None
     if original := RunLocation.of(run).original(stored):
         is_behind = metrics.journal_bytes(original).startswith(metrics.journal_bytes(run))
         if is_behind or metrics.has_last_point(client, run, stored):
@@ -77,9 +77,7 @@ def _destination(
     return creation.branch(client, run, stored, tell), None
 
 
-def _send(
-    client: Client, run: Run, stored: Any, status: str, size: int, tell: Callable[[str], None]
-) -> str:
+def _send(client: Client, run: Run, stored: Any, status: str, size: int, tell: Tell) -> str:
     reports = [cache.file_digest(run.folder / name) for name in reports_of(run)]
     stamp = cache.key_of(run.record.model_dump(mode="json"), status, size, reports)
     experiment = client.get_experiment(stored.info.experiment_id)
@@ -119,12 +117,13 @@ def _save_link(client: Client, run: Run, **news: object) -> None:
         write_json(run.folder / "mlflow.json", link)
 
 
-def _send_labels(
-    client: Client, run: Run, stored: Any, status: str, tell: Callable[[str], None]
-) -> None:
+def _send_labels(client: Client, run: Run, stored: Any, status: str, tell: Tell) -> None:
     from mlflow.entities import RunTag
 
     location, tags = RunLocation.of(run), labels.tags(run.record, status)
+    improving = was_still_improving(run)
+    tags["zoo.still_improving"] = None if improving is None else labels.canonical(improving)
+    tags["zoo.longer"] = labels.canonical(longer_command([run])) if improving else None
     # Among machines, the run belongs to the folder that last trained it.
     if not location.may_be_elsewhere(stored) or metrics.unsent_bytes(run, stored):
         tags |= location.tags()
@@ -138,15 +137,12 @@ def _send_labels(
         client.delete_tag(stored.info.run_id, key)
 
 
-def _send_ending(
-    client: Client, run: Run, stored: Any, status: str, tell: Callable[[str], None]
-) -> None:
-    record, entries = run.record, read_journal(run.journal_path)[0]
-    ended = entries[-1].time if entries else record.created
-    client.set_terminated(stored.info.run_id, _STATUS[status], int(ended * 1000))
-    is_scored = bool(record.samples) and status in ("finished", "diverged", "pruned")
+def _send_ending(client: Client, run: Run, stored: Any, status: str, tell: Tell) -> None:
+    record, sizes = run.record, metrics.sizes(run)
+    client.set_terminated(stored.info.run_id, _STATUS[status], int(sizes.time * 1000))
+    is_scored = bool(record.samples) and status in ENDED
     if is_scored:
-        metrics.send_entries(client, stored, [metrics.sizes(run)])
+        metrics.send_entries(client, stored, [sizes])
     log_artifacts(client, stored, run, is_scored)
     if is_scored and not record.sweep:
         log_model(client, stored, run, tell)

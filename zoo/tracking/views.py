@@ -40,9 +40,7 @@ def leaderboards(client: Client) -> list[Any]:
     """The experiments that have one, that of the newest run first."""
     ours = [e for e in client.search_experiments(max_results=10_000) if _KEY in e.tags]
     ids = [experiment.experiment_id for experiment in ours]
-    newest = (
-        {run.info.experiment_id for run in client.search_runs(ids, max_results=1)} if ids else ()
-    )
+    newest = [run.info.experiment_id for run in ids and client.search_runs(ids, max_results=1)]
     return sorted(ours, key=lambda experiment: experiment.experiment_id not in newest)
 
 
@@ -60,7 +58,8 @@ def _state(is_lossy: bool) -> dict[str, Any]:
     columns = [f"metrics.`{metric}`" for metric in metrics]
     if is_lossy:  # such scores compare only within a group
         columns += ["metrics.`valid/bpb_lossy`", "tags.`zoo.group`", "metrics.`valid/unknown_rate`"]
-    columns += ["tags.`zoo.status`", "metrics.`zoo/parameters`", "metrics.`zoo/minutes`"]
+    columns += ["tags.`zoo.still_improving`", "tags.`zoo.status`"]
+    columns += ["metrics.`zoo/parameters`", "metrics.`zoo/minutes`"]
     charts = [("LINE", "valid/latest_bpb"), ("BAR", "valid/bpb")]
     charts += [("LINE", "valid/latest_bpb_lossy"), ("BAR", "valid/bpb_lossy")] if is_lossy else []
     charts += [("LINE", "train/loss")]

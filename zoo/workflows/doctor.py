@@ -63,9 +63,8 @@ def why_unused(name: str, complaints: Sequence[str]) -> str:
     needed = "jax-cuda" if name == "jax" else "nvidia-cudnn"
     if not any(package.startswith(needed) for package in installed):
         return f"its CUDA libraries are not installed: run `pip install '.[{_EXTRAS[name]}]'`"
-    return "CUDA did not start; the driver may be older than these libraries need" + (
-        "" if complaints else ", though it gave no reason"
-    )
+    silence = "" if complaints else ", though it gave no reason"
+    return f"CUDA did not start; the driver may be older than these libraries need{silence}"
 
 
 def _nvidia_cards() -> list[str]:
@@ -80,9 +79,8 @@ def _nvidia_cards() -> list[str]:
 def _probe(name: str) -> tuple[list[str], list[str]]:
     code = f"{_PROBES[name]}; import json; print(json.dumps(d))"
     environment = {**os.environ, "TF_CPP_MIN_LOG_LEVEL": "0"}
-    done = subprocess.run(
-        [sys.executable, "-P", "-c", code], capture_output=True, text=True, env=environment
-    )
+    command = [sys.executable, "-P", "-c", code]
+    done = subprocess.run(command, capture_output=True, text=True, env=environment)
     lines = done.stderr.splitlines()
     complaints = [line[-300:] for line in lines if re.search("cud|gpu|driver|error", line, re.I)]
     if done.returncode:
@@ -91,7 +89,7 @@ def _probe(name: str) -> tuple[list[str], list[str]]:
 
 
 def _store() -> str:
-    if not address.chosen_uri() and not address.DATABASE.exists():
+    if not address.has_store():
         return f"{address.DATABASE.absolute()}, which the first run makes"
     try:
         client = connect()

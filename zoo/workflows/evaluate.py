@@ -1,7 +1,8 @@
 """Scoring a run by a method: as it is, or with a cache, dynamic evaluation or other runs."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass
+from functools import partial
 
 import numpy as np
 
@@ -9,7 +10,6 @@ from data_prep.errors import UserError
 from data_prep.progress import Progress
 from data_prep.tokens import Stream
 from zoo.contract import Predictor
-from zoo.evaluation.dynamic import Adapter
 from zoo.evaluation.mixture import mixed, mixture_weights
 from zoo.evaluation.neural_cache import Cache
 from zoo.evaluation.scorer import Score, summed, token_nats
@@ -18,6 +18,7 @@ from zoo.store.loading import load_predictor, recipe_of, require_keras_model
 from zoo.store.run import Run
 from zoo.workflows.recipe_data import prepare_again
 
+Nats = Callable[[np.ndarray], np.ndarray]  # ids -> -ln p of each after the first
 _FITTING_TOKENS = 40_000
 _DYNAMIC_FITTING_TOKENS = 8_000  # each try takes a step of training for every few tokens
 
@@ -31,19 +32,17 @@ class Method:
 
     @property
     def name(self) -> str:
-        return (
-            "+".join(part for part in ("dynamic", "cache", "mix") if getattr(self, part))
-            or "static"
-        )
+        parts = (part for part in ("dynamic", "cache", "mix") if getattr(self, part))
+        return "+".join(parts) or "static"
 
 
 @dataclass
 class Fitted:
     """A method whose settings have been chosen, on validation text alone."""
 
-    parts: list[Callable[[np.ndarray], np.ndarray]] = field(default_factory=list)
-    weights: np.ndarray = field(default_factory=lambda: np.ones(1))
-    settings: dict[str, float] = field(default_factory=dict)
+    parts: list[Nats]
+    weights: np.ndarray
+    settings: dict[str, float]
 
     def nats(self, ids: np.ndarray) -> np.ndarray:
         return mixed(np.stack([part(ids) for part in self.parts]), self.weights)
@@ -54,33 +53,31 @@ class Fitted:
 
 def fit(run: Run, predictor: Predictor, method: Method, progress: Progress) -> Fitted:
     _check(run, method)
-    fitted, names = Fitted([lambda ids: token_nats(predictor, ids, method.rows)]), ["model"]
-    if method.name == "static":
-        return fitted
-    valid = run.held_out("valid").ids[: _FITTING_TOKENS + 1]
+    parts: dict[str, Nats] = {"model": partial(token_nats, predictor, rows=method.rows)}
+    weights, settings = np.ones(1), dict[str, float]()
+    if method.name != "static":
+        valid = run.held_out("valid").ids[: _FITTING_TOKENS + 1]
     if method.cache or method.dynamic:
         model = require_keras_model(run, predictor, "--cache and --dynamic need")
     if method.dynamic:
+        from zoo.evaluation.dynamic import Adapter  # it imports Keras
+
         train = prepare_again(run, recipe_of(run).data, progress).streams["train"].ids
         adapter = Adapter(model, train, progress)
         rates = adapter.fit(valid[: _DYNAMIC_FITTING_TOKENS + 1])
-        fitted.parts[0] = lambda ids: adapter.nats(ids, rates)
-        fitted.settings |= asdict(rates)
+        parts["model"] = partial(adapter.nats, rates=rates)
+        settings |= asdict(rates)
     if method.cache:
         progress.advance("fitting the cache", 0, 1)
         cache = Cache.fit(model, valid)
-        fitted.parts.append(lambda ids: cache.nats(model, ids))
-        fitted.settings |= asdict(cache)
-        names.append("cache")
+        parts["cache"] = partial(cache.nats, model)
+        settings |= asdict(cache)
     for number, other in enumerate(map(load_predictor, method.mix), 1):
-        fitted.parts.append(lambda ids, other=other: token_nats(other, ids, method.rows))  # type: ignore[misc]
-        names.append(f"mix_{number}")
-    if len(names) > 1:
-        fitted.weights = mixture_weights(np.stack([part(valid) for part in fitted.parts]))
-        fitted.settings |= {
-            f"{n}_weight": float(w) for n, w in zip(names, fitted.weights, strict=True)
-        }
-    return fitted
+        parts[f"mix_{number}"] = partial(token_nats, other, rows=method.rows)
+    if len(parts) > 1:
+        weights = mixture_weights(np.stack([part(valid) for part in parts.values()]))
+        settings |= {f"{name}_weight": float(w) for name, w in zip(parts, weights, strict=True)}
+    return Fitted(list(parts.values()), weights, settings)
 
 
 def record(run: Run, method: Method, split: str, score: Score) -> None:

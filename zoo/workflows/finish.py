@@ -8,8 +8,8 @@ from typing import Any
 from data_prep.progress import Progress
 from data_prep.tokens import Prepared
 from zoo.contract import Predictor
-from zoo.evaluation.bootstrap import block_nats
 from zoo.evaluation.scorer import summed, token_nats
+from zoo.evaluation.significance import block_nats
 from zoo.serving.sampling import Sampling, continuations
 from zoo.settings import Target
 from zoo.store.files import write_arrays

@@ -15,6 +15,7 @@ from zoo.settings import Data, Recipe
 from zoo.store.record import SplitRecord
 from zoo.store.run import Run
 
+PATH_KEYS = ("data.text", "data.valid", "data.test")  # a text may move and stay the same text
 _WORRYING_OVERLAP = 0.2
 _DOCUMENTS = {
     "stream": "one stream",
@@ -34,9 +35,7 @@ class TextLoader:
 
     def of(self, data: Data, progress: Progress) -> Text:
         if data not in self._known:
-            source = Source(
-                data.corpus, data.text, data.valid, data.test, data.valid_fraction, data.max_bytes
-            )
+            source = Source(**{field.name: getattr(data, field.name) for field in fields(Source)})
             shared = {field.name for field in fields(Reading)} & Data.model_fields.keys()
             reading = Reading(**{key: getattr(data, key) for key in shared}, version=self._version)
             self._known[data] = prepare_text(source, reading, progress)
@@ -103,10 +102,8 @@ def corpus_name(data: Data) -> str:
 
 def split_records(prepared: Prepared) -> dict[str, SplitRecord]:
     return {
-        split: SplitRecord(
-            **vars(facts), tokens=prepared.streams[split].tokens, lost=prepared.streams[split].lost
-        )
-        for split, facts in prepared.text.splits.items()
+        split: SplitRecord(**vars(prepared.text.splits[split]), tokens=ids.tokens, lost=ids.lost)
+        for split, ids in prepared.streams.items()
     }
 
 

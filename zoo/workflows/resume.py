@@ -13,17 +13,10 @@ from zoo.training.fitter import Pruner
 from zoo.workflows import recipe_data
 from zoo.workflows.job import Job, Options, runs_folder
 
-_LENGTH = (
-    "train.epochs",
-    "train.max_steps",
-    "train.token_budget",
-    "train.max_epochs",
-    "train.minutes",
-)
+_LENGTH = [f"train.{key}" for key in ("epochs", "max_steps", "token_budget", "max_epochs")]
 # The text itself is checked by its digest.
-_PLACES = ("data.text", "data.valid", "data.test", "data.corpus")
-_HARMLESS = (*_PLACES, "train.checkpoint_seconds", "train.log_every")
-_CHANGEABLE = ("train.accumulate", *_LENGTH, *_HARMLESS, "train.patience", "train.learning_rate")
+_HARMLESS = [*recipe_data.PATH_KEYS, "data.corpus", "train.checkpoint_seconds", "train.log_every"]
+_PACE = ["train.minutes", "train.accumulate", "train.patience", "train.learning_rate"]
 
 
 def resume(
@@ -33,8 +26,10 @@ def resume(
     progress: Progress,
     pruner: Pruner | None = None,
 ) -> Run:
-    if run.is_export or not (run.folder / "held_out.npz").exists():
+    if run.is_export:
         raise UserError(f"{run.name} is an export: fine-tune it with `zoo run RECIPE --from RUN`")
+    if not run.held_out_path.exists():
+        raise UserError(f"{run.held_out_path} is missing: restore it from a copy")
     if (root := runs_folder()) != RUNS:
         run = Run(shutil.copytree(run.folder, root / run.name, ignore=shutil.ignore_patterns(".*")))
     with run.claimed():
@@ -78,7 +73,7 @@ def _changed(
     recipe, old = before.with_overrides(overrides), before.flat()
     changes = {key: value for key, value in recipe.flat().items() if old[key] != value}
     for key in changes:
-        if key not in _CHANGEABLE:
+        if key not in _LENGTH + _HARMLESS + _PACE:
             raise UserError(
                 f"{key} cannot change in a run that has begun (its length and learning rate can): "
                 f"start another with `zoo run {run.record.recipe} {key}=...`"

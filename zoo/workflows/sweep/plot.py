@@ -26,7 +26,7 @@ def draw(ranked: list[Result], as_tried: list[Result], sweep: Sweep) -> bytes:
         for group, letter in list(names.items())[:_MOST_GROUPS]
     }
     runs = {run.name: run for run in sweep.runs()}
-    kind, curve_of = _telling_curve(list(runs.values()))
+    kind, curve_of = _curve_to_show(list(runs.values()))
     lowest = 3 if kind else 0  # inches, to hold the label beside the curves
     heights = [min(max(1.3 + 0.25 * len(rows), lowest), 40) for rows in groups.values()]
     with plots.canvas(1, [_label(result) for result in results]) as (figure, _, shown):
@@ -54,7 +54,7 @@ def _label(result: Result) -> str:
     return describe({key.rpartition(".")[2]: value for key, value in result["settings"].items()})
 
 
-def _telling_curve(runs: list[Run]) -> tuple[str, Callable[[Run], plots.Curve]]:
+def _curve_to_show(runs: list[Run]) -> tuple[str, Callable[[Run], plots.Curve]]:
     """Runs too short for several checks show their training. Counted models have no curve."""
     for kind, curve_of, fewest_points in (
         ("validation", comparison.validation_curve, 3),
@@ -68,16 +68,13 @@ def _telling_curve(runs: list[Run]) -> tuple[str, Callable[[Run], plots.Curve]]:
 
 def _draw_scores(axes: Any, results: list[Result], labels: list[str]) -> None:
     for row, result in enumerate(results):
-        if result["mean"] is None:
+        if (mean := result["mean"]) is None:
             ending = ", ".join(sorted(set(result["runs"].values()) - {"finished"}))
-            axes.text(
-                0.98, row, ending, ha="right", va="center", transform=axes.get_yaxis_transform()
-            )
+            on_row = axes.get_yaxis_transform()
+            axes.text(0.98, row, ending, ha="right", va="center", transform=on_row)
         else:
             colour = f"C{row}" if row < _MOST_CURVES else "grey"
-            axes.errorbar(
-                result["mean"], row, xerr=result["spread"], fmt="o", capsize=3, color=colour
-            )
+            axes.errorbar(mean, row, xerr=result["spread"], fmt="o", capsize=3, color=colour)
     axes.set_yticks(range(len(labels)), labels)
     axes.set_ylim(len(labels) - 0.5, -0.5)
     axes.locator_params(axis="x", nbins=4)

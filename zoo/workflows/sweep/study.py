@@ -16,12 +16,11 @@ from data_prep.progress import Progress
 from zoo.evaluation.comparability import Group, group_of
 from zoo.store.files import replacing
 from zoo.store.run import SWEEPS, Run, all_runs
-from zoo.workflows.recipe_data import TextLoader
+from zoo.workflows.recipe_data import PATH_KEYS, TextLoader
 from zoo.workflows.sweep.plan import Plan
 
 SKIPPED = "repeat"  # a trial's attribute: it was drawn, but is no part of the sweep
 _OPENINGS = 5
-_PLACES = ("data.text", "data.valid", "data.test")  # a text may move
 
 
 @dataclass(frozen=True)
@@ -65,19 +64,14 @@ class Sweep:
         trials = []
         for trial in stored:
             notes = attributes.get(f"trial.{trial.number}", {})
-            if SKIPPED not in trial.user_attrs and not notes.get("is_replaced"):
-                trials.append(
-                    Trial(
-                        trial.number,
-                        trial.system_attrs.get("fixed_params", {}) | trial.params,
-                        trial.state.name,
-                        trial.value,
-                        trial.intermediate_values,
-                        notes.get("run", f"{self.name}-{trial.number}"),
-                        Group(*notes["group"]) if "group" in notes else None,
-                        notes.get("is_removed", False),
-                    )
-                )
+            if SKIPPED in trial.user_attrs or notes.get("is_replaced"):
+                continue
+            settings = trial.system_attrs.get("fixed_params", {}) | trial.params
+            outcome = trial.state.name, trial.value, trial.intermediate_values
+            run_name = notes.get("run", f"{self.name}-{trial.number}")
+            group = Group(*notes["group"]) if "group" in notes else None
+            is_removed = notes.get("is_removed", False)
+            trials.append(Trial(trial.number, settings, *outcome, run_name, group, is_removed))
         return trials
 
     def note(self, number: int, **notes: object) -> None:
@@ -100,7 +94,7 @@ class Sweep:
         for run in sorted(started, key=lambda run: run.name != trial.run_name):
             with contextlib.suppress(UserError):  # settings that are refused have no run
                 wanted, stored = self.plan.recipe_for(trial.settings).flat(), run.record.settings
-                if all(stored.get(k, v) == v for k, v in wanted.items() if k not in _PLACES):
+                if all(stored.get(k, v) == v for k, v in wanted.items() if k not in PATH_KEYS):
                     return run
         return None
 
@@ -141,7 +135,7 @@ class Sweep:
                 f"the sweep {self.name} has other settings or text: choose another name"
             )
         if "identity" not in known:
-            if "id" not in study.user_attrs:
+            if "id" not in known:
                 study.set_user_attr("id", uuid.uuid4().hex)
             for point in self.plan.grid():
                 study.enqueue_trial(point, skip_if_exists=True)

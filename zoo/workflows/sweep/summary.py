@@ -45,15 +45,12 @@ def write_summary(sweep: Sweep) -> dict[str, Any]:
 def ranked(results: list[dict[str, Any]]) -> list[dict[str, Any]]:
     """Group by group with the lossy ones last, and best first within each."""
     groups = list(dict.fromkeys(result["group"] for result in results))
-    return sorted(
-        results,
-        key=lambda result: (
-            result["group"] is None,
-            result["lossy"],
-            groups.index(result["group"]),
-            math.inf if result["mean"] is None else result["mean"],
-        ),
-    )
+
+    def rank(result: dict[str, Any]) -> tuple[bool, bool, int, float]:
+        mean = math.inf if result["mean"] is None else result["mean"]
+        return result["group"] is None, result["lossy"], groups.index(result["group"]), mean
+
+    return sorted(results, key=rank)
 
 
 def _with_groups(trials: list[Trial]) -> list[Trial]:

@@ -126,9 +126,8 @@ class Worker:
         run = self.sweep.run_of(trial, self.sweep.runs())
         name = run.name if run else _free_name(f"{self.sweep.name}-{trial.number}")
         self.sweep.note(trial.number, run=name)
-        self.progress.tell(
-            f"Trial {name}: {' '.join(f'{k}={v}' for k, v in trial.settings.items())}"
-        )
+        changes = " ".join(f"{key}={value}" for key, value in trial.settings.items())
+        self.progress.tell(f"Trial {name}: {changes}")
         pruner = self._pruner(live, trial) if self.plan.search_trials else None
         try:
             if not run:

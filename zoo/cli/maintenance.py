@@ -1,13 +1,13 @@
-"""zoo rm."""
+"""zoo rm, cache and doctor."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
-from data_prep.errors import UserError
-from data_prep.folders import in_brief
-from zoo.cli.output import say, warn
+from data_prep.errors import UserError, listed
+from zoo.cli.output import print_table, say, warn
+from zoo.formatting import escape_controls, megabytes
 
 if TYPE_CHECKING:
     from zoo.store.run import Run
@@ -22,19 +22,19 @@ def rm(references: tuple[str, ...], yes: bool) -> None:
     from zoo.store.run import claim
     from zoo.tracking.mlflow_deletion import delete_in_mlflow
 
-    doomed = dict(map(_find, references))
-    for folder in doomed:
+    chosen = dict(map(_find, references))
+    for folder in chosen:
         with claim(folder):  # refuses a run that is being trained
             pass
     if not yes:
-        warn(f"This deletes {', '.join(folder.name for folder in doomed)}.")
+        warn(f"This deletes {', '.join(folder.name for folder in chosen)}.")
         try:
             yes = click.confirm("Go on?", err=True)
         except click.Abort:
             warn("")
         if not yes:
             raise UserError("nothing was deleted; --yes deletes without asking")
-    for folder, run in doomed.items():
+    for folder, run in chosen.items():
         if run:
             with run.claimed():
                 delete_in_mlflow(run, warn)
@@ -43,7 +43,7 @@ def rm(references: tuple[str, ...], yes: bool) -> None:
         others = delete_run(folder)
         say(f"Deleted {folder.name}.")
         if others:
-            warn(f"{folder} stays, with what zoo did not write: {in_brief(others)}.")
+            warn(f"{folder} stays, with what zoo did not write: {listed(others, 8)}.")
 
 
 def _find(reference: str) -> tuple[Path, "Run | None"]:
@@ -59,3 +59,34 @@ def _find(reference: str) -> tuple[Path, "Run | None"]:
     if (run and run.is_export) or folder.is_symlink():
         raise UserError(f"{folder} is an export or a link, not a run: delete it yourself")
     return folder.resolve(), run
+
+
+@click.command()
+@click.option("--clear", is_flag=True, help="Delete the entries that are not in use.")
+def cache(clear: bool) -> None:
+    """Show the size of the cache of downloads, texts and tokens."""
+    from data_prep import cache as stored
+
+    if clear:
+        from zoo.store.deletion import clear_cache
+
+        kept = clear_cache()
+        for paths, reason in (
+            (kept.in_use, "a running command uses them"),
+            (kept.foreign, "zoo did not write them"),
+        ):
+            if names := [path.relative_to(stored.cache_root()) for path in dict.fromkeys(paths)]:
+                warn(f"These stay, since {reason}: {listed(names, 8)}.")
+    say(str(stored.cache_root()))
+    sizes = stored.section_sizes()
+    sizes["total"] = sum(sizes.values())
+    print_table([["part", "size"], *([name, megabytes(size)] for name, size in sizes.items())])
+
+
+@click.command()
+def doctor() -> None:
+    """Report versions, devices, the store and the cache."""
+    from zoo.workflows.doctor import findings
+
+    for subject, finding in findings():
+        print(f"{subject:<16} {escape_controls(finding)}", flush=True)
