@@ -169,3 +169,8 @@ def test_a_diverged_run_resumed_at_a_lower_rate_loses_the_abandoned_points(store
     run = zoo.resume("rnn", {"train.learning_rate": 1e-3}, offline=True)
     losses = {step: loss for step, loss in curve(run, "train/loss").items() if step > 60}
     assert list(losses) == list(range(61, 81)) and max(losses.values()) < 10
+
+
+def test_a_run_that_lacks_its_validation_text_is_not_called_an_export(stored, cli):
+    Path("runs/gru/held_out.npz").unlink()
+    assert "held_out.npz is missing" in cli("resume", "gru", refused=True).err
