@@ -5,7 +5,7 @@ from keras import ops
 
 from zoo.backend import Tensor
 from zoo.layers.initializers import Initializers
-from zoo.layers.loss import mean_softmax_loss, softmax_nats
+from zoo.layers.loss import mean_softmax_loss, sampled_softmax_loss, softmax_nats
 from zoo.layers.precision import product
 
 
@@ -62,3 +62,21 @@ class Head(keras.Layer):
         is_tied = self.kernel is None
         kernel = ops.copy(self._table() if is_tied else self.kernel)
         return mean_softmax_loss(features, kernel, ops.copy(self.bias), targets, is_tied)
+
+    def sampled_loss(
+        self, features: Tensor, targets: Tensor, candidates: Tensor, log_weights: Tensor
+    ) -> Tensor:
+        """An estimate of `mean_loss` that reads only the targets' and the candidates' weights."""
+        ids = ops.concatenate([targets, candidates])
+
+        def columns(matrix: Tensor) -> Tensor:
+            return ops.transpose(ops.take(matrix, ids, axis=1))
+
+        x = features[:, : self.size]
+        x = x if self.projection is None else product(x, self.projection)
+        rows = ops.take(self._table(), ids, axis=0) if self.kernel is None else columns(self.kernel)
+        if self.direct is not None:
+            x = ops.concatenate([x, features[:, self.size :]], axis=1)
+            rows = ops.concatenate([rows, columns(self.direct)], axis=1)
+        biases = ops.take(self.bias, ids, axis=0)
+        return sampled_softmax_loss(x, rows, biases, ids, log_weights)

@@ -75,9 +75,42 @@ def mean_softmax_loss(
             (mean, *d_weights), d_x = scan(add_block, zeros, cut)
         return mean, ops.reshape(d_x, features.shape), *d_weights
 
-    @ops.custom_gradient
-    def loss(features: Tensor, kernel: Tensor, bias: Tensor) -> tuple[Tensor, Callable[..., Any]]:
-        mean, *gradients = fused(mean_and_gradients, features, kernel, bias)
-        return mean, lambda upstream: tuple(upstream * gradient for gradient in gradients)
+    return _with_own_gradients(mean_and_gradients, features, kernel, bias)
 
-    return loss(features, kernel, bias)
+
+def sampled_softmax_loss(
+    features: Tensor, rows: Tensor, biases: Tensor, ids: Tensor, log_weights: Tensor
+) -> Tensor:
+    """The mean loss, with the softmax's sum estimated from C candidates that all N rows share.
+
+    features [N, H]; `rows` [N + C, H], `biases` and `ids` are the N targets', then the candidates'.
+    """
+    count, dtype = features.shape[0], precision.current()
+
+    def mean_and_gradients(x: Tensor, rows: Tensor, biases: Tensor) -> tuple[Tensor, ...]:
+        own = ops.sum(x * rows[:count], axis=-1, keepdims=True) + biases[:count, None]
+        others = precision.product(x, ops.transpose(rows[count:]), dtype) + biases[count:]
+        # A row's target is counted exactly, so it must not be counted again as a candidate.
+        others = ops.where(ops.equal(ids[:count, None], ids[count:]), -1e9, others + log_weights)
+        peak = ops.maximum(own, ops.max(others, axis=-1, keepdims=True))
+        own_odds, odds = ops.exp(own - peak), ops.exp(others - peak)
+        total = own_odds + ops.sum(odds, axis=-1, keepdims=True)
+        d_own, d_others = (own_odds / total - 1) / count, odds * (1 / (total * count))
+        d_x = d_own * rows[:count] + precision.product(d_others, rows[count:], dtype)
+        d_rows = [d_own * x, precision.product(ops.transpose(d_others), x, dtype)]
+        d_biases = [d_own[:, 0], ops.sum(d_others, axis=0)]
+        mean = ops.mean(peak + ops.log(total) - own)
+        return mean, d_x, ops.concatenate(d_rows), ops.concatenate(d_biases)
+
+    return _with_own_gradients(mean_and_gradients, features, rows, biases)
+
+
+def _with_own_gradients(function: Callable[..., Any], *arguments: Tensor) -> Tensor:
+    """For a `function` that returns a scalar, and then its gradient at each argument."""
+
+    @ops.custom_gradient
+    def value(*arguments: Tensor) -> tuple[Tensor, Callable[..., Any]]:
+        scalar, *gradients = fused(function, *arguments)
+        return scalar, lambda upstream: tuple(upstream * gradient for gradient in gradients)
+
+    return value(*arguments)

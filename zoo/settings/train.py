@@ -23,6 +23,8 @@ class Train(Settings):
     accumulate: Count = 1
     precision: Literal["float32", "bfloat16"] = "float32"
     path: Literal["auto", "xla", "cudnn"] = "auto"
+    softmax: Literal["full", "sampled"] = "full"
+    softmax_draws: Count = 512
     shuffle: bool = False
     restart_every: Count | None = None
     reset_each_epoch: bool = False

@@ -10,6 +10,7 @@ import numpy as np
 from data_prep.errors import UserError
 from zoo import backend
 from zoo.settings import Train
+from zoo.training.candidates import Candidates
 
 _COUNTED_AT_ONCE = 1 << 21
 
@@ -20,6 +21,8 @@ class Batches:
     train: Train
     seed: int
     context: int = 0  # of a windowed model, whose state a shuffled batch must bring along
+    candidates: Candidates | None = None
+    parts: int = 1  # that a batch is cut into, each of which needs the candidates
 
     def __post_init__(self) -> None:
         if self.train.shuffle and not self.context:
@@ -63,6 +66,10 @@ class Batches:
             every = self.train.restart_every
             restarts = (step + rows) % every == 0 if every else np.zeros(len(rows), bool)
             extra = {"fresh": restarts | (cursor == 0)}
+        if self.candidates:
+            drawn = self.candidates.at(np.random.default_rng([self.seed, step, 1]).random())
+            copies = (np.tile(array, (self.parts, 1)) for array in drawn)
+            extra |= dict(zip(("candidates", "log_weights"), copies, strict=True))
         positions = (starts[:, None] + np.arange(window)) % self.pairs
         return {"tokens": self._at(positions), "targets": self._at(positions + 1), **extra}
 

@@ -233,7 +233,8 @@ class TrainingCallback(keras.callbacks.Callback):
 
     def _detail(self) -> str:
         latest = self.position.latest
-        parts = [f"perplexity {latest['train/perplexity']:,.1f}"]
+        about = "about " if self.batches.candidates else ""
+        parts = [f"perplexity {about}{latest['train/perplexity']:,.1f}"]
         if self.best:
             parts.append(f"valid {self.best.perplexity:,.1f}")
         if speed := latest.get("train/tokens_per_second"):

@@ -70,11 +70,11 @@ class Devices:
             raise UserError(f"{self.backend} has {len(found)} device(s) here: lower --devices")
         self.is_split = parts > 1
         self._names = found[:count]
+        self.replicas = count if is_alone else backend.cluster_strategy().num_replicas_in_sync
 
     def describe(self) -> dict[str, str]:
-        is_alone = self.cluster.hosts == 1
-        replicas = self.count if is_alone else backend.cluster_strategy().num_replicas_in_sync
-        return {"replicas": str(replicas), "hosts": str(self.cluster.hosts)} if replicas > 1 else {}
+        facts = {"replicas": str(self.replicas), "hosts": str(self.cluster.hosts)}
+        return facts if self.replicas > 1 else {}
 
     @contextlib.contextmanager
     def scope(self) -> Iterator[None]:

@@ -15,6 +15,7 @@ from zoo.store.files import read_arrays, read_notes
 from zoo.store.run import Run
 from zoo.training import cudnn
 from zoo.training.batches import Batches
+from zoo.training.candidates import ALWAYS_SCORED, Candidates
 from zoo.training.checkpoints import Checkpoints
 from zoo.training.devices import Devices, Hardware
 from zoo.training.fitter import FitResult, Fitter
@@ -38,13 +39,22 @@ class GradientDescent(Fitter):
         self._paths = cudnn.candidates(
             self.settings, self.batches, devices.backend, bool(gpu), devices.is_split
         )
-        check_memory(self.settings, train, self.prepared.tokenizer.vocab_size, bool(gpu))
-        return system.describe(devices.backend, gpu) | devices.describe()
+        vocab_size, facts = self.prepared.tokenizer.vocab_size, devices.describe()
+        check_memory(self.settings, train, vocab_size, bool(gpu))
+        # With so few tokens, the full softmax is no more work.
+        if train.softmax == "sampled" and vocab_size > ALWAYS_SCORED + train.softmax_draws:
+            candidates = Candidates.of(self.batches.token_counts(vocab_size), train.softmax_draws)
+            parts = devices.replicas * train.accumulate
+            self.batches = replace(self.batches, candidates=candidates, parts=parts)
+            facts["training_loss"] = "estimated by a sampled softmax"
+        return system.describe(devices.backend, gpu) | facts
 
     def build(self, weights: Path | None) -> int:
         from zoo.layers.language_model import load_weights
 
         self.model = model = self._new_model()
+        if self.batches.candidates and not hasattr(model.head, "sampled_loss"):
+            raise UserError("this model has a head of its own, so it needs train.softmax=full")
         if weights:
             load_weights(model, read_arrays(weights)[0])
         elif self.recipe.train.start_from_unigram and getattr(model.head, "bias", None) is not None:
@@ -146,4 +156,8 @@ class GradientDescent(Fitter):
         )
         if epochs < 1 and not (train.epochs or train.max_steps):
             plan += "; train.epochs=1 would read the whole text"
+        if self.batches.candidates:
+            plan += "; the softmax is sampled, so the training perplexity is an estimate"
+        elif train.softmax == "sampled":
+            plan += "; with so few tokens, the softmax is full"
         return plan + (f"; carrying on from step {step:,}" if step else "")

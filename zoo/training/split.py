@@ -57,7 +57,7 @@ class SplitTrainer(Trainer):
     def _arguments(self, batch: Batch) -> tuple[list[Tensor], list[Tensor], Batch]:
         groups = (self.model.trainable_variables, self.model.non_trainable_variables)
         weights, others = ([ops.copy(variable.value) for variable in group] for group in groups)
-        rows = {"tokens": batch["tokens"], "targets": batch["targets"]}
+        rows = {key: value for key, value in batch.items() if key != "fresh"}
         return weights, others, rows | {"state": self.starting_state(batch)}
 
     def _in_turn(

@@ -89,6 +89,9 @@ class Trainer(keras.Model):
             features, state = self.model.features(batch["tokens"], state, training=True)
             features, head = ops.reshape(features, (-1, features.shape[-1])), self.model.head
             targets = ops.reshape(batch["targets"], (-1,))
+            if "candidates" in batch:
+                drawn = batch["candidates"][0], batch["log_weights"][0]
+                return head.sampled_loss(features, targets, *drawn), state
             if isinstance(head, Head):
                 return head.mean_loss(features, targets), state
             return ops.mean(softmax_nats(head(features), targets)), state
