@@ -133,7 +133,8 @@ def _export(name: str) -> dict[str, float]:
         import tensorflow as tf
 
         with tf.device("CPU"):  # where a graph that holds cuDNN's operations would fail
-            logits = tf.saved_model.load(str(run.export("export"))).logits(ids)
+            saved = tf.saved_model.load(str(run.export("export")))
+            logits = saved.logits(ids)
     else:
         logits = keras.saving.load_model(run.export("export", "keras") / "model.keras")(ids)
     expected, _ = run.model(ids, run.model.initial_state(1))

@@ -41,7 +41,7 @@ def test_no_method_sees_the_future_and_probabilities_sum_to_one(parts):
 def test_the_cache_by_hand(monkeypatch):
     monkeypatch.setattr(neural_cache, "_CHUNK", 16)
     run = Run(STORED / "gru")
-    model, ids = load_predictor(run).model, run.held_out("valid").ids[:60].astype(np.int32)
+    model, ids = load_predictor(run).keras_model, run.held_out("valid").ids[:60].astype(np.int32)
     h = np.asarray(model.features(ids[None, :-1], model.initial_state(1))[0])[0]
     expected = []
     for t in range(1, 59):
@@ -80,5 +80,5 @@ def test_a_users_counted_model_is_refused_a_neural_method(method):
         pass
 
     run = zoo.run(zoo.Recipe(model=Counted()), text="story.txt", offline=True)
-    with pytest.raises(zoo.UserError, match="need a neural run"):
+    with pytest.raises(zoo.UserError, match="is not a neural run"):
         run.evaluate(**{method: True})
