@@ -9,6 +9,7 @@ import pytest
 
 from data_prep.progress import Progress
 from tests.helpers import TINY, json_lines, tiny
+from zoo import system
 from zoo.settings.scripts import load_script
 from zoo.store.run import all_runs, find_run
 from zoo.training import callback
@@ -65,19 +66,31 @@ def test_what_a_later_run_would_fail_on_is_refused_before_the_first(arguments, c
     assert not all_runs()
 
 
-def test_the_whole_time_is_announced_with_whatever_would_make_it_unequal():
+def announced(entries, seeds):
     class Heard(Progress, list):
         tell = list.append
 
     text = {"data.text": ["story.txt"], "tokenizer.kind": "word"}
-    entries = [
-        Request(load_script("lstm"), text | {"train.minutes": 10}),
-        Request(load_script("gru"), text | {"train.minutes": 10, "train.epochs": 1}),
-        Request(load_script("bigram"), text),
-    ]
-    next(iter(Race(entries, 3, Options(offline=True), heard := Heard())))
+    requests = [Request(load_script(name), text | changes) for name, changes in entries.items()]
+    next(iter(Race(requests, seeds, Options(offline=True), heard := Heard())))
+    assert not all_runs()
+    return heard
+
+
+def test_the_whole_time_is_announced_with_whatever_would_make_it_unequal():
+    timed = {"train.minutes": 10}
+    heard = announced({"lstm": timed, "gru": timed | {"train.epochs": 1e6}, "bigram": {}}, 3)
     assert heard[0] == "This race has 7 runs, and will take about 61 min."
-    assert heard[1].startswith("gru may end before its time is up") and not all_runs()
+    assert heard[1].startswith("gru may end before its time is up")
+
+
+def test_without_a_time_budget_the_work_is_reckoned_from_the_machines_rate(monkeypatch):
+    monkeypatch.setattr(system, "matrix_rate", lambda: 1e9)
+    steps = {"train.max_steps": 100, "train.batch_size": 32, "train.window": 32}
+    heard = announced({"lstm": steps, "gru": steps}, 1)
+    # 7 gates x 512 x 256 weights x 6 operations x 102,400 tokens, at 60% of that rate: 940 s.
+    assert heard[0] == "This race has 2 runs, and will take about 16 min."
+    assert "train.minutes=N gives all the same time" in heard[1]
 
 
 def test_compiling_takes_nothing_from_a_time_budget(monkeypatch):

@@ -49,6 +49,37 @@ def test_shuffled_windows_come_once_an_epoch_with_their_context():
     np.testing.assert_array_equal(batch["state"], np.maximum(batch["tokens"] - [2, 1], 0))
 
 
+@pytest.mark.parametrize("seed", range(5))
+def test_shuffled_passages_are_read_in_order_and_every_token_equally_often(seed):
+    rows, window, every = np.random.default_rng(seed).integers(2, 6, 3).tolist()
+    train = zoo.Train(batch_size=rows, window=window, restart_every=every, shuffle=True)
+    size = 30 * rows * window * every
+    batches = Batches(np.arange(size + 1), train, seed)
+    steps = [batches[step] for step in range(10 * batches.steps_per_epoch)]
+    tokens, fresh = (np.array([batch[key] for batch in steps]) for key in ("tokens", "fresh"))
+    goes_on = tokens[1:, :, 0] == (tokens[:-1, :, -1] + 1) % size
+    assert fresh[0].all() and goes_on[~fresh[1:]].all() and goes_on[fresh[1:]].mean() < 0.2
+    counts = np.bincount(tokens.ravel(), minlength=size)
+    assert set(counts) <= {9, 10, 11} and (counts == 10).mean() > 0.8
+    assert len(set(tokens[fresh][:, 0])) > 5 * size / (window * every)  # each epoch cuts anew
+
+
+def test_a_short_run_has_a_curve_that_changes_nothing_else():
+    stalling = {"train.max_steps": 40, "train.schedule": "plateau", "train.learning_rate": 1}
+    plain = tiny(overrides=stalling | {"train.validate_every": 40})
+    curved = tiny(overrides=stalling)
+    assert list(curve(curved, "valid/latest_perplexity")) == [10, 20, 30, 40]
+    assert curved.metrics["valid/best_step"] == 40
+    assert curved.metrics["valid/bpb"] == plain.metrics["valid/bpb"]
+
+
+@pytest.mark.parametrize(
+    ("epochs", "points"), [(1, range(100, 800, 100)), (4, range(400, 3200, 800)), (8, [])]
+)
+def test_points_of_the_curve_lie_between_the_checks(epochs, points):
+    assert Schedule(zoo.Train(), 800, 800 * epochs, 800).curve_steps(1000) == set(points)
+
+
 def test_schedules():
     def rates(name, steps, plateaus=0):
         train = zoo.Train(schedule=name, learning_rate=1, warmup=0.1, decay_after=2)
@@ -58,6 +89,7 @@ def test_schedules():
     assert rates("plateau", [5], plateaus=2) == [0.25]
     assert rates("step", [19, 20, 30]) == [1, 0.5, 0.25]
     assert rates("cosine", [0, 9, 55, 100]) == pytest.approx([0.1, 1, 0.5, 0])
+    assert rates("linear", [0, 9, 28, 100]) == pytest.approx([0.1, 1, 0.8, 0])
 
 
 def test_the_default_length_serves_small_and_huge_texts():

@@ -1,11 +1,13 @@
 """Where and with what a run was made."""
 
 import contextlib
+import functools
 import getpass
 import os
 import platform
 import re
 import subprocess
+import timeit
 from importlib import metadata
 from pathlib import Path
 
@@ -22,6 +24,22 @@ def cpu_name() -> str:
         if found := re.search(r"model name\s*: (.+)", Path("/proc/cpuinfo").read_text()):
             name = found[1]
     return f"{name}, {cores} core{'s' * (cores != 1)}"
+
+
+def has_bfloat16_units() -> bool:
+    """Whether this is an x86 processor that multiplies in bfloat16. Only Linux is asked."""
+    with contextlib.suppress(OSError):
+        return bool(re.search(r"\b(avx512|amx)_bf16\b", Path("/proc/cpuinfo").read_text()))
+    return False
+
+
+@functools.cache
+def matrix_rate() -> float:
+    """Operations a second in a float32 matrix product, from a few hundredths of a second."""
+    import numpy as np
+
+    matrix = np.ones((768, 768), np.float32)
+    return 2 * 768**3 / min(timeit.repeat(lambda: matrix @ matrix, repeat=5, number=1))
 
 
 def memory_limit() -> int:

@@ -7,9 +7,11 @@ from zoo.backend.operations import (
     fused,
     gradient,
     gradient_and_rest,
+    in_memory,
     scan,
     seeded,
     uncompiled_step,
+    widening_matmul,
 )
 from zoo.backend.startup import (
     BACKENDS,

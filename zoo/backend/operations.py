@@ -116,6 +116,28 @@ def dense(gradient: Tensor) -> Tensor:
     return tf.convert_to_tensor(gradient)
 
 
+def widening_matmul(a: Tensor, b: Tensor) -> Tensor:
+    """The product of two bfloat16 tensors, summed and given in float32. It has no gradient."""
+    if on_jax():
+        import jax
+
+        return jax.numpy.matmul(a, b, preferred_element_type="float32")
+    import tensorflow as tf
+
+    return tf.raw_ops.BatchMatMulV3(x=a, y=b, Tout=tf.float32)
+
+
+def in_memory(x: Tensor) -> Tensor:
+    """`x`, which XLA may then not fold into the operation that reads it."""
+    if on_jax():
+        import jax
+
+        return jax.lax.optimization_barrier(x)
+    from tensorflow.compiler.tf2xla.python import xla
+
+    return xla.optimization_barrier(x)[0]
+
+
 def scan(
     step: Callable[[Any, Any], tuple[Any, Any]], carry: Any, inputs: Any, reverse: bool = False
 ) -> tuple[Any, Any]:

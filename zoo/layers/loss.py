@@ -8,6 +8,7 @@ from keras import ops
 
 from zoo.backend import Tensor, fused, scan
 from zoo.layers import precision
+from zoo.layers.precision import product, transposed_product
 
 LOGITS_AT_ONCE = 1 << 25
 
@@ -43,25 +44,21 @@ def mean_softmax_loss(
     count, size, dtype = features.shape[0], bias.shape[0], precision.current()
     fewest = math.ceil(count * size / LOGITS_AT_ONCE)
     blocks = next(n for n in range(min(fewest, count), count + 1) if count % n == 0)
-    matrix = "vh" if by_rows else "hv"
-
-    def product(equation: str, a: Tensor, b: Tensor) -> Tensor:
-        return ops.cast(ops.einsum(equation, ops.cast(a, dtype), ops.cast(b, dtype)), "float32")
 
     def mean_and_gradients(features: Tensor, kernel: Tensor, bias: Tensor) -> tuple[Tensor, ...]:
+        matrix = ops.cast(ops.transpose(kernel) if by_rows else kernel, dtype)  # [H, V]
+
         def one(x: Tensor, wanted: Tensor) -> tuple[list[Tensor], Tensor]:
-            logits = product(f"nh,{matrix}->nv", x, kernel) + bias
+            logits = product(x, matrix, dtype) + bias
             peak = ops.max(logits, axis=-1, keepdims=True)
             odds = ops.exp(logits - peak)
             total = ops.sum(odds, axis=-1, keepdims=True)
             nats = peak + ops.log(total) - ops.take_along_axis(logits, wanted[:, None], axis=-1)
             is_target = ops.equal(ops.arange(size, dtype="int32"), wanted[:, None])
             d_logits = odds * (1 / (total * count)) - ops.where(is_target, 1 / count, 0.0)
-            d_kernel = (
-                product("nv,nh->vh", d_logits, x) if by_rows else product("nh,nv->hv", x, d_logits)
-            )
+            d_kernel = transposed_product(*((d_logits, x) if by_rows else (x, d_logits)), dtype)
             sums = [ops.sum(nats) / count, d_kernel, ops.sum(d_logits, axis=0)]
-            return sums, product(f"nv,{matrix}->nh", d_logits, kernel)
+            return sums, product(d_logits, ops.transpose(matrix), dtype)
 
         def add_block(sums: list[Tensor], block: Any) -> tuple[list[Tensor], Tensor]:
             more, d_x = one(*block)
@@ -89,15 +86,15 @@ def sampled_softmax_loss(
 
     def mean_and_gradients(x: Tensor, rows: Tensor, biases: Tensor) -> tuple[Tensor, ...]:
         own = ops.sum(x * rows[:count], axis=-1, keepdims=True) + biases[:count, None]
-        others = precision.product(x, ops.transpose(rows[count:]), dtype) + biases[count:]
+        others = product(x, ops.transpose(rows[count:]), dtype) + biases[count:]
         # A row's target is counted exactly, so it must not be counted again as a candidate.
         others = ops.where(ops.equal(ids[:count, None], ids[count:]), -1e9, others + log_weights)
         peak = ops.maximum(own, ops.max(others, axis=-1, keepdims=True))
         own_odds, odds = ops.exp(own - peak), ops.exp(others - peak)
         total = own_odds + ops.sum(odds, axis=-1, keepdims=True)
         d_own, d_others = (own_odds / total - 1) / count, odds * (1 / (total * count))
-        d_x = d_own * rows[:count] + precision.product(d_others, rows[count:], dtype)
-        d_rows = [d_own * x, precision.product(ops.transpose(d_others), x, dtype)]
+        d_x = d_own * rows[:count] + product(d_others, rows[count:], dtype)
+        d_rows = [d_own * x, transposed_product(d_others, x, dtype)]
         d_biases = [d_own[:, 0], ops.sum(d_others, axis=0)]
         mean = ops.mean(peak + ops.log(total) - own)
         return mean, d_x, ops.concatenate(d_rows), ops.concatenate(d_biases)

@@ -3,10 +3,11 @@
 import contextlib
 import contextvars
 from collections.abc import Iterator
+from typing import Any
 
 from keras import ops
 
-from zoo.backend import Tensor
+from zoo.backend import Tensor, in_memory, widening_matmul
 
 _current = contextvars.ContextVar("precision", default="float32")
 
@@ -29,4 +30,26 @@ def product(a: Tensor, b: Tensor, dtype: str | None = None) -> Tensor:
     if len(a.shape) == 3 and len(b.shape) == 2:  # as one matrix of rows, it is a plain product
         rows = product(ops.reshape(a, (-1, a.shape[-1])), b, dtype)
         return ops.reshape(rows, (*ops.shape(a)[:2], b.shape[-1]))
-    return ops.cast(ops.matmul(ops.cast(a, dtype), ops.cast(b, dtype)), "float32")
+    if dtype == "float32":
+        return ops.matmul(a, b)
+
+    @ops.custom_gradient
+    def both_ways(a: Tensor, b: Tensor) -> tuple[Tensor, Any]:
+        a, b = ops.cast(a, dtype), ops.cast(b, dtype)
+
+        def backward(upstream: Tensor) -> tuple[Tensor, Tensor]:
+            upstream = ops.cast(upstream, dtype)
+            d_a = widening_matmul(upstream, ops.swapaxes(b, -1, -2))
+            return d_a, transposed_product(a, upstream, dtype)
+
+        return widening_matmul(a, b), backward
+
+    return both_ways(a, b)
+
+
+def transposed_product(a: Tensor, b: Tensor, dtype: str) -> Tensor:
+    """aT b, as the gradient of a weight matrix is."""
+    if dtype == "float32":
+        return ops.matmul(ops.swapaxes(a, -1, -2), b)
+    # XLA's bfloat16 kernels take no transposed left side: it would go back to float32.
+    return widening_matmul(in_memory(ops.swapaxes(ops.cast(a, dtype), -1, -2)), ops.cast(b, dtype))

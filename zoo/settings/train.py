@@ -21,7 +21,7 @@ class Train(Settings):
     batch_size: Count = 32
     window: Count = 32
     accumulate: Count = 1
-    precision: Literal["float32", "bfloat16"] = "float32"
+    precision: Literal["float32", "bfloat16", "auto"] = "float32"
     path: Literal["auto", "xla", "cudnn"] = "auto"
     softmax: Literal["full", "sampled"] = "full"
     softmax_draws: Count = 512
@@ -34,7 +34,7 @@ class Train(Settings):
     learning_rate: Positive = 3e-3
     weight_decay: Annotated[float, Field(ge=0)] = 0.0
     clipnorm: Annotated[float, Field(ge=0)] | None = 1.0
-    schedule: Literal["constant", "plateau", "step", "cosine"] = "cosine"
+    schedule: Literal["constant", "plateau", "step", "cosine", "linear"] = "cosine"
     warmup: Share = 0.05
     decay_factor: Annotated[float, Field(gt=0, le=1)] = 0.5
     decay_after: Annotated[int, Field(ge=0)] = 1

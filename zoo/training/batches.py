@@ -1,5 +1,6 @@
 """Which tokens make batch k: a pure function of k, so that a run can resume anywhere."""
 
+import functools
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -25,10 +26,10 @@ class Batches:
     parts: int = 1  # that a batch is cut into, each of which needs the candidates
 
     def __post_init__(self) -> None:
-        if self.train.shuffle and not self.context:
+        if self.train.shuffle and not (self.context or self.train.restart_every):
             raise UserError(
-                "train.shuffle needs a model of fixed context (such as mlp): a recurrent state "
-                "must read the text in order; set train.shuffle=false"
+                "train.shuffle needs a model of fixed context (such as mlp), since a recurrent "
+                "state must read the text in order: set train.restart_every, or train.shuffle=false"
             )
         if not self.steps_per_epoch:
             raise UserError(
@@ -55,7 +56,7 @@ class Batches:
     def __getitem__(self, step: int) -> dict[str, np.ndarray]:
         epoch, within = divmod(step, self.steps_per_epoch)
         rows, window = np.arange(self.train.batch_size), self.train.window
-        if self.train.shuffle:
+        if self.train.shuffle and self.context:
             starts = self._shuffled_starts(epoch, within)
             before = starts[:, None] + np.arange(-self.context, 0)
             extra = {"state": self._at(np.maximum(before, 0))}  # position 0 is the boundary
@@ -66,6 +67,8 @@ class Batches:
             every = self.train.restart_every
             restarts = (step + rows) % every == 0 if every else np.zeros(len(rows), bool)
             extra = {"fresh": restarts | (cursor == 0)}
+            if self.train.shuffle:
+                starts, extra = self._passage_starts(step), {"fresh": restarts | (step == 0)}
         if self.candidates:
             drawn = self.candidates.at(np.random.default_rng([self.seed, step, 1]).random())
             copies = (np.tile(array, (self.parts, 1)) for array in drawn)
@@ -97,12 +100,34 @@ class Batches:
         return np.asarray(self.ids[positions], np.int32)
 
     def _shuffled_starts(self, epoch: int, within: int) -> np.ndarray:
-        # i -> (a i + b) mod n visits every window once an epoch, with no table of n entries.
-        # Near the golden section of n, the stride a scatters a batch over the whole text.
         windows, size = self.pairs // self.train.window, self.train.batch_size
-        random = np.random.default_rng([self.seed, epoch])
-        stride = max(int(windows * random.uniform(0.612, 0.624)), 1)
-        while math.gcd(stride, windows) != 1:
-            stride += 1
-        first = (stride * within * size + int(random.integers(windows))) % windows
+        stride, first = _scattering(self.seed, epoch, windows)
+        first = (stride * within * size + first) % windows
         return (first + stride * np.arange(size)) % windows * self.train.window
+
+    def _passage_starts(self, step: int) -> np.ndarray:
+        """A row that restarts moves on to another passage. Each epoch cuts and orders them anew."""
+        rows, every = np.arange(self.train.batch_size), self.train.restart_every or 1
+        length = every * self.train.window
+        count = -(-self.pairs // length)
+        turn, within = np.divmod(step + rows, every)
+        epochs, places = np.divmod(turn * len(rows) + rows, count)
+        starts = within * self.train.window
+        for epoch in set(epochs.tolist()):
+            stride, first = _scattering(self.seed, epoch, count)
+            offset = round(epoch * 0.618 % 1 * length)
+            starts += (epochs == epoch) * ((first + stride * places) % count * length + offset)
+        return starts
+
+
+@functools.lru_cache(4)
+def _scattering(seed: int, epoch: int, count: int) -> tuple[int, int]:
+    """a and b, such that i -> (a i + b) mod n visits each of n places once, with no table.
+
+    Near the golden section of n, the stride a scatters a batch over the whole text.
+    """
+    random = np.random.default_rng([seed, epoch])
+    stride = max(int(count * random.uniform(0.612, 0.624)), 1)
+    while math.gcd(stride, count) != 1:
+        stride += 1
+    return stride, int(random.integers(count))

@@ -69,6 +69,7 @@ class TrainingCallback(keras.callbacks.Callback):
         self.batches, self.journal, self.progress = batches, Journal(run.journal_path), progress
         self.schedule = Schedule.of(batches)
         self.valid = _head_of(valid, self.train.valid_tokens)
+        self._curve_steps = self.schedule.curve_steps(self.valid.tokens)
         self.trainer = trainer
         self.predictor = NeuralPredictor(trainer.model)
         self.checkpoints = Checkpoints(run.folder)
@@ -126,7 +127,8 @@ class TrainingCallback(keras.callbacks.Callback):
         check = self.is_over or self._is_check_due()
         log = self.is_over or position.step == 1 or position.step % self.train.log_every == 0
         save = check or stop or now - self._saved_at >= self.train.checkpoint_seconds
-        if log or save or not self._compiled:
+        is_on_curve = not check and position.step in self._curve_steps
+        if log or save or is_on_curve or not self._compiled:
             # Only now is the device waited for. On JAX, `self.model` also fetches the variables.
             ops.convert_to_numpy(self.model.loss_sum)
             now = time.monotonic()
@@ -137,6 +139,8 @@ class TrainingCallback(keras.callbacks.Callback):
             self._log()
         if check:
             self._validate()
+        elif is_on_curve:
+            self._journal(self._scored()[0].figures("valid/latest_"))
         if check and not self._check_compiled:
             self._check_compiled, spent = True, time.monotonic() - now
             self._clock += spent
@@ -181,14 +185,20 @@ class TrainingCallback(keras.callbacks.Callback):
         position.latest |= figures
         position.logged_step, self._durations = position.step, []
 
-    def _validate(self) -> None:
-        position, trainer = self.position, self.trainer
+    def _scored(self) -> tuple[Score, dict[str, np.ndarray]]:
+        """The validation score of the weights as they would be kept, and those weights."""
+        trainer = self.trainer
         with trainer.average.in_place() if trainer.average else contextlib.nullcontext():
             result = score(self.predictor, self.valid, quick_rows(self.valid.tokens))
             weights = weights_of(trainer.model)
+        if not result.nats / result.tokens < _HOPELESS_LOSS or not _finite(list(weights.values())):
+            raise Diverged(self.position.step)
+        return result, weights
+
+    def _validate(self) -> None:
+        position, trainer = self.position, self.trainer
+        result, weights = self._scored()
         nats = result.nats / result.tokens
-        if not nats < _HOPELESS_LOSS or not _finite(list(weights.values())):
-            raise Diverged(position.step)
         if position.best_nats is None or nats < position.best_nats:
             position.best_nats, position.checks_since_best = nats, 0
         else:

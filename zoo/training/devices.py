@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from data_prep.errors import UserError
-from zoo import backend
+from zoo import backend, system
 from zoo.settings import Train
 
 if TYPE_CHECKING:
@@ -51,7 +51,7 @@ class Devices:
 
     def __init__(self, hardware: Hardware, train: Train) -> None:
         backend_name, device, count = hardware.backend, hardware.device, hardware.count
-        self.cluster, self.count, self._train = Cluster.from_environment(), count, train
+        self.cluster, self.count = Cluster.from_environment(), count
         is_alone, parts = self.cluster.hosts == 1, count * self.cluster.hosts * train.accumulate
         if train.batch_size % parts:
             raise UserError(
@@ -68,7 +68,11 @@ class Devices:
         found = backend.device_names()
         if len(found) < count:
             raise UserError(f"{self.backend} has {len(found)} device(s) here: lower --devices")
-        self.is_split = parts > 1
+        if train.precision == "auto":  # other hosts could choose otherwise, and a GPU has TF32
+            pays = system.has_bfloat16_units() and is_alone and not backend.gpu_name()
+            is_half = pays and train.path != "cudnn"
+            train = train.changed({"precision": "bfloat16" if is_half else "float32"})
+        self.train, self.is_split = train, parts > 1
         self._names = found[:count]
         self.replicas = count if is_alone else backend.cluster_strategy().num_replicas_in_sync
 
@@ -98,9 +102,9 @@ class Devices:
             import tensorflow as tf
 
             strategy = tf.distribute.MirroredStrategy(self._names)
-        if strategy or self._train.accumulate > 1:
-            return SplitTrainer(model, self._train, strategy)
-        return Trainer(model, self._train, path)
+        if strategy or self.train.accumulate > 1:
+            return SplitTrainer(model, self.train, strategy)
+        return Trainer(model, self.train, path)
 
 
 def lost_worker(error: BaseException) -> UserError | None:

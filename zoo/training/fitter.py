@@ -46,6 +46,10 @@ class Fitter(ABC):
         """Make the model to start from. Returns its parameters, if they are known by now."""
         return 0
 
+    def expected_seconds(self) -> float | None:
+        """Roughly how long fitting will take, or None where that cannot be told."""
+        return 0
+
     def describe_change(self, run: Run, before: Recipe) -> list[str]:
         """What resuming `run` with other settings than `before` will do. It may refuse."""
         return []

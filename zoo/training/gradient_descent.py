@@ -1,5 +1,6 @@
 """Fitting by gradients: the batches, the devices and the model, put together and trained."""
 
+import math
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
@@ -26,6 +27,10 @@ if TYPE_CHECKING:
     from zoo.layers.language_model import LanguageModel
     from zoo.training.trainer import Trainer
 
+# What a step costs on a CPU, roughly: its products, the optimizer's update, and Python's part.
+_SHARE_OF_RATE, _SECONDS_A_WEIGHT, _SECONDS_A_STEP = 0.6, 2e-9, 3e-3
+_COMPILING_SECONDS = 8
+
 
 class GradientDescent(Fitter):
     needs_keras = True
@@ -33,9 +38,9 @@ class GradientDescent(Fitter):
     def start(self, hardware: Hardware) -> dict[str, str]:
         self.settings, train = cast(NeuralSettings, self.recipe.model), self.recipe.train
         ids = self.prepared.streams["train"].ids
-        self.batches = Batches(ids, train, self.recipe.seed, self.settings.tokens_in_state())
+        batches = Batches(ids, train, self.recipe.seed, self.settings.tokens_in_state())
         self.devices = devices = Devices(hardware, train)
-        gpu = backend.gpu_name()
+        self.batches, gpu = replace(batches, train=devices.train), backend.gpu_name()
         self._paths = cudnn.candidates(
             self.settings, self.batches, devices.backend, bool(gpu), devices.is_split
         )
@@ -94,6 +99,19 @@ class GradientDescent(Fitter):
         tokens = position.step * self.batches.tokens_per_step
         return FitResult(predictor, figures, position.step, tokens, position.seconds, changes)
 
+    def expected_seconds(self) -> float | None:
+        batches, vocab_size = self.batches, self.prepared.tokenizer.vocab_size
+        steps, budget = Schedule.of(batches).total_steps, 60 * (batches.train.minutes or math.inf)
+        scored = ALWAYS_SCORED + batches.train.softmax_draws if batches.candidates else vocab_size
+        multiplied, updated = (
+            sum(self.settings.parameters_by_layer(size).values()) for size in (scored, vocab_size)
+        )
+        if updated and not backend.gpu_name():
+            products = 6 * multiplied * batches.tokens_per_step / system.matrix_rate()
+            step = products / _SHARE_OF_RATE + updated * _SECONDS_A_WEIGHT + _SECONDS_A_STEP
+            budget = min(budget, steps * step)
+        return budget + _COMPILING_SECONDS if budget < math.inf else None
+
     def describe_change(self, run: Run, before: Recipe) -> list[str]:
         old, new = Schedule.of(replace(self.batches, train=before.train)), Schedule.of(self.batches)
         step = Checkpoints(run.folder).newest_step
@@ -116,12 +134,12 @@ class GradientDescent(Fitter):
                 f"The run now has {new.train.minutes:g} minutes in all, and its schedule fits that."
             ]
         remark = f"The run is now {new.total_steps:,} steps long (it was {old.total_steps:,})."
-        if new.train.schedule != "cosine":
+        if not new.falls_to_zero:
             return [f"{remark} The {new.train.schedule} schedule goes on as it was."]
         was, now = (s.learning_rate(min(step, s.total_steps - 1), 0) for s in (old, new))
         return [
-            f"{remark} The cosine schedule is fitted to that, so the learning rate goes from "
-            f"{was:.2g} to {now:.2g} and then falls to 0 again."
+            f"{remark} The {new.train.schedule} schedule is fitted to that, so the learning rate "
+            f"goes from {was:.2g} to {now:.2g} and then falls to 0 again."
         ]
 
     def _new_model(self) -> "LanguageModel":
@@ -139,7 +157,7 @@ class GradientDescent(Fitter):
             path = cudnn.fastest(
                 self._paths, lambda path: devices.trainer(self._new_model(), path), self.batches
             )
-            run.update(system=run.record.system | {"path": path})
+        run.update(system=run.record.system | {"path": path, "precision": devices.train.precision})
         if self.recipe.train.path not in ("auto", path):
             progress.tell(f"{devices.backend} has no cuDNN for this model, so it trains on {path}.")
         return devices.trainer(self.model, path)
@@ -156,6 +174,8 @@ class GradientDescent(Fitter):
         )
         if epochs < 1 and not (train.epochs or train.max_steps):
             plan += "; train.epochs=1 would read the whole text"
+        if train.precision == "auto":
+            plan += f"; products are in {self.devices.train.precision}"
         if self.batches.candidates:
             plan += "; the softmax is sampled, so the training perplexity is an estimate"
         elif train.softmax == "sampled":

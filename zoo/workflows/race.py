@@ -8,7 +8,6 @@ from dataclasses import replace
 from data_prep.errors import UserError
 from data_prep.progress import Progress
 from zoo.formatting import duration
-from zoo.settings import Recipe
 from zoo.store.run import check_name
 from zoo.training.devices import Cluster
 from zoo.workflows.job import Options
@@ -16,7 +15,7 @@ from zoo.workflows.recipe_data import TextLoader
 from zoo.workflows.start import NewRun, Request
 
 # Roughly what a run spends outside its training time.
-_COMPILING_SECONDS, _SCORING_SECONDS, _LOGGING_SECONDS = 8, 3, 10
+_SCORING_SECONDS, _LOGGING_SECONDS = 3, 10
 
 
 class Race:
@@ -32,7 +31,7 @@ class Race:
             for number in range(seeds)
         ]
         requests = [request for requests in self._rounds for request in requests]
-        self._recipes = [request.recipe() for request in requests]  # before any text is read
+        self._count = len([request.recipe() for request in requests])  # before any text is read
         for name, count in Counter(request.name for request in requests if request.name).items():
             if count > 1:
                 raise UserError(f"two of these runs would be named {name}: drop --name")
@@ -42,7 +41,7 @@ class Race:
 
     def __iter__(self) -> Iterator[NewRun]:
         """Each run, to be trained before the next is asked for."""
-        if len(self._recipes) > 1 or len(self._rounds) > 1:
+        if self._count > 1 or len(self._rounds) > 1:
             for line in self._plan():
                 self._progress.tell(line)
         round_seconds = 0.0
@@ -61,18 +60,20 @@ class Race:
         return NewRun(request, self._options, self._texts, self._progress)
 
     def _plan(self) -> Iterator[str]:
-        trained = [recipe.train for recipe in self._recipes if _is_trained(recipe)]
-        runs = f"{len(self._recipes)} run" + "s" * (len(self._recipes) > 1)
-        budgets = {train.minutes for train in trained}
-        if None in budgets:
-            yield (
-                f"This race has {runs}, each as long as its recipe says. With train.minutes=1, "
-                "each would train for one minute, and the whole would take about "
-                f"{self._duration([1.0] * len(trained))}."
-            )
+        runs = f"This race has {self._count} run" + "s" * (self._count > 1)
+        expected = [new.job.fitter.expected_seconds() for new in self._first_round]
+        if None in expected:
+            yield f"{runs}. How long they take will be known after the first round."
         else:
-            minutes = [train.minutes or 0.0 for train in trained]
-            yield f"This race has {runs}, and will take about {self._duration(minutes)}."
+            counts = (
+                len(self._rounds) if _has_luck(new.request) else 1 for new in self._first_round
+            )
+            fitting = sum(n * (seconds or 0) for n, seconds in zip(counts, expected, strict=True))
+            each = _SCORING_SECONDS + _LOGGING_SECONDS * (not self._options.offline)
+            yield f"{runs}, and will take about {duration(fitting + each * self._count)}."
+        trained = [request.recipe() for request in self._rounds[0] if _has_luck(request)]
+        if len(trained) > 1 and not all(recipe.train.minutes for recipe in trained):
+            yield "Each trains as long as its recipe says: train.minutes=N gives all the same time."
         for request in self._rounds[0]:
             name, train = request.script.name, request.recipe().train
             if not _has_luck(request):
@@ -82,18 +83,9 @@ class Race:
                 key = "train.max_steps" if train.max_steps else "train.epochs"
                 yield f"{name} may end before its time is up, since it also has {key}."
 
-    def _duration(self, minutes: Sequence[float]) -> str:
-        each = _SCORING_SECONDS + _LOGGING_SECONDS * (not self._options.offline)
-        training = 60 * sum(minutes) + _COMPILING_SECONDS * len(minutes)
-        return duration(training + each * len(self._recipes))
-
-
-def _is_trained(recipe: Recipe) -> bool:
-    return recipe.model.fitted_by == "gradients"
-
 
 def _has_luck(request: Request) -> bool:
-    return _is_trained(request.script.recipe)
+    return request.script.recipe.model.fitted_by == "gradients"
 
 
 def _seeded(request: Request, number: int, seeds: int) -> Request:
