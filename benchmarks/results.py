@@ -11,7 +11,7 @@ from typing import Any
 import click
 
 from zoo.formatting import duration, markdown
-from zoo.settings import Recipe, Target
+from zoo.settings import Recipe, Target, text_rule
 from zoo.settings.scripts import built_in_paths, load_script
 from zoo.settings.verdicts import outcome
 from zoo.store.run import Run, find_run
@@ -57,25 +57,36 @@ def pages() -> dict[Path, str]:
 def is_stale(row: Row) -> bool:
     """Whether any setting that the run used, a default too, is no longer its recipe's."""
     recipe = load_script(row["recipe"]).recipe
-    return Recipe.from_flat(recipe.model.family(), row["settings"]).flat() != recipe.flat()
+    if Recipe.from_flat(recipe.model.family(), row["settings"]).flat() != recipe.flat():
+        return True
+    if not recipe.fit_to_text:
+        return False
+    text, fitted = row["text"], row["fitted"]
+    now = text_rule.choices(recipe, text["tokens"], text["vocabulary"])
+    is_same = text_rule.least_vocabulary(recipe, text["bytes"]) == text["least_vocabulary"]
+    return not is_same or any(now.get(key) != value for key, value in fitted.items())
 
 
 def _row(run: Run) -> Row:
-    record = run.record
-    stated = load_script(record.recipe).recipe.flat()
-    changes = {key: value for key, value in record.settings.items() if stated[key] != value}
+    record, recipe = run.record, load_script(run.record.recipe).recipe
+    stated, changes = recipe.flat(), record.overrides
+    used = {k: v for k, v in record.settings.items() if k not in changes | record.fitted}
     if "data.text" in changes:
-        changes.pop("data.corpus", None)
-    if record.status != "finished" or changes.keys() != record.overrides.keys():
+        del used["data.corpus"]
+    if record.status != "finished" or any(stated[key] != value for key, value in used.items()):
         raise click.ClickException(f"{run.name} did not finish, or its recipe has changed since")
     words = [f"{key}={value}" for key, value in changes.items() if key != "data.text"]
+    words = [word for word in words if not word.startswith("data.valid=")]
     words += [f"--text {record.corpus}"] if "data.text" in changes else []
-    kept = ("device", "backend", "path", "version")
+    kept, train = ("device", "backend", "path", "precision", "version"), record.splits["train"]
+    text = {"bytes": train.bytes, "tokens": train.tokens, "vocabulary": record.vocab_size}
+    text["least_vocabulary"] = text_rule.least_vocabulary(recipe, train.bytes)
     return {
         "recipe": record.recipe,
         "command": " ".join(["zoo run", record.recipe, *words]),
         "in_full": not changes,
         "settings": stated,
+        **({"fitted": record.fitted, "text": text} if recipe.fit_to_text else {}),
         "metrics": {k: v for k, v in record.metrics.items() if "bpb" in k or "perplexity" in k},
         "parameters": record.parameters,
         "seconds": round(record.seconds, 1),

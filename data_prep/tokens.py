@@ -67,11 +67,19 @@ def tokenizer_digest(folder: Path) -> str:
 
 
 def prepare_tokens(
-    text: Text, kind: str, vocab_size: int | None, existing: Path | None, progress: Progress
+    text: Text,
+    kind: str,
+    vocab_size: int | None,
+    existing: Path | None,
+    progress: Progress,
+    at_least: int = 0,
 ) -> Prepared:
-    """Tokenize with a new tokenizer, or with `existing`: a saved one's folder or a model file."""
+    """Tokenize with a new tokenizer, or with `existing`: a saved one's folder or a model file.
+
+    `at_least` raises the default size of a SentencePiece vocabulary.
+    """
     if existing is None:
-        identity: object = (kind, vocab_size)
+        identity: object = (kind, vocab_size, 0 if vocab_size else at_least)
     elif existing.is_dir():
         identity = tokenizer_digest(existing)
     elif existing.is_file():
@@ -82,7 +90,7 @@ def prepare_tokens(
     def fill(folder: Path) -> None:
         if existing is None:
             progress.advance("learning tokens", 0, 1)
-            tokenizer = train_tokenizer(text, kind, vocab_size)
+            tokenizer = train_tokenizer(text, kind, vocab_size, at_least)
         elif existing.is_dir():
             tokenizer = load_tokenizer(existing)
         else:

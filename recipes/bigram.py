@@ -2,4 +2,4 @@
 
 from zoo import NGram, Recipe
 
-recipe = Recipe(model=NGram(order=2, smoothing="add-alpha"))
+recipe = Recipe(model=NGram(order=2, smoothing="add-alpha"), fit_to_text=True)

@@ -3,14 +3,15 @@
 from zoo import CBOW, Recipe, Train
 
 recipe = Recipe(
-    model=CBOW(context=3, embedding_size=128, dropout=0.1),
+    model=CBOW(context=3, embedding_size=128),
     train=Train(
         learning_rate=1e-2,
-        weight_decay=0.1,
-        patience=4,
-        valid_tokens=100_000,
-        batch_size=1024,
+        schedule="linear",
         window=1,
         shuffle=True,
+        start_from_unigram=True,
+        patience=4,
+        valid_tokens=40_000,
     ),
+    fit_to_text=True,
 )

@@ -3,13 +3,15 @@
 from zoo import GRU, Recipe, Train
 
 recipe = Recipe(
-    model=GRU(hidden_size=256, tied=True, dropout=0.1),
+    model=GRU(hidden_size=256, embedding_size=128, tied=True),
     train=Train(
-        learning_rate=8e-3,
-        weight_decay=0.1,
-        restart_every=16,
+        learning_rate=7e-3,
+        schedule="linear",
+        window=16,
+        restart_every=32,
         start_from_unigram=True,
         patience=4,
-        valid_tokens=100_000,
+        valid_tokens=40_000,
     ),
+    fit_to_text=True,
 )

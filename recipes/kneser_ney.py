@@ -2,4 +2,4 @@
 
 from zoo import NGram, Recipe
 
-recipe = Recipe(model=NGram(order=5, smoothing="kneser-ney"))
+recipe = Recipe(model=NGram(order=5, smoothing="kneser-ney"), fit_to_text=True)

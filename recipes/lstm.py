@@ -3,13 +3,15 @@
 from zoo import LSTM, Recipe, Train
 
 recipe = Recipe(
-    model=LSTM(hidden_size=256, tied=True, dropout=0.1),
+    model=LSTM(hidden_size=256, embedding_size=128, tied=True),
     train=Train(
         learning_rate=1e-2,
-        weight_decay=0.1,
-        restart_every=16,
+        schedule="linear",
+        window=16,
+        restart_every=32,
         start_from_unigram=True,
         patience=4,
-        valid_tokens=100_000,
+        valid_tokens=40_000,
     ),
+    fit_to_text=True,
 )

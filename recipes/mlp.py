@@ -3,14 +3,15 @@
 from zoo import MLP, Recipe, Train
 
 recipe = Recipe(
-    model=MLP(context=6, embedding_size=96, hidden_size=512, tied=True, dropout=0.1),
+    model=MLP(context=6, embedding_size=96, hidden_size=512, tied=True),
     train=Train(
-        learning_rate=5e-3,
-        weight_decay=0.1,
-        patience=4,
-        valid_tokens=100_000,
-        batch_size=1024,
+        learning_rate=4e-3,
+        schedule="linear",
         window=1,
         shuffle=True,
+        start_from_unigram=True,
+        patience=4,
+        valid_tokens=40_000,
     ),
+    fit_to_text=True,
 )

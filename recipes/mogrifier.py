@@ -3,13 +3,17 @@
 from zoo import Mogrifier, Recipe, Train
 
 recipe = Recipe(
-    model=Mogrifier(hidden_size=248, rounds=5, rank=16, map_scale=0.125, tied=True, dropout=0.1),
+    model=Mogrifier(
+        hidden_size=248, embedding_size=128, rounds=5, rank=16, map_scale=0.125, tied=True
+    ),
     train=Train(
         learning_rate=1e-2,
-        weight_decay=0.1,
-        restart_every=16,
+        schedule="linear",
+        window=16,
+        restart_every=32,
         start_from_unigram=True,
         patience=4,
-        valid_tokens=100_000,
+        valid_tokens=40_000,
     ),
+    fit_to_text=True,
 )

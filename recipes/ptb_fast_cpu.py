@@ -1,27 +1,42 @@
 """A speedrun: Penn Treebank in thirty minutes on two cores."""
 
-from zoo import GRU, Data, Recipe, Target, Tokenizer, Train
+from zoo import LSTM, Data, Recipe, Target, Tokenizer, Train
 
 recipe = Recipe(
     data=Data(corpus="ptb", documents="lines"),
     tokenizer=Tokenizer(kind="word", vocab_size=10_000),
-    model=GRU(hidden_size=320, embedding_size=128, tied=True, dropout=0.2, change_penalty=1),
-    # The budget leaves a minute for starting and for the final scores.
+    model=LSTM(
+        hidden_size=448,
+        embedding_size=256,
+        tied=True,
+        token_dropout=0.03,
+        input_dropout=0.27,
+        dropout=0.15,
+        weight_drop=0.3,
+        change_penalty=2,
+    ),
+    # The budget leaves half a minute for starting and for the final scores.
     train=Train(
-        minutes=29,
+        minutes=29.4,
         batch_size=32,
         window=24,
-        learning_rate=5e-3,
-        weight_decay=0.15,
-        restart_every=32,
+        precision="auto",
+        softmax="sampled",
+        softmax_draws=768,
+        learning_rate=6e-3,
+        weight_decay=0.08,
+        schedule="linear",
+        warmup=0.02,
+        restart_every=64,
         start_from_unigram=True,
+        validate_every=2400,
     ),
     target=Target(
         metric="test/perplexity",
-        value=100,
+        value=75.8,
         tolerance=0,
         or_better=True,
         published=False,
-        source="our goal for thirty minutes on two cores",
+        source="our goal for thirty minutes on two cores: the figure of ptb-lstm-tied",
     ),
 )

@@ -3,13 +3,15 @@
 from zoo import RNN, Recipe, Train
 
 recipe = Recipe(
-    model=RNN(hidden_size=256, tied=True, dropout=0.1, init="by_width"),
+    model=RNN(hidden_size=256, embedding_size=128, tied=True, init="by_width"),
     train=Train(
         learning_rate=4e-3,
-        weight_decay=0.1,
-        restart_every=16,
+        schedule="linear",
+        window=16,
+        restart_every=32,
         start_from_unigram=True,
         patience=4,
-        valid_tokens=100_000,
+        valid_tokens=40_000,
     ),
+    fit_to_text=True,
 )

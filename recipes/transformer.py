@@ -3,8 +3,15 @@
 from zoo import Recipe, Train, Transformer
 
 recipe = Recipe(
-    model=Transformer(hidden_size=128, layers=3, heads=4, context=32, tied=True, dropout=0.05),
+    model=Transformer(hidden_size=128, layers=3, heads=4, context=32, tied=True),
     train=Train(
-        learning_rate=4e-3, weight_decay=0.1, restart_every=16, patience=4, valid_tokens=100_000
+        learning_rate=4e-3,
+        schedule="linear",
+        window=16,
+        restart_every=32,
+        start_from_unigram=True,
+        patience=4,
+        valid_tokens=40_000,
     ),
+    fit_to_text=True,
 )

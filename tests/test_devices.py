@@ -13,7 +13,7 @@ from tests.helpers import TINY, free_port, last_step, start, tiny, wait_for
 from zoo import backend
 from zoo.store.journal import read_journal
 from zoo.store.run import all_runs
-from zoo.training import cudnn
+from zoo.training import speed_trial
 from zoo.training.batches import Batches
 
 # The clip bites at every step, so clipping before the sum would show.
@@ -111,12 +111,12 @@ def test_both_paths_take_the_same_steps_and_are_recorded(family):
 def test_on_a_gpu_the_paths_race(monkeypatch):
     recipe = zoo.recipe("ptb-lstm")
     batches = Batches(np.zeros(10**6), recipe.train, 0)
-    assert cudnn.candidates(recipe.model, batches, "jax", on_gpu=False, is_split=False) == ["xla"]
-    both, clock = cudnn.candidates(recipe.model, batches, "jax", on_gpu=True, is_split=False), [0]
-    monkeypatch.setattr(cudnn, "time", SimpleNamespace(perf_counter=lambda: sum(clock)))
+    assert speed_trial.paths(recipe.model, batches, "jax", on_gpu=False, is_split=False) == ["xla"]
+    both, clock = speed_trial.paths(recipe.model, batches, "jax", on_gpu=True, is_split=False), [0]
+    monkeypatch.setattr(speed_trial, "time", SimpleNamespace(perf_counter=lambda: sum(clock)))
 
     def trainer_on(path):
         costs = iter({"xla": [1] + [3] * 20, "cudnn": [500] + [2] * 20}[path])
         return SimpleNamespace(train_on_batch=lambda _: clock.append(next(costs)))
 
-    assert cudnn.fastest(both, trainer_on, batches) == "cudnn"
+    assert speed_trial.fastest(both, trainer_on, batches) == "cudnn"

@@ -1,5 +1,7 @@
 """Products in bfloat16, and who chooses them."""
 
+from types import SimpleNamespace
+
 import ml_dtypes
 import numpy as np
 import pytest
@@ -9,6 +11,8 @@ from tests.helpers import tiny
 from tests.test_training import curve
 from zoo import backend, system
 from zoo.store.run import Run
+from zoo.training import speed_trial
+from zoo.training.batches import Batches
 
 
 @pytest.mark.both_backends
@@ -37,13 +41,31 @@ def test_a_product_and_its_gradients_round_their_inputs_and_nothing_else(batch):
         np.testing.assert_allclose(ours, expected, atol=1e-5)
 
 
-def test_auto_follows_the_processor_and_the_run_records_it(monkeypatch, capsys):
+def test_auto_takes_the_faster_precision_and_keeps_to_it_on_resuming(monkeypatch, capsys):
     monkeypatch.setattr(system, "has_bfloat16_units", lambda: True)
+    monkeypatch.setattr(speed_trial, "_WORTH_A_RACE", 10)
+    clock, costs = [0], {"float32": 2, "bfloat16": 1}
+    monkeypatch.setattr(speed_trial, "time", SimpleNamespace(perf_counter=lambda: sum(clock)))
+    backend.start()
+    monkeypatch.setattr(
+        "zoo.training.trainer.Trainer.train_on_batch",
+        lambda trainer, batch: clock.append(costs[trainer.precision]),
+    )
     run = tiny(overrides={"train.precision": "auto"}, quiet=False)
     assert "products are in bfloat16" in capsys.readouterr().err
-    assert Run(run.folder).record.system["precision"] == "bfloat16"
     stated = tiny(overrides={"train.precision": "bfloat16"})
     assert curve(run, "train/loss") == curve(stated, "train/loss")
-    monkeypatch.setattr(system, "has_bfloat16_units", lambda: False)
+    costs["bfloat16"] = 3
     zoo.resume(run, {"train.max_steps": 13}, offline=True)
-    assert Run(run.folder).record.system["precision"] == "float32"
+    assert Run(run.folder).record.system["precision"] == "bfloat16"
+    slower = tiny(overrides={"train.precision": "auto"})
+    assert Run(slower.folder).record.system["precision"] == "float32"
+
+
+@pytest.mark.parametrize("missing", ["units", "length", "cpu", "one device"])
+def test_auto_tries_bfloat16_only_where_it_may_pay(monkeypatch, missing):
+    monkeypatch.setattr(system, "has_bfloat16_units", lambda: missing != "units")
+    train = zoo.Train(precision="auto", max_steps=10 if missing == "length" else 10_000)
+    batches = Batches(np.zeros(5000, int), train, seed=0)
+    found = speed_trial.precisions(batches, missing == "cpu", missing == "one device")
+    assert found == ["float32"]

@@ -16,7 +16,7 @@ _SAMPLE_BYTES = 8 << 20
 _MOST_SAMPLE_BYTES = 32 << 20  # for words and large vocabularies, which need rare words
 
 
-def train_tokenizer(text: Text, kind: str, vocab_size: int | None) -> Tokenizer:
+def train_tokenizer(text: Text, kind: str, vocab_size: int | None, at_least: int = 0) -> Tokenizer:
     """Learn from a bounded sample of the training split, and from nothing else."""
     train = text.path("train")
     if kind == "byte":
@@ -29,7 +29,7 @@ def train_tokenizer(text: Text, kind: str, vocab_size: int | None) -> Tokenizer:
         newline = text.reading.documents != "stream" and any(b"\n" in c for c in file_chunks(train))
         return WordTokenizer.train(sample(train, _MOST_SAMPLE_BYTES), vocab_size, newline)
     limit = _MOST_SAMPLE_BYTES if (vocab_size or 0) > 32_768 else _SAMPLE_BYTES
-    return PieceTokenizer.train(sample(train, limit), vocab_size, kind)
+    return PieceTokenizer.train(sample(train, limit), vocab_size, kind, at_least)
 
 
 def load_tokenizer(folder: Path) -> Tokenizer:

@@ -42,11 +42,13 @@ class PieceTokenizer(Tokenizer):
         self._space_mark_ids = [processor.piece_to_id(f"<0x{byte:02X}>") for byte in _SPACE_MARK]
 
     @classmethod
-    def train(cls, segments: Iterable[bytes], vocab_size: int | None, kind: str) -> Self:
+    def train(
+        cls, segments: Iterable[bytes], vocab_size: int | None, kind: str, at_least: int = 0
+    ) -> Self:
         sample = list(segments)
         if not any(segment.strip() for segment in sample):
             raise UserError("the training text is all white space: give a file with text in it")
-        size = vocab_size or _default_size(sample)
+        size = vocab_size or max(_default_size(sample), at_least)
         model = io.BytesIO()
         try:
             sentencepiece.SentencePieceTrainer.train(

@@ -7,7 +7,6 @@ from zoo.backend.operations import (
     fused,
     gradient,
     gradient_and_rest,
-    in_memory,
     scan,
     seeded,
     uncompiled_step,

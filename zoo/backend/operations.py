@@ -117,25 +117,21 @@ def dense(gradient: Tensor) -> Tensor:
 
 
 def widening_matmul(a: Tensor, b: Tensor) -> Tensor:
-    """The product of two bfloat16 tensors, summed and given in float32. It has no gradient."""
+    """The product of two bfloat16 tensors, summed and given in float32. It has no gradient.
+
+    On a CPU, XLA goes back to float32 if it sees that either side was transposed. Each therefore
+    passes as a flat array through a barrier, which hides that and itself costs nothing.
+    """
     if on_jax():
         import jax
 
+        a, b = (jax.lax.optimization_barrier(x.ravel()).reshape(x.shape) for x in (a, b))
         return jax.numpy.matmul(a, b, preferred_element_type="float32")
     import tensorflow as tf
+    from tensorflow.compiler.tf2xla.python.xla import optimization_barrier
 
+    a, b = (tf.reshape(optimization_barrier(tf.reshape(x, [-1]))[0], tf.shape(x)) for x in (a, b))
     return tf.raw_ops.BatchMatMulV3(x=a, y=b, Tout=tf.float32)
-
-
-def in_memory(x: Tensor) -> Tensor:
-    """`x`, which XLA may then not fold into the operation that reads it."""
-    if on_jax():
-        import jax
-
-        return jax.lax.optimization_barrier(x)
-    from tensorflow.compiler.tf2xla.python import xla
-
-    return xla.optimization_barrier(x)[0]
 
 
 def scan(

@@ -8,7 +8,7 @@ import click
 from data_prep.errors import UserError
 from zoo.cli import options
 from zoo.cli.output import print_json, print_table, say
-from zoo.settings import Recipe
+from zoo.settings import Recipe, text_rule
 from zoo.settings.scripts import built_in_paths, find_script, load_script
 from zoo.settings.verdicts import outcome, recorded_results, standing
 
@@ -45,16 +45,17 @@ def show(name: str, pairs: tuple[str, ...], as_json: bool) -> None:
     """Show a recipe's settings and its parameters by layer."""
     script = load_script(name)
     recipe = script.recipe.overridden_by_user(options.only_pairs(pairs))
-    layers, vocab_size = _layers(recipe)
+    (layers, vocab_size), fitted = _layers(recipe), text_rule.open_keys(recipe)
     if as_json:
         size = {"parameters": sum(layers.values()) or None, "parameters_by_layer": layers}
-        print_json({"name": script.name, "settings": recipe.flat(), **size})
+        print_json({"name": script.name, "settings": recipe.flat(), "fitted": fitted, **size})
         return
     say(f"{script.name}: {script.description}")
     if recipe.target:
         say(f"Target: {recipe.target} ({recipe.target.source})")
     say()
-    values = ((k, v if isinstance(v, str) else json.dumps(v)) for k, v in recipe.flat().items())
+    shown = recipe.flat() | dict.fromkeys(fitted, "(fitted to the text)")
+    values = ((k, v if isinstance(v, str) else json.dumps(v)) for k, v in shown.items())
     print_table([["key", "value"], ["(family)", recipe.model.family()], *values])
     if layers:
         say()

@@ -8,7 +8,7 @@ from keras import ops
 
 from zoo.backend import Tensor, fused, scan
 from zoo.layers import precision
-from zoo.layers.precision import product, transposed_product
+from zoo.layers.precision import product
 
 LOGITS_AT_ONCE = 1 << 25
 
@@ -56,7 +56,8 @@ def mean_softmax_loss(
             nats = peak + ops.log(total) - ops.take_along_axis(logits, wanted[:, None], axis=-1)
             is_target = ops.equal(ops.arange(size, dtype="int32"), wanted[:, None])
             d_logits = odds * (1 / (total * count)) - ops.where(is_target, 1 / count, 0.0)
-            d_kernel = transposed_product(*((d_logits, x) if by_rows else (x, d_logits)), dtype)
+            left, right = (d_logits, x) if by_rows else (x, d_logits)
+            d_kernel = product(ops.transpose(left), right, dtype)
             sums = [ops.sum(nats) / count, d_kernel, ops.sum(d_logits, axis=0)]
             return sums, product(d_logits, ops.transpose(matrix), dtype)
 
@@ -94,7 +95,7 @@ def sampled_softmax_loss(
         total = own_odds + ops.sum(odds, axis=-1, keepdims=True)
         d_own, d_others = (own_odds / total - 1) / count, odds * (1 / (total * count))
         d_x = d_own * rows[:count] + product(d_others, rows[count:], dtype)
-        d_rows = [d_own * x, transposed_product(d_others, x, dtype)]
+        d_rows = [d_own * x, product(ops.transpose(d_others), x, dtype)]
         d_biases = [d_own[:, 0], ops.sum(d_others, axis=0)]
         mean = ops.mean(peak + ops.log(total) - own)
         return mean, d_x, ops.concatenate(d_rows), ops.concatenate(d_biases)

@@ -7,7 +7,7 @@ from typing import Any
 
 from keras import ops
 
-from zoo.backend import Tensor, in_memory, widening_matmul
+from zoo.backend import Tensor, widening_matmul
 
 _current = contextvars.ContextVar("precision", default="float32")
 
@@ -40,16 +40,8 @@ def product(a: Tensor, b: Tensor, dtype: str | None = None) -> Tensor:
         def backward(upstream: Tensor) -> tuple[Tensor, Tensor]:
             upstream = ops.cast(upstream, dtype)
             d_a = widening_matmul(upstream, ops.swapaxes(b, -1, -2))
-            return d_a, transposed_product(a, upstream, dtype)
+            return d_a, widening_matmul(ops.swapaxes(a, -1, -2), upstream)
 
         return widening_matmul(a, b), backward
 
     return both_ways(a, b)
-
-
-def transposed_product(a: Tensor, b: Tensor, dtype: str) -> Tensor:
-    """aT b, as the gradient of a weight matrix is."""
-    if dtype == "float32":
-        return ops.matmul(ops.swapaxes(a, -1, -2), b)
-    # XLA's bfloat16 kernels take no transposed left side: it would go back to float32.
-    return widening_matmul(in_memory(ops.swapaxes(ops.cast(a, dtype), -1, -2)), ops.cast(b, dtype))

@@ -18,7 +18,7 @@ from zoo.backend import Tensor, gradient, scan
 from zoo.layers import precision
 from zoo.layers.dropout import Dropout
 from zoo.layers.initializers import Initializers
-from zoo.layers.precision import product, transposed_product
+from zoo.layers.precision import product
 
 Carry = tuple[Tensor, ...]  # the hidden vector first
 Memo = tuple[Tensor, ...]  # what a step leaves for the backward pass, its gates first
@@ -192,7 +192,7 @@ def _unroll_for_training(
             d_first, each = scan(step_back, tuple(d_last), (memos, d_outputs), reverse=True)
             d_x, d_r = each[0][0], _rows(each[0][-1])  # where they are the same, it is given once
             hidden_before = _rows(ops.concatenate([first[0][None], outputs[:-1]]))
-            d_matrix = transposed_product(hidden_before, d_r, dtype)
+            d_matrix = product(ops.transpose(hidden_before), d_r, dtype)
             return d_x, d_matrix, *(ops.sum(d, axis=0) for d in (d_r, *each[1])), *d_first
 
         return (outputs, *last), backward

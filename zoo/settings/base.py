@@ -28,7 +28,8 @@ class Settings(BaseModel):
     def changed(self, changes: Mapping[str, object]) -> Self:
         """A copy with other values, which may be text from a command line."""
         parsed = {name: self._parsed(name, value) for name, value in changes.items()}
-        return type(self)(**{**dict(self), **parsed})
+        stated = {name: getattr(self, name) for name in self.model_fields_set}
+        return type(self)(**stated | parsed)
 
     def _parsed(self, name: str, value: object) -> object:
         field = type(self).model_fields.get(name)

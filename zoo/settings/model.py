@@ -24,6 +24,7 @@ class ModelSettings(Settings):
     stored_name: ClassVar[str]  # in run.json, so it can never change
     fitted_by: ClassVar[Literal["gradients", "counting"]]
     key_aliases: ClassVar[tuple[str, ...]] = ()  # keys that `changed` takes besides the fields
+    has_sampled_softmax: ClassVar[bool] = False  # whether its head is sure to take one
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)

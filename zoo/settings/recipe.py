@@ -56,6 +56,7 @@ class Recipe(Settings):
     train: Train = Train()
     seed: Annotated[int, Field(ge=0, lt=2**31)] = 0
     target: Target | None = None
+    fit_to_text: bool = False  # lets text_rule.py choose some settings, where none is stated
 
     def with_overrides(self, overrides: Mapping[str, object]) -> Self:
         """A copy with dotted keys changed, such as {"train.epochs": 3}."""
@@ -81,6 +82,11 @@ class Recipe(Settings):
 
     def has_key(self, key: str) -> bool:
         return key in self.flat() or key in self.model.key_aliases
+
+    def stated_keys(self) -> set[str]:
+        """Those that were given a value, even if it is the default."""
+        sections = (self.data, self.tokenizer, self.model, self.train)
+        return {part.prefix + name for part in sections for name in part.model_fields_set}
 
     def flat(self) -> dict[str, Any]:
         """Every setting that applies, by dotted key, as JSON values."""

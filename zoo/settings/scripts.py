@@ -12,6 +12,7 @@ from pathlib import Path
 from data_prep.errors import UserError
 from zoo.settings.base import unknown
 from zoo.settings.recipe import Recipe
+from zoo.settings.text_rule import open_keys
 
 SCRIPT_MODULE = "zoo_script_"
 
@@ -91,7 +92,8 @@ def execute(path: Path) -> types.ModuleType:
 
 def is_as_stated(script: Script, recipe: Recipe) -> bool:
     """Whether `recipe` is the one that its target was stated for, and not an edited copy."""
-    if recipe != script.recipe or recipe.target is None:
+    is_same = recipe == script.recipe and open_keys(recipe) == open_keys(script.recipe)
+    if not is_same or recipe.target is None:
         return False
     originals = (load_script(name).recipe for name in built_in_paths())
     sharing = [original for original in originals if _figure(original) == _figure(recipe)]

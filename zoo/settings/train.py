@@ -6,6 +6,13 @@ from pydantic import Field
 
 from zoo.settings.base import Count, Positive, Settings, Share
 
+_BUDGETS_FOR_ONE_PASS = 10
+
+
+def default_length(epoch: int, budget: int, max_epochs: int) -> int:
+    """A small text is not repeated until it is learnt by heart, nor a huge one read whole."""
+    return min(max(budget, min(epoch, _BUDGETS_FOR_ONE_PASS * budget)), max_epochs * epoch)
+
 
 class Train(Settings):
     prefix = "train."

@@ -39,6 +39,7 @@ class Record(_Stored):
     family: str
     settings: dict[str, Any]
     overrides: dict[str, Any] = {}
+    fitted: dict[str, Any] = {}  # the settings that were chosen for the text
     target: dict[str, Any] | None = None  # only while the run is the recipe as stated
     parent: str | None = None  # the id of the run it started from
     sweep: str | None = None

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from data_prep.errors import UserError
-from zoo import backend, system
+from zoo import backend
 from zoo.settings import Train
 
 if TYPE_CHECKING:
@@ -68,10 +68,6 @@ class Devices:
         found = backend.device_names()
         if len(found) < count:
             raise UserError(f"{self.backend} has {len(found)} device(s) here: lower --devices")
-        if train.precision == "auto":  # other hosts could choose otherwise, and a GPU has TF32
-            pays = system.has_bfloat16_units() and is_alone and not backend.gpu_name()
-            is_half = pays and train.path != "cudnn"
-            train = train.changed({"precision": "bfloat16" if is_half else "float32"})
         self.train, self.is_split = train, parts > 1
         self._names = found[:count]
         self.replicas = count if is_alone else backend.cluster_strategy().num_replicas_in_sync
@@ -91,20 +87,20 @@ class Devices:
         else:
             yield
 
-    def trainer(self, model: "LanguageModel", path: str) -> "Trainer":
+    def trainer(self, model: "LanguageModel", path: str, precision: str) -> "Trainer":
         from zoo.training.split import SplitTrainer
         from zoo.training.trainer import Trainer
 
-        strategy = None
+        strategy, train = None, self.train.changed({"precision": precision})
         if self.cluster.hosts > 1:
             strategy = backend.cluster_strategy()
         elif self.backend == "tensorflow" and self.count > 1:
             import tensorflow as tf
 
             strategy = tf.distribute.MirroredStrategy(self._names)
-        if strategy or self.train.accumulate > 1:
-            return SplitTrainer(model, self.train, strategy)
-        return Trainer(model, self.train, path)
+        if strategy or train.accumulate > 1:
+            return SplitTrainer(model, train, strategy)
+        return Trainer(model, train, path)
 
 
 def lost_worker(error: BaseException) -> UserError | None:

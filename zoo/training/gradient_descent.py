@@ -14,7 +14,7 @@ from zoo.families.base.settings import NeuralSettings
 from zoo.settings import Recipe
 from zoo.store.files import read_arrays, read_notes
 from zoo.store.run import Run
-from zoo.training import cudnn
+from zoo.training import speed_trial
 from zoo.training.batches import Batches
 from zoo.training.candidates import ALWAYS_SCORED, Candidates
 from zoo.training.checkpoints import Checkpoints
@@ -38,10 +38,11 @@ class GradientDescent(Fitter):
     def start(self, hardware: Hardware) -> dict[str, str]:
         self.settings, train = cast(NeuralSettings, self.recipe.model), self.recipe.train
         ids = self.prepared.streams["train"].ids
-        batches = Batches(ids, train, self.recipe.seed, self.settings.tokens_in_state())
+        self.batches = Batches(ids, train, self.recipe.seed, self.settings.tokens_in_state())
         self.devices = devices = Devices(hardware, train)
-        self.batches, gpu = replace(batches, train=devices.train), backend.gpu_name()
-        self._paths = cudnn.candidates(
+        gpu = backend.gpu_name()
+        self._precisions = speed_trial.precisions(self.batches, bool(gpu), devices.is_split)
+        self._paths = speed_trial.paths(
             self.settings, self.batches, devices.backend, bool(gpu), devices.is_split
         )
         vocab_size, facts = self.prepared.tokenizer.vocab_size, devices.describe()
@@ -151,16 +152,24 @@ class GradientDescent(Fitter):
             raise out_of_memory(error) or error from None
 
     def _trainer(self, run: Run, progress: Progress) -> "Trainer":
-        """On the path that the run began on, if it can be, or else on the fastest."""
-        devices, path = self.devices, run.record.system.get("path", "")
-        if path not in self._paths:
-            path = cudnn.fastest(
-                self._paths, lambda path: devices.trainer(self._new_model(), path), self.batches
+        """Computing as the run began, if it can, or else in the fastest way."""
+        devices, facts = self.devices, run.record.system
+
+        def choose(key: str, ways: list[str], others: dict[str, str]) -> str:
+            if facts.get(key) in ways:
+                return facts[key]
+            return speed_trial.fastest(
+                ways,
+                lambda way: devices.trainer(self._new_model(), **others, **{key: way}),
+                self.batches,
             )
-        run.update(system=run.record.system | {"path": path, "precision": devices.train.precision})
+
+        path = choose("path", self._paths, {"precision": self._precisions[0]})
+        precision = choose("precision", self._precisions, {"path": path})
+        run.update(system=facts | {"path": path, "precision": precision})
         if self.recipe.train.path not in ("auto", path):
             progress.tell(f"{devices.backend} has no cuDNN for this model, so it trains on {path}.")
-        return devices.trainer(self.model, path)
+        return devices.trainer(self.model, path, precision)
 
     def _plan(self, run: Run, schedule: Schedule, step: int) -> str:
         train, epochs = self.recipe.train, schedule.total_steps / schedule.steps_per_epoch
@@ -175,7 +184,7 @@ class GradientDescent(Fitter):
         if epochs < 1 and not (train.epochs or train.max_steps):
             plan += "; train.epochs=1 would read the whole text"
         if train.precision == "auto":
-            plan += f"; products are in {self.devices.train.precision}"
+            plan += f"; products are in {run.record.system['precision']}"
         if self.batches.candidates:
             plan += "; the softmax is sampled, so the training perplexity is an estimate"
         elif train.softmax == "sampled":

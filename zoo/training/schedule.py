@@ -3,12 +3,11 @@
 import math
 from dataclasses import dataclass
 
-from zoo.settings import Train
+from zoo.settings.train import Train, default_length
 from zoo.training.batches import Batches
 
 UNBOUNDED = 2**31 - 1  # steps, of a run that only its time budget ends
 FEWEST_CHECKS = 8
-_BUDGETS_FOR_ONE_PASS = 10
 _FEWEST_STEPS_FOR_A_CURVE = 40
 
 
@@ -30,10 +29,8 @@ class Schedule:
         elif train.minutes:
             total = UNBOUNDED
         else:
-            # A small text is not repeated until it is learnt by heart, nor a huge one read whole.
             budget = math.ceil(train.token_budget / batches.tokens_per_step)
-            total = max(budget, min(epoch, _BUDGETS_FOR_ONE_PASS * budget))
-            total = min(total, train.max_epochs * epoch)
+            total = default_length(epoch, budget, train.max_epochs)
             check_every = min(epoch, math.ceil(total / FEWEST_CHECKS))
         return cls(train, epoch, total, train.validate_every or check_every)
 

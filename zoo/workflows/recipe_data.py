@@ -11,7 +11,7 @@ from data_prep.prepared_text import Source, Text, TextSplit, prepare_text
 from data_prep.progress import Progress
 from data_prep.reading import Reading
 from data_prep.tokens import Prepared, prepare_tokens
-from zoo.settings import Data, Recipe
+from zoo.settings import Data, Recipe, text_rule
 from zoo.store.record import SplitRecord
 from zoo.store.run import Run
 
@@ -45,7 +45,8 @@ class TextLoader:
 def tokenize(recipe: Recipe, text: Text, parent: Run | None, progress: Progress) -> Prepared:
     settings = recipe.tokenizer
     existing = parent.folder if parent else Path(settings.file) if settings.file else None
-    return prepare_tokens(text, settings.kind, settings.vocab_size, existing, progress)
+    at_least = text_rule.least_vocabulary(recipe, text.splits["train"].bytes)
+    return prepare_tokens(text, settings.kind, settings.vocab_size, existing, progress, at_least)
 
 
 def prepare_again(run: Run, data: Data, progress: Progress) -> Prepared:

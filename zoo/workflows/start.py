@@ -13,7 +13,7 @@ from data_prep.errors import UserError
 from data_prep.progress import Progress
 from data_prep.tokens import tokenizer_digest
 from zoo.evaluation.comparability import experiment_names, group_of
-from zoo.settings import Recipe
+from zoo.settings import Recipe, text_rule
 from zoo.settings.scripts import Script, is_as_stated
 from zoo.store.files import write_arrays
 from zoo.store.loading import recipe_of, trust
@@ -82,6 +82,11 @@ class NewRun:
         self._held = _Held(progress)
         text = known.of(self.recipe.data, self._held)
         self.prepared = recipe_data.tokenize(self.recipe, text, request.parent, self._held)
+        sizes = self.prepared.streams["train"].tokens, self.prepared.tokenizer.vocab_size
+        self._fitted = text_rule.choices(self.recipe, *sizes)
+        if request.parent:  # decay would undo what the parent has learnt
+            self._fitted.pop("train.weight_decay", None)
+        self.recipe = self.recipe.with_overrides(self._fitted)
         self.job = Job(self.recipe, self.prepared, options, pruner)
         self.run: Run | None = None
 
@@ -93,14 +98,19 @@ class NewRun:
             self.progress.tell(self.job.heading(record.recipe))
             for line in [*self._held.remarks, *recipe_data.describe(record.corpus, self.prepared)]:
                 self.progress.tell(line)
+            if self._fitted:
+                pairs = " ".join(f"{key}={value}".lower() for key, value in self._fitted.items())
+                self.progress.tell(f"Fitted to the text: {pairs}")
             self.job.execute(run, self.progress)
         return run
 
     def _record(self, parameters: int) -> Record:
         request, recipe, prepared = self.request, self.recipe, self.prepared
-        stated = request.script.recipe.flat()
+        left_open = text_rule.open_keys(request.script.recipe)
+        stated = {k: v for k, v in request.script.recipe.flat().items() if k not in left_open}
+        stated |= {key: recipe.flat()[key] for key in left_open if key not in request.overrides}
         corpus, splits = recipe_data.corpus_name(recipe.data), recipe_data.split_records(prepared)
-        as_stated = not request.parent and is_as_stated(request.script, recipe)
+        as_stated = not request.parent and is_as_stated(request.script, request.recipe())
         record = Record(
             id=uuid.uuid4().hex,
             created=time.time(),
@@ -109,6 +119,7 @@ class NewRun:
             family=recipe.model.family(),
             settings=recipe.flat(),
             overrides={k: v for k, v in recipe.flat().items() if stated.get(k) != v},
+            fitted=self._fitted,
             target=recipe.target.model_dump() if recipe.target and as_stated else None,
             parent=request.parent.record.id if request.parent else None,
             corpus=corpus,

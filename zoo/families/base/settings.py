@@ -65,6 +65,8 @@ class NeuralSettings(ModelSettings):
 class Embedded(NeuralSettings):
     """What the built-in neural families share."""
 
+    has_sampled_softmax = True
+
     dropout: Share = 0.0
     tied: bool = False
     # keras: the stock layers' defaults. fan_in: N(0, 1/fan_in), embeddings N(0, 0.01^2).

@@ -1,18 +1,22 @@
 """What a sweep tries: lists of values make a grid, and ranges a search."""
 
 import itertools
+import json
 import math
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 from data_prep import cache
 from data_prep.errors import UserError
-from zoo.settings import Recipe
+from zoo.settings import Recipe, text_rule
+from zoo.settings.scripts import find_script
 from zoo.workflows.start import Request
 
 _MOST_TRIALS = 10_000
+_FORMAT_1_RECIPES = Path(__file__).with_name("format_1_recipes.json")
 _NUMBER = r"(\d+(?:\.\d+)?(?:e[-+]?\d+)?)"
 _RANGE = re.compile(rf"{_NUMBER}\.\.{_NUMBER}", re.IGNORECASE)
 
@@ -76,7 +80,19 @@ class Plan:
         places = {"text", "valid", "test"}
         shared = [part.model_dump(exclude=places, exclude_defaults=True) for part in sections]
         shared.append({"family": recipe.model.family(), "seed": recipe.seed})
+        if recipe.fit_to_text:
+            shared.append({"fitted": text_rule.open_keys(recipe)})
         return cache.key_of(shared, self.choices, self.ranges, bool(self.search_trials))
+
+    def as_in_format_1(self) -> "Plan":
+        """With a built-in recipe as it then stood, so that old and new trials compare."""
+        script = self.request.script
+        earlier = json.loads(_FORMAT_1_RECIPES.read_bytes()).get(script.name)
+        if not earlier or script.source != find_script(script.name).read_bytes():
+            return self
+        recipe = Recipe.from_flat(earlier.pop("family"), earlier | {"seed": 0})
+        script = replace(script, recipe=recipe, source=None)
+        return replace(self, request=replace(self.request, script=script))
 
     def grid(self) -> list[dict[str, str]]:
         if self.search_trials:

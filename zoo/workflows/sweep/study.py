@@ -14,6 +14,7 @@ from data_prep import cache
 from data_prep.errors import UserError
 from data_prep.progress import Progress
 from zoo.evaluation.comparability import Group, group_of
+from zoo.settings import text_rule
 from zoo.store.files import replacing
 from zoo.store.run import SWEEPS, Run, all_runs
 from zoo.workflows.recipe_data import PATH_KEYS, TextLoader
@@ -41,8 +42,8 @@ class Sweep:
     ) -> None:
         if name is not None and not re.fullmatch(r"\w[\w-]{0,79}", name):
             raise UserError(f"a sweep cannot be named {name!r}: use letters, digits, '-' and '_'")
-        self.plan, self.texts = plan, _older_reading(plan, name) or TextLoader()
-        identity = _identity(plan, self.texts, progress)
+        plan, self.texts = _as_it_began(plan, name) or (plan, TextLoader())
+        self.plan, identity = plan, _identity(plan, self.texts, progress)
         self.name = name or _default_name(plan, identity[:6])
         self.folder = SWEEPS / self.name
         files = [path.name for path in self.folder.glob("*")]
@@ -93,8 +94,9 @@ class Sweep:
         ]
         for run in sorted(started, key=lambda run: run.name != trial.run_name):
             with contextlib.suppress(UserError):  # settings that are refused have no run
-                wanted, stored = self.plan.recipe_for(trial.settings).flat(), run.record.settings
-                if all(stored.get(k, v) == v for k, v in wanted.items() if k not in PATH_KEYS):
+                recipe, stored = self.plan.recipe_for(trial.settings), run.record.settings
+                ignored = [*PATH_KEYS, *text_rule.open_keys(recipe)]
+                if all(stored.get(k, v) == v for k, v in recipe.flat().items() if k not in ignored):
                     return run
         return None
 
@@ -157,15 +159,16 @@ def _default_name(plan: Plan, ending: str) -> str:
     return re.sub(r"[^\w-]+", "-", plan.request.script.name)[:40] + f"-sweep-{ending}"
 
 
-def _older_reading(plan: Plan, name: str | None) -> TextLoader | None:
-    """A sweep from before there were ids goes on reading its text by the rules that it began on."""
+def _as_it_began(plan: Plan, name: str | None) -> tuple[Plan, TextLoader] | None:
+    """A sweep from before there were ids goes on with the recipe and the reading of its day."""
 
     def has_no_id(folder: Path) -> bool:
         return any(not mark.suffix and not mark.stat().st_size for mark in folder.glob(".[0-9]*"))
 
     if not plan.is_piped and any(map(has_no_id, SWEEPS.glob(name or _default_name(plan, "*")))):
         with contextlib.suppress(UserError):
+            plan = plan.as_in_format_1()
             identity = _identity(plan, texts := TextLoader(version=1), Progress())
             if name or has_no_id(SWEEPS / _default_name(plan, identity[:6])):
-                return texts
+                return plan, texts
     return None
