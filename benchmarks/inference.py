@@ -29,8 +29,9 @@ _ROUNDS = 5
 def main() -> None:
     test_text = corpora.fetch("ptb", Progress())["test"].absolute()
     os.chdir(tempfile.mkdtemp())
-    quick = {"overrides": {"train.max_steps": 20}, "offline": True, "quiet": True}
-    general, book = zoo.run("lstm", **quick), zoo.run("ptb-lstm", **quick)
+    quick, unprojected = {"train.max_steps": 20}, {"model.embedding_size": None}
+    general = zoo.run("lstm", quick | unprojected, offline=True, quiet=True)
+    book = zoo.run("ptb-lstm", quick, offline=True, quiet=True)
     _generation(general)
     _scoring(book)
     _private_call(general)

@@ -19,15 +19,17 @@ from zoo.store.run import find_run
 
 
 @click.command()
-@click.option("--steps", default=1954, show_default=True, help="By default, a whole `lstm` run.")
+@click.option("--steps", default=2000, show_default=True)
 @click.option("--rounds", default=2, show_default=True)
 def main(steps: int, rounds: int) -> None:
-    recipe = zoo.recipe("lstm")
-    shape = Shape(1024, recipe.model, recipe.train)
-    bare = contenders.ours(shape, contenders.first_weights(shape), "tensorflow")
-    bare(0, 5)
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         _zoo("run", "bigram")  # fills the cache and makes the database
+        first = zoo.run("lstm", {"train.max_steps": 1}, offline=True, quiet=True)
+        shape = Shape(
+            find_run(first.name).record.vocab_size, first.recipe.model, first.recipe.train
+        )
+        bare = contenders.ours(shape, contenders.first_weights(shape), "tensorflow")
+        bare(0, 5)
         timings: dict[str, list[tuple[float, float, float]]] = {"offline": [], "tracked": []}
         alone = []
         for _ in range(rounds):

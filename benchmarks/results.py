@@ -76,7 +76,6 @@ def _row(run: Run) -> Row:
     if record.status != "finished" or any(stated[key] != value for key, value in used.items()):
         raise click.ClickException(f"{run.name} did not finish, or its recipe has changed since")
     words = [f"{key}={value}" for key, value in changes.items() if key != "data.text"]
-    words = [word for word in words if not word.startswith("data.valid=")]
     words += [f"--text {record.corpus}"] if "data.text" in changes else []
     kept, train = ("device", "backend", "path", "precision", "version"), record.splits["train"]
     text = {"bytes": train.bytes, "tokens": train.tokens, "vocabulary": record.vocab_size}

@@ -403,3 +403,17 @@ def test_a_stored_sweep_lets_go_of_a_run_that_it_mistook_for_a_trial(cli, stored
     Run(Path("runs", f"{name}-0")).update(sweep=None)
     first = summary_of(cli(*command))["results"][-1]
     assert (first["settings"], first["runs"]) == ({"model.order": "1"}, {f"{name}-3": "finished"})
+
+
+@pytest.mark.parametrize(
+    ("recipe", "digest_then"),
+    [
+        ("kneser-ney", "562a0686b23523b39531647d"),
+        ("lstm", "fc25d855825453a198cd204f"),
+        ("mlp", "757b2ce079c4ede2533de8b0"),
+        ("ptb-gru", "ca478e82008a9fc44f6990cb"),
+    ],
+)
+def test_a_stored_sweep_keeps_the_recipe_that_it_began_with(recipe, digest_then):
+    plan = Plan.parse(Request(load_script(recipe)), {"seed": "1,2"}, None, None)
+    assert plan.as_in_format_1().digest == digest_then != plan.digest

@@ -1,6 +1,6 @@
 """Whether a run stopped too soon, and how to give it longer.
 
-That its last check was its best proves little: as a cosine schedule winds down, the score nearly
+That its last check was its best proves little: as the learning rate winds down, the score nearly
 always improves, even in a model that has begun to learn its text by heart. So the question is how
 much the second half of the run gained, and how much of training's gain reached validation.
 """

@@ -11,7 +11,7 @@ from zoo.settings.train import default_length
 
 _BYTES_FOR_EACH_TYPE = 600
 _TOKEN_BUDGET = 4_000_000
-_MOST_PASSES = 6
+_TOKENS_FROM_A_SHORT_TEXT = 600_000
 _FEWEST_ROWS = 16
 _LEAST_VOCABULARY_TO_SAMPLE = 2048
 _KEYS = (
@@ -43,7 +43,8 @@ def least_vocabulary(recipe: Recipe, training_bytes: int) -> int:
 def choices(recipe: Recipe, tokens: int, vocab_size: int) -> dict[str, object]:
     """A value for each open key, for a training text of so many tokens."""
     train = recipe.train
-    read = default_length(tokens, _TOKEN_BUDGET, _MOST_PASSES)
+    max_epochs = min(max(round(_TOKENS_FROM_A_SHORT_TEXT / tokens), 6), 12)
+    read = default_length(tokens, _TOKEN_BUDGET, max_epochs)
     passes, tokens_a_step = read / tokens, _power_of_two(math.sqrt(read) / 3, 256, 1024)
     rows = max(tokens_a_step // train.window, _FEWEST_ROWS)
     # Only repeated text can be learnt by heart, and a short text the sooner.
@@ -54,11 +55,11 @@ def choices(recipe: Recipe, tokens: int, vocab_size: int) -> dict[str, object]:
     values = {
         "model.dropout": round(min(dropout, 0.4), 2),
         "train.token_budget": _TOKEN_BUDGET,
-        "train.max_epochs": _MOST_PASSES,
+        "train.max_epochs": max_epochs,
         "train.batch_size": math.ceil(rows / train.accumulate) * train.accumulate,
         "train.softmax": "sampled" if is_sampled else "full",
         "train.shuffle": bool(train.restart_every) and not train.reset_each_epoch,
-        "train.weight_decay": round(min(weight_decay, 0.3), 3) if train.optimizer == "adamw" else 0,
+        "train.weight_decay": round(min(weight_decay, 0.2), 3) if train.optimizer == "adamw" else 0,
     }
     return {key: values[key] for key in open_keys(recipe)}
 
