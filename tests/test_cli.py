@@ -92,6 +92,7 @@ def test_several_recipes_end_in_a_ranked_table_without_library_noise():
     ]
     assert done.stderr.startswith("This race has 2 runs") and "\nlstm on CPU" in done.stderr
     ours = ("lstm on", "bigram on", "Text:", "  train", "  valid", "Run ", "training", "scoring")
+    ours += ("Fitted to the text",)
     ours += ("This race", "A model that was trained with one seed", "lstm-1 was still improving")
     assert all(line.startswith(ours) for line in done.stderr.splitlines()), done.stderr
 

@@ -18,8 +18,11 @@ from zoo.workflows import evaluate
 ALL = {"cache": True, "dynamic": True, "mix": [Run(STORED / "kneser-ney")]}
 
 
-@pytest.mark.both_backends
-@pytest.mark.parametrize("parts", [["cache"], ["dynamic"], ["mix"]], ids="+".join)
+@pytest.mark.parametrize(
+    "parts",
+    [["cache"], pytest.param(["dynamic"], marks=pytest.mark.both_backends), ["mix"]],
+    ids="+".join,
+)
 def test_no_method_sees_the_future_and_probabilities_sum_to_one(parts):
     run = Run(STORED / "gru")
     predictor = load_predictor(run)

@@ -87,6 +87,7 @@ def test_the_whole_time_is_announced_with_whatever_would_make_it_unequal():
 def test_without_a_time_budget_the_work_is_reckoned_from_the_machines_rate(monkeypatch):
     monkeypatch.setattr(system, "matrix_rate", lambda: 1e9)
     steps = {"train.max_steps": 100, "train.batch_size": 32, "train.window": 32}
+    steps["model.embedding_size"] = 256
     heard = announced({"lstm": steps, "gru": steps}, 1)
     # 7 gates x 512 x 256 weights x 6 operations x 102,400 tokens, at 60% of that rate: 940 s.
     assert heard[0] == "This race has 2 runs, and will take about 16 min."
