@@ -7,10 +7,11 @@ recipe = Recipe(
     tokenizer=Tokenizer(kind="word", vocab_size=10_000),
     model=GRU(hidden_size=256, embedding_size=128, tied=True),
     train=Train(
-        epochs=2.3,
+        epochs=2,
         batch_size=32,
         window=16,
         softmax="sampled",
+        softmax_draws=768,
         learning_rate=7e-3,
         weight_decay=0.08,
         schedule="linear",

@@ -17,7 +17,7 @@ os.environ |= {"CUDA_VISIBLE_DEVICES": "-1", "NO_PROXY": "127.0.0.1"}
 os.environ["XLA_FLAGS"] = (
     "--xla_backend_optimization_level=0 --xla_llvm_disable_expensive_passes=true"
 )
-gc.set_threshold(100_000)  # a full collection walks all of TensorFlow
+gc.set_threshold(20_000)  # a full collection walks all of TensorFlow
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts with it ignored
 os.environ.pop("MLFLOW_TRACKING_URI", None)
 if "ZOO_DATA_DIR" in os.environ:

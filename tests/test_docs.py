@@ -8,6 +8,8 @@ import zoo
 from benchmarks import results
 from tests.helpers import ROOT, json_lines
 from zoo.cli.main import cli as group
+from zoo.settings import text_rule
+from zoo.settings.verdicts import recorded_results
 
 PAGES = [*ROOT.glob("*.md"), *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -23,10 +25,16 @@ def test_each_recorded_result_is_of_the_recipe_as_it_stands():
 
 
 def test_a_record_goes_stale_when_a_default_that_it_used_changes():
-    (row,) = (row for row in json.loads(results.RESULTS.read_bytes()) if row["recipe"] == "lstm")
+    row = recorded_results()["lstm"]
     assert "warmup" not in zoo.recipe("lstm").train.model_fields_set
     row["settings"]["train.warmup"] /= 2
     assert results.is_stale(row)
+
+
+@pytest.mark.parametrize("constant", ["_TOKEN_BUDGET", "_BYTES_FOR_EACH_TYPE"])
+def test_a_record_goes_stale_when_the_rule_that_fitted_it_changes(monkeypatch, constant):
+    monkeypatch.setattr(text_rule, constant, 100)
+    assert results.is_stale(recorded_results()["lstm"])
 
 
 @pytest.mark.parametrize(
