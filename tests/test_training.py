@@ -61,7 +61,8 @@ def test_shuffled_passages_are_read_in_order_and_every_token_equally_often(seed)
     assert fresh[0].all() and goes_on[~fresh[1:]].all() and goes_on[fresh[1:]].mean() < 0.2
     counts = np.bincount(tokens.ravel(), minlength=size)
     assert set(counts) <= {9, 10, 11} and (counts == 10).mean() > 0.8
-    assert len(set(tokens[fresh][:, 0])) > 3 * size / (window * every)  # each epoch cuts anew
+    # Each epoch cuts anew, until a passage has begun at every token.
+    assert len(set(tokens[fresh][:, 0])) > min(5 * size / (window * every), size - 1)
 
 
 def test_a_short_run_has_a_curve_that_changes_nothing_else():

@@ -1,7 +1,7 @@
 """The rule that fits a general recipe to its text. docs/recipes.md explains it.
 
-It reads only the text's size, so it is the same for every family and on every machine, and
-changing one setting never moves another.
+It goes by the text's size, so it is the same for every family and on every machine. It takes no
+account of a length or a learning rate that the user gives, so a sweep over those varies no more.
 """
 
 import math
@@ -29,8 +29,8 @@ def open_keys(recipe: Recipe) -> list[str]:
     """Those that the rule will set, because neither the recipe nor the user has."""
     if not recipe.fit_to_text:
         return []
-    stated = recipe.stated_keys()
-    return [key for key in _KEYS if recipe.has_key(key) and key not in stated]
+    unstated = recipe.flat().keys() - recipe.stated_keys()
+    return [key for key in _KEYS if key in unstated]
 
 
 def least_vocabulary(recipe: Recipe, training_bytes: int) -> int:

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
@@ -155,17 +156,16 @@ class GradientDescent(Fitter):
         """Computing as the run began, if it can, or else in the fastest way."""
         devices, facts = self.devices, run.record.system
 
-        def choose(key: str, ways: list[str], others: dict[str, str]) -> str:
-            if facts.get(key) in ways:
-                return facts[key]
-            return speed_trial.fastest(
-                ways,
-                lambda way: devices.trainer(self._new_model(), **others, **{key: way}),
-                self.batches,
-            )
+        def throwaway(path: str, precision: str) -> "Trainer":
+            return devices.trainer(self._new_model(), path, precision)
 
-        path = choose("path", self._paths, {"precision": self._precisions[0]})
-        precision = choose("precision", self._precisions, {"path": path})
+        path, precision = facts.get("path", ""), facts.get("precision", "")
+        if path not in self._paths:
+            on_path = partial(throwaway, precision=self._precisions[0])
+            path = speed_trial.fastest(self._paths, on_path, self.batches)
+        if precision not in self._precisions:
+            in_precision = partial(throwaway, path)
+            precision = speed_trial.fastest(self._precisions, in_precision, self.batches)
         run.update(system=facts | {"path": path, "precision": precision})
         if self.recipe.train.path not in ("auto", path):
             progress.tell(f"{devices.backend} has no cuDNN for this model, so it trains on {path}.")

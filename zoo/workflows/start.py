@@ -106,9 +106,14 @@ class NewRun:
 
     def _record(self, parameters: int) -> Record:
         request, recipe, prepared = self.request, self.recipe, self.prepared
+        settings, stated = recipe.flat(), request.script.recipe.flat()
         left_open = text_rule.open_keys(request.script.recipe)
-        stated = {k: v for k, v in request.script.recipe.flat().items() if k not in left_open}
-        stated |= {key: recipe.flat()[key] for key in left_open if key not in request.overrides}
+        # Where the recipe leaves a key open, any value that the user gives is a change.
+        overrides = {
+            key: value
+            for key, value in settings.items()
+            if (key in request.overrides if key in left_open else stated.get(key) != value)
+        }
         corpus, splits = recipe_data.corpus_name(recipe.data), recipe_data.split_records(prepared)
         as_stated = not request.parent and is_as_stated(request.script, request.recipe())
         record = Record(
@@ -117,8 +122,8 @@ class NewRun:
             recipe=request.script.name,
             description=request.script.description,
             family=recipe.model.family(),
-            settings=recipe.flat(),
-            overrides={k: v for k, v in recipe.flat().items() if stated.get(k) != v},
+            settings=settings,
+            overrides=overrides,
             fitted=self._fitted,
             target=recipe.target.model_dump() if recipe.target and as_stated else None,
             parent=request.parent.record.id if request.parent else None,
