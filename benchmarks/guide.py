@@ -7,7 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from zoo.insight import plots, probes
+from zoo.insight import measurements, plots
 from zoo.store.loading import load_predictor
 from zoo.store.run import SWEEPS, find_run
 
@@ -33,8 +33,8 @@ def _memory() -> None:
     for family in ("rnn", "lstm"):
         run = find_run(f"memory-{family}-0")
         predictor, ids = load_predictor(run), run.held_out("valid").ids
-        norms = probes.gradient_flow(predictor.keras_model, ids)
-        losses = probes.loss_by_context(predictor, ids)
+        norms = measurements.gradient_flow(predictor.keras_model, ids)
+        losses = measurements.loss_by_context(predictor, ids)
         flow[family] = range(1, len(norms) + 1), norms.tolist()
         context[family] = list(losses), list(losses.values())
         print(family, f"gradient 50 steps back: {norms[-1] / norms[0]:.1e} of the first;", losses)

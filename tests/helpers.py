@@ -42,8 +42,14 @@ def small(family, **changes):
     """A family's settings at toy size."""
     kind = built_in_families()[family]
     sizes = {"hidden_size": 6, "embedding_size": 4, "layers": 2, "context": 3, "heads": 2}
+    sizes |= {"blocks": "ms", "state_size": 3}
     sizes = {key: value for key, value in sizes.items() if key in kind.model_fields}
     return kind(**sizes | {"tied": True} | changes)
+
+
+def on_both_backends(names, only):
+    """Parameters for a test that is too slow to run on JAX for each of `names`."""
+    return [pytest.param(n, marks=[pytest.mark.both_backends] * (n in only)) for n in names]
 
 
 def documented(page, word):

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import zoo
-from tests.helpers import NEURAL_RUNS, STORED, STORED_RUNS, python
+from tests.helpers import NEURAL_RUNS, STORED, STORED_RUNS, on_both_backends, python
 from zoo.evaluation.scorer import token_nats
 from zoo.exports import folder as exporting
 from zoo.store.loading import load_predictor
@@ -108,8 +108,7 @@ def test_onnx_scales_the_mogrifiers_maps():
     assert not np.allclose(found, unscaled, atol=1e-3)
 
 
-@pytest.mark.both_backends
-@pytest.mark.parametrize("name", NEURAL_RUNS)
+@pytest.mark.parametrize("name", on_both_backends(NEURAL_RUNS, only=("lstm", "transformer")))
 def test_the_keras_file_opens_and_has_stock_layers_where_keras_has_them(name, monkeypatch):
     tokens, logits, _ = tokens_and_logits(name)
     folder = zoo.load(STORED / name).export("out", "keras")
@@ -117,7 +116,7 @@ def test_the_keras_file_opens_and_has_stock_layers_where_keras_has_them(name, mo
 
     model = keras.saving.load_model(folder / "model.keras")
     is_stock = all(type(layer).__module__.startswith("keras.") for layer in model.operations)
-    assert is_stock or name in ("mogrifier", "transformer")
+    assert is_stock == (name in ("cbow", "mlp", "rnn", "gru", "lstm"))
     np.testing.assert_allclose(model(tokens), logits, atol=1e-4)
     if name in ("lstm", "transformer"):
         run_card(folder, monkeypatch)

@@ -13,7 +13,7 @@ from tests.helpers import AWKWARD, STORED, json_lines, story
 from zoo import backend
 from zoo.evaluation.scorer import token_nats
 from zoo.insight import embeddings as embeddings_module
-from zoo.insight import plots, probes, report
+from zoo.insight import measurements, plots, report
 from zoo.insight.embeddings import Embeddings
 from zoo.insight.explorer import explorer_page, lay_out
 from zoo.store.journal import Journal
@@ -131,7 +131,7 @@ def test_a_linear_rnns_gradient_follows_its_singular_value(scale):
     layer = model.stack[0]
     layer.recurrent_kernel.assign(scale * np.eye(4, dtype="float32"))
     layer.bias.assign(np.ones(4, "float32"))  # keeps ReLU in its linear half
-    norms = probes.gradient_flow(model, np.array([0, 1, 2, 3, 4, 0, 1, 2, 3]))
+    norms = measurements.gradient_flow(model, np.array([0, 1, 2, 3, 4, 0, 1, 2, 3]))
     np.testing.assert_allclose(norms[1:] / norms[:-1], scale, rtol=1e-3)
     assert f"<td>{scale:.2f}</td>" in report._singular_values(model.recurrent_matrices())
 
@@ -147,7 +147,7 @@ def test_gates_explain_the_hidden_vectors():
 
 def test_context_stops_helping_at_an_ngrams_order():
     run = Run(STORED / "kneser-ney")
-    losses = probes.loss_by_context(load_predictor(run), run.held_out("valid").ids)
+    losses = measurements.loss_by_context(load_predictor(run), run.held_out("valid").ids)
     assert losses[1] > losses[3] == losses[64]
 
 
@@ -163,7 +163,7 @@ def test_inspect_reports_what_applies(stored, cli, name, sections):
 def test_loss_against_context_is_a_mean_on_a_short_text():
     run = Run(STORED / "bigram")
     predictor, ids = load_predictor(run), run.held_out("valid").ids[:45]
-    losses = probes.loss_by_context(predictor, ids)
+    losses = measurements.loss_by_context(predictor, ids)
     assert list(losses) == [1, 2, 3, 4, 6, 8, 12]
     # A bigram reads one token, so every context gives the plain mean over the last 33 tokens.
     assert list(losses.values()) == pytest.approx([token_nats(predictor, ids)[11:].mean()] * 7)
@@ -209,3 +209,25 @@ def test_captions_fit_the_model_and_its_training(stored, cli):
     gated, plain = Path("gru.html").read_text(), Path("rnn.html").read_text()
     assert "on 20% of the steps" in gated and "mean can be under the limit" in gated
     assert "plain RNN" in plain and "plain RNN" not in gated
+
+
+def test_retention_by_hand():
+    gates = np.broadcast_to([0.5, 1.0, 0.9], (2, 9, 3)).copy()
+    gates[0, 4, 1] = 0  # k of the 2 x (9 - k) stretches of k tokens cross it
+    left = measurements.retention(gates)
+    assert list(left) == [1, 2, 4]
+    for k, shares in left.items():
+        np.testing.assert_allclose(shares, [0.5**k, 1 - k / (2 * (9 - k)), 0.9**k])
+
+
+def test_a_report_on_blocks_shows_how_fast_each_head_forgets(stored, cli):
+    cli("inspect", "xlstm", "--output", "report.html")
+    page = Path("report.html").read_text()
+    for part in (
+        "Gradient flow",
+        "share left in mlstm_1",
+        "share left in slstm_2",
+        "slstm_2 output",
+    ):
+        assert part in page
+    assert "singular" not in page

@@ -7,13 +7,17 @@ from data_prep.errors import UserError
 from zoo.families.base.cell import Recurrent
 from zoo.families.base.settings import NeuralSettings
 from zoo.families.cbow.settings import CBOW as CBOW
+from zoo.families.deltanet.settings import DeltaNet as DeltaNet
 from zoo.families.gru.cell import GRU as GRU
 from zoo.families.lstm.cell import LSTM as LSTM
+from zoo.families.mamba2.settings import Mamba2 as Mamba2
+from zoo.families.mingru.settings import MinGRU as MinGRU
 from zoo.families.mlp.settings import MLP as MLP
 from zoo.families.mogrifier.settings import Mogrifier as Mogrifier
 from zoo.families.ngram.settings import NGram as NGram
 from zoo.families.rnn.cell import RNN as RNN
 from zoo.families.transformer.settings import Transformer as Transformer
+from zoo.families.xlstm.settings import XLSTM as XLSTM
 from zoo.settings import Data, Recipe, Target, Tokenizer, Train
 from zoo.settings.model import built_in_families
 

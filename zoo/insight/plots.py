@@ -7,7 +7,7 @@ import re
 import unicodedata
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +28,9 @@ class Panel:
     log_y: bool = False
     joined: bool = True  # or else the points stand alone
     legend_below: bool = False  # where its marks cannot be taken for points
+    x_marks: Mapping[str, float] = field(default_factory=dict)  # dashed lines, by their labels
+    y_marks: Mapping[str, float] = field(default_factory=dict)
+    y_range: tuple[float, float] | None = None
 
 
 def check_picture_path(path: Path) -> None:
@@ -43,7 +46,8 @@ def draw(panels: Sequence[Panel], format: str = "png") -> bytes:
                 axes.plot(x, y, **_style(number, x, panel.joined))[0]
                 for number, (x, y) in enumerate(panel.curves.values())
             ]
-            axes.set(xlabel=shown[panel.x_label], ylabel=shown[panel.y_label])
+            axes.set(xlabel=shown[panel.x_label], ylabel=shown[panel.y_label], ylim=panel.y_range)
+            _mark(axes, panel)
             for axis, is_log in ((axes.xaxis, panel.log_x), (axes.yaxis, panel.log_y)):
                 _scale(axes, axis, is_log)
             if any(panel.curves):
@@ -95,6 +99,17 @@ def rendered(figure: Any, format: str) -> bytes:
     picture = io.BytesIO()
     figure.savefig(picture, format=format)
     return picture.getvalue()
+
+
+def _mark(axes: Any, panel: Panel) -> None:
+    line = {"color": "gray", "linestyle": "--", "linewidth": 1, "zorder": 1}
+    text = {"color": "gray", "fontsize": "small", "textcoords": "offset points"}
+    for label, x in panel.x_marks.items():
+        axes.axvline(x, **line)
+        axes.annotate(label, (x, 1), (0, 3), axes.get_xaxis_transform(), ha="center", **text)
+    for label, y in panel.y_marks.items():
+        axes.axhline(y, **line)
+        axes.annotate(label, (1, y), (3, 0), axes.get_yaxis_transform(), va="center", **text)
 
 
 def _style(number: int, xs: Sequence[float], joined: bool) -> dict[str, Any]:

@@ -13,7 +13,7 @@ from data_prep.tokenizers import StreamDecoder
 from data_prep.tokens import Stream
 from zoo.evaluation.scorer import token_nats
 from zoo.formatting import escape_controls, token_label
-from zoo.insight import probes
+from zoo.insight import measurements
 from zoo.insight.plots import Panel, draw
 from zoo.store.journal import read_journal
 from zoo.store.loading import load_text_model
@@ -22,7 +22,7 @@ from zoo.text_model import TextModel
 
 _COLOURED_TOKENS = 400
 _SENTENCE_TOKENS = 36
-_UNITS_SHOWN = 3
+_UNITS_SHOWN, _HEADS_SHOWN = 3, 8
 _DARKEST_BITS = 16
 
 
@@ -35,7 +35,9 @@ def report_page(run: Run, text: Stream, text_name: str, remarks: Sequence[str] =
     )
     matrices = network.recurrent_matrices() if network else {}
     gates = network.gate_activations(sentence) if network else {}
-    sections = [_gradient(network, text), _singular_values(matrices)] if matrices else []
+    sections = [_gradient(network, text)] if matrices or gates else []
+    sections += [_singular_values(matrices)] if matrices else []
+    sections += _forgetting(network, text) if network else []
     sections += _clipping(run)
     sections += [_gates(gates, model, sentence)] if gates else []
     sections += [_surprise(model, text), _context(model, text)]
@@ -43,8 +45,8 @@ def report_page(run: Run, text: Stream, text_name: str, remarks: Sequence[str] =
     about = (
         f"{record.recipe} on {record.corpus}: {record.family}, {record.parameters:,} parameters."
     )
-    if not matrices:
-        about += " Gradient flow, singular values and gates are shown for recurrent families."
+    if not (matrices or gates):
+        about += " Gradient flow and gates are shown for recurrent families."
     source = " ".join([f"This report reads {text_name} ({text.tokens:,} tokens).", *remarks])
     title = _text(f"{run.name} on {text_name}")
     body = f"<title>{title}</title><h1>{title}</h1><p>{_text(about)}</p><p>{_text(source)}</p>"
@@ -55,7 +57,7 @@ def report_page(run: Run, text: Stream, text_name: str, remarks: Sequence[str] =
 def _gradient(keras_model: Any, text: Stream) -> str:
     if text.tokens < 3:
         return _too_short("Gradient flow", "a line of two points")
-    norms = probes.gradient_flow(keras_model, text.ids)
+    norms = measurements.gradient_flow(keras_model, text.ids)
     factor = (norms[-1] / norms[0]) ** (1 / max(len(norms) - 1, 1))
     curve = range(1, len(norms) + 1), norms.tolist()
     return _section(
@@ -88,6 +90,30 @@ def _singular_values(layers: dict[str, dict[str, Any]]) -> str:
         f"The most that each recurrent matrix can stretch the hidden vector. {meaning}",
         f'<div class="wide"><table class="figures"><tr><th></th>{head}</tr>{rows}</table></div>',
     )
+
+
+def _forgetting(keras_model: Any, text: Stream) -> Iterator[str]:
+    title, plots = "How fast each head forgets", ""
+    for layer, gates in keras_model.forget_gates(measurements.passages(text.ids, 16, 256)).items():
+        if len(left := measurements.retention(np.asarray(gates))) < 2:
+            yield _too_short(title, "a line of two points")
+            return
+        shares = np.array([*left.values()])  # [distances, heads]
+        order = np.argsort(-shares.mean(axis=0))
+        noun = "head" if len(order) <= _HEADS_SHOWN else "unit"
+        shown = order[np.unique(np.linspace(0, len(order) - 1, _HEADS_SHOWN).round().astype(int))]
+        curves = {f"{noun} {head}": (list(left), shares[:, head].tolist()) for head in shown}
+        labels = "tokens later", f"share left in {layer}"
+        plots += _plot(Panel(*labels, curves, log_x=True, y_range=(-0.02, 1.02)))
+    if plots:
+        yield _section(
+            title,
+            "The share of a memory that the forget gate leaves after so many tokens, in the mean "
+            "over the text. A line that stays high is a long memory, though later tokens may still "
+            f"overwrite or drown it. At most {_HEADS_SHOWN} heads or units are drawn, "
+            "evenly from the slowest to the fastest.",
+            plots,
+        )
 
 
 def _clipping(run: Run) -> Iterator[str]:
@@ -159,9 +185,11 @@ def _surprise(model: TextModel, text: Stream) -> str:
 
 
 def _context(model: TextModel, text: Stream) -> str:
-    losses = probes.loss_by_context(model.predictor, text.ids)
+    losses = measurements.loss_by_context(model.predictor, text.ids)
     if len(losses) < 2:
-        return _too_short("Loss against context", f"a mean of {probes.FEWEST_PASSAGES} losses")
+        return _too_short(
+            "Loss against context", f"a mean of {measurements.FEWEST_PASSAGES} losses"
+        )
     curve = list(losses), list(losses.values())
     return _section(
         "Loss against context",

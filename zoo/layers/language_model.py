@@ -59,8 +59,16 @@ class LanguageModel(keras.Model):
 
     # The rest is optional.
 
+    def undecayed_weights(self) -> list[keras.Variable]:
+        """Those that AdamW leaves alone, besides any with "bias" in its name."""
+        return []
+
     def gate_activations(self, tokens: Tensor) -> dict[str, dict[str, Tensor]]:
         """For `zoo inspect`, by layer and gate: [T, H] as the model reads tokens [T]."""
+        return {}
+
+    def forget_gates(self, tokens: Tensor) -> dict[str, Tensor]:
+        """For `zoo inspect`, by layer: the share of its memory that each head keeps, [B, T, H]."""
         return {}
 
     def recurrent_matrices(self) -> dict[str, dict[str, Tensor]]:

@@ -23,6 +23,7 @@ from zoo.layers.precision import product
 Carry = tuple[Tensor, ...]  # the hidden vector first
 Memo = tuple[Tensor, ...]  # what a step leaves for the backward pass, its gates first
 Step = Callable[[Carry, Tensor], tuple[Carry, Memo]]
+CellStep = Callable[..., tuple[Carry, Memo]]  # of x, r and the carry
 
 
 class Cell(Protocol):
@@ -34,7 +35,7 @@ class Cell(Protocol):
     weight_drop: float
 
     @property
-    def step(self) -> Callable[..., tuple[Carry, Memo]]: ...
+    def step(self) -> CellStep: ...
     def extra_weights(self, input_size: int, width: int) -> dict[str, tuple[int, ...]]: ...
     def first_bias(self) -> tuple[float, ...] | None: ...
     def initializers(self) -> Initializers: ...
@@ -80,7 +81,7 @@ class Recurrence(keras.Layer):
         d_products, *rest = by_hand(self.cell.step(x, r, carry, **extras)[1], d_next, **extras)
         found = keras.tree.flatten([d_products[0], d_products[-1], rest])
         expected = keras.tree.flatten(
-            _derived_step_back(self.cell, (x, r, carry), d_next, **extras)
+            _derived_step_back(self.cell.step, (x, r, carry), d_next, **extras)
         )
         if not all(np.allclose(*pair, 1e-2, 1e-3) for pair in zip(found, expected, strict=True)):
             raise UserError("step_back is not the gradient of step: mend it, or leave it out")
@@ -145,7 +146,8 @@ class Recurrence(keras.Layer):
             projected = ops.take(projected, ids, axis=0)
         matrix = self.weight_drop(matrix, training=True)  # once, for the whole window
         extras = {weight.name: ops.copy(weight) for weight in self.extras}
-        outputs, *last = _unroll_for_training(self.cell, projected, matrix, bias, extras, carry)
+        steps = self.cell.step, self.cell.optional_method("step_back")
+        outputs, *last = unroll_for_training(*steps, projected, matrix, bias, extras, carry)
         return outputs, tuple(last)
 
 
@@ -158,12 +160,18 @@ def unroll(step: Step, sequence: Tensor, carry: Carry) -> tuple[Tensor, Carry]:
     return outputs, carry
 
 
-def _unroll_for_training(
-    cell: Cell, x: Tensor, matrix: Tensor, bias: Tensor, extras: dict[str, Tensor], first: Carry
+def unroll_for_training(
+    cell_step: CellStep,
+    by_hand: Callable[..., Any] | None,
+    x: Tensor,
+    matrix: Tensor,
+    bias: Tensor,
+    extras: dict[str, Tensor],
+    first: Carry,
 ) -> tuple[Tensor, ...]:
+    """The hidden vectors, and then the last carry. `by_hand` is a cell's `step_back`, if any."""
     dtype = precision.current()  # the backward pass is traced later, outside the caller's choice
-    by_hand, names = cell.optional_method("step_back"), list(extras)
-    derived = partial(_derived_step_back, cell)
+    derived, names = partial(_derived_step_back, cell_step), list(extras)
 
     @ops.custom_gradient
     def both_ways(x: Tensor, matrix: Tensor, bias: Tensor, *rest: Tensor) -> tuple[Any, Any]:
@@ -172,7 +180,7 @@ def _unroll_for_training(
 
         def step(carry: Carry, x: Tensor) -> tuple[Carry, tuple[Tensor, Memo]]:
             r = product(carry[0], matrix, dtype) + bias
-            after, memo = cell.step(x, r, carry, **extras)
+            after, memo = cell_step(x, r, carry, **extras)
             return tuple(after), (after[0], memo if by_hand else (x, r, carry))
 
         last, (outputs, memos) = scan(step, first, x)
@@ -200,11 +208,13 @@ def _unroll_for_training(
     return tuple(both_ways(x, matrix, bias, *extras.values(), *first))
 
 
-def _derived_step_back(cell: Cell, memo: Memo, d_next: Carry, **extras: Tensor) -> tuple[Any, ...]:
+def _derived_step_back(
+    cell_step: CellStep, memo: Memo, d_next: Carry, **extras: Tensor
+) -> tuple[Any, ...]:
     """What a `step_back` would give, by differentiating the step alone."""
 
     def weighted(at: Any) -> Tensor:
-        after, _ = cell.step(at[0], at[1], at[2], **at[3])
+        after, _ = cell_step(at[0], at[1], at[2], **at[3])
         return sum(ops.sum(vector * d) for vector, d in zip(after, d_next, strict=True))
 
     d_x, d_r, d_carry, d_extras = gradient(weighted, (*memo, extras))

@@ -8,6 +8,7 @@ from keras import ops
 
 from zoo import backend
 from zoo.backend import Tensor
+from zoo.layers.language_model import LanguageModel
 from zoo.settings import Train
 
 
@@ -47,15 +48,16 @@ class Adam(Clipping, keras.optimizers.Adam):
     pass
 
 
-def _adamw(train: Train) -> Clipping:
-    decay = train.weight_decay or None
-    optimizer = Adam(train.clipnorm, learning_rate=train.learning_rate, weight_decay=decay)
-    optimizer.exclude_from_weight_decay(var_names=["bias"])
-    return optimizer
-
-
 OPTIMIZERS: dict[str, Callable[[Train], Clipping]] = {
     "sgd": lambda t: SGD(t.clipnorm, t.weight_decay, learning_rate=t.learning_rate),
     "adam": lambda t: Adam(t.clipnorm, t.weight_decay, learning_rate=t.learning_rate),
-    "adamw": _adamw,
+    "adamw": lambda t: Adam(
+        t.clipnorm, learning_rate=t.learning_rate, weight_decay=t.weight_decay or None
+    ),
 }
+
+
+def optimizer_for(model: LanguageModel, train: Train) -> Clipping:
+    optimizer = OPTIMIZERS[train.optimizer](train)
+    optimizer.exclude_from_weight_decay(model.undecayed_weights(), var_names=["bias"])
+    return optimizer

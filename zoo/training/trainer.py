@@ -16,7 +16,7 @@ from zoo.layers.loss import softmax_nats
 from zoo.layers.precision import products_in
 from zoo.settings import Train
 from zoo.training.averaging import Average
-from zoo.training.optimizers import OPTIMIZERS
+from zoo.training.optimizers import optimizer_for
 
 
 class Trainer(keras.Model):
@@ -41,7 +41,7 @@ class Trainer(keras.Model):
             model.train_on_cudnn()
         # TensorFlow cannot call cuDNN's recurrence from XLA.
         is_compiled = path == "xla" or keras.backend.backend() == "jax"
-        self.compile(optimizer=OPTIMIZERS[train.optimizer](train), jit_compile=is_compiled)
+        self.compile(optimizer=optimizer_for(model, train), jit_compile=is_compiled)
         self.optimizer.build(self.trainable_variables)  # now, so that a checkpoint can fill it
 
     def call(self, batch: dict[str, Tensor], training: bool = False) -> Tensor:

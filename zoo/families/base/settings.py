@@ -97,3 +97,11 @@ class Windowed(Embedded):
 
     def floats_per_token(self, window: int) -> int:
         return 2 * self.context * self.embedding_size
+
+
+def require_whole_heads(hidden_size: int, heads: int) -> None:
+    if hidden_size % heads:
+        raise UserError(
+            f"model.hidden_size={hidden_size} does not divide among model.heads={heads}: "
+            "make it a multiple"
+        )

@@ -4,8 +4,7 @@ from typing import TYPE_CHECKING, Annotated, Self
 
 from pydantic import Field, model_validator
 
-from data_prep.errors import UserError
-from zoo.families.base.settings import Embedded
+from zoo.families.base.settings import Embedded, require_whole_heads
 from zoo.settings.base import Count
 
 if TYPE_CHECKING:
@@ -24,11 +23,7 @@ class Transformer(Embedded):
 
     @model_validator(mode="after")
     def _check_heads(self) -> Self:
-        if self.hidden_size % self.heads:
-            raise UserError(
-                f"model.hidden_size={self.hidden_size} does not divide among "
-                f"model.heads={self.heads}: make it a multiple"
-            )
+        require_whole_heads(self.hidden_size, self.heads)
         return self
 
     def build(self, vocab_size: int, boundary_id: int) -> "LanguageModel":

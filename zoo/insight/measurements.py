@@ -38,6 +38,13 @@ def loss_by_context(predictor: Predictor, ids: np.ndarray) -> dict[int, float]:
     return losses
 
 
+def retention(forget_gates: np.ndarray) -> dict[int, np.ndarray]:
+    """From gates [B, T, H]: the mean share of a memory that each head has after so many tokens."""
+    G = np.cumsum(np.log(np.maximum(forget_gates.astype(float), 1e-30)), axis=1)
+    distances = (2**power for power in range((G.shape[1] // 2).bit_length()))
+    return {k: np.exp(G[:, k:] - G[:, :-k]).mean(axis=(0, 1)) for k in distances}
+
+
 def gradient_flow(model: "LanguageModel", ids: np.ndarray, steps: int = 50) -> np.ndarray:
     """The norm of a token's loss's gradient at the state 1, 2, ... `steps` tokens before it.
 

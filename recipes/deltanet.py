@@ -1,0 +1,19 @@
+"""A Gated DeltaNet for any text, sized like `lstm`."""
+
+from zoo import DeltaNet, Recipe, Train
+
+recipe = Recipe(
+    model=DeltaNet(
+        hidden_size=128, layers=2, heads=4, mlp_ratio=2.5, negative_eigenvalues=True, tied=True
+    ),
+    train=Train(
+        learning_rate=1e-2,
+        schedule="linear",
+        window=16,
+        restart_every=32,
+        start_from_unigram=True,
+        patience=4,
+        valid_tokens=40_000,
+    ),
+    fit_to_text=True,
+)

@@ -1,0 +1,17 @@
+"""A minGRU for any text, sized like `lstm`."""
+
+from zoo import MinGRU, Recipe, Train
+
+recipe = Recipe(
+    model=MinGRU(hidden_size=128, layers=2, tied=True),
+    train=Train(
+        learning_rate=1e-2,
+        schedule="linear",
+        window=16,
+        restart_every=32,
+        start_from_unigram=True,
+        patience=4,
+        valid_tokens=40_000,
+    ),
+    fit_to_text=True,
+)

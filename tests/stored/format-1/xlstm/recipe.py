@@ -1,0 +1,17 @@
+"""An xLSTM for any text, sized like `lstm`."""
+
+from zoo import XLSTM, Recipe, Train
+
+recipe = Recipe(
+    model=XLSTM(hidden_size=144, embedding_size=128, layers=2, blocks="ms", heads=4, tied=True),
+    train=Train(
+        learning_rate=5e-3,
+        schedule="linear",
+        window=16,
+        restart_every=32,
+        start_from_unigram=True,
+        patience=4,
+        valid_tokens=40_000,
+    ),
+    fit_to_text=True,
+)

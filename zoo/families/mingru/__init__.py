@@ -1,0 +1,1 @@
+"""minGRU: a GRU whose gates do not see its state."""

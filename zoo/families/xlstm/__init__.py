@@ -1,0 +1,1 @@
+"""xLSTM: exponential gates, over a matrix (mLSTM) or a vector (sLSTM)."""
