@@ -5,6 +5,7 @@ import io
 import json
 import os
 import random
+import re
 import shutil
 import subprocess
 import sys
@@ -142,7 +143,8 @@ def test_rm_names_what_stays(stored, cli):
     for name in ("thesis.txt", "checkpoints/best.npz", "reports/notes.html"):
         write(f"runs/gru/{name}")
     assert "checkpoints, reports, thesis.txt" in cli("rm", "--yes", "gru").err
-    assert len(files_under("runs/gru")) == 3 and "gru" not in "".join(vars(cli("runs")).values())
+    assert len(files_under("runs/gru")) == 3
+    assert not re.search(r"\bgru", "".join(vars(cli("runs")).values()))
     assert "is not a run" in cli("run", "bigram", "--name", "gru", refused=True).err
 
 

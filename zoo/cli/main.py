@@ -9,7 +9,18 @@ import sys
 import click
 
 from data_prep.errors import UserError
-from zoo.cli import insight, maintenance, recipes, runs, scoring, serving, sweep, tracking, training
+from zoo.cli import (
+    insight,
+    maintenance,
+    probe,
+    recipes,
+    runs,
+    scoring,
+    serving,
+    sweep,
+    tracking,
+    training,
+)
 from zoo.formatting import escape_controls
 from zoo.training.signals import stopping_signals
 
@@ -41,7 +52,8 @@ for command in (
     *(recipes.ls, recipes.show, recipes.cp, training.run, training.resume, sweep.sweep),
     *(runs.runs, runs.compare, maintenance.rm, tracking.ui, tracking.sync),
     *(scoring.evaluate, scoring.score, serving.generate, serving.export),
-    *(insight.neighbors, insight.inspect, training.prepare, maintenance.cache, maintenance.doctor),
+    *(insight.neighbors, insight.inspect, probe.probe),
+    *(training.prepare, maintenance.cache, maintenance.doctor),
 ):
     cli.add_command(command)
 

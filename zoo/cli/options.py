@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from data_prep.errors import UserError
+from zoo.settings.scripts import Script, load_script
 
 if TYPE_CHECKING:
     from zoo.evaluation.input_files import Files
@@ -81,6 +82,22 @@ def split_arguments(arguments: Sequence[str]) -> tuple[list[str], dict[str, str]
     """The recipes, and the KEY=VALUE pairs."""
     names = [word for word in arguments if "=" not in word or Path(word).is_file()]
     return names, dict(word.split("=", 1) for word in arguments if word not in names)
+
+
+def scripts_and_overrides(
+    arguments: Sequence[str], given: Mapping[str, Any]
+) -> tuple[list[Script], list[dict[str, object]]]:
+    """Each recipe gets the keys that it has. A key that none has goes to all, to be refused."""
+    names, pairs = split_arguments(arguments)
+    if not names:
+        raise UserError("name a recipe, as in `zoo run lstm`: `zoo ls` lists them")
+    scripts = [load_script(name) for name in names]
+    known = {key for key in pairs if any(script.recipe.has_key(key) for script in scripts)}
+    return scripts, [
+        {k: v for k, v in pairs.items() if script.recipe.has_key(k) or k not in known}
+        | text_overrides(given)
+        for script in scripts
+    ]
 
 
 def only_pairs(arguments: Sequence[str]) -> dict[str, str]:

@@ -47,10 +47,12 @@ def ui(port: int, browser: bool) -> None:
 @click.option("--register", metavar="NAME", help="Also put each RUN's model in the registry.")
 def sync(references: tuple[str, ...], register: str | None) -> None:
     """Send MLflow what it has not got: of the runs named, or of all."""
+    from zoo.store.probe_folder import all_probes
     from zoo.store.run import all_runs
     from zoo.tracking.connection import connect
     from zoo.tracking.lookup import resolve
     from zoo.tracking.mlflow_deletion import deferred_deletions, finish_deletions
+    from zoo.tracking.probe_runs import sync_probe
     from zoo.tracking.sweeps import sync_sweeps
 
     if register is not None and not references:
@@ -60,7 +62,8 @@ def sync(references: tuple[str, ...], register: str | None) -> None:
     chosen = chosen or sorted(
         all_runs(warn), key=lambda r: (r.record.created, (r.folder / "run.json").stat().st_ctime)
     )
-    if not chosen and not deferred_deletions():
+    probes = [] if references else all_probes()
+    if not chosen and not probes and not deferred_deletions():
         warn("No runs here yet: try `zoo run lstm`.")
         return
     if exports := [run for run in chosen if run.is_export]:
@@ -68,6 +71,8 @@ def sync(references: tuple[str, ...], register: str | None) -> None:
     client = connect()
     failures = _send_each(client, chosen, register)
     sync_sweeps(client, chosen)
+    for folder in probes:
+        say(f"{folder}: {'in' if sync_probe(client, folder, warn) else 'deleted in'} MLflow")
     finish_deletions(client, warn)
     if failures:
         raise UserError("; ".join(itertools.starmap(_failure_line, failures.items())))

@@ -2,7 +2,7 @@
 
 import contextlib
 import shlex
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -13,7 +13,6 @@ from zoo.cli.globs import TextCommand
 from zoo.cli.output import print_json, say
 from zoo.cli.run_summary import print_race, print_summary
 from zoo.formatting import escape_controls
-from zoo.settings.scripts import Script, load_script
 
 if TYPE_CHECKING:
     from zoo.store.run import Run
@@ -47,7 +46,7 @@ def run(arguments: tuple[str, ...], name: str | None, as_json: bool, **given: An
     from zoo.workflows.race import Race
     from zoo.workflows.start import Request
 
-    scripts, overrides = _scripts_and_overrides(arguments, given)
+    scripts, overrides = options.scripts_and_overrides(arguments, given)
     if given["register"] is not None:
         check_registry_name(given["register"])
         if given["offline"]:
@@ -111,7 +110,7 @@ def prepare(arguments: tuple[str, ...], as_json: bool, **given: Any) -> None:
     from zoo.workflows import recipe_data
 
     has_recipe = options.split_arguments(arguments)[0]
-    scripts, overrides = _scripts_and_overrides(
+    scripts, overrides = options.scripts_and_overrides(
         [*arguments, *([] if has_recipe else ["lstm"])], given
     )
     texts = recipe_data.TextLoader()
@@ -128,22 +127,6 @@ def prepare(arguments: tuple[str, ...], as_json: bool, **given: Any) -> None:
         else:
             for line in recipe_data.describe(recipe_data.corpus_name(recipe.data), prepared):
                 say(escape_controls(line))
-
-
-def _scripts_and_overrides(
-    arguments: Sequence[str], given: Mapping[str, Any]
-) -> tuple[list[Script], list[dict[str, object]]]:
-    """Each recipe gets the keys that it has. A key that none has goes to all, to be refused."""
-    names, pairs = options.split_arguments(arguments)
-    if not names:
-        raise UserError("name a recipe, as in `zoo run lstm`: `zoo ls` lists them")
-    scripts = [load_script(name) for name in names]
-    known = {key for key in pairs if any(script.recipe.has_key(key) for script in scripts)}
-    return scripts, [
-        {k: v for k, v in pairs.items() if script.recipe.has_key(k) or k not in known}
-        | options.text_overrides(given)
-        for script in scripts
-    ]
 
 
 @contextlib.contextmanager

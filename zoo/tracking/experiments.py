@@ -21,9 +21,9 @@ def experiment_for(client: Client, record: Record, tell: Tell) -> Any:
         name = f"/Users/{_databricks_user()}/{name}"
         tell(f"Databricks names experiments by path, so this run is in {name}.")
     name, other_name = experiment_names(name, record)
-    experiment = _named(client, name, tell)
+    experiment = named_experiment(client, name, tell)
     if not text.startswith(_text_of(client, experiment)):
-        taken, experiment = experiment, _named(client, other_name, tell)
+        taken, experiment = experiment, named_experiment(client, other_name, tell)
         tell(
             f"The experiment {taken.name} holds runs of another validation text, whose scores do "
             f"not compare, so this run is in {experiment.name}."
@@ -45,7 +45,7 @@ def _text_of(client: Client, experiment: Any) -> str:
     return str(experiment.tags.get(_TEXT) or next(digests, ""))
 
 
-def _named(client: Client, name: str, tell: Tell) -> Any:
+def named_experiment(client: Client, name: str, tell: Tell) -> Any:
     """The experiment of that name, or that had it until it was renamed, or a new one."""
     for number in itertools.count(1):
         candidate = name if number == 1 else f"{name}-{number}"

@@ -1,0 +1,37 @@
+"""A probe's folder, which holds its results and its plot."""
+
+import itertools
+import os
+from pathlib import Path
+from typing import Any
+
+from zoo.store.files import read_json, write_json
+
+PROBES = Path("probes")
+PLOT, _RESULTS = "accuracy.png", "probe.json"
+_FORMAT = 1
+
+
+def new_folder(task: str) -> Path:
+    PROBES.mkdir(exist_ok=True)
+    for number in itertools.count(1):
+        try:
+            os.mkdir(folder := PROBES / f"{task}-{number}")
+            break
+        except FileExistsError:
+            continue
+    return folder
+
+
+def write_results(folder: Path, results: list[dict[str, Any]]) -> None:
+    write_json(folder / _RESULTS, {"zoo_probe_format": _FORMAT, "results": results})
+
+
+def read_results(folder: Path) -> list[dict[str, Any]]:
+    """Empty if the folder is not one of ours."""
+    stored = read_json(folder / _RESULTS)
+    return list(stored["results"]) if stored.get("zoo_probe_format") == _FORMAT else []
+
+
+def all_probes() -> list[Path]:
+    return [folder for folder in sorted(PROBES.glob("*")) if read_results(folder)]

@@ -1,0 +1,53 @@
+"""Probes in MLflow: an experiment for each task, and a run for each model."""
+
+from pathlib import Path
+from typing import Any
+
+from zoo.store.probe_folder import PLOT, read_results
+from zoo.tracking.connection import Client, Tell, transferring
+from zoo.tracking.experiments import named_experiment
+from zoo.tracking.failures import explained
+from zoo.tracking.labels import canonical
+from zoo.tracking.lookup import search
+from zoo.tracking.relocation import write_directly
+
+_ID = "zoo.probe_id"
+
+
+def sync_probe(client: Client, folder: Path, tell: Tell) -> list[dict[str, str]]:
+    """Send the results that MLflow has not got. Returns the links of those that it shows."""
+    links = []
+    with explained():
+        known = {run.data.tags[_ID]: run for run in search(client, f"tags.`{_ID}` != ''")}
+        for result in read_results(folder):
+            if (stored := known.get(result["id"])) is None:
+                experiment = named_experiment(client, f"probe-{result['task']}", tell)
+                tags = {_ID: result["id"], "zoo.probe": canonical(folder.name)}
+                name = canonical(result["label"])[:250]
+                stored = client.create_run(experiment.experiment_id, tags=tags, run_name=name)
+            if (info := stored.info).lifecycle_stage == "active":  # a deleted one stays so
+                if info.status != "FINISHED":
+                    _fill(client, info, result, folder)
+                links.append({"experiment_id": info.experiment_id, "run_id": info.run_id})
+    return links
+
+
+def _fill(client: Client, info: Any, result: dict[str, Any], folder: Path) -> None:
+    from mlflow.entities import Metric, Param
+
+    facts = ("recipe", "task", "chance", "trained_length", "parameters", "state")
+    params = {key: result[key] for key in facts} | result["settings"]
+    params["train.learning_rate"] = result["learning_rate"]
+    # The step is the length, so that MLflow's chart is the curve.
+    points = [("accuracy", share, int(length)) for length, share in result["accuracy"].items()]
+    points += [(f"accuracy_at/{length}", share, 0) for length, share in result["accuracy"].items()]
+    client.log_batch(
+        info.run_id,
+        [Metric(key, share, info.start_time, step) for key, share, step in points],
+        [Param(key, canonical(value)) for key, value in params.items()],
+    )
+    if (folder / PLOT).exists():
+        write_directly("runs", info.artifact_uri)
+        with transferring():
+            client.log_artifact(info.run_id, str(folder / PLOT))
+    client.set_terminated(info.run_id)
