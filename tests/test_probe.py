@@ -1,6 +1,7 @@
 """zoo probe: its tasks, its measure, and the command."""
 
 import json
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -119,6 +120,11 @@ def test_the_table_the_folder_and_mlflow_agree_and_nothing_is_overwritten(cli):
         said = cli("sync").out.splitlines()
         assert said == ["probes/copy-2: in MLflow", "probes/copy-3: deleted in MLflow"]
         assert len(all_mlflow_runs(client)) == 1
+
+    cli("probe", *arguments, "--offline")
+    shutil.copytree("probes/copy-4", "probes/copy-4-kept")
+    assert "probes/copy-4-kept: in MLflow" in cli("sync").out
+    assert len(all_mlflow_runs(client)) == 2
 
 
 @pytest.mark.parametrize(

@@ -67,10 +67,10 @@ def _send(folder: Path) -> str | None:
     from zoo.store.probe_folder import PLOT
     from zoo.tracking import address
     from zoo.tracking.connection import connect
-    from zoo.tracking.probe_runs import sync_probe
+    from zoo.tracking.probe_runs import sync_probes
 
     try:
-        links = sync_probe(connect(), folder, warn)
+        (links,) = sync_probes(connect(), [folder], warn)
     except UserError as error:
         warn(f"{error}. `zoo sync` sends the probe later.")
         return None

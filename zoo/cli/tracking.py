@@ -52,7 +52,7 @@ def sync(references: tuple[str, ...], register: str | None) -> None:
     from zoo.tracking.connection import connect
     from zoo.tracking.lookup import resolve
     from zoo.tracking.mlflow_deletion import deferred_deletions, finish_deletions
-    from zoo.tracking.probe_runs import sync_probe
+    from zoo.tracking.probe_runs import sync_probes
     from zoo.tracking.sweeps import sync_sweeps
 
     if register is not None and not references:
@@ -71,8 +71,9 @@ def sync(references: tuple[str, ...], register: str | None) -> None:
     client = connect()
     failures = _send_each(client, chosen, register)
     sync_sweeps(client, chosen)
-    for folder in probes:
-        say(f"{folder}: {'in' if sync_probe(client, folder, warn) else 'deleted in'} MLflow")
+    if probes:
+        for folder, links in zip(probes, sync_probes(client, probes, warn), strict=True):
+            say(f"{folder}: {'in' if links else 'deleted in'} MLflow")
     finish_deletions(client, warn)
     if failures:
         raise UserError("; ".join(itertools.starmap(_failure_line, failures.items())))

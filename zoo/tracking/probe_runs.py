@@ -1,5 +1,6 @@
 """Probes in MLflow: an experiment for each task, and a run for each model."""
 
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,22 +15,31 @@ from zoo.tracking.relocation import write_directly
 _ID = "zoo.probe_id"
 
 
-def sync_probe(client: Client, folder: Path, tell: Tell) -> list[dict[str, str]]:
-    """Send the results that MLflow has not got. Returns the links of those that it shows."""
-    links = []
+def sync_probes(
+    client: Client, folders: Sequence[Path], tell: Tell
+) -> Iterator[list[dict[str, str]]]:
+    """Send the results that MLflow has not got. Yields each folder's links to those it shows."""
     with explained():
         known = {run.data.tags[_ID]: run for run in search(client, f"tags.`{_ID}` != ''")}
-        for result in read_results(folder):
-            if (stored := known.get(result["id"])) is None:
-                experiment = named_experiment(client, f"probe-{result['task']}", tell)
-                tags = {_ID: result["id"], "zoo.probe": canonical(folder.name)}
-                name = canonical(result["label"])[:250]
-                stored = client.create_run(experiment.experiment_id, tags=tags, run_name=name)
-            if (info := stored.info).lifecycle_stage == "active":  # a deleted one stays so
-                if info.status != "FINISHED":
-                    _fill(client, info, result, folder)
-                links.append({"experiment_id": info.experiment_id, "run_id": info.run_id})
-    return links
+        for folder in folders:
+            infos = [_sync(client, known, result, folder, tell) for result in read_results(folder)]
+            shown = (info for info in infos if info.lifecycle_stage == "active")
+            yield [{"experiment_id": info.experiment_id, "run_id": info.run_id} for info in shown]
+
+
+def _sync(
+    client: Client, known: dict[str, Any], result: dict[str, Any], folder: Path, tell: Tell
+) -> Any:
+    if result["id"] not in known:
+        experiment = named_experiment(client, f"probe-{result['task']}", tell)
+        tags = {_ID: result["id"], "zoo.probe": canonical(folder.name)}
+        name = canonical(result["label"])[:250]
+        known[result["id"]] = client.create_run(experiment.experiment_id, tags=tags, run_name=name)
+    info = known[result["id"]].info
+    if info.lifecycle_stage == "active" and info.status != "FINISHED":  # a deleted one stays so
+        _fill(client, info, result, folder)
+        known[result["id"]] = client.get_run(info.run_id)  # a copy of the folder may follow
+    return info
 
 
 def _fill(client: Client, info: Any, result: dict[str, Any], folder: Path) -> None:
