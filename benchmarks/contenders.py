@@ -28,7 +28,7 @@ def ours(shape: Shape, weights: Sequence[np.ndarray], backend_name: str) -> Step
     model.set_weights(weights)
     is_split, path = shape.train.accumulate > 1, shape.train.path.replace("auto", "xla")
     trainer = SplitTrainer(model, shape.train) if is_split else Trainer(model, shape.train, path)
-    return _fitting(trainer, shape.batches().feed)
+    return fitting(trainer, shape.batches().feed)
 
 
 def stock_keras(shape: Shape, weights: Sequence[np.ndarray]) -> Steps:
@@ -65,7 +65,7 @@ def stock_keras(shape: Shape, weights: Sequence[np.ndarray]) -> Steps:
         before = [batch["state"][:, 1:]] if is_mlp else []
         return keras.ops.concatenate([*before, batch["tokens"]], axis=1), batch["targets"]
 
-    return _fitting(model, lambda start, stop: batches.feed(start, stop).map(pair))
+    return fitting(model, lambda start, stop: batches.feed(start, stop).map(pair))
 
 
 def pytorch(shape: Shape, weights: Sequence[np.ndarray]) -> Steps:
@@ -107,7 +107,7 @@ def pytorch(shape: Shape, weights: Sequence[np.ndarray]) -> Steps:
     return steps
 
 
-def _fitting(model: Any, feed: Callable[[int, int], Any]) -> Steps:
+def fitting(model: Any, feed: Callable[[int, int], Any]) -> Steps:
     import keras
 
     def steps(start: int, stop: int) -> tuple[list[float], float]:

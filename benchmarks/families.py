@@ -1,0 +1,82 @@
+"""Every family's general recipe at equal time: the table in docs/memory.md.
+
+    python -m benchmarks.families [CORPUS]...
+
+It first times the recipes in turns, which needs a quiet machine for a few minutes. Each then trains
+for the steps that it takes in a minute, so other work cannot change a score. It writes in the
+working folder, and carries on from what it finds there.
+"""
+
+import json
+import statistics
+import sys
+from pathlib import Path
+
+import zoo
+from benchmarks.contenders import fitting
+from data_prep.progress import Progress
+from zoo.cli.output import print_table
+from zoo.settings.scripts import load_script
+from zoo.store.run import RUNS
+from zoo.workflows.job import Options
+from zoo.workflows.recipe_data import TextLoader
+from zoo.workflows.start import NewRun, Request
+
+CORPORA = ("shakespeare", "ptb")
+RECIPES = ["lstm", "mingru", "mamba2", "deltanet", "xlstm"]
+RECIPES += ["gru", "mogrifier", "rnn", "transformer", "mlp", "cbow"]
+SECONDS, SEEDS = 60, 3
+_TURNS, _STEPS_A_TURN = 7, 25
+
+
+def main() -> None:
+    corpora = sys.argv[1:] or CORPORA
+    speeds = {corpus: _speeds(corpus) for corpus in corpora}
+    columns = []
+    for corpus in corpora:
+        counted = _run("kneser-ney", corpus, {}).metrics["valid/bpb"]
+        scores, rates = [corpus, f"{counted:.3f}"], ["tokens/s", ""]
+        for recipe, (steps, tokens) in speeds[corpus].items():
+            length = {"train.max_steps": round(SECONDS * steps)}
+            runs = [_run(recipe, corpus, length | {"seed": seed}) for seed in range(SEEDS)]
+            bpb = [run.metrics["valid/bpb"] for run in runs]
+            scores.append(f"{statistics.fmean(bpb):.3f} ± {statistics.stdev(bpb):.3f}")
+            rates.append(f"{round(tokens, -2):,.0f}")
+        columns += [scores, rates]
+    models = [zoo.load(f"{recipe}-{corpora[0]}-0") for recipe in RECIPES]
+    columns.append(["parameters", "", *(f"{round(m.parameters, -3):,}" for m in models)])
+    columns.append(["state", "", *(f"{m.model.initial_state(1).shape[1]:,}" for m in models)])
+    names = ["recipe", "kneser-ney", *RECIPES]
+    print_table([*zip(names, *columns, strict=True)], "markdown")
+
+
+def _speeds(corpus: str) -> dict[str, tuple[float, float]]:
+    """Each recipe's steps and tokens a second."""
+    path = Path(f"speeds-{corpus}.json")
+    if not path.exists():
+        steppers, sizes, times = {}, {}, {recipe: [] for recipe in RECIPES}
+        for recipe in RECIPES:
+            request = Request(load_script(recipe), {"data.corpus": corpus})
+            fitter = NewRun(request, Options(offline=True), TextLoader(), Progress()).job.fitter
+            fitter.build(None)
+            trainer = fitter.devices.trainer(fitter.model, "xla", "float32")
+            steppers[recipe] = fitting(trainer, fitter.batches.feed)
+            sizes[recipe] = fitter.batches.tokens_per_step
+        for turn in range(_TURNS + 1):
+            for recipe, steps in steppers.items():
+                seconds, _ = steps(turn * _STEPS_A_TURN, (turn + 1) * _STEPS_A_TURN)
+                times[recipe].append(statistics.fmean(seconds[2:]))  # the first start `fit`
+        rates = {recipe: 1 / statistics.median(times[recipe][1:]) for recipe in RECIPES}
+        path.write_text(json.dumps({r: (rate, rate * sizes[r]) for r, rate in rates.items()}))
+    return json.loads(path.read_text())
+
+
+def _run(recipe: str, corpus: str, changes: dict[str, int]) -> zoo.TrainedModel:
+    name = f"{recipe}-{corpus}-{changes.get('seed', 0)}"
+    if (RUNS / name).exists():
+        return zoo.resume(name, offline=True, quiet=True)
+    return zoo.run(recipe, {"data.corpus": corpus, **changes}, name=name, offline=True)
+
+
+if __name__ == "__main__":
+    main()
