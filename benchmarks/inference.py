@@ -121,7 +121,7 @@ def _native_onnx(trained: zoo.TrainedModel) -> None:
     """Why the recurrent families keep an ONNX writer of their own."""
     import onnxruntime
 
-    from zoo.exports.onnx_file import converted
+    from zoo.inference.conversion import converted
 
     graphs = {"native": trained.model.as_native_onnx(), "converted": converted(trained.model)}
     options = onnxruntime.SessionOptions()

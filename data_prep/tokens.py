@@ -12,7 +12,7 @@ from data_prep.errors import UserError
 from data_prep.prepared_text import Text
 from data_prep.progress import Progress
 from data_prep.reading import Reading
-from data_prep.segments import blocks, file_chunks
+from data_prep.segments import file_chunks
 from data_prep.tokenizers import Tokenizer, load_tokenizer, train_tokenizer
 from data_prep.tokenizers.pieces import PieceTokenizer
 
@@ -115,7 +115,7 @@ def _encoded(
 ) -> Iterator[tuple[np.ndarray, int, int]]:
     """The boundary, then each block's ids, its bytes, and how many of the ids lose text."""
     yield np.array([boundary_of(tokenizer, reading)], id_type(tokenizer)), 0, 0
-    for block in blocks(chunks):
+    for block in tokenizer.blocks(chunks):
         ids, lost = tokenizer.encode_block(block)
         yield ids.astype(id_type(tokenizer)), len(block), lost
 

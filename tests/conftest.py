@@ -10,6 +10,7 @@ from types import SimpleNamespace
 import pytest
 
 from tests.helpers import STORED, forget_open_stores, story
+from tests.yardsticks import save_tiny
 
 os.environ |= {"MLFLOW_DISABLE_TELEMETRY": "true", "MLFLOW_MODEL_CATALOG_URI": ""}
 os.environ |= {"CUDA_VISIBLE_DEVICES": "-1", "NO_PROXY": "127.0.0.1"}
@@ -51,6 +52,12 @@ def _empty_folder(tmp_path, monkeypatch):
 def stored():
     """A copy of the stored runs, as this folder's runs."""
     shutil.copytree(STORED, "runs")
+
+
+@pytest.fixture(scope="session")
+def tiny_yardstick(tmp_path_factory):
+    """The folder of a pretrained model."""
+    return save_tiny(tmp_path_factory.mktemp("yardstick"))
 
 
 @pytest.fixture

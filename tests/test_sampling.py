@@ -8,7 +8,7 @@ import pytest
 import zoo
 from data_prep.errors import UserError
 from tests.helpers import STORED, STORED_RUNS, json_lines, story
-from zoo.serving.sampling import Sampling, draw_tokens, probabilities
+from zoo.serving.sampling import Sampling, draw_tokens, odds
 from zoo.store.loading import load_text_model
 from zoo.store.run import Run
 
@@ -32,8 +32,8 @@ P = np.array([0.1, 0.5, 0.15, 0.25])
     ],
 )
 def test_cuts_fall_exactly(settings, weights):
-    found = probabilities(np.log(P)[None].astype("float32"), Sampling(**settings))[0]
-    np.testing.assert_allclose(found, np.divide(weights, np.sum(weights)), rtol=1e-6)
+    found = odds(np.log(P)[None].astype("float32"), Sampling(**settings))[0]
+    np.testing.assert_allclose(found / found.sum(), np.divide(weights, np.sum(weights)), rtol=1e-6)
 
 
 def test_draws_follow_the_models_distribution():

@@ -15,6 +15,7 @@ from zoo.families.mingru.settings import MinGRU as MinGRU
 from zoo.families.mlp.settings import MLP as MLP
 from zoo.families.mogrifier.settings import Mogrifier as Mogrifier
 from zoo.families.ngram.settings import NGram as NGram
+from zoo.families.pretrained.settings import Pretrained as Pretrained
 from zoo.families.rnn.cell import RNN as RNN
 from zoo.families.transformer.settings import Transformer as Transformer
 from zoo.families.xlstm.settings import XLSTM as XLSTM

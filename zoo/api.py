@@ -14,6 +14,7 @@ from zoo.evaluation.lines import LineScore, score_lines
 from zoo.evaluation.scorer import Score
 from zoo.exports.folder import export
 from zoo.formatting import escape_controls
+from zoo.inference.cached import quick_text_model
 from zoo.insight.embeddings import Embeddings
 from zoo.serving.sampling import Sampling, continuations, next_tokens
 from zoo.settings import Recipe
@@ -39,6 +40,7 @@ class TrainedModel:
 
     def __init__(self, run: Run) -> None:
         self._run = run
+        self._is_lent = False  # whether the caller has the Keras model, and so may change it
 
     def __repr__(self) -> str:
         record = self._run.record
@@ -72,7 +74,9 @@ class TrainedModel:
     @property
     def model(self) -> "LanguageModel":
         """The Keras model: `logits, state = model(tokens, model.initial_state(len(tokens)))`."""
-        return require_keras_model(self._run, self._text_model.predictor, "has a Keras model")
+        model = require_keras_model(self._run, self._as_trained.predictor, "has a Keras model")
+        self._is_lent = True
+        return model
 
     def encode(self, text: str) -> list[int]:
         """The ids that the model reads for `text`, with the boundary token first."""
@@ -134,14 +138,14 @@ class TrainedModel:
     ) -> Score:
         """The score of the text at `path`, or else of a split: by default "test", if any."""
         if path is None:
-            stream = self._run.held_out(split or self._run.final_split)
+            stream = evaluating.held_out(self._run, split or self._run.final_split, Progress())
         else:
             files = Files([os.fspath(path)], encoding, column, format, header)
             stream = files.stream(self._run)
             for choice in files.choices:
                 print(escape_controls(choice), file=sys.stderr)
         method = evaluating.Method(cache, dynamic, [_run_of(other) for other in mix])
-        fitted = evaluating.fit(self._run, self._text_model.predictor, method, Progress())
+        fitted = evaluating.fit(self._run, self._as_trained.predictor, method, Progress())
         return fitted.score(stream)
 
     def neighbors(self, token: str, count: int = 10) -> list[tuple[str, float]]:
@@ -152,9 +156,17 @@ class TrainedModel:
         """Write "savedmodel", "keras", "onnx" or "embeddings". `force` replaces an export."""
         return export(self._run, Path(folder), format, force)
 
-    @cached_property
+    @property
     def _text_model(self) -> TextModel:
+        return self._as_trained if self._is_lent or not self._run.record.is_trained else self._quick
+
+    @cached_property
+    def _as_trained(self) -> TextModel:
         return load_text_model(self._run)
+
+    @cached_property
+    def _quick(self) -> TextModel:
+        return quick_text_model(self._run)
 
     @cached_property
     def _embeddings(self) -> Embeddings:

@@ -4,7 +4,7 @@ import reprlib
 from dataclasses import dataclass
 from numbers import Integral
 
-from data_prep.cleaning import normalize
+from data_prep.cleaning import END_BYTE, normalize
 from data_prep.errors import UserError
 from data_prep.reading import Reading
 from data_prep.tokenizers import Tokenizer
@@ -25,6 +25,11 @@ class TextModel:
     def normalized(self, prompt: str) -> str:
         """As the training text was, but not trimmed."""
         return checked(prompt) if self.reading.exact else normalize(checked(prompt))
+
+    def entry_bytes(self, text: str) -> bytes:
+        """One line or record, closed by the boundary."""
+        entry = self.reading.entry_bytes(text)
+        return entry[:-1] + END_BYTE if self.boundary_id == self.tokenizer.end_id else entry
 
     def prompt_ids(self, prompt: str) -> list[int]:
         """The boundary, then the prompt."""

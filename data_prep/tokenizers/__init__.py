@@ -8,6 +8,7 @@ from data_prep.segments import file_chunks, sample
 from data_prep.tokenizers.base import StreamDecoder, Tokenizer
 from data_prep.tokenizers.characters import FIRST_CHARACTER_ID, CharacterTokenizer, too_small
 from data_prep.tokenizers.pieces import PieceTokenizer
+from data_prep.tokenizers.pretrained import PretrainedTokenizer
 from data_prep.tokenizers.words import WordTokenizer
 
 __all__ = ["StreamDecoder", "Tokenizer", "load_tokenizer", "train_tokenizer"]
@@ -38,4 +39,6 @@ def load_tokenizer(folder: Path) -> Tokenizer:
         return WordTokenizer(saved["words"])
     if saved["kind"] in ("char", "byte"):
         return CharacterTokenizer(saved["alphabet"], saved["kind"])
+    if saved["kind"] == PretrainedTokenizer.kind:
+        return PretrainedTokenizer(saved["definition"], saved["end_id"], saved["vocab_size"])
     return PieceTokenizer.from_file(folder / "tokenizer.model", saved["kind"])

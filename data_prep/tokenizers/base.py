@@ -3,7 +3,7 @@
 import codecs
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -29,6 +29,10 @@ class Tokenizer(ABC):
     def encode_block(self, block: bytes) -> tuple[np.ndarray, int]:
         """The ids of cleaned UTF-8 (see `segments`), and how many of them lose text."""
 
+    def blocks(self, chunks: Iterable[bytes]) -> Iterator[bytes]:
+        """The same bytes, regrouped so that no block ends inside a token."""
+        return blocks(chunks)
+
     def save(self, folder: Path) -> None:
         content = json.dumps({"kind": self.kind, **self._saved_fields()}, ensure_ascii=False)
         (folder / "tokenizer.json").write_bytes(content.encode())
@@ -37,7 +41,7 @@ class Tokenizer(ABC):
         return {}
 
     def encode(self, text: str) -> list[int]:
-        encoded = (self.encode_block(block)[0] for block in blocks([text.encode()]))
+        encoded = (self.encode_block(block)[0] for block in self.blocks([text.encode()]))
         return [i for ids in encoded for i in ids.tolist()]
 
     def decode(self, ids: Iterable[int]) -> str:

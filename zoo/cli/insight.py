@@ -4,7 +4,7 @@ import itertools
 import re
 import shlex
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
 import click
@@ -15,6 +15,10 @@ from zoo.cli.globs import TextCommand
 from zoo.cli.output import print_json, print_table, say, warn
 from zoo.cli.tracking import send
 from zoo.formatting import token_label
+
+if TYPE_CHECKING:
+    from data_prep.tokens import Stream
+    from zoo.store.run import Run
 
 
 @click.command()
@@ -50,7 +54,7 @@ def neighbors(reference: str, words: tuple[str, ...], count: int, as_json: bool)
     if cosines and not as_json:
         pairs = ([a, b, f"{cosines[a, b]:.3f}"] for a, b in itertools.combinations(ids, 2))
         print_table([["between", "and", "cosine"], *pairs])
-    if not (as_json or run.is_export):
+    if not as_json and (run.is_shipped or not run.is_export):
         warn(f"`zoo inspect {shlex.quote(run.handle)}` writes a map of the tokens to explore.")
 
 
@@ -71,11 +75,18 @@ def inspect(reference: str, text: tuple[str, ...], output: Path | None, **given:
     from zoo.tracking.artifacts import REPORTS
 
     run = options.open_run(reference, given["backend"])
-    path = output or run.folder / REPORTS / _report_name(text)
+    run.require_own_weights("to look into")
+    # The package's own folder is not ours to write in.
+    reports = Path(REPORTS, run.folder.name).absolute() if run.is_shipped else run.folder / REPORTS
+    path = output or reports / _report_name(text)
     check_output(path)
     files = options.files(text, given)
-    stream = files.stream(run) if text else run.held_out("valid")
-    page = report_page(run, stream, _text_name(text), files.choices)
+    if run.is_shipped and not text:
+        warn(f"{run.name} holds no text, so this reads what it writes. --text gives it another.")
+        stream, text_name = _own_writing(run), "its own writing"
+    else:
+        stream, text_name = files.stream(run) if text else run.held_out("valid"), _text_name(text)
+    page = report_page(run, stream, text_name, files.choices)
     write_output(path, page.encode())
     for choice in files.choices:
         warn(choice)
@@ -86,6 +97,15 @@ def inspect(reference: str, text: tuple[str, ...], output: Path | None, **given:
         say(f"Embedding explorer: {explorer}")
     if not (output or given["offline"] or run.is_export) and send(run):
         say(f"In MLflow: {address.run_url(run.link, f'/artifacts/{quote(path.name)}')}")
+
+
+def _own_writing(run: "Run") -> "Stream":
+    from data_prep.tokens import encode_stream
+    from zoo.serving.sampling import Sampling, continuations
+
+    model = options.text_model(run, None)
+    (text,) = continuations(model, "", Sampling(tokens=20_000, seed=0))
+    return encode_stream([model.reading.entry_bytes(text)], model.tokenizer, model.reading)
 
 
 def _text_name(paths: tuple[str, ...]) -> str:

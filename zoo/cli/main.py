@@ -44,7 +44,8 @@ class _InOrder(click.Group):
 def cli() -> None:
     """Train, compare and export language models. Start with `zoo run lstm`.
 
-    RUN is a run's name, its folder, its MLflow id or the start of it, or `latest`.
+    RUN is a run's name, its folder, its MLflow id or the start of it, `latest`, or a trained
+    model such as zoo:shakespeare.
     """
 
 

@@ -56,6 +56,8 @@ def _find(reference: str) -> tuple[Path, "Run | None"]:
         folder = run.folder
     except DamagedRun as damaged:
         run, folder = None, damaged.folder
+    if run and run.is_shipped:
+        raise UserError(f"{run.name} comes with the package, and cannot be deleted")
     if (run and run.is_export) or folder.is_symlink():
         raise UserError(f"{folder} is an export or a link, not a run: delete it yourself")
     return folder.resolve(), run
@@ -64,7 +66,7 @@ def _find(reference: str) -> tuple[Path, "Run | None"]:
 @click.command()
 @click.option("--clear", is_flag=True, help="Delete the entries that are not in use.")
 def cache(clear: bool) -> None:
-    """Show the size of the cache of downloads, texts and tokens."""
+    """Show the size of the cache of downloads, texts, tokens and graphs."""
     from data_prep import cache as stored
 
     if clear:

@@ -1,6 +1,7 @@
 """Options and arguments that several commands share."""
 
 import functools
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -8,11 +9,13 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from data_prep.errors import UserError
+from zoo.cli.output import warn
 from zoo.settings.scripts import Script, load_script
 
 if TYPE_CHECKING:
     from zoo.evaluation.input_files import Files
     from zoo.store.run import Run
+    from zoo.text_model import TextModel
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 _TEXT_KEYS = ("text", "valid", "test", "encoding", "column", "format", "exact")
@@ -105,6 +108,16 @@ def only_pairs(arguments: Sequence[str]) -> dict[str, str]:
     if names:
         raise UserError(f"{names[0]!r} is not a setting: write KEY=VALUE, such as train.epochs=3")
     return pairs
+
+
+def text_model(run: "Run", backend_name: str | None) -> "TextModel":
+    """Naming a backend asks for Keras, as for a large model on a GPU."""
+    from zoo.inference.cached import quick_text_model
+    from zoo.store.loading import load_text_model
+
+    if backend_name:
+        return load_text_model(run)
+    return quick_text_model(run, warn if sys.stderr.isatty() else lambda _: None)
 
 
 def open_run(reference: str, backend_name: str | None = None) -> "Run":

@@ -11,18 +11,20 @@ from zoo.cli.output import print_json, print_table, say
 from zoo.settings import Recipe, text_rule
 from zoo.settings.scripts import built_in_paths, find_script, load_script
 from zoo.settings.verdicts import outcome, recorded_results, standing
+from zoo.store.shipped import PREFIX, shipped_folder, shipped_folders
 
 _USUAL_VOCABULARY = {"word": 10_000, "char": 257, "byte": 257, "bpe": 1024, "unigram": 1024}
 
 
 @click.command()
+@click.option("--trained", is_flag=True, help="List only the trained models.")
 @options.as_json
-def ls(as_json: bool) -> None:
-    """List the recipes."""
+def ls(trained: bool, as_json: bool) -> None:
+    """List the recipes, and the trained models that come with them."""
     scripts = sorted(map(load_script, built_in_paths()), key=lambda s: s.recipe.target is not None)
     results = recorded_results()
     table = [["recipe", "parameters", "target", "ours", "verdict", "what it is"]]
-    for script in scripts:
+    for script in [] if trained else scripts:
         target, size = script.recipe.target, sum(_layers(script.recipe)[0].values())
         result = results.get(script.name)
         ours, verdict = outcome(target, result) if target else ("", "")
@@ -33,8 +35,20 @@ def ls(as_json: bool) -> None:
             aims = {"parameters": size or None, "target": target and target.model_dump()}
             met = {"standing": target and standing(target, result), "verdict": verdict or None}
             print_json(about | aims | met)
+    models = [["trained model", "parameters", "valid bpb", "what it is"]]
+    for name, folder in shipped_folders().items():
+        record = json.loads((folder / "run.json").read_bytes())
+        size, metrics, card = record["parameters"], record["metrics"], folder / "README.md"
+        models.append([name, f"{size:,}", f"{metrics['valid/bpb']:.4f}", record["description"]])
+        if as_json and trained:
+            about = {"name": name, "description": record["description"], "card": str(card)}
+            print_json(about | {"parameters": size, "metrics": metrics})
     if not as_json:
-        print_table(table)
+        if not trained:
+            print_table(table)
+            say()
+        print_table(models)
+        say("Give one wherever a RUN is asked for. `zoo show NAME` prints its card.")
 
 
 @click.command()
@@ -42,7 +56,16 @@ def ls(as_json: bool) -> None:
 @click.argument("pairs", nargs=-1, metavar="[KEY=VALUE]...")
 @options.as_json
 def show(name: str, pairs: tuple[str, ...], as_json: bool) -> None:
-    """Show a recipe's settings and its parameters by layer."""
+    """Show a recipe's settings and its parameters by layer, or a trained model's card."""
+    if name.startswith(PREFIX):
+        if pairs:
+            raise UserError(f"{name} is trained, so its settings cannot change: drop {pairs[0]}")
+        folder = shipped_folder(name)
+        if as_json:
+            print_json(json.loads((folder / "run.json").read_bytes()) | {"name": name})
+        else:
+            say((folder / "README.md").read_text("utf-8").rstrip())
+        return
     script = load_script(name)
     recipe = script.recipe.overridden_by_user(options.only_pairs(pairs))
     (layers, vocab_size), fitted = _layers(recipe), text_rule.open_keys(recipe)

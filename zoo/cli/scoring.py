@@ -41,10 +41,10 @@ def evaluate(reference: str, paths: tuple[str, ...], as_json: bool, **given: Any
     run = options.open_run(reference, given["backend"])
     split = given["split"] or run.final_split
     files = options.files(paths, given)
-    stream = files.stream(run) if paths else run.held_out(split)
     others = [options.open_run(other, given["backend"]) for other in given["mix"]]
     method = evaluating.Method(given["cache"], given["dynamic"], others, given["rows"])
     with Terminal() as terminal:
+        stream = files.stream(run) if paths else evaluating.held_out(run, split, terminal)
         fitted = evaluating.fit(run, load_predictor(run), method, terminal)
         result = fitted.score(stream)
     text = ", ".join(paths) or split
@@ -78,11 +78,11 @@ def score(
 ) -> None:
     """Give the log-probability (natural) of each line or record, its end included."""
     from zoo.evaluation.lines import score_lines
-    from zoo.store.loading import load_text_model
 
     run, files = options.open_run(reference, given["backend"]), options.files(paths, given)
     entries, to_score = itertools.tee(files.entries(run))
-    scores = score_lines(load_text_model(run), (entry.text for entry in to_score), by_token)
+    model = options.text_model(run, given["backend"])
+    scores = score_lines(model, (entry.text for entry in to_score), by_token)
     warn_once = functools.cache(warn)
     for number, (line, entry) in enumerate(zip(scores, entries, strict=True), 1):
         if number == 1:

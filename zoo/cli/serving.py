@@ -29,7 +29,6 @@ from zoo.formatting import escape_controls, token_label
 def generate(reference: str, prompt: str, show_next: bool, as_json: bool, **given: Any) -> None:
     """Continue a prompt."""
     from zoo.serving import sampling
-    from zoo.store.loading import load_text_model
 
     same_name = ("tokens", "top_k", "top_p", "seed", "samples", "stop_at_end")
     how = sampling.Sampling(
@@ -37,7 +36,7 @@ def generate(reference: str, prompt: str, show_next: bool, as_json: bool, **give
         temperature=0 if given["greedy"] else given["temperature"],
         allow_unknown=not given["no_unk"],
     )
-    model = load_text_model(options.open_run(reference, given["backend"]))
+    model = options.text_model(options.open_run(reference, given["backend"]), given["backend"])
     if show_next:
         _print_next(sampling.next_tokens(model, prompt, how.top_k or 10), as_json)
     elif as_json or how.samples > 1:

@@ -67,7 +67,7 @@ def sync(references: tuple[str, ...], register: str | None) -> None:
         warn("No runs here yet: try `zoo run lstm`.")
         return
     if exports := [run for run in chosen if run.is_export]:
-        raise UserError(f"{exports[0].folder} is an export, which has no journal: name its run")
+        raise UserError(f"{exports[0].handle} is an export, which has no journal: name a run")
     client = connect()
     failures = _send_each(client, chosen, register)
     sync_sweeps(client, chosen)

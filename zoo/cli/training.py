@@ -49,6 +49,10 @@ def run(arguments: tuple[str, ...], name: str | None, as_json: bool, **given: An
     scripts, overrides = options.scripts_and_overrides(arguments, given)
     if given["register"] is not None:
         check_registry_name(given["register"])
+        if any(script.recipe.model.fitted_by == "nothing" for script in scripts):
+            raise UserError(
+                "a model that was trained elsewhere cannot be registered: drop --register"
+            )
         if given["offline"]:
             raise UserError(
                 "--register needs MLflow: drop --offline, or `zoo sync --register` later"

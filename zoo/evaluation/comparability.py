@@ -84,6 +84,12 @@ def group_cautions(groups: Iterable[Group]) -> list[str]:
     return found
 
 
+def provenance(record: Record) -> str | None:
+    if not record.is_borrowed:
+        return None
+    return f"{record.settings['model.source']} was trained elsewhere, and may have seen this text."
+
+
 def cautions(records: Sequence[Record]) -> list[str]:
     """All that a reader of these runs' figures, side by side, should not conclude from them."""
     found = group_cautions(map(group_of, records))
@@ -98,6 +104,7 @@ def cautions(records: Sequence[Record]) -> list[str]:
         )
     if any(group_of(r, "test").lossy_vocabulary and not r.splits["valid"].lost for r in tested):
         found.append("Test scores marked * leave out the spelling of unknown words.")
+    found += filter(None, dict.fromkeys(map(provenance, records)))
     if len(records) > 1 and any(final_score(record) is None for record in records):
         found.append("A run with no final score is in no group, and is not ranked.")
     return found

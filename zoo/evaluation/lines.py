@@ -37,7 +37,7 @@ def score_lines(
     label = cache(model.tokenizer.label)
     for group in _groups(lines):
         texts = group if model.reading.exact else [clean_entry(line) for line in group]
-        streams = _streams(model, [model.reading.entry_bytes(text) for text in texts])
+        streams = _streams(model, [model.entry_bytes(text) for text in texts])
         scored = _nats(model.predictor, [stream.ids for stream in streams])
         for text, stream, nats in zip(texts, streams, scored, strict=True):
             ids, scores = (stream.ids[1:].tolist(), (-nats).tolist()) if by_token else ([], [])

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from data_prep.progress import Progress
 from data_prep.tokens import Stream
 from zoo.contract import Predictor
 
 EXACT_UP_TO = 300_000  # tokens that are scored in one row unless rows are asked for
 WARM_UP = 256  # tokens that a later row reads, unscored, before its own
-_MOST_ROWS = 32
 _LARGEST_EXPONENT = 700.0
 
 
@@ -53,13 +53,15 @@ def summed(nats: np.ndarray, stream: Stream) -> Score:
 
 def quick_rows(tokens: int) -> int:
     """As many rows as keep the warm-up a small part of the work."""
-    return min(max(tokens // (8 * WARM_UP), 1), _MOST_ROWS)
+    return min(max(tokens // (8 * WARM_UP), 1), Predictor.most_rows)
 
 
-def token_nats(predictor: Predictor, ids: np.ndarray, rows: int | None = None) -> np.ndarray:
+def token_nats(
+    predictor: Predictor, ids: np.ndarray, rows: int | None = None, progress: Progress | None = None
+) -> np.ndarray:
     """-ln p of each of ids[1:]. One row is exact; more are faster, and within 0.1% of it."""
     count = len(ids) - 1
-    rows = rows or (1 if count <= EXACT_UP_TO else _MOST_ROWS)
+    rows = rows or (1 if count <= EXACT_UP_TO else predictor.most_rows)
     rows = min(rows, max(count // (2 * WARM_UP), 1))
     # Row r reads from r * stride on. Its first WARM_UP tokens are the last of the row before.
     overlap = WARM_UP if rows > 1 else 0
@@ -69,6 +71,8 @@ def token_nats(predictor: Predictor, ids: np.ndarray, rows: int | None = None) -
     nats = np.empty(count, np.float32)
     state = predictor.initial_state(rows)
     for start in range(0, stride + overlap, window):
+        if progress:
+            progress.advance("scoring", start, stride + overlap)
         offsets = start + np.arange(window)
         positions = row * stride + offsets
         inside = np.minimum(positions, count - 1)  # padding keeps one shape, and is not counted

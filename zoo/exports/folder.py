@@ -19,7 +19,7 @@ def export(run: Run, destination: Path, format: str = "savedmodel", replace: boo
     _replaceable(destination, replace)
     if format not in FORMATS:
         raise UserError(f"no export format {format!r}: choose from {', '.join(FORMATS)}")
-    run.require_weights()
+    run.require_own_weights("to export")
     with scratch_in(destination if destination.exists() else destination.parent) as scratch:
         draft = scratch / "new"
         draft.mkdir()

@@ -20,7 +20,7 @@ class Format(NamedTuple):
 FORMATS = {
     "savedmodel": Format("zoo.exports.saved_model", ("tensorflow",)),
     "keras": Format("zoo.exports.keras_file", ("keras",)),
-    "onnx": Format("zoo.exports.onnx_file", ("tensorflow", "onnx")),
+    "onnx": Format("zoo.exports.onnx_file", ("tensorflow", "tf2onnx", "onnxruntime")),
     "embeddings": Format("zoo.exports.embedding_tables"),
 }
 

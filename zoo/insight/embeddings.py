@@ -29,6 +29,7 @@ class Embeddings:
 
     @classmethod
     def of(cls, run: Run) -> "Embeddings":
+        run.require_own_weights("to look into")
         table = _table(run)
         if table is None:
             raise UserError(f"{run.name} ({run.record.family}) has no embeddings: use a neural run")

@@ -199,9 +199,12 @@ def cost_cells(contender: Contender) -> dict[str, str]:
 
 
 def status_text(contender: Contender) -> str:
-    return str(contender.mean["status"]) + ", still improving" * bool(
-        contender.mean["still_improving"]
-    )
+    marks = [
+        contender.mean["status"],
+        contender.mean["still_improving"] and "still improving",
+        contender.runs[0].record.is_borrowed and "trained elsewhere",
+    ]
+    return ", ".join(filter(None, marks))
 
 
 def _identity(run: Run) -> str | None:

@@ -1,6 +1,6 @@
 """Drawing text from any model, one compiled step a token."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Annotated
 
 import numpy as np
@@ -26,12 +26,15 @@ class Sampling(Settings):
     allow_unknown: bool = True
 
 
-def probabilities(logits: np.ndarray, sampling: Sampling) -> np.ndarray:
-    """logits [B, V] -> what to draw from: after temperature, then top-k, then top-p."""
+def odds(logits: np.ndarray, sampling: Sampling) -> np.ndarray:
+    """logits [B, V] -> what to draw in proportion to: after temperature, top-k and then top-p."""
     top_k = sampling.top_k if sampling.temperature else 1
-    shifted = logits.astype(np.float64) - logits.max(-1, keepdims=True)
-    with np.errstate(over="ignore"):
-        p = np.exp(shifted / (sampling.temperature or 1))
+    shifted = np.subtract(logits, logits.max(-1, keepdims=True), dtype=np.float64)
+    if sampling.temperature not in (0, 1):
+        with np.errstate(over="ignore"):
+            p = np.exp(shifted / sampling.temperature)
+    else:
+        p = np.exp(shifted)
     if top_k or sampling.top_p:
         order = np.argsort(-shifted, axis=-1, kind="stable")
         ranked = np.take_along_axis(p, order, -1)
@@ -41,7 +44,7 @@ def probabilities(logits: np.ndarray, sampling: Sampling) -> np.ndarray:
             ranked[before >= (sampling.top_p - 1e-7) * ranked.sum(-1, keepdims=True)] *= 0
             ranked[:, 0] = 1
         np.put_along_axis(p, order, ranked, -1)
-    return p / p.sum(-1, keepdims=True)
+    return p
 
 
 class _Start:
@@ -62,25 +65,24 @@ def draw_tokens(
 ) -> tuple[list[str], Iterator[np.ndarray]]:
     """For each sample, the end of the prompt that its first token repeats; then its tokens."""
     random, start = np.random.default_rng(sampling.seed), _Start(model, prompt)
-    unknown_id = model.tokenizer.unknown_id
     # A lossless tokenizer's <unk> stands for no text at all.
     bars_unknown = model.tokenizer.kind in ("bpe", "unigram") or not sampling.allow_unknown
+    barred = np.zeros(model.tokenizer.vocab_size, np.float32)
+    if bars_unknown and model.tokenizer.unknown_id is not None:
+        barred[model.tokenizer.unknown_id] = -np.inf
 
-    def draw(logits: np.ndarray, tokens: np.ndarray) -> np.ndarray:
-        if unknown_id is not None and bars_unknown:
-            logits = np.where(tokens == unknown_id, -np.inf, logits)
-        cumulative = np.cumsum(probabilities(logits, sampling), -1)
-        draws = random.random((sampling.samples, 1)) * cumulative[:, -1:]
-        return (cumulative <= draws).sum(-1, dtype=np.int32)
+    def draw(rows: Iterable[np.ndarray]) -> list[int]:
+        """From running sums of odds. Few NumPy calls: together they cost as much as a model."""
+        return [row.searchsorted(random.random() * row[-1], "right") for row in rows]
 
     def keep_drawing(tokens: np.ndarray, state: State) -> Iterator[np.ndarray]:
-        vocabulary = np.arange(model.tokenizer.vocab_size)
         while True:
             yield tokens
             logits, state = model.predictor.step(tokens[:, None], state)
-            tokens = draw(logits[:, 0], vocabulary)
+            tokens = np.array(draw(odds(logits[:, 0] + barred, sampling).cumsum(-1)), np.int32)
 
-    first = draw(start.logits[None], start.tokens)
+    first_odds = odds(start.logits[None] + barred[start.tokens], sampling)
+    first = draw([*first_odds.cumsum(-1)] * sampling.samples)
     cuts = start.cut_of[first]
     repeated = [start.cuts[cut].taken_back for cut in cuts]
     return repeated, keep_drawing(start.tokens[first].astype(np.int32), start.states[cuts])
@@ -92,12 +94,13 @@ def generate(model: TextModel, prompt: str, sampling: Sampling) -> Iterator[list
     # A word's token brings its own space, unless the prompt already ends in one.
     no_space = not prompt or prompt[-1].isspace()
     decoders = [StreamDecoder(model.tokenizer, no_space and not text) for text in repeated]
-    ended = np.zeros(sampling.samples, bool)
-    for _, tokens in zip(range(sampling.tokens), draws, strict=False):
-        ended |= sampling.stop_at_end & (tokens == model.boundary_id)
-        if ended.all():
-            return
-        steps = zip(decoders, tokens.tolist(), repeated, ended, strict=True)
+    ended, end = [False] * sampling.samples, model.boundary_id
+    for _, tokens in zip(range(sampling.tokens), map(np.ndarray.tolist, draws), strict=False):
+        if sampling.stop_at_end:
+            ended = [done or token == end for done, token in zip(ended, tokens, strict=True)]
+            if all(ended):
+                return
+        steps = zip(decoders, tokens, repeated, ended, strict=True)
         yield ["" if done else d.push(token).removeprefix(text) for d, token, text, done in steps]
         repeated = [""] * sampling.samples
 

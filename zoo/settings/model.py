@@ -11,6 +11,7 @@ from zoo.settings.base import Settings
 if TYPE_CHECKING:  # NumPy would double the time that `zoo --help` takes
     import numpy as np
 
+    from data_prep.tokenizers import Tokenizer
     from data_prep.tokens import Prepared
     from zoo.contract import Predictor
 
@@ -22,7 +23,7 @@ class ModelSettings(Settings):
     prefix = "model."
 
     stored_name: ClassVar[str]  # in run.json, so it can never change
-    fitted_by: ClassVar[Literal["gradients", "counting"]]
+    fitted_by: ClassVar[Literal["gradients", "counting", "nothing"]]
     key_aliases: ClassVar[tuple[str, ...]] = ()  # keys that `changed` takes besides the fields
     has_sampled_softmax: ClassVar[bool] = False  # whether its head is sure to take one
 
@@ -48,6 +49,14 @@ class ModelSettings(Settings):
         """Empty where only building or counting can tell."""
         return {}
 
+    def pinned(self) -> dict[str, object]:
+        """The fields that a new run must store more exactly than its recipe gave them."""
+        return {}
+
+    def own_tokenizer(self) -> Tokenizer | None:
+        """The one that the model came with. Otherwise the recipe's is learnt from the text."""
+        return None
+
     def load_predictor(
         self, arrays: Mapping[str, np.ndarray], vocab_size: int, boundary_id: int
     ) -> Predictor:
@@ -66,6 +75,25 @@ class CountedSettings(ModelSettings):
     ) -> tuple[dict[str, np.ndarray], dict[str, int], dict[str, float]]:
         """The arrays to store, the parameters by layer, and figures for the run's metrics."""
         raise NotImplementedError
+
+
+class BorrowedSettings(ModelSettings):
+    """A model that was trained elsewhere. Its run stores where it is, and none of its weights."""
+
+    fitted_by = "nothing"
+
+    source: str
+
+    def parameter_count(self) -> int:
+        raise NotImplementedError
+
+    def reads_of_a_token(self, tokens: int) -> float:
+        """How often it reads each token, on average, in scoring a text of so many."""
+        return 1
+
+    def download_notice(self) -> str | None:
+        """What loading it will download, in a sentence."""
+        return None
 
 
 def built_in_families() -> dict[str, type[ModelSettings]]:

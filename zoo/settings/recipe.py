@@ -78,7 +78,9 @@ class Recipe(Settings):
             dropped |= {"data.text": (), "data.valid": (), "data.test": ()}
         if overrides.get("tokenizer.kind", self.tokenizer.kind) != self.tokenizer.kind:
             dropped |= {"tokenizer.vocab_size": None, "tokenizer.file": None}
-        return self.with_overrides({**dropped, **overrides})
+        return self.with_overrides(
+            {k: v for k, v in dropped.items() if self.has_key(k)} | {**overrides}
+        )
 
     def has_key(self, key: str) -> bool:
         return key in self.flat() or key in self.model.key_aliases
@@ -90,9 +92,9 @@ class Recipe(Settings):
 
     def flat(self) -> dict[str, Any]:
         """Every setting that applies, by dotted key, as JSON values."""
-        # A counted model has no use for the training settings.
-        sections = [self.data, self.tokenizer, self.model]
-        sections += [self.train] if self.model.fitted_by == "gradients" else []
+        tokenizer = [] if self.model.fitted_by == "nothing" else [self.tokenizer]
+        train = [self.train] if self.model.fitted_by == "gradients" else []
+        sections = [self.data, *tokenizer, self.model, *train]
         values = {
             section.prefix + name: value
             for section in sections

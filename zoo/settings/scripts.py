@@ -44,6 +44,8 @@ def find_script(name: str) -> Path:
         return paths[name]
     if Path(name).is_file():
         return Path(name)
+    if name.startswith("zoo:"):
+        raise UserError(f"{name} is no recipe: to fine-tune it, use `zoo run lstm --from {name}`")
     raise unknown("recipe", name, paths, "`zoo ls` lists them, or give a script's path")
 
 

@@ -96,6 +96,11 @@ class Record(_Stored):
         return "train.optimizer" in self.settings
 
     @property
+    def is_borrowed(self) -> bool:
+        """Whether it was trained elsewhere: only then does a run store no tokenizer settings."""
+        return "tokenizer.kind" not in self.settings
+
+    @property
     def verdict(self) -> str | None:
         """How it did against its target, in words. `reproduced` only says whether it met it."""
         if not self.target or self.reproduced is None:

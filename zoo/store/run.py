@@ -19,6 +19,7 @@ from zoo.store.files import DamagedFile, read_arrays, read_json, write_json
 from zoo.store.journal import read_journal
 from zoo.store.own_files import creation_time, holds_a_run
 from zoo.store.record import ENDED, FORMAT, Record
+from zoo.store.shipped import PREFIX, is_shipped, shipped_folder
 
 RUNS = Path("runs")
 SWEEPS = Path("sweeps")
@@ -41,7 +42,8 @@ class DamagedRun(DamagedFile):
 class Run:
     def __init__(self, folder: Path) -> None:
         self.folder = folder.absolute()
-        self.name = self.folder.name
+        self.is_shipped = is_shipped(self.folder)
+        self.name = PREFIX * self.is_shipped + self.folder.name
         self.weights_path = self.folder / "weights.npz"
         self.held_out_path = self.folder / "held_out.npz"
         self.journal_path = self.folder / "journal.jsonl"
@@ -66,7 +68,8 @@ class Run:
     @property
     def handle(self) -> str:
         """What to type for this run in the working folder."""
-        return self.name if self.folder.parent == RUNS.absolute() else str(self.folder)
+        is_at_hand = self.is_shipped or self.folder.parent == RUNS.absolute()
+        return self.name if is_at_hand else str(self.folder)
 
     @property
     def is_export(self) -> bool:
@@ -100,9 +103,19 @@ class Run:
                 f"first validation; `zoo resume {self.handle}` carries a stopped run on"
             )
 
+    def require_own_weights(self, purpose: str) -> None:
+        if self.record.is_borrowed:
+            raise UserError(
+                f"{self.name} was trained elsewhere, and its run holds no weights {purpose}: "
+                "it works in `zoo eval`, `score`, `generate` and `compare`"
+            )
+        self.require_weights()
+
     def weights(self, only: str = "") -> dict[str, np.ndarray]:
         self.require_weights()
-        return read_arrays(self.weights_path, only)[0]
+        arrays = read_arrays(self.weights_path, only)[0]
+        # The models that ship with the package are stored in half the space.
+        return {k: a.astype(np.float32) if a.dtype == np.float16 else a for k, a in arrays.items()}
 
     @property
     def final_split(self) -> str:
@@ -194,7 +207,9 @@ def all_runs(tell: Callable[[str], None] = lambda _: None) -> list[Run]:
 
 
 def find_run(reference: str) -> Run:
-    """By name, by its folder's path, by id or a unique prefix of an id, or `latest`."""
+    """By name, by its folder's path, by id or a unique prefix of an id, `latest` or `zoo:NAME`."""
+    if reference.startswith(PREFIX):
+        return Run(shipped_folder(reference))
     for folder in (RUNS / reference, Path(reference).expanduser()):
         if reference and _may_be_a_run(folder):
             return Run(folder.resolve() if folder.name in ("", "..") else folder)

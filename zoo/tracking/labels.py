@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-from zoo.evaluation.comparability import final_score, group_of
+from zoo.evaluation.comparability import final_score, group_of, provenance
 from zoo.formatting import escape_controls, markdown
 from zoo.store.record import Record
 
@@ -28,6 +28,7 @@ def description(record: Record) -> str:
     """In Markdown."""
     paragraphs = record.description.split("\n\n") if record.description else []
     paragraphs += [f"Recipe {record.recipe} on {record.corpus}, {record.system.get('device')}."]
+    paragraphs += filter(None, [provenance(record)])
     return "\n\n".join(map(markdown, paragraphs + record.text_choices))[:_LONGEST_NOTE]
 
 
@@ -72,6 +73,7 @@ def tags(record: Record, status: str) -> dict[str, str | None]:
         "verdict": record.verdict,
         "target": record.target,
         "started_from": record.parent,
+        "trained_elsewhere": record.is_borrowed or None,
     }
     for key, split in (("group", "valid"), ("test_group", "test")):
         is_final = final_score(record, split) is not None

@@ -17,7 +17,7 @@ _VERSIONS = "mlflow.modelVersions"  # what the logged model's page links to
 def register(client: Client, run: Run, name: str, tell: Tell) -> str:
     """Put a synced run's model in the registry, once, and return its address there."""
     check_registry_name(name)
-    run.require_weights()
+    run.require_own_weights("to register")
     with explained():
         stored = stored_run(client, run)
         if not stored or stored.info.lifecycle_stage == "deleted":

@@ -144,5 +144,5 @@ def _send_ending(client: Client, run: Run, stored: Any, status: str, tell: Tell)
     if is_scored:
         metrics.send_entries(client, stored, [sizes])
     log_artifacts(client, stored, run, is_scored)
-    if is_scored and not record.sweep:
+    if is_scored and not (record.sweep or record.is_borrowed):
         log_model(client, stored, run, tell)

@@ -1,4 +1,4 @@
-"""The one interface to fitting a model, whether by gradients or by counting."""
+"""The one interface to fitting a model, whether by gradients, by counting or not at all."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -49,6 +49,10 @@ class Fitter(ABC):
     def expected_seconds(self) -> float | None:
         """Roughly how long fitting will take, or None where that cannot be told."""
         return 0
+
+    def notices(self) -> list[str]:
+        """What the user should know before anything begins, such as a large download."""
+        return []
 
     def describe_change(self, run: Run, before: Recipe) -> list[str]:
         """What resuming `run` with other settings than `before` will do. It may refuse."""

@@ -13,6 +13,7 @@ from zoo.contract import Predictor
 from zoo.evaluation.mixture import mixed, mixture_weights
 from zoo.evaluation.neural_cache import Cache
 from zoo.evaluation.scorer import Score, summed, token_nats
+from zoo.settings import Data
 from zoo.store.journal import Journal, read_journal
 from zoo.store.loading import load_predictor, recipe_of, require_keras_model
 from zoo.store.run import Run
@@ -53,7 +54,9 @@ class Fitted:
 
 def fit(run: Run, predictor: Predictor, method: Method, progress: Progress) -> Fitted:
     _check(run, method)
-    parts: dict[str, Nats] = {"model": partial(token_nats, predictor, rows=method.rows)}
+    parts: dict[str, Nats] = {
+        "model": partial(token_nats, predictor, rows=method.rows, progress=progress)
+    }
     weights, settings = np.ones(1), dict[str, float]()
     if method.name != "static":
         valid = run.held_out("valid").ids[: _FITTING_TOKENS + 1]
@@ -80,6 +83,14 @@ def fit(run: Run, predictor: Predictor, method: Method, progress: Progress) -> F
     return Fitted(list(parts.values()), weights, settings)
 
 
+def held_out(run: Run, split: str, progress: Progress) -> Stream:
+    """An export holds no text, but a named corpus can be fetched again."""
+    if run.is_export and run.record.settings.get("data.corpus") and split in run.record.splits:
+        given = {k.removeprefix("data."): v for k, v in run.record.settings.items() if "data." in k}
+        return prepare_again(run, Data(**given), progress).streams[split]
+    return run.held_out(split)
+
+
 def record(run: Run, method: Method, split: str, score: Score) -> None:
     """Under the method's own keys, and apart from the run's results, which stay static."""
     figures = score.figures(f"{method.name.replace('+', '_')}/{split}/")
@@ -89,7 +100,7 @@ def record(run: Run, method: Method, split: str, score: Score) -> None:
 
 def _check(run: Run, method: Method) -> None:
     if method.name != "static" and run.is_export:
-        raise UserError(f"an export has no validation text to fit {method.name} on: use its run")
+        raise UserError(f"{run.name} holds no validation text to fit {method.name} on: use a run")
     for other in method.mix:
         same = ("tokenizer_digest", "boundary_id")
         if any(getattr(other.record, key) != getattr(run.record, key) for key in same):

@@ -26,11 +26,9 @@ def final_results(
 ) -> dict[str, Any]:
     """The changes that complete `run`'s record, given the `figures` of its training."""
     metrics = dict(figures)
-    splits = [split for split in prepared.streams if split != "train"]
-    for done, split in enumerate(splits):
-        progress.advance("scoring", done, len(splits))
+    for split in (split for split in prepared.streams if split != "train"):
         stream = prepared.streams[split]
-        nats = token_nats(predictor, stream.ids)
+        nats = token_nats(predictor, stream.ids, progress=progress)
         metrics |= summed(nats, stream).figures(f"{split}/")
         if split == "valid":
             blocks = block_nats(nats, stream.ids, prepared.tokenizer, stream.bytes)

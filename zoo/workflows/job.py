@@ -19,6 +19,7 @@ from zoo.settings import Recipe
 from zoo.store.journal import Journal
 from zoo.store.run import RUNS, Run
 from zoo.tracking.mirror import LONGEST_WAIT_SECONDS, Mirror
+from zoo.training.borrowing import Borrowing
 from zoo.training.counting import Counting
 from zoo.training.devices import Cluster, Hardware, lost_worker
 from zoo.training.fitter import Fitter, Pruner
@@ -26,7 +27,11 @@ from zoo.training.gradient_descent import GradientDescent
 from zoo.training.outcomes import out_of_memory
 from zoo.workflows.finish import final_results
 
-FITTERS: dict[str, type[Fitter]] = {"gradients": GradientDescent, "counting": Counting}
+FITTERS: dict[str, type[Fitter]] = {
+    "gradients": GradientDescent,
+    "counting": Counting,
+    "nothing": Borrowing,
+}
 _WAIT_AFTER_STOP_SECONDS = 5
 
 

@@ -44,6 +44,8 @@ class Race:
         if self._count > 1 or len(self._rounds) > 1:
             for line in self._plan():
                 self._progress.tell(line)
+        for waiting in self._first_round:
+            waiting.announce()
         round_seconds = 0.0
         while self._first_round:  # which lets go of each model once it is trained
             new, began = self._first_round.pop(0), time.monotonic()
@@ -78,7 +80,7 @@ class Race:
             name, train = request.script.name, request.recipe().train
             if not _has_luck(request):
                 if len(self._rounds) > 1:
-                    yield f"{name} is counted, which takes no luck, so it is fitted once."
+                    yield f"{name} has no luck of the seed, so it has one run."
             elif train.minutes and (train.max_steps or train.epochs):
                 key = "train.max_steps" if train.max_steps else "train.epochs"
                 yield f"{name} may end before its time is up, since it also has {key}."

@@ -43,6 +43,10 @@ class TextLoader:
 
 
 def tokenize(recipe: Recipe, text: Text, parent: Run | None, progress: Progress) -> Prepared:
+    if own := recipe.model.own_tokenizer():
+        with cache.scratch() as folder:
+            own.save(folder)
+            return prepare_tokens(text, "", None, folder, progress)
     settings = recipe.tokenizer
     existing = parent.folder if parent else Path(settings.file) if settings.file else None
     at_least = text_rule.least_vocabulary(recipe, text.splits["train"].bytes)

@@ -27,7 +27,9 @@ def resume(
     pruner: Pruner | None = None,
 ) -> Run:
     if run.is_export:
-        raise UserError(f"{run.name} is an export: fine-tune it with `zoo run RECIPE --from RUN`")
+        raise UserError(
+            f"{run.name} holds only a model: fine-tune it with `zoo run RECIPE --from RUN`"
+        )
     if not run.held_out_path.exists():
         raise UserError(f"{run.held_out_path} is missing: restore it from a copy")
     if (root := runs_folder()) != RUNS:
@@ -59,7 +61,7 @@ def resume(
             overrides=record.overrides | {k: v for k, v in changes.items() if k != "data.corpus"},
             target=None if is_altered else record.target,
         )
-        for line in [job.heading(run.name), *remarks]:
+        for line in [job.heading(run.name), *job.fitter.notices(), *remarks]:
             progress.tell(line)
         job.execute(run, progress)
     return run

@@ -81,6 +81,8 @@ class NewRun:
             check_name(request.name)
         self._held = _Held(progress)
         text = known.of(self.recipe.data, self._held)
+        self._pinned = {f"model.{k}": value for k, value in self.recipe.model.pinned().items()}
+        self.recipe = self.recipe.with_overrides(self._pinned)
         self.prepared = recipe_data.tokenize(self.recipe, text, request.parent, self._held)
         sizes = self.prepared.streams["train"].tokens, self.prepared.tokenizer.vocab_size
         self._fitted = text_rule.choices(self.recipe, *sizes)
@@ -88,9 +90,15 @@ class NewRun:
             self._fitted.pop("train.weight_decay", None)
         self.recipe = self.recipe.with_overrides(self._fitted)
         self.job = Job(self.recipe, self.prepared, options, pruner)
+        self._notices = self.job.fitter.notices()
         self.run: Run | None = None
 
+    def announce(self) -> None:
+        while self._notices:
+            self.progress.tell(self._notices.pop(0))
+
     def train(self) -> Run:
+        self.announce()
         parent = self.request.parent
         record = self._record(self.job.fitter.build(parent.weights_path if parent else None))
         self.run = run = Run.create(record, self.request.name, self._fill, runs_folder())
@@ -107,7 +115,7 @@ class NewRun:
     def _record(self, parameters: int) -> Record:
         request, recipe, prepared = self.request, self.recipe, self.prepared
         settings, stated = recipe.flat(), request.script.recipe.flat()
-        left_open = text_rule.open_keys(request.script.recipe)
+        left_open = [*text_rule.open_keys(request.script.recipe), *self._pinned]
         # Where the recipe leaves a key open, any value that the user gives is a change.
         overrides = {
             key: value
@@ -174,7 +182,9 @@ def _starting_from(parent: Run, recipe: Recipe, overrides: Mapping[str, object])
     """The recipe's text and training, with the parent's tokenizer and model."""
     stored = recipe_of(parent)
     if not parent.record.is_trained:
-        raise UserError(f"{parent.name} has no trained weights to fine-tune: drop --from")
+        raise UserError(
+            f"{parent.name} has no trained weights of its own to fine-tune: drop --from"
+        )
     if stored.model.family() != recipe.model.family():
         raise UserError(
             f"{parent.name}'s model is {stored.model.family()} and this recipe's is "

@@ -1,0 +1,5 @@
+"""SmolLM2 (135 million parameters) as a yardstick: it is scored on your text, and not trained."""
+
+from zoo import Pretrained, Recipe
+
+recipe = Recipe(model=Pretrained(source="HuggingFaceTB/SmolLM2-135M"))

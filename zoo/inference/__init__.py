@@ -1,0 +1,1 @@
+"""Answers without a training framework, from a graph that is converted once."""

@@ -1,0 +1,98 @@
+"""A run's quickest predictor: its graph in the cache, or else the model as it was trained."""
+
+import contextlib
+import hashlib
+import os
+import sys
+from collections.abc import Callable, Mapping
+from functools import cache as remembered
+from pathlib import Path
+
+import numpy as np
+
+from data_prep import cache
+from zoo import backend
+from zoo.contract import Predictor
+from zoo.store.loading import load_text_model, recipe_of
+from zoo.store.run import Run
+from zoo.text_model import TextModel
+
+TOLERANCE = 1e-5  # of a graph's nats, relative to Keras's
+_GRAPH = "model.onnx"
+_LARGEST_WEIGHTS = 1 << 30  # bytes; an ONNX file ends at twice this
+_CHECKED_SHAPE = 3, 70  # rows, and tokens enough to cross a chunk of a parallel form
+_CODE = ("backend", "families", "inference", "layers")  # the packages that a graph is made from
+
+
+def quick_text_model(run: Run, tell: Callable[[str], None] = lambda _: None) -> TextModel:
+    # A user's own class may be edited while its weights stay the same.
+    if run.record.is_trained and not run.record.is_custom:
+        with contextlib.suppress(OSError):  # a cache that cannot be written only costs time
+            if graph := _graph(run, tell):
+                from zoo.inference.runtime import GraphPredictor
+
+                return TextModel(GraphPredictor(graph), run.tokenizer, run.record.reading)
+    return load_text_model(run)
+
+
+def _graph(run: Run, tell: Callable[[str], None]) -> Path | None:
+    record, arrays = run.record, run.weights()  # read once, as training may replace the file
+    if sum(array.nbytes for array in arrays.values()) > _LARGEST_WEIGHTS:
+        return None
+    settings = {key: value for key, value in record.settings.items() if key.startswith("model.")}
+    key = cache.key_of(record.family, settings, record.boundary_id, _digest(arrays), _code_digest())
+
+    def fill(folder: Path) -> None:
+        """A model that will not convert leaves it empty, and so is not tried again."""
+        described = recipe_of(run).model
+        tell(f"Converting {run.name}, so that it starts at once from now on...")
+        predictor = described.load_predictor(arrays, record.vocab_size, record.boundary_id)
+        try:
+            graph = _checked_graph(predictor, record.vocab_size)
+        except Exception:  # the converters raise every kind
+            tell(f"{run.name} does not convert exactly, so it stays on Keras.")
+        else:
+            (folder / _GRAPH).write_bytes(graph)
+
+    if not backend.is_installed("onnxruntime"):
+        return None
+    folder = cache.entry("graphs", key, fill) if _can_convert() else cache.existing("graphs", key)
+    return folder / _GRAPH if folder and (folder / _GRAPH).exists() else None
+
+
+def _can_convert() -> bool:
+    keras = sys.modules.get("keras")
+    chosen = keras.backend.backend() if keras else os.environ.get("KERAS_BACKEND") or "tensorflow"
+    return chosen == "tensorflow" and all(map(backend.is_installed, ("tensorflow", "tf2onnx")))
+
+
+def _checked_graph(predictor: Predictor, vocab_size: int) -> bytes:
+    from zoo.inference.conversion import add_nats, onnx_graph
+    from zoo.inference.runtime import GraphPredictor
+
+    graph = onnx_graph(predictor.keras_model, vocab_size)
+    add_nats(graph)
+    serialized: bytes = graph.SerializeToString()
+    ids = np.random.default_rng(0).integers(vocab_size, size=_CHECKED_SHAPE, dtype=np.int32)
+    tokens, targets, ours = ids[:, :-1], ids[:, 1:], GraphPredictor(serialized)
+    expected, _ = predictor.nats(tokens, targets, predictor.initial_state(len(ids)))
+    first, state = ours.nats(tokens[:, :1], targets[:, :1], ours.initial_state(len(ids)))
+    rest, _ = ours.nats(tokens[:, 1:], targets[:, 1:], state)
+    found = first[:, 0] + rest.sum(1, np.float64)
+    np.testing.assert_allclose(found, expected.sum(1, np.float64), TOLERANCE, equal_nan=False)
+    return serialized
+
+
+def _digest(arrays: Mapping[str, np.ndarray]) -> str:
+    digest = hashlib.sha256()
+    for array in arrays.values():
+        digest.update(np.ascontiguousarray(array).data)
+    return digest.hexdigest()
+
+
+@remembered
+def _code_digest() -> str:
+    """So that a release which corrects a model does not go on using its old graph."""
+    root = Path(__file__).parents[1]
+    files = sorted(file for package in _CODE for file in (root / package).rglob("*.py"))
+    return hashlib.sha256(b"".join(map(Path.read_bytes, files))).hexdigest()

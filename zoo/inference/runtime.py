@@ -1,0 +1,44 @@
+"""A converted graph under the one contract, on ONNX Runtime."""
+
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnxruntime
+
+from zoo.contract import Predictor, State
+
+INITIAL_STATE = "initial_state"  # a key in the graph's metadata
+
+
+def open_session(graph: bytes | Path) -> Any:
+    onnxruntime.disable_telemetry_events()
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = 4  # its errors come as exceptions too
+    if hasattr(os, "sched_getaffinity"):  # it would count cores that this process may not use
+        options.intra_op_num_threads = min(len(os.sched_getaffinity(0)), 8)
+    return onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
+
+
+class GraphPredictor(Predictor):
+    def __init__(self, graph: bytes | Path) -> None:
+        self._session = open_session(graph)
+        first = json.loads(self._session.get_modelmeta().custom_metadata_map[INITIAL_STATE])
+        self._first = np.array([first["values"]], first["dtype"])
+
+    def initial_state(self, batch_size: int) -> State:
+        return self._first.repeat(batch_size, axis=0)
+
+    def step(self, tokens: np.ndarray, state: State) -> tuple[np.ndarray, State]:
+        feed = {"tokens": tokens, "targets": tokens, "state": state}
+        logits, state = self._session.run(["logits", "next_state"], feed)
+        return logits, state
+
+    def nats(
+        self, tokens: np.ndarray, targets: np.ndarray, state: State
+    ) -> tuple[np.ndarray, State]:
+        feed = {"tokens": tokens, "targets": targets, "state": state}
+        nats, state = self._session.run(["nats", "next_state"], feed)
+        return nats[..., 0], state
