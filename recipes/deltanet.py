@@ -4,10 +4,10 @@ from zoo import DeltaNet, Recipe, Train
 
 recipe = Recipe(
     model=DeltaNet(
-        hidden_size=128, layers=2, heads=4, mlp_ratio=2.5, negative_eigenvalues=True, tied=True
+        hidden_size=176, embedding_size=128, layers=1, heads=4, negative_eigenvalues=True, tied=True
     ),
     train=Train(
-        learning_rate=1e-2,
+        learning_rate=2.5e-3,
         schedule="linear",
         window=16,
         restart_every=32,

@@ -5,7 +5,7 @@ from zoo import Mamba2, Recipe, Train
 recipe = Recipe(
     model=Mamba2(hidden_size=176, embedding_size=128, layers=2, heads=4, tied=True),
     train=Train(
-        learning_rate=1e-2,
+        learning_rate=2.5e-3,
         schedule="linear",
         window=16,
         restart_every=32,

@@ -3,9 +3,9 @@
 from zoo import MinGRU, Recipe, Train
 
 recipe = Recipe(
-    model=MinGRU(hidden_size=128, layers=2, tied=True),
+    model=MinGRU(hidden_size=192, embedding_size=128, layers=1, mlp_ratio=1.5, tied=True),
     train=Train(
-        learning_rate=1e-2,
+        learning_rate=2.5e-3,
         schedule="linear",
         window=16,
         restart_every=32,

@@ -5,7 +5,7 @@ from zoo import XLSTM, Recipe, Train
 recipe = Recipe(
     model=XLSTM(hidden_size=144, embedding_size=128, layers=2, blocks="ms", heads=4, tied=True),
     train=Train(
-        learning_rate=1e-2,
+        learning_rate=5e-3,
         schedule="linear",
         window=16,
         restart_every=32,
