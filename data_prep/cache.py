@@ -17,7 +17,7 @@ from filelock import FileLock, Timeout
 from data_prep import folders
 from data_prep.scratch import clear_abandoned, scratch_folders, scratch_in
 
-SECTIONS = ("downloads", "texts", "tokens", "graphs")
+SECTIONS = ("downloads", "texts", "tokens", "converted")
 # Part of every key, and so of the digests that runs and sweeps store: it must not change.
 _VERSION = 1
 _KEY = re.compile("[0-9a-f]{24}")
@@ -25,7 +25,7 @@ _MANIFEST = ".zoo-manifest.json"  # the checksum of each file in an entry
 # An entry's files, where its manifest is damaged or, as in version 0.1, was never written.
 _USUAL_FILES = re.compile(
     r"(train|valid|test)\.(txt|bin|kept)|(text|tokens|remarks)\.json|tokenizer\.(json|model)"
-    r"|python-reference\.txt|model\.onnx"
+    r"|python-reference\.txt|in-memory\.(txt|jsonl)|model\.onnx|trie\.npz"
 )
 
 # For each cache that this process has used, a scratch folder that names the entries it uses.

@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 from data_prep.errors import UserError
 
@@ -15,6 +16,16 @@ _MOST_LABELS = 30
 _MOST_OFFERED = 30
 
 
+class Row(NamedTuple):
+    """One record. All but its text is there only if the `Selection` asks for it."""
+
+    text: str
+    beside: Mapping[str, str] = {}  # the text of other columns, by what each is for
+    fields: Mapping[str, object] = {}
+    source: str | None = None  # as the file has it, if that is a file of lines
+    header: str = ""  # the same, of what must stand before it
+
+
 @dataclass
 class Selection:
     """What was asked of one file of records, and what its reader then chose."""
@@ -24,35 +35,40 @@ class Selection:
     preferred: Sequence[str]  # taken if nothing is wanted and the file has them all
     header: bool | None
     version: int  # as in `Reading`
+    beside: Mapping[str, str] = field(default_factory=dict)  # other columns, by what each is for
+    whole: bool = False  # whether rows come with their fields and their source
     columns: list[str] = field(default_factory=list)
     remarks: list[str] = field(default_factory=list)
 
     def choose(self, samples: Samples, nested: Collection[str] = (), hint: str = "") -> list[str]:
         """The wanted columns, else the preferred ones, else `text`, else the only one of text."""
         names = list(samples)
-        preferred = [_named(names, name) for name in self.preferred]
+        self.beside = {use: self._other(names, name) for use, name in self.beside.items()}
+        samples = {name: samples[name] for name in names if name not in self.beside.values()}
+        preferred = [_named([*samples], name) for name in self.preferred]
         if self.wanted:
             found = [_named(names, name) or _numbered(names, name) for name in self.wanted]
         elif preferred and all(preferred):
             found = preferred
         else:
-            found = [_named(names, "text") or self._only_text(samples, nested)]
+            found = [_named([*samples], "text") or self._only_text(samples, nested)]
         if None in found:
             problem = "has no single text column, other than numbers and repeated labels"
             if self.wanted:
                 problem = f"has no column {self.wanted[found.index(None)]!r}"
-            offers = (
-                repr(name) if len(name) <= LONGEST_NAME else f"{number} (which is {_cut(name)})"
-                for number, name in enumerate(names[:_MOST_OFFERED], 1)
-            )
             raise UserError(
-                f"{self.path} {problem}: choose with --column from {', '.join(offers)}"
+                f"{self.path} {problem}: choose with --column from {_offers(names)}"
                 + (f"; {hint}" if hint else "")
             )
         self.columns = list(dict.fromkeys(filter(None, found)))
         noun = "column" if len(self.columns) == 1 else "columns"
         self.remarks.append(f"reading the {noun} {' and '.join(map(_cut, self.columns))}")
         return self.columns
+
+    def _other(self, names: list[str], wanted: str) -> str:
+        if not (found := _named(names, wanted) or _numbered(names, wanted)):
+            raise UserError(f"{self.path} has no column {wanted!r}: choose from {_offers(names)}")
+        return found
 
     def _only_text(self, samples: Samples, nested: Collection[str]) -> str | None:
         texts = [name for name, values in samples.items() if holds_text(values)]
@@ -94,6 +110,13 @@ def _named(names: list[str], wanted: str) -> str | None:
 
 def _numbered(names: list[str], wanted: str) -> str | None:
     return {str(number): name for number, name in enumerate(names, 1)}.get(wanted)
+
+
+def _offers(names: list[str]) -> str:
+    return ", ".join(
+        repr(name) if len(name) <= LONGEST_NAME else f"{number} (which is {_cut(name)})"
+        for number, name in enumerate(names[:_MOST_OFFERED], 1)
+    )
 
 
 def _cut(name: str) -> str:

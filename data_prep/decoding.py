@@ -56,12 +56,12 @@ def text_lines(path: Path, encoding: str, exact: bool) -> Iterator[str]:
     """The lines of a file of records, each with its line end."""
     rest, number = "", 0
     for chunk in text_chunks(path, encoding, exact):
+        if not (number or rest):
+            chunk = chunk.removeprefix("\ufeff")  # never part of a record, even when exact
         lines = io.StringIO(rest + chunk, newline="").readlines()
         if lines and len(lines[0]) > MAX_RECORD_CHARACTERS:
             raise too_large(path, f"line {number + 1}")
         rest = lines.pop() if lines else ""
-        if not number and lines:
-            lines[0] = lines[0].removeprefix("\ufeff")  # never part of a record, even when exact
         number += len(lines)
         yield from lines
     if rest:

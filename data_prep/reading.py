@@ -1,13 +1,13 @@
 """Files of any supported format, as one cleaned stream of documents."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
 from data_prep import records, tables
 from data_prep.cleaning import END, clean, clean_entry, split_at_marker
-from data_prep.columns import Selection
+from data_prep.columns import Row, Selection
 from data_prep.decoding import CHUNK_BYTES, text_chunks, text_lines
 from data_prep.errors import UserError, listed
 from data_prep.sources import FORMATS, extension
@@ -84,7 +84,7 @@ class Reader:
     """
 
     def __init__(self, reading: Reading, trained_on: Reading | None = None) -> None:
-        self._reading = reading
+        self._reading, self.format_of = reading, reading.format_of
         self._preferred = trained_on.columns if trained_on else ()
         self._version = Reading.version if trained_on else reading.version
         self._selections: dict[Path, Selection] = {}
@@ -94,20 +94,34 @@ class Reader:
         for file in files:
             yield from arrange(self._content(file), self._reading)
 
-    def entries(self, file: Path) -> Iterator[str]:
-        """Each record, or each line without its end. Blank lines count, but for the last ones."""
+    def entries(
+        self, file: Path, beside: Mapping[str, str] = {}, whole: bool = False
+    ) -> Iterator[Row]:
+        """Each record, or each line without its end. Blank lines count, but for the last ones.
+
+        `beside` and `whole` are as in `Selection`.
+        """
         reading = self._reading
         if reading.format_of(file) != "text":
-            yield from self._records(self._select(file))
+            selection = self._select(file)
+            selection.beside, selection.whole = beside, whole
+            yield from self._records(selection)
             return
-        blanks = 0
-        for line in text_lines(file, reading.encoding, reading.exact):
+        if beside:
+            raise UserError(
+                f"{file} is read as plain text, which has no column {[*beside.values()][0]!r}: "
+                "give a table, or name its format with --format"
+            )
+        blanks: list[Row] = []
+        for line in text_lines(file, reading.encoding, reading.exact or whole):
+            text = line.removesuffix("\n") if reading.exact else line.rstrip("\r\n")
+            row = Row(text, {}, {"text": text}, line)
             if not reading.exact and not clean_entry(line):
-                blanks += 1
+                blanks.append(row)
                 continue
-            yield from [""] * blanks
-            blanks = 0
-            yield line.removesuffix("\n")
+            yield from blanks
+            blanks.clear()
+            yield row
 
     def remarks(self, files: Iterable[Path]) -> list[list[str]]:
         """For each file, what has been chosen in it so far."""
@@ -140,7 +154,7 @@ class Reader:
 
     def _filled_records(self, selection: Selection) -> Iterator[str]:
         empty = 0
-        for text in self._records(selection):
+        for text, *_ in self._records(selection):
             if self._reading.exact or text.strip():
                 yield text
             else:
@@ -148,18 +162,22 @@ class Reader:
         if empty:
             selection.remarks.append(f"{empty:,} record(s) with no text are left out")
 
-    def _records(self, selection: Selection) -> Iterator[str]:
+    def _records(self, selection: Selection) -> Iterator[Row]:
         file, encoding, exact = selection.path, self._reading.encoding, self._reading.exact
-        kind, lines = self._reading.format_of(file), partial(text_lines, file, encoding, exact)
+        kind = self._reading.format_of(file)
+        lines = partial(text_lines, file, encoding, exact or selection.whole)
         if kind == "json":
-            texts = records.json_file(selection, lines, text_chunks(file, encoding, exact))
+            rows = records.json_file(selection, lines, text_chunks(file, encoding, exact))
         elif kind == "jsonl":
-            texts = records.json_lines(selection, lines)
+            rows = records.json_lines(selection, lines)
         elif kind == "parquet":
-            texts = records.parquet(selection)
+            rows = records.parquet(selection)
         else:
-            texts = tables.table(selection, lines, "\t" if kind == "tsv" else ",")
-        return texts if exact else (t.replace("\r\n", "\n").replace("\r", "\n") for t in texts)
+            rows = tables.table(selection, lines, "\t" if kind == "tsv" else ",")
+        for row in rows:
+            if not exact and "\r" in row.text:
+                row = row._replace(text=row.text.replace("\r\n", "\n").replace("\r", "\n"))
+            yield row
 
 
 def merge_remarks(files: Sequence[Path], remarks: Sequence[Sequence[str]]) -> list[str]:

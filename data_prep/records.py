@@ -3,21 +3,23 @@
 import itertools
 import json
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
-from data_prep.columns import SAMPLE_ROWS, Selection, same_name
+from data_prep.columns import SAMPLE_ROWS, Row, Selection, same_name
 from data_prep.decoding import MAX_RECORD_CHARACTERS, Lines, too_large
 from data_prep.errors import UserError
 
+Values = Iterator[tuple[int, object, str | None]]  # each with its number and its line
 MAX_JSON_CHARACTERS = 100_000_000  # a JSON file is parsed whole, in memory
 
 
-def json_lines(selection: Selection, lines: Lines) -> Iterator[str]:
-    def values() -> Iterator[tuple[int, object]]:
+def json_lines(selection: Selection, lines: Lines) -> Iterator[Row]:
+    def values() -> Values:
         for number, line in enumerate(lines(), 1):
             try:
                 if line.strip():
-                    yield number, json.loads(line)
+                    yield number, json.loads(line), line
             except (ValueError, RecursionError) as error:
                 raise UserError(
                     f"{selection.path}, line {number}: not JSON Lines ({_cause(error)}); give one "
@@ -27,7 +29,7 @@ def json_lines(selection: Selection, lines: Lines) -> Iterator[str]:
     return _texts(selection, values, "line")
 
 
-def json_file(selection: Selection, lines: Lines, chunks: Iterable[str]) -> Iterator[str]:
+def json_file(selection: Selection, lines: Lines, chunks: Iterable[str]) -> Iterator[Row]:
     """A list of records, an object around such a list, one record, or else JSON Lines."""
     if selection.version == 1 or _begins_as_json_lines(lines()):
         return json_lines(selection, lines)
@@ -45,18 +47,21 @@ def json_file(selection: Selection, lines: Lines, chunks: Iterable[str]) -> Iter
     except (ValueError, RecursionError) as error:
         place = f", line {error.lineno}" if isinstance(error, json.JSONDecodeError) else ""
         raise UserError(f"{selection.path}{place}: not JSON ({_cause(error)}); mend it") from None
-    return _texts(selection, lambda: enumerate(records, 1), "record")
+    return _texts(selection, lambda: _numbered(records), "record")
 
 
-def parquet(selection: Selection) -> Iterator[str]:
+def parquet(selection: Selection) -> Iterator[Row]:
     import pyarrow
     import pyarrow.parquet
 
-    def values() -> Iterator[tuple[int, object]]:
+    def values() -> Values:
         # Once the columns have been chosen, no others are read.
-        needed = [name for name in file.schema_arrow.names if _has_any(name, selection.columns)]
-        batches = file.iter_batches(SAMPLE_ROWS, columns=needed or None)
-        return enumerate((row for batch in batches for row in batch.to_pylist()), 1)
+        chosen = [*selection.columns, *selection.beside.values()] if selection.columns else []
+        needed = [name for name in file.schema_arrow.names if _has_any(name, chosen)]
+        batches = file.iter_batches(
+            SAMPLE_ROWS, columns=None if selection.whole else needed or None
+        )
+        return _numbered(row for batch in batches for row in batch.to_pylist())
 
     try:
         file = pyarrow.parquet.ParquetFile(selection.path, pre_buffer=False, buffer_size=1 << 20)
@@ -65,6 +70,10 @@ def parquet(selection: Selection) -> Iterator[str]:
         raise UserError(
             f"{selection.path} is not a whole Parquet file: copy or download it again"
         ) from None
+
+
+def _numbered(records: Iterable[object]) -> Values:
+    return ((number, record, None) for number, record in enumerate(records, 1))
 
 
 def _cause(error: Exception) -> str:
@@ -131,44 +140,46 @@ def _leaves(value: object, name: str = "") -> Iterator[tuple[str, object]]:
             yield name, None if value == [] else value
 
 
-def _texts(
-    selection: Selection, values: Callable[[], Iterator[tuple[int, object]]], unit: str
-) -> Iterator[str]:
+def _texts(selection: Selection, values: Callable[[], Values], unit: str) -> Iterator[Row]:
     """Each record's text: its chosen fields, and the strings in a list, one to a line."""
 
-    def records() -> Iterator[tuple[int, dict[str, object]]]:
-        for number, value in values():
+    def records() -> Iterator[tuple[int, dict[str, object], str | None]]:
+        for number, value, source in values():
             if value is not None and not isinstance(value, dict):
                 value = {"text": value}
-            yield number, value or {}
+            yield number, value or {}, source
 
     if next(records(), None) is None:
         return
     samples: dict[str, list[object]] = {}
     nested = set()
-    for _, record in itertools.islice(records(), SAMPLE_ROWS):
+    for _, record, _ in itertools.islice(records(), SAMPLE_ROWS):
         for name, leaf in _leaves(record):
             samples.setdefault(name, []).append(leaf[:100] if isinstance(leaf, str) else leaf)
             if record.get(name) is not leaf and leaf is not None:
                 nested.add(name)
     columns = selection.choose(samples, nested)
-    for number, record in records():
-        parts = []
-        for column in columns:
-            if isinstance(value := record.get(column), str):
-                parts.append(value)
-            else:
-                parts += _strings(record, column, f"{selection.path}, {unit} {number}")
-        text = "\n".join(filter(None, parts))
-        if len(text) > MAX_RECORD_CHARACTERS:
-            raise too_large(selection.path, f"{unit} {number}")
-        try:
-            text.encode()
-        except UnicodeEncodeError:
-            raise UserError(
-                f"{selection.path}, {unit} {number}: half of a surrogate pair is not text; mend it"
-            ) from None
-        yield text
+    for number, record, source in records():
+        where = selection.path, f"{unit} {number}"
+        beside = {use: _text(record, [name], *where) for use, name in selection.beside.items()}
+        yield Row(_text(record, columns, *where), beside, record, source)
+
+
+def _text(record: dict[str, object], columns: list[str], path: Path, place: str) -> str:
+    parts = []
+    for column in columns:
+        if isinstance(value := record.get(column), str):
+            parts.append(value)
+        else:
+            parts += _strings(record, column, f"{path}, {place}")
+    text = "\n".join(filter(None, parts))
+    if len(text) > MAX_RECORD_CHARACTERS:
+        raise too_large(path, place)
+    try:
+        text.encode()
+    except UnicodeEncodeError:
+        raise UserError(f"{path}, {place}: half of a surrogate pair is not text; mend it") from None
+    return text
 
 
 def _strings(record: dict[str, object], column: str, place: str) -> Iterator[str]:

@@ -2,12 +2,21 @@
 
 import csv
 import itertools
+import re
 import statistics
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
-from data_prep.columns import LONGEST_NAME, NUMBER, SAMPLE_ROWS, Selection, holds_text, same_name
+from data_prep.columns import (
+    LONGEST_NAME,
+    NUMBER,
+    SAMPLE_ROWS,
+    Row,
+    Selection,
+    holds_text,
+    same_name,
+)
 from data_prep.decoding import MAX_RECORD_CHARACTERS, Lines, too_large
 from data_prep.errors import UserError
 
@@ -19,7 +28,7 @@ _TITLE_ROWS = 10
 _NO_HEADER = "if line {} is a record and not a header, add --no-header"
 
 
-def table(selection: Selection, lines: Lines, usual_delimiter: str) -> Iterator[str]:
+def table(selection: Selection, lines: Lines, usual_delimiter: str) -> Iterator[Row]:
     """Whatever the file's delimiter is, and whatever title stands above its header."""
     previous_limit = csv.field_size_limit(MAX_RECORD_CHARACTERS)
     try:
@@ -31,23 +40,48 @@ def table(selection: Selection, lines: Lines, usual_delimiter: str) -> Iterator[
         delimiter, rows = _find_start(head, selection, usual_delimiter, quoted)
         if not rows:
             return
-        indices = _choose(selection, rows)
+        names = _choose(selection, rows)
+        indices = [names.index(name) for name in selection.columns]
         if delimiter != usual_delimiter:
             selection.remarks.append(f"its fields are separated by {delimiter!r}")
         start = 1 if selection.header is False else rows[0][0]
         if any(line.strip() for line in head[: start - 1]):
             selection.remarks.append(f"line {start} is the header; what stands above is left out")
-        reader = _reader(itertools.islice(lines(), start - 1, None), delimiter, quoted, strict=True)
-        for row in _records(selection, reader, start, rows[0][1], max(indices)):
-            yield "\n".join([row[i] for i in indices if i < len(row) and row[i]])
+        taken: list[str] = []  # the lines since the last record
+        body = itertools.islice(lines(), start - 1, None)
+        reader = _reader(_noting(body, taken), delimiter, quoted, strict=True)
+        header = (
+            "" if selection.header is False else "".join(head[start - 1 :][: _lines(rows[0][1])])
+        )
+        for row, lines_taken in _records(selection, reader, start, rows[0][1], max(indices)):
+            text = "\n".join([row[i] for i in indices if i < len(row) and row[i]])
+            if selection.whole or selection.beside:
+                fields = dict(zip(names, [*row, *[""] * len(names)], strict=False))
+                beside = {use: fields[name] for use, name in selection.beside.items()}
+                source = "".join(taken[-lines_taken:]) if lines_taken else "\n"
+                yield Row(text, beside, fields, source, header)
+            else:
+                yield Row(text)
+            if lines_taken:
+                taken.clear()
     except csv.Error:  # in the first lines, which are parsed leniently: only their size can fail
         raise too_large(selection.path, "near its start") from None
     finally:
         csv.field_size_limit(previous_limit)
 
 
-def _choose(selection: Selection, rows: Rows) -> list[int]:
-    """The positions of the text's columns."""
+def _noting(lines: Iterable[str], taken: list[str]) -> Iterator[str]:
+    for line in lines:
+        taken.append(line)
+        yield line
+
+
+def _lines(row: list[str]) -> int:
+    return 1 + len(re.findall(r"\r\n?|\n", "".join(row)))
+
+
+def _choose(selection: Selection, rows: Rows) -> list[str]:
+    """Has the selection choose the text's columns, and returns the names of all."""
     line, first = rows[0]
     has_header = selection.header is not False
     header = [cell.strip() if has_header else "" for cell in first]
@@ -81,7 +115,7 @@ def _choose(selection: Selection, rows: Rows) -> list[int]:
                 "warning: the first row reads like the others, but is left out as the header; "
                 + _NO_HEADER.format(line)
             )
-    return [names.index(name) for name in chosen]
+    return names
 
 
 def _reads_like_a_record(header: list[str], values: list[list[str]]) -> bool:
@@ -111,8 +145,8 @@ def _words(column: list[str]) -> float:
 
 def _records(
     selection: Selection, reader: "Reader", start: int, first: list[str], last_needed: int
-) -> Iterator[list[str]]:
-    """The rows under the header, each of which must fit it."""
+) -> Iterator[tuple[list[str], int]]:
+    """The rows under the header, which must fit it, each with its number of lines unless empty."""
     has_header, width = selection.header is not False, len(first)
     filled = max(i for i, cell in enumerate(first, 1) if cell.strip()) if has_header else width
     is_old, oddities = selection.version == 1, set()
@@ -142,8 +176,8 @@ def _records(
             if has_header and row == first and width > 1:
                 remark_once("repeats the header, and is read as a record")
             if is_old or not is_empty or (width == 1 and row == [""]):
-                yield from itertools.repeat([], empty)
-                yield row
+                yield from itertools.repeat(([], 0), empty)
+                yield row, start + reader.line_num - number
                 empty = 0
             elif width == 1 or len(row) > 1:  # among several columns, a blank line is no record
                 empty += 1

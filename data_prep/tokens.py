@@ -15,6 +15,7 @@ from data_prep.reading import Reading
 from data_prep.segments import file_chunks
 from data_prep.tokenizers import Tokenizer, load_tokenizer, train_tokenizer
 from data_prep.tokenizers.pieces import PieceTokenizer
+from data_prep.tokenizers.words import NO_FOLDING, Folding
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,7 @@ class Stream:
     ids: np.ndarray
     bytes: int
     lost: int  # tokens that do not give their text back
+    folded: bool = False  # as in `Tokenizer.folds`
 
     @property
     def tokens(self) -> int:
@@ -48,7 +50,7 @@ class Prepared:
         streams = {}
         for split, size in text.splits.items():
             ids = np.memmap(folder / f"{split}.bin", id_type(tokenizer), "r")
-            streams[split] = Stream(ids, size.bytes, lost[split])
+            streams[split] = Stream(ids, size.bytes, lost[split], tokenizer.folds)
             if not streams[split].tokens:
                 raise UserError(f"the {split} text has no tokens: give a file with text in it")
         return cls(folder, text, tokenizer, streams)
@@ -73,13 +75,19 @@ def prepare_tokens(
     existing: Path | None,
     progress: Progress,
     at_least: int = 0,
+    folding: Folding = NO_FOLDING,
 ) -> Prepared:
     """Tokenize with a new tokenizer, or with `existing`: a saved one's folder or a model file.
 
     `at_least` raises the default size of a SentencePiece vocabulary.
     """
     if existing is None:
-        identity: object = (kind, vocab_size, 0 if vocab_size else at_least)
+        identity: object = (
+            kind,
+            vocab_size,
+            0 if vocab_size else at_least,
+            *[folding] * any(folding),
+        )
     elif existing.is_dir():
         identity = tokenizer_digest(existing)
     elif existing.is_file():
@@ -90,7 +98,7 @@ def prepare_tokens(
     def fill(folder: Path) -> None:
         if existing is None:
             progress.advance("learning tokens", 0, 1)
-            tokenizer = train_tokenizer(text, kind, vocab_size, at_least)
+            tokenizer = train_tokenizer(text, kind, vocab_size, at_least, folding)
         elif existing.is_dir():
             tokenizer = load_tokenizer(existing)
         else:
@@ -107,7 +115,7 @@ def prepare_tokens(
 def encode_stream(chunks: Iterable[bytes], tokenizer: Tokenizer, reading: Reading) -> Stream:
     """Cleaned text as a stream in memory."""
     ids, sizes, lost = zip(*_encoded(chunks, tokenizer, reading), strict=True)
-    return Stream(np.concatenate(ids), sum(sizes), sum(lost))
+    return Stream(np.concatenate(ids), sum(sizes), sum(lost), tokenizer.folds)
 
 
 def _encoded(

@@ -75,7 +75,9 @@ def data_path(name):
 
 def shell(*arguments, code=0, **options):
     """The real command, in a process of its own."""
-    done = subprocess.run([*ZOO, *map(str, arguments)], capture_output=True, text=True, **options)
+    done = subprocess.run(
+        [*ZOO, *map(str, arguments)], capture_output=True, **{"text": True} | options
+    )
     assert done.returncode == code, done.stderr
     return done
 

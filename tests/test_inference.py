@@ -31,7 +31,7 @@ def own_cache(monkeypatch):
 
 
 def graphs():
-    return list(cache_root().glob("graphs/*/model.onnx"))
+    return list(cache_root().glob("converted/*/model.onnx"))
 
 
 @pytest.mark.parametrize("name", NEURAL_RUNS)

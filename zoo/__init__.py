@@ -4,6 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from data_prep.errors import UserError
+from zoo.families.arpa.settings import ARPA as ARPA
 from zoo.families.base.cell import Recurrent
 from zoo.families.base.settings import NeuralSettings
 from zoo.families.cbow.settings import CBOW as CBOW
@@ -23,13 +24,23 @@ from zoo.settings import Data, Recipe, Target, Tokenizer, Train
 from zoo.settings.model import built_in_families
 
 if TYPE_CHECKING:
-    from zoo.api import TrainedModel, load, recipe, resume, run
+    from zoo.api import Documents, TrainedModel, compare, load, recipe, resume, run, runs, sweep
     from zoo.exports.keras_file import LanguageModelLayer
     from zoo.layers.language_model import LanguageModel
 
 __all__ = ["Data", "Recipe", "Target", "Tokenizer", "Train", "UserError"]
 __all__ += ["LanguageModel", "LanguageModelLayer", "NeuralSettings", "Recurrent"]
-__all__ += ["TrainedModel", "load", "recipe", "resume", "run"]
+__all__ += [
+    "Documents",
+    "TrainedModel",
+    "compare",
+    "load",
+    "recipe",
+    "resume",
+    "run",
+    "runs",
+    "sweep",
+]
 __all__ += [kind.__name__ for kind in built_in_families().values()]
 _KERAS_CLASSES = {
     "LanguageModel": "zoo.layers.language_model",

@@ -30,6 +30,14 @@ class Predictor(ABC):
         logits, state = self.step(tokens, state)
         return -np.take_along_axis(log_softmax(logits), targets[..., None], -1)[..., 0], state
 
+    def as_backoff(self) -> list[tuple[np.ndarray, np.ndarray, np.ndarray | None]] | None:
+        """For an ARPA file, if it is an n-gram model. Each order has three arrays, by n-gram.
+
+        They are its key (its context's index in the order below * V + its last token), its whole
+        probability, and its backoff as a context, which the top order lacks.
+        """
+        return None
+
     def as_tensorflow(self) -> tuple[Any, Any, Any]:
         """For a SavedModel: its variables' holder, and `initial_state` and `step` on tensors."""
         raise NotImplementedError

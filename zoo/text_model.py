@@ -1,15 +1,18 @@
 """A model together with how its text is read and tokenized."""
 
 import reprlib
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from numbers import Integral
 
 from data_prep.cleaning import END_BYTE, normalize
 from data_prep.errors import UserError
 from data_prep.reading import Reading
 from data_prep.tokenizers import Tokenizer
-from data_prep.tokens import boundary_of
+from data_prep.tokens import Stream, boundary_of, encode_stream
 from zoo.contract import Predictor
+
+_BYTES_AT_ONCE = 1 << 18  # of one line, given to the tokenizer
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,17 @@ class TextModel:
         entry = self.reading.entry_bytes(text)
         return entry[:-1] + END_BYTE if self.boundary_id == self.tokenizer.end_id else entry
 
+    def stream(self, cleaned: bytes) -> Stream:
+        chunks = (
+            cleaned[at : at + _BYTES_AT_ONCE] for at in range(0, len(cleaned), _BYTES_AT_ONCE)
+        )
+        return encode_stream(chunks, self.tokenizer, self.reading)
+
+    def continuing_stream(self, cleaned: bytes) -> Stream:
+        """Of text that follows other text. A spaced tokenizer supplies the space between."""
+        stream = self.stream(cleaned.removeprefix(b" " * self.tokenizer.spaced))
+        return replace(stream, bytes=len(cleaned))
+
     def prompt_ids(self, prompt: str) -> list[int]:
         """The boundary, then the prompt."""
         text = self.normalized(prompt)
@@ -49,6 +63,13 @@ def checked(text: object) -> str:
     except UnicodeEncodeError as error:
         raise UserError(f"the text is not valid Unicode at character {error.start + 1}") from None
     return text
+
+
+def check_texts(texts: object) -> None:
+    if hasattr(texts, "columns"):  # looping over it would give the columns' names
+        raise UserError("this is a whole data frame: give the column that holds the text")
+    if isinstance(texts, bytes) or not isinstance(texts, Iterable):
+        checked(texts)
 
 
 def check_count(count: object) -> None:

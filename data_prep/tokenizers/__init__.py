@@ -9,7 +9,7 @@ from data_prep.tokenizers.base import StreamDecoder, Tokenizer
 from data_prep.tokenizers.characters import FIRST_CHARACTER_ID, CharacterTokenizer, too_small
 from data_prep.tokenizers.pieces import PieceTokenizer
 from data_prep.tokenizers.pretrained import PretrainedTokenizer
-from data_prep.tokenizers.words import WordTokenizer
+from data_prep.tokenizers.words import NO_FOLDING, Folding, WordTokenizer
 
 __all__ = ["StreamDecoder", "Tokenizer", "load_tokenizer", "train_tokenizer"]
 
@@ -17,7 +17,9 @@ _SAMPLE_BYTES = 8 << 20
 _MOST_SAMPLE_BYTES = 32 << 20  # for words and large vocabularies, which need rare words
 
 
-def train_tokenizer(text: Text, kind: str, vocab_size: int | None, at_least: int = 0) -> Tokenizer:
+def train_tokenizer(
+    text: Text, kind: str, vocab_size: int | None, at_least: int = 0, folding: Folding = NO_FOLDING
+) -> Tokenizer:
     """Learn from a bounded sample of the training split, and from nothing else."""
     train = text.path("train")
     if kind == "byte":
@@ -28,7 +30,7 @@ def train_tokenizer(text: Text, kind: str, vocab_size: int | None, at_least: int
         return CharacterTokenizer.train(sample(train, _SAMPLE_BYTES), vocab_size)
     if kind == "word":
         newline = text.reading.documents != "stream" and any(b"\n" in c for c in file_chunks(train))
-        return WordTokenizer.train(sample(train, _MOST_SAMPLE_BYTES), vocab_size, newline)
+        return WordTokenizer.train(sample(train, _MOST_SAMPLE_BYTES), vocab_size, newline, folding)
     limit = _MOST_SAMPLE_BYTES if (vocab_size or 0) > 32_768 else _SAMPLE_BYTES
     return PieceTokenizer.train(sample(train, limit), vocab_size, kind, at_least)
 
@@ -36,7 +38,7 @@ def train_tokenizer(text: Text, kind: str, vocab_size: int | None, at_least: int
 def load_tokenizer(folder: Path) -> Tokenizer:
     saved = json.loads((folder / "tokenizer.json").read_bytes())
     if saved["kind"] == "word":
-        return WordTokenizer(saved["words"])
+        return WordTokenizer(saved["words"], Folding(**saved.get("folding", {})))
     if saved["kind"] in ("char", "byte"):
         return CharacterTokenizer(saved["alphabet"], saved["kind"])
     if saved["kind"] == PretrainedTokenizer.kind:

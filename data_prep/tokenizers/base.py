@@ -20,6 +20,7 @@ class Tokenizer(ABC):
     unknown_id: int | None = None
     spellings: list[bytes]  # what each id stands for; a token may be part of a character
     spaced = False  # whether a line's first token carries a space that the text did not have
+    folds = False  # whether it drops case or spacing, which loses text even in known words
 
     @property
     def vocab_size(self) -> int:
@@ -32,6 +33,10 @@ class Tokenizer(ABC):
     def blocks(self, chunks: Iterable[bytes]) -> Iterator[bytes]:
         """The same bytes, regrouped so that no block ends inside a token."""
         return blocks(chunks)
+
+    def folded(self, text: str) -> str:
+        """As its tokens spell `text`."""
+        return text
 
     def save(self, folder: Path) -> None:
         content = json.dumps({"kind": self.kind, **self._saved_fields()}, ensure_ascii=False)

@@ -18,7 +18,7 @@ from data_prep.tokenizers.base import Tokenizer
 from data_prep.tokenizers.characters import character_counts, too_small
 
 FOREIGN = "sentencepiece"  # the kind of a model that was not trained here
-_SPACE_MARK = "\u2581".encode()
+SPACE_MARK = "\u2581".encode()
 _COVERAGE = 0.9995  # rarer characters are spelled in bytes
 _RESERVED = 259  # the bytes, <unk>, the end of a document and the newline
 _FEWEST_DEFAULT_MERGES = 512
@@ -39,7 +39,7 @@ class PieceTokenizer(Tokenizer):
         self.newline_id = next((i for i in newlines if i != self.unknown_id), self.end_id)
         self._spelled_twice = {s for s, count in Counter(self.spellings).items() if count > 1}
         self.spaced = processor.encode("a", return_type=str)[0].startswith("\u2581")
-        self._space_mark_ids = [processor.piece_to_id(f"<0x{byte:02X}>") for byte in _SPACE_MARK]
+        self._space_mark_ids = [self.byte_ids()[byte] for byte in SPACE_MARK]
 
     @classmethod
     def train(
@@ -93,7 +93,7 @@ class PieceTokenizer(Tokenizer):
         breaks = data[(data == ord("\n")) | (data == END_BYTE[0])]
         # One id stands between each segment and the next; -1 stands for none.
         joints = np.append(np.where(breaks == END_BYTE[0], self.end_id, self.newline_id), -1)
-        if _SPACE_MARK in block or max(map(len, segments)) > MAX_SEGMENT_BYTES:
+        if SPACE_MARK in block or max(map(len, segments)) > MAX_SEGMENT_BYTES:
             segments, joints = self._cut_further(segments, joints.tolist())
         encoded = self._processor.encode(segments, num_threads=-1 if len(segments) > 64 else 1)
         lengths = np.fromiter(map(len, encoded), np.int64, len(encoded))
@@ -108,6 +108,16 @@ class PieceTokenizer(Tokenizer):
             return str(self._processor.id_to_piece(token_id))
         return super().label(token_id)
 
+    def byte_ids(self) -> list[int]:
+        return [self._processor.piece_to_id(f"<0x{byte:02X}>") for byte in range(256)]
+
+    def scores(self) -> dict[int, float]:
+        """Of the pieces that were learnt, by id."""
+        reserved = {self.unknown_id, self.end_id, self.newline_id, *self.byte_ids()}
+        return {
+            i: self._processor.get_score(i) for i in range(self.vocab_size) if i not in reserved
+        }
+
     def save(self, folder: Path) -> None:
         super().save(folder)
         (folder / "tokenizer.model").write_bytes(self._model)
@@ -118,7 +128,7 @@ class PieceTokenizer(Tokenizer):
         for line, ending in zip(lines, ends, strict=True):
             for piece in cut_line(line):
                 # A literal U+2581 would come back as a space, so it is spelled in bytes.
-                *before_marks, last = piece.split(_SPACE_MARK)
+                *before_marks, last = piece.split(SPACE_MARK)
                 for part in before_marks:
                     segments += (part, b"", b"")
                     joints += self._space_mark_ids
@@ -138,7 +148,7 @@ class PieceTokenizer(Tokenizer):
         piece: str = self._processor.id_to_piece(token_id)
         if self._processor.is_byte(token_id):
             return bytes([int(piece[3:5], 16)])
-        return piece.encode().replace(_SPACE_MARK, b" ")
+        return piece.encode().replace(SPACE_MARK, b" ")
 
 
 def _alphabet_size(sample: list[bytes]) -> int:

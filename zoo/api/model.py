@@ -1,38 +1,38 @@
-"""The Python interface. docs/python.md shows it in use."""
+"""A trained model, from Python."""
 
-import contextlib
 import os
 import sys
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, overload
+from typing import TYPE_CHECKING, overload
 
 from data_prep.progress import Progress
+from zoo.api.display import Page, Plot
+from zoo.api.texts import AnyPath
 from zoo.evaluation.input_files import Files
 from zoo.evaluation.lines import LineScore, score_lines
 from zoo.evaluation.scorer import Score
-from zoo.exports.folder import export
+from zoo.exports.folder import export, holds_the_same
 from zoo.formatting import escape_controls
 from zoo.inference.cached import quick_text_model
+from zoo.insight import comparison, plots
 from zoo.insight.embeddings import Embeddings
 from zoo.serving.sampling import Sampling, continuations, next_tokens
+from zoo.serving.suggestions import next_words
 from zoo.settings import Recipe
-from zoo.settings.scripts import Script, load_script
+from zoo.store.journal import read_journal
 from zoo.store.loading import load_text_model, recipe_of, require_keras_model
 from zoo.store.run import Run
-from zoo.text_model import TextModel
+from zoo.text_model import TextModel, check_texts
 from zoo.tracking.lookup import resolve
 from zoo.workflows import evaluate as evaluating
-from zoo.workflows import resume as resuming
-from zoo.workflows.job import Options, require_success
-from zoo.workflows.recipe_data import TextLoader
-from zoo.workflows.start import NewRun, Request
+from zoo.workflows.inspection import report
 
 if TYPE_CHECKING:
-    from zoo.layers.language_model import LanguageModel
+    import pandas as pd
 
-AnyPath = str | os.PathLike[str]
+    from zoo.layers.language_model import LanguageModel
 
 
 class TrainedModel:
@@ -66,6 +66,19 @@ class TrainedModel:
     @property
     def metrics(self) -> dict[str, float]:
         return dict(self._run.metrics())
+
+    @property
+    def history(self) -> "pd.DataFrame":
+        """A row for each step at which anything was logged, and a column for each metric."""
+        import pandas as pd
+
+        rows: dict[int, dict[str, float]] = {}
+        for entry in read_journal(self._run.journal_path)[0]:
+            if self._run.step is None or entry.step <= self._run.step:
+                rows.setdefault(entry.step, {"step": entry.step, "tokens": entry.tokens}).update(
+                    entry.metrics
+                )
+        return pd.DataFrame([*rows.values()])
 
     @property
     def recipe(self) -> Recipe:
@@ -113,15 +126,43 @@ class TrainedModel:
         """The likeliest tokens after `prompt`, with their probabilities."""
         return [(token, p) for token, p, _ in next_tokens(self._text_model, prompt, count)]
 
+    def next_words(self, prompt: str = "", count: int = 10) -> list[tuple[str, float]]:
+        """The likeliest whole words after `prompt`, or that complete its last one."""
+        return [(word, p) for word, p, _ in next_words(self._text_model, prompt, count)]
+
     @overload
-    def score(self, lines: str) -> LineScore: ...  # type: ignore[overload-overlap]
+    def score(  # type: ignore[overload-overlap]
+        self, lines: str, *, context: str = "", end: bool = True, by_word: bool = False
+    ) -> LineScore: ...
     @overload
-    def score(self, lines: Iterable[str]) -> list[LineScore]: ...
-    def score(self, lines: str | Iterable[str]) -> LineScore | list[LineScore]:
-        """One text, or each of several on its own: from a boundary, its end included."""
+    def score(
+        self,
+        lines: Iterable[str],
+        *,
+        context: Iterable[str] = "",
+        end: bool = True,
+        by_word: bool = False,
+    ) -> list[LineScore]: ...
+    def score(
+        self,
+        lines: Iterable[str],
+        *,
+        context: Iterable[str] = "",
+        end: bool = True,
+        by_word: bool = False,
+    ) -> LineScore | list[LineScore]:
+        """One text, or each of several on its own: from a boundary, its end included.
+
+        `context` is read first and not scored. It is one string for all, or one for each.
+        """
         if isinstance(lines, str):
-            return self.score([lines])[0]
-        return list(score_lines(self._text_model, lines))
+            return self.score([lines], context=context, end=end, by_word=by_word)[0]
+        check_texts(lines)
+        lines = list(lines)
+        contexts = [context] * len(lines) if isinstance(context, str) else context
+        return list(
+            score_lines(self._text_model, lines, by_word=by_word, contexts=contexts, end=end)
+        )
 
     def evaluate(
         self,
@@ -143,8 +184,8 @@ class TrainedModel:
             files = Files([os.fspath(path)], encoding, column, format, header)
             stream = files.stream(self._run)
             for choice in files.choices:
-                print(escape_controls(choice), file=sys.stderr)
-        method = evaluating.Method(cache, dynamic, [_run_of(other) for other in mix])
+                tell(choice)
+        method = evaluating.Method(cache, dynamic, [run_of(other) for other in mix])
         fitted = evaluating.fit(self._run, self._as_trained.predictor, method, Progress())
         return fitted.score(stream)
 
@@ -152,9 +193,26 @@ class TrainedModel:
         """The tokens whose embeddings are nearest, with their cosines."""
         return self._embeddings.neighbors(self._embeddings.ids_of(token), count)
 
-    def export(self, folder: AnyPath, format: str = "savedmodel", *, force: bool = False) -> Path:
-        """Write "savedmodel", "keras", "onnx" or "embeddings". `force` replaces an export."""
-        return export(self._run, Path(folder), format, force)
+    def plot(self) -> Plot:
+        """The validation and training curves."""
+        comparison.require_results([self._run])
+        return Plot(plots.draw(comparison.curves([self._run], tell)))
+
+    def inspect(self, path: AnyPath | None = None) -> Page:
+        """The report of `zoo inspect`, on the text at `path` or else the validation text."""
+        return Page(report(self._run, Files([os.fspath(path)] if path else []), tell).encode())
+
+    def export(
+        self,
+        folder: AnyPath,
+        format: str = "savedmodel",
+        *,
+        force: bool = False,
+        quantize: bool = False,
+    ) -> Path:
+        """In a format of `zoo export`. Only with `force` does it replace another model's export."""
+        replace = force or holds_the_same(self._run, Path(folder).expanduser(), format, quantize)
+        return export(self._run, Path(folder), format, replace, quantize)
 
     @property
     def _text_model(self) -> TextModel:
@@ -173,67 +231,14 @@ class TrainedModel:
         return Embeddings.of(self._run)
 
 
-def recipe(name: AnyPath) -> Recipe:
-    """A built-in recipe by name, or the one that a script sets."""
-    return load_script(os.fspath(name)).recipe
-
-
 def load(run: AnyPath) -> TrainedModel:
-    """A run by name, path, id or "latest", or an exported folder."""
+    """Whatever the command line takes as a RUN."""
     return TrainedModel(resolve(os.fspath(run)))
 
 
-def run(
-    recipe: Recipe | AnyPath,
-    overrides: Mapping[str, Any] | None = None,
-    *,
-    text: AnyPath | Sequence[AnyPath] | None = None,
-    name: str | None = None,
-    experiment: str | None = None,
-    start_from: TrainedModel | AnyPath | None = None,
-    backend: str | None = None,
-    device: str = "auto",
-    devices: int = 1,
-    offline: bool = False,
-    quiet: bool = False,
-) -> TrainedModel:
-    """Train a recipe, as `zoo run` does. `overrides` holds dotted keys."""
-    if isinstance(recipe, Recipe):
-        script = Script(recipe.model.short_name(), recipe)
-    else:
-        script = load_script(os.fspath(recipe))
-    changes = {**(overrides or {}), **({} if text is None else {"data.text": text})}
-    parent = None if start_from is None else _run_of(start_from)
-    request = Request(script, changes, name, experiment, parent)
-    with _progress(quiet) as progress:
-        new = NewRun(request, Options(backend, device, offline, devices), TextLoader(), progress)
-        return TrainedModel(require_success(new.train()))
+def run_of(run: TrainedModel | AnyPath, fetch: bool = True) -> Run:
+    return resolve(run._run.reference if isinstance(run, TrainedModel) else os.fspath(run), fetch)
 
 
-def resume(
-    run: TrainedModel | AnyPath,
-    overrides: Mapping[str, Any] | None = None,
-    *,
-    backend: str | None = None,
-    device: str = "auto",
-    devices: int = 1,
-    offline: bool = False,
-    quiet: bool = False,
-) -> TrainedModel:
-    """Carry a run on, as `zoo resume` does."""
-    with _progress(quiet) as progress:
-        options = Options(backend, device, offline, devices)
-        ended = resuming.resume(_run_of(run, fetch=False), overrides or {}, options, progress)
-        return TrainedModel(require_success(ended))
-
-
-def _run_of(run: TrainedModel | AnyPath, fetch: bool = True) -> Run:
-    return Run(run.folder) if isinstance(run, TrainedModel) else resolve(os.fspath(run), fetch)
-
-
-@contextlib.contextmanager
-def _progress(quiet: bool) -> Iterator[Progress]:
-    from zoo.terminal import Terminal  # importing Rich draws from the global random generator
-
-    with Terminal() as terminal:
-        yield Progress() if quiet else terminal
+def tell(remark: str) -> None:
+    print(escape_controls(remark), file=sys.stderr)

@@ -7,6 +7,7 @@ from zoo.backend.operations import (
     fused,
     gradient,
     gradient_and_rest,
+    is_step_compiled,
     scan,
     seeded,
     uncompiled_step,
@@ -18,6 +19,7 @@ from zoo.backend.startup import (
     device_names,
     gpu_name,
     is_installed,
+    muted,
     require,
     start,
 )

@@ -65,12 +65,16 @@ def compiled(function: Callable[..., Any], variables: Sequence[Any]) -> Callable
 
 @contextlib.contextmanager
 def uncompiled_step() -> Iterator[None]:
-    """Marks a TensorFlow step that XLA does not compile as a whole, as around cuDNN."""
+    """Marks a TensorFlow step that XLA does not compile as a whole, as for cuDNN or LiteRT."""
     token = _is_step_compiled.set(False)
     try:
         yield
     finally:
         _is_step_compiled.reset(token)
+
+
+def is_step_compiled() -> bool:
+    return _is_step_compiled.get()
 
 
 def fused(function: Callable[..., Any], *tensors: Tensor) -> Any:

@@ -55,7 +55,7 @@ def start(
         settings |= {"KERAS_BACKEND": chosen, "TF_CPP_MIN_LOG_LEVEL": "3"}
         way_out = "`zoo doctor` may say why"
         try:
-            with _environment(settings), _muted(f"Error: {chosen} crashed on starting: {way_out}"):
+            with _environment(settings), muted(f"Error: {chosen} crashed on starting: {way_out}"):
                 _import(chosen, device, devices, in_cluster)
         except Exception as error:
             cause = " ".join(f"{type(error).__name__}: {error}".split())[:300]
@@ -157,7 +157,7 @@ def _environment(settings: dict[str, str]) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def _muted(last_words: str) -> Iterator[None]:
+def muted(last_words: str) -> Iterator[None]:
     """Hold back what C++ writes before any log level applies, unless the process dies of it."""
     sys.stderr.flush()
     command = [sys.executable, "-I", "-S", "-c", _WATCHER, f"{last_words}\n"]

@@ -4,21 +4,16 @@ import itertools
 import re
 import shlex
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from urllib.parse import quote
 
 import click
 
-from data_prep.errors import listed
 from zoo.cli import options
 from zoo.cli.globs import TextCommand
 from zoo.cli.output import print_json, print_table, say, warn
 from zoo.cli.tracking import send
 from zoo.formatting import token_label
-
-if TYPE_CHECKING:
-    from data_prep.tokens import Stream
-    from zoo.store.run import Run
 
 
 @click.command()
@@ -69,51 +64,28 @@ def inspect(reference: str, text: tuple[str, ...], output: Path | None, **given:
     """Report on gradients, gates, surprise and context; map the embeddings."""
     from zoo.insight.embeddings import Embeddings, has_embeddings
     from zoo.insight.explorer import explorer_page
-    from zoo.insight.report import report_page
     from zoo.store.files import check_output, write_output
     from zoo.tracking import address
     from zoo.tracking.artifacts import REPORTS
+    from zoo.workflows.inspection import report, text_name
 
-    run = options.open_run(reference, given["backend"])
-    run.require_own_weights("to look into")
+    run, files = options.open_run(reference, given["backend"]), options.files(text, given)
     # The package's own folder is not ours to write in.
     reports = Path(REPORTS, run.folder.name).absolute() if run.is_shipped else run.folder / REPORTS
-    path = output or reports / _report_name(text)
+    suffix = "" if run.step is None else f"-step-{run.step}"
+    path = output or reports / f"{_report_name(text_name(files))}{suffix}.html"
     check_output(path)
-    files = options.files(text, given)
-    if run.is_shipped and not text:
-        warn(f"{run.name} holds no text, so this reads what it writes. --text gives it another.")
-        stream, text_name = _own_writing(run), "its own writing"
-    else:
-        stream, text_name = files.stream(run) if text else run.held_out("valid"), _text_name(text)
-    page = report_page(run, stream, text_name, files.choices)
-    write_output(path, page.encode())
-    for choice in files.choices:
-        warn(choice)
+    write_output(path, report(run, files, warn).encode())
     say(f"Report: {path}")
     if not (text or output) and has_embeddings(run):
-        explorer = path.with_name("explorer.html")
+        explorer = path.with_name(f"explorer{suffix}.html")
         write_output(explorer, explorer_page(Embeddings.of(run), run.name).encode())
         say(f"Embedding explorer: {explorer}")
     if not (output or given["offline"] or run.is_export) and send(run):
         say(f"In MLflow: {address.run_url(run.link, f'/artifacts/{quote(path.name)}')}")
 
 
-def _own_writing(run: "Run") -> "Stream":
-    from data_prep.tokens import encode_stream
-    from zoo.serving.sampling import Sampling, continuations
-
-    model = options.text_model(run, None)
-    (text,) = continuations(model, "", Sampling(tokens=20_000, seed=0))
-    return encode_stream([model.reading.entry_bytes(text)], model.tokenizer, model.reading)
-
-
-def _text_name(paths: tuple[str, ...]) -> str:
-    names = ["standard input" if path == "-" else path for path in paths]
-    return listed(names, 3) or "its validation text"
-
-
-def _report_name(paths: tuple[str, ...]) -> str:
+def _report_name(text_name: str) -> str:
     """Each text has its own report, and leaves the one on the validation text alone."""
-    name = re.sub(r"\W+", "-", _text_name(paths))[-50:].strip("-") or "text"
-    return f"inspect-{name}.html" if paths else "inspect.html"
+    name = re.sub(r"\W+", "-", text_name)[-50:].strip("-") or "text"
+    return f"inspect-{name}" if text_name else "inspect"

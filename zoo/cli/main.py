@@ -10,6 +10,7 @@ import click
 
 from data_prep.errors import UserError
 from zoo.cli import (
+    evaluating,
     insight,
     maintenance,
     probe,
@@ -52,7 +53,7 @@ def cli() -> None:
 for command in (
     *(recipes.ls, recipes.show, recipes.cp, training.run, training.resume, sweep.sweep),
     *(runs.runs, runs.compare, maintenance.rm, tracking.ui, tracking.sync),
-    *(scoring.evaluate, scoring.score, serving.generate, serving.export),
+    *(evaluating.evaluate, scoring.score, serving.generate, serving.export),
     *(insight.neighbors, insight.inspect, probe.probe),
     *(training.prepare, maintenance.cache, maintenance.doctor),
 ):

@@ -66,7 +66,7 @@ def _find(reference: str) -> tuple[Path, "Run | None"]:
 @click.command()
 @click.option("--clear", is_flag=True, help="Delete the entries that are not in use.")
 def cache(clear: bool) -> None:
-    """Show the size of the cache of downloads, texts, tokens and graphs."""
+    """Show the size of the cache of downloads, texts, tokens and converted models."""
     from data_prep import cache as stored
 
     if clear:

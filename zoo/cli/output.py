@@ -51,16 +51,6 @@ def print_table(table: Table, style: str = "table") -> None:
         print("  ".join(line).rstrip())
 
 
-def spreadsheet(summaries: Sequence[dict[str, Any]]) -> list[list[Any]]:
-    """One row a run, in which figures stay numbers."""
-    facts = ["name", "recipe", "experiment", "status", "parameters", "seconds"]
-    keys = sorted({key for summary in summaries for key in summary["metrics"]})
-    header = [*facts, *keys, "group", "test_group", "passes", "still_improving", "longer"]
-    header += ["rank", "tied_with", "seeds", "mean", "spread"]
-    rows = (s | s["metrics"] | {"tied_with": " ".join(map(str, s["tied_with"]))} for s in summaries)
-    return [header, *([*map(row.get, header)] for row in rows)]
-
-
 def leaderboard(found: Sequence["Contender"]) -> list[list[str]]:
     """One row a contender. A column that would be empty is left out."""
     groups = _group_cells([contender.mean for contender in found])

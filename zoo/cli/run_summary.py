@@ -94,4 +94,5 @@ def score_line(figures: Mapping[str, float], prefix: str = "") -> str:
     if f"{prefix}bpb" in figures:
         return f"{line}{figures[f'{prefix}bpb']:.4f} bits per byte"
     lossy, rate = figures[f"{prefix}bpb_lossy"], figures[f"{prefix}unknown_rate"]
-    return f"{line}{lossy:.4f} bits per byte (lossy: {rate:.2%} of the tokens are unknown)"
+    cause = f"{rate:.2%} of the tokens are unknown" if rate else "the text is folded"
+    return f"{line}{lossy:.4f} bits per byte (lossy: {cause})"

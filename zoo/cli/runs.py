@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import click
 
 from zoo.cli import options
-from zoo.cli.output import leaderboard, print_json, print_table, say, spreadsheet, warn
+from zoo.cli.output import leaderboard, print_json, print_table, say, warn
 
 if TYPE_CHECKING:
     from zoo.insight.ranking import Contender
@@ -35,7 +35,7 @@ def runs(experiment: str | None, style: str | None, plot: Path | None) -> None:
         warn(f"No runs in {experiment}." if experiment else "No runs here yet: try `zoo run lstm`.")
         return
     rows = ranking.best_first(ranking.contenders(found, by_experiment=True))
-    by_run = _summaries(rows)
+    by_run = ranking.summaries(rows)
     in_order = sorted(found, key=lambda run: comparison.place(by_run[run]))
     _draw(in_order, plot)
     summaries = [by_run[run] for run in in_order]
@@ -44,7 +44,8 @@ def runs(experiment: str | None, style: str | None, plot: Path | None) -> None:
             print_json(summary)
     else:
         print_table(
-            spreadsheet(summaries) if style == "csv" else leaderboard(rows), style or "table"
+            comparison.spreadsheet(summaries) if style == "csv" else leaderboard(rows),
+            style or "table",
         )
     for line in [*comparison.cautions(found), *ranking.remarks(rows, _MOST_COMMANDS)]:
         warn(line)
@@ -71,6 +72,7 @@ def compare(
     from zoo.tracking import address
 
     chosen = [options.open_run(reference) for reference in references]
+    comparison.require_results(chosen)
     if html:
         check_page_path(html)
     _draw(chosen, plot)
@@ -100,19 +102,12 @@ def compare(
             say(f"  {what:<8} {url}")
 
 
-def _summaries(found: Sequence["Contender"]) -> dict["Run", dict[str, Any]]:
-    return {
-        run: summary | contender.standing
-        for contender in found
-        for run, summary in zip(contender.runs, contender.summaries, strict=True)
-    }
-
-
 def _print_each_run(chosen: Sequence["Run"], columns: Sequence["Contender"], style: str) -> None:
-    from zoo.insight.comparison import differing_settings, spelled
+    from zoo.insight import ranking
+    from zoo.insight.comparison import differing_settings, spelled, spreadsheet
     from zoo.insight.ranking import Contender, difference
 
-    summaries, settings = _summaries(columns), differing_settings([[run] for run in chosen])
+    summaries, settings = ranking.summaries(columns), differing_settings([[run] for run in chosen])
     if style == "csv":
         rows = [*zip(*spreadsheet([summaries[run] for run in chosen]), strict=True)]
         rows += [(key, *map(spelled, values)) for key, values in settings.items()]

@@ -24,11 +24,14 @@ from zoo.formatting import escape_controls, token_label
 @click.option("--stop-at-end", is_flag=True, help="Stop where a document or a stream's line ends.")
 @click.option("--no-unk", is_flag=True, help="Never emit <unk>.")
 @click.option("--next", "show_next", is_flag=True, help="List the K (or 10) likeliest next tokens.")
+@click.option(
+    "--words", is_flag=True, help="As --next, but whole words, as a keyboard offers them."
+)
 @options.backend
 @options.as_json
 def generate(reference: str, prompt: str, show_next: bool, as_json: bool, **given: Any) -> None:
     """Continue a prompt."""
-    from zoo.serving import sampling
+    from zoo.serving import sampling, suggestions
 
     same_name = ("tokens", "top_k", "top_p", "seed", "samples", "stop_at_end")
     how = sampling.Sampling(
@@ -37,8 +40,10 @@ def generate(reference: str, prompt: str, show_next: bool, as_json: bool, **give
         allow_unknown=not given["no_unk"],
     )
     model = options.text_model(options.open_run(reference, given["backend"]), given["backend"])
-    if show_next:
-        _print_next(sampling.next_tokens(model, prompt, how.top_k or 10), as_json)
+    if given["words"]:
+        _print_next("word", suggestions.next_words(model, prompt, how.top_k or 10), as_json)
+    elif show_next:
+        _print_next("token", sampling.next_tokens(model, prompt, how.top_k or 10), as_json)
     elif as_json or how.samples > 1:
         for number, text in enumerate(sampling.continuations(model, prompt, how), 1):
             if as_json:
@@ -53,14 +58,14 @@ def generate(reference: str, prompt: str, show_next: bool, as_json: bool, **give
         print()
 
 
-def _print_next(tokens: list[tuple[str, float, str]], as_json: bool) -> None:
+def _print_next(unit: str, tokens: list[tuple[str, float, str]], as_json: bool) -> None:
     if as_json:
         for token, p, repeated in tokens:
-            print_json({"token": token, "probability": p, "replaces": repeated})
+            print_json({unit: token, "probability": p, "replaces": repeated})
         return
     columns = 3 if any(repeated for *_, repeated in tokens) else 2
     rows = [[token_label(token), f"{p:.4f}", token_label(rest)] for token, p, rest in tokens]
-    print_table([row[:columns] for row in [["token", "probability", "replaces"], *rows]])
+    print_table([row[:columns] for row in [[unit, "probability", "replaces"], *rows]])
 
 
 @click.command()
@@ -68,10 +73,11 @@ def _print_next(tokens: list[tuple[str, float, str]], as_json: bool) -> None:
 @click.argument("folder", metavar="DIR", type=click.Path(path_type=Path))
 @click.option("--format", type=click.Choice(FORMATS), default="savedmodel", show_default=True)
 @click.option("--force", is_flag=True, help="Replace an earlier export in DIR.")
-def export(reference: str, folder: Path, format: str, force: bool) -> None:
+@click.option("--quantize", is_flag=True, help="Store a litert model's weights in 8 bits.")
+def export(reference: str, folder: Path, format: str, force: bool, quantize: bool) -> None:
     """Write a run's model for use without this package."""
     from zoo.exports import folder as exporting
 
     run = options.open_run(reference)
-    exporting.export(run, folder, format, force)
+    exporting.export(run, folder, format, force, quantize)
     say(f"Exported {run.name} as {format}; {folder / 'README.md'} shows how to run it.")

@@ -36,23 +36,13 @@ def sweep(recipe: str, pairs: tuple[str, ...], as_json: bool, **given: Any) -> N
     from zoo.workflows.job import Options
     from zoo.workflows.start import Request
     from zoo.workflows.sweep.plan import Plan
-    from zoo.workflows.sweep.study import Sweep
-    from zoo.workflows.sweep.summary import write_summary
-    from zoo.workflows.sweep.worker import Worker
+    from zoo.workflows.sweep.whole import run_sweep
 
     shared = Request(load_script(recipe), options.text_overrides(given), None, given["experiment"])
     plan = Plan.parse(shared, options.only_pairs(pairs), given["seeds"], given["trials"])
     with Terminal() as terminal:
-        stored = Sweep(plan, given["name"], given["storage"], terminal)
-        try:
-            Worker(stored, Options.of(given), terminal).work()
-        except KeyboardInterrupt:
-            terminal.tell("Stopped. The same command carries the sweep on.")
-            raise
-        finally:  # however it ended, so that MLflow does not show it as running for ever
-            terminal.clear()
-            summary = write_summary(stored)
-            url = None if given["offline"] else _send(stored)
+        where = given["name"], given["storage"]
+        stored, summary, url = run_sweep(plan, *where, Options.of(given), terminal)
     if as_json:
         print_json(summary)
     else:
@@ -64,25 +54,6 @@ def sweep(recipe: str, pairs: tuple[str, ...], as_json: bool, **given: Any) -> N
         warn("Other workers still have trials; the last to finish prints the whole result.")
     elif all(set(result["runs"].values()) == {"refused"} for result in summary["results"]):
         raise UserError("every trial was refused, for the reasons above")
-
-
-def _send(stored: "Sweep") -> str | None:
-    from zoo.tracking import address
-    from zoo.tracking.connection import connect
-    from zoo.tracking.sweeps import sync_sweeps
-    from zoo.tracking.sync import sync_run
-
-    if not (runs := stored.runs()):
-        return None
-    try:
-        client = connect()
-        for run in runs:  # some may have been trained offline, or have only just been stopped
-            sync_run(client, run, warn)
-        links = sync_sweeps(client, runs)
-    except UserError as error:
-        warn(f"{error}. `zoo sync` sends the sweep later.")
-        return None
-    return address.run_url(links[0], "/artifacts/sweep.png") if links else None
 
 
 def _print(summary: dict[str, Any], stored: "Sweep") -> None:

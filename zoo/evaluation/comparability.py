@@ -31,7 +31,7 @@ class Group(NamedTuple):
 def group_of(record: Record, split: str = "valid") -> Group:
     """Known from the moment that a run is created."""
     facts = record.splits[split]
-    return Group(facts.digest, record.tokenizer_digest if facts.lost else "")
+    return Group(facts.digest, record.tokenizer_digest if facts.lost or facts.folded else "")
 
 
 def final_score(record: Record, split: str = "valid") -> float | None:
@@ -78,7 +78,9 @@ def group_cautions(groups: Iterable[Group]) -> list[str]:
             "These runs are scored on different texts; scores compare only within a group."
         )
     if lossy:
-        found.append("Scores marked * leave out the spelling of unknown words, and so flatter.")
+        found.append(
+            "Scores marked * leave out unknown words' spelling or folded case, and so flatter."
+        )
     if len(lossy) > len({group.text for group in lossy}):
         found.append("Scores marked * compare only within a group, which shares a vocabulary.")
     return found
@@ -102,7 +104,9 @@ def cautions(records: Sequence[Record]) -> list[str]:
             "The test texts differ, or the unknown words in them; test scores compare only within "
             "a test group."
         )
-    if any(group_of(r, "test").lossy_vocabulary and not r.splits["valid"].lost for r in tested):
+    if any(
+        group_of(r, "test").lossy_vocabulary and not group_of(r).lossy_vocabulary for r in tested
+    ):
         found.append("Test scores marked * leave out the spelling of unknown words.")
     found += filter(None, dict.fromkeys(map(provenance, records)))
     if len(records) > 1 and any(final_score(record) is None for record in records):

@@ -2,10 +2,12 @@
 
 import contextlib
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from data_prep.columns import Row
+from data_prep.decoding import text_chunks
 from data_prep.errors import UserError
 from data_prep.reading import Reader, Reading, merge_remarks
 from data_prep.sources import finding
@@ -20,7 +22,8 @@ class Entry:
 
     file: str | None  # None where it is the only file
     number: int
-    text: str
+    row: Row
+    has_mark: bool = False  # whether its file begins with a byte-order mark
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,8 @@ class Files:
     column: str | int | Sequence[str | int] | None = None
     format: str | None = None
     header: bool | None = None
+    beside: Mapping[str, str] = field(default_factory=dict)  # as in `Selection`
+    whole: bool = False
     choices: list[str] = field(default_factory=list)  # in words; filled as the files are read
 
     def stream(self, run: Run) -> Stream:
@@ -44,10 +49,12 @@ class Files:
     def entries(self, run: Run) -> Iterator[Entry]:
         with self._opened(run) as (paths, reader, note_choices):
             for path, name in paths.items():
-                for number, text in enumerate(reader.entries(path), 1):
+                is_text = self.whole and reader.format_of(path) != "parquet"
+                start = is_text and next(text_chunks(path, self.encoding or "utf-8", True))[:1]
+                for number, row in enumerate(reader.entries(path, self.beside, self.whole), 1):
                     if number == 1 and path is next(iter(paths)):
                         note_choices()  # so that they can be shown before a long file's results
-                    yield Entry(name if len(paths) > 1 else None, number, text)
+                    yield Entry(name if len(paths) > 1 else None, number, row, start == "\ufeff")
 
     @contextlib.contextmanager
     def _opened(self, run: Run) -> Iterator[tuple[dict[Path, str], Reader, Callable[[], None]]]:

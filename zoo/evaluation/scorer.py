@@ -1,7 +1,7 @@
 """The one measure: every token scored once, from a boundary, with state carried and dropout off."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -20,20 +20,24 @@ class Score:
     tokens: int
     bytes: int
     lost: int = 0  # tokens that do not give their text back, such as words outside the vocabulary
+    folded: bool = False  # whether the tokenizer drops the case, or the spaces at punctuation
+    # Fields, and not properties, so that a data frame of scores has them too.
+    perplexity: float = field(init=False)
+    bpb: float = field(init=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "perplexity", perplexity(self.nats / max(self.tokens, 1)))
+        object.__setattr__(self, "bpb", self.nats / math.log(2) / max(self.bytes, 1))
 
     @property
-    def perplexity(self) -> float:
-        return perplexity(self.nats / max(self.tokens, 1))
-
-    @property
-    def bpb(self) -> float:
-        return self.nats / math.log(2) / max(self.bytes, 1)
+    def is_lossy(self) -> bool:
+        return bool(self.lost) or self.folded
 
     def figures(self, prefix: str = "") -> dict[str, float]:
         """Lost text is cheap to predict, so its bits per byte go under a key of their own."""
         figures = {"perplexity": self.perplexity}
-        if self.lost:
-            figures |= {"bpb_lossy": self.bpb, "unknown_rate": self.lost / self.tokens}
+        if self.is_lossy:
+            figures |= {"bpb_lossy": self.bpb, "unknown_rate": self.lost / max(self.tokens, 1)}
         else:
             figures["bpb"] = self.bpb
         return {prefix + key: value for key, value in figures.items()}
@@ -48,7 +52,8 @@ def score(predictor: Predictor, stream: Stream, rows: int | None = None) -> Scor
 
 
 def summed(nats: np.ndarray, stream: Stream) -> Score:
-    return Score(float(nats.sum(dtype=np.float64)), stream.tokens, stream.bytes, stream.lost)
+    total = float(nats.sum(dtype=np.float64))
+    return Score(total, stream.tokens, stream.bytes, stream.lost, stream.folded)
 
 
 def quick_rows(tokens: int) -> int:

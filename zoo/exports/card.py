@@ -1,28 +1,27 @@
 """The README of an export: what the model is, its scores, and code that runs it."""
 
+from zoo.exports.example import Example
 from zoo.formatting import markdown
 from zoo.store.run import Run
 
 
-def card(run: Run, code: str) -> str:
+def card(run: Run, example: Example) -> str:
     record, tokenizer = run.record, run.tokenizer
     scores = {k: v for k, v in run.metrics().items() if k.startswith(("valid/", "test/"))}
-    return "\n".join(
-        [
-            f"# {markdown(run.name)}",
-            "",
-            f"A language model ({markdown(record.family)}, {record.parameters:,} parameters) over "
-            f"{record.vocab_size:,} {markdown(tokenizer.kind)} tokens, trained on "
-            f"{markdown(record.corpus)} by the recipe {markdown(record.recipe)} of keras-lm-zoo. "
-            "`run.json` holds every setting.",
-            "",
-            "| score | value |",
-            "|---|---|",
-            *(f"| {markdown(key)} | {value:.5g} |" for key, value in scores.items()),
-            "",
-            "Run this in the export's folder:",
-            "",
-            f"```python\n{code}```",
-            "",
-        ]
-    )
+    rows = [f"| {markdown(key)} | {value:.5g} |" for key, value in scores.items()]
+    paragraphs = [
+        f"# {markdown(run.name)}",
+        f"A language model ({markdown(record.family)}, {record.parameters:,} parameters) over "
+        f"{record.vocab_size:,} {markdown(tokenizer.kind)} tokens, trained on "
+        f"{markdown(record.corpus)} by the recipe {markdown(record.recipe)} of keras-lm-zoo. "
+        f"`run.json` holds every setting. The boundary token, with which every text begins and "
+        f"ends, is {record.boundary_id}: `boundary_id` in `export.json`.",
+        "\n".join(["| score | value |", "|---|---|", *rows]) if rows else "",
+        example.notes,
+        "Run this in the export's folder:",
+        f"```python\n{example.code}```",
+        "It must print this, though a figure's last digit may differ:",
+        # Each line is a number or a quoted string, so none can close the block.
+        "\n".join(["```text", *example.printed, "```"]),
+    ]
+    return "\n\n".join(filter(None, paragraphs)) + "\n"

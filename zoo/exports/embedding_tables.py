@@ -2,6 +2,9 @@
 
 from pathlib import Path
 
+import numpy as np
+
+from zoo.exports.example import Example
 from zoo.insight.embeddings import Embeddings
 from zoo.store.run import Run
 
@@ -10,10 +13,12 @@ _EXAMPLE = """import numpy as np
 # vectors.tsv and tokens.tsv are for TensorFlow's Embedding Projector; embeddings.txt is word2vec.
 vectors = np.loadtxt("vectors.tsv", delimiter="\\t", ndmin=2)
 tokens = open("tokens.tsv", encoding="utf-8").read().splitlines()
-print(tokens[-1], vectors[-1])
+print(len(tokens), round(float(np.linalg.norm(vectors[-1])), 3))  # the last vector's length
 """
 
 
-def write(run: Run, folder: Path) -> str:
-    Embeddings.of(run).write_tables(folder, word2vec=True)
-    return _EXAMPLE
+def write(run: Run, folder: Path) -> Example:
+    (embeddings := Embeddings.of(run)).write_tables(folder, word2vec=True)
+    length = round(float(np.linalg.norm(embeddings.vectors[-1])), 3)
+    notes = "These are only the tokens' vectors, which can neither score nor continue a text."
+    return Example(_EXAMPLE, [f"{len(embeddings.vectors)} {length}"], notes)

@@ -1,6 +1,7 @@
 """An export's folder, which appears whole or not at all, and can stand wherever a run can."""
 
 import contextlib
+import filecmp
 import os
 import shutil
 from pathlib import Path
@@ -9,25 +10,33 @@ from data_prep import folders
 from data_prep.errors import UserError, listed
 from data_prep.scratch import clear_abandoned, scratch_in
 from zoo.exports.formats import FORMATS, write_format
-from zoo.exports.manifest import MANIFEST, exported_files, write_manifest
-from zoo.store.files import write_json
+from zoo.exports.manifest import MANIFEST, export_facts, exported_files, write_manifest
+from zoo.store.files import read_json, write_json
 from zoo.store.run import Run
 
 
-def export(run: Run, destination: Path, format: str = "savedmodel", replace: bool = False) -> Path:
+def export(
+    run: Run,
+    destination: Path,
+    format: str = "savedmodel",
+    replace: bool = False,
+    quantize: bool = False,
+) -> Path:
     destination = destination.expanduser().resolve()
     _replaceable(destination, replace)
     if format not in FORMATS:
         raise UserError(f"no export format {format!r}: choose from {', '.join(FORMATS)}")
+    if quantize and not FORMATS[format].quantizes:
+        raise UserError(f"a {format} export cannot be quantised: use --format litert")
     run.require_own_weights("to export")
     with scratch_in(destination if destination.exists() else destination.parent) as scratch:
         draft = scratch / "new"
         draft.mkdir()
-        write_model(run, draft, format)
+        write_model(run, draft, format, quantize)
         shutil.copyfile(run.weights_path, draft / "weights.npz")
         if run.record.is_custom and run.script_path.exists():
             shutil.copyfile(run.script_path, draft / "recipe.py")
-        write_manifest(draft, run, format)
+        write_manifest(draft)
         if destination.exists():
             _swap(draft, destination, _replaceable(destination, replace, scratch), scratch / "old")
         else:
@@ -35,13 +44,20 @@ def export(run: Run, destination: Path, format: str = "savedmodel", replace: boo
     return destination
 
 
-def write_model(run: Run, folder: Path, format: str) -> None:
+def holds_the_same(run: Run, destination: Path, format: str, quantize: bool) -> bool:
+    """Whether exporting again would replace only an export of these weights in this form."""
+    stated, weights = read_json(destination / MANIFEST), destination / "weights.npz"
+    is_alike = stated.items() >= export_facts(run, format, quantize).items() and weights.is_file()
+    return is_alike and filecmp.cmp(weights, run.weights_path, shallow=False)
+
+
+def write_model(run: Run, folder: Path, format: str, quantize: bool = False) -> None:
     """The model in `format`, with its tokenizer, its record and a card."""
-    write_format(run, folder, format)
+    write_format(run, folder, format, quantize)
     run.tokenizer.save(folder)
     # The samples quote the validation text, which an export must not pass on.
     write_json(folder / "run.json", run.record.model_dump(mode="json") | {"samples": []})
-    write_json(folder / MANIFEST, {"format": format, "run": run.name})
+    write_json(folder / MANIFEST, export_facts(run, format, quantize))
 
 
 def _replaceable(destination: Path, replace: bool, scratch: Path | None = None) -> list[str]:

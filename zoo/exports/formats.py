@@ -1,4 +1,4 @@
-"""The export formats. Each has a module whose `write(run, folder)` returns code that uses it."""
+"""The export formats. Each has a module whose `write(run, folder)` returns an `Example`."""
 
 import importlib
 import subprocess
@@ -15,42 +15,45 @@ if TYPE_CHECKING:
 class Format(NamedTuple):
     module: str
     needs: tuple[str, ...] = ()  # packages; TensorFlow is then also the backend
+    quantizes: bool = False  # whether its `write` takes `quantize`
 
 
 FORMATS = {
     "savedmodel": Format("zoo.exports.saved_model", ("tensorflow",)),
     "keras": Format("zoo.exports.keras_file", ("keras",)),
     "onnx": Format("zoo.exports.onnx_file", ("tensorflow", "tf2onnx", "onnxruntime")),
+    "litert": Format("zoo.exports.litert", ("tensorflow",), quantizes=True),
+    "arpa": Format("zoo.exports.arpa_file"),
     "embeddings": Format("zoo.exports.embedding_tables"),
 }
 
 
-def write_format(run: "Run", folder: Path, format: str) -> None:
+def write_format(run: "Run", folder: Path, format: str, quantize: bool = False) -> None:
     """The model in `format`, and a card."""
     from zoo import backend
     from zoo.exports.card import card
     from zoo.store.loading import recipe_of
 
-    module, needs = FORMATS[format]
+    module, needs, _ = FORMATS[format]
     for package in needs:
         backend.require(package, f"{format} export")
     keras = sys.modules.get("keras")
     if "tensorflow" in needs and keras and keras.backend.backend() != "tensorflow":
         recipe_of(run)  # a refusal is better raised here than read from another process
         # Keras cannot change its backend, so this takes a process of its own.
-        command = [sys.executable, "-P", "-m", __name__, str(run.folder), str(folder), format]
-        done = subprocess.run(command, capture_output=True, text=True)
+        command = [sys.executable, "-P", "-m", __name__, run.reference, str(folder), format]
+        done = subprocess.run([*command, *["quantize"] * quantize], capture_output=True, text=True)
         if done.returncode:
             cause = done.stderr.strip().rpartition("\n")[2]
             raise UserError(f"TensorFlow could not export {run.name}: {cause}")
         return
     if needs:
         backend.start("tensorflow" if "tensorflow" in needs else None)
-    example = importlib.import_module(module).write(run, folder)
+    example = importlib.import_module(module).write(run, folder, *[True] * quantize)
     (folder / "README.md").write_bytes(card(run, example).encode())
 
 
 if __name__ == "__main__":
-    from zoo.store import run as runs
+    from zoo.store.views import find_model
 
-    write_format(runs.Run(Path(sys.argv[1])), Path(sys.argv[2]), sys.argv[3])
+    write_format(find_model(sys.argv[1]), Path(sys.argv[2]), sys.argv[3], len(sys.argv) > 4)

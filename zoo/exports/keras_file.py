@@ -6,40 +6,42 @@ from typing import Any, cast
 import keras
 
 from zoo.backend import Tensor
+from zoo.exports.example import Example, example_on_ids
 from zoo.families.base.settings import NeuralSettings
 from zoo.layers.stock import call_with
 from zoo.settings.model import FAMILIES
 from zoo.store.loading import load_predictor, recipe_of, require_keras_model
 from zoo.store.run import Run
 
-_EXAMPLE = """import keras
-import numpy as np
+_READING = """model = keras.saving.load_model("model.keras")  # ids [B, T] -> logits [B, T, V]
+first_state = []  # it keeps no state, so it reads all the ids again
 
-model = keras.saving.load_model("model.keras")  # ids [batch, time] -> logits [batch, time, tokens]
-ids = np.array([[{boundary}, 2, 3, 2]])  # your own text's ids, after the boundary token
-model.compile(keras.optimizers.Adam(1e-4), keras.losses.SparseCategoricalCrossentropy(True))
-model.fit(ids[:, :-1], ids[:, 1:])
+
+def read(ids, earlier):
+    logits = np.asarray(model(np.array([earlier + ids])))
+    return logits[0, len(earlier) :], earlier + ids
 """
+_NOTES = (
+    "To train it further, compile it with `SparseCategoricalCrossentropy(from_logits=True)`, and "
+    "call `model.fit(ids[:, :-1], ids[:, 1:])`."
+)
 
 
-def write(run: Run, folder: Path) -> str:
-    record, ours = (
-        run.record,
-        require_keras_model(
-            run, load_predictor(run), "a keras export needs: use --format savedmodel"
-        ),
-    )
-    model, imports = ours.as_stock_keras(), ""
+def write(run: Run, folder: Path) -> Example:
+    record, predictor = run.record, load_predictor(run)
+    ours = require_keras_model(run, predictor, "a keras export needs: use --format savedmodel")
+    model, imports, reading = ours.as_stock_keras(), "import keras", _READING
     if model is None:
         settings = recipe_of(run).model.model_dump()
         layer = LanguageModelLayer(record.family, settings, record.vocab_size, record.boundary_id)
         tokens = keras.Input((None,), dtype="int32", name="tokens")
         model = keras.Model(tokens, call_with(layer, tokens, *ours.weights))
-        imports = "from zoo import LanguageModelLayer  # tells Keras of this layer\n\n"
+        imports += "\nfrom zoo import LanguageModelLayer  # tells Keras of this layer"
         if record.is_custom and run.script_path.exists():
-            imports = f'import runpy\n{imports}runpy.run_path("recipe.py")  # defines the model\n\n'
+            imports += "\nimport runpy"
+            reading = f'runpy.run_path("recipe.py")  # defines the model\n{reading}'
     model.save(folder / "model.keras")
-    return imports + _EXAMPLE.format(boundary=record.boundary_id)
+    return example_on_ids(run, predictor, folder, imports, reading, _NOTES)
 
 
 @keras.saving.register_keras_serializable("zoo")

@@ -24,10 +24,15 @@ _UNLISTED_CARD = re.compile(
 )
 
 
-def write_manifest(folder: Path, run: Run, format: str) -> None:
+def export_facts(run: Run, format: str, quantize: bool) -> dict[str, object]:
+    tokens = {"boundary_id": run.record.boundary_id, "vocab_size": run.record.vocab_size}
+    return {"format": format, "run": run.name, "quantized": quantize, **tokens}
+
+
+def write_manifest(folder: Path) -> None:
     """Record all that is in a new export's folder, with checksums to tell an edit by."""
     files = {name: value for name, value in folders.checksums(folder).items() if name != MANIFEST}
-    write_json(folder / MANIFEST, {"format": format, "run": run.name, "files": files})
+    write_json(folder / MANIFEST, read_json(folder / MANIFEST) | {"files": files})
 
 
 def exported_files(folder: Path) -> list[str] | None:

@@ -2,28 +2,26 @@
 
 from pathlib import Path
 
+from zoo.exports.example import Example, example_on_ids
 from zoo.inference.conversion import onnx_graph
 from zoo.store.loading import load_predictor, require_keras_model
 from zoo.store.run import Run
 
-_EXAMPLE = """import json
-
-import numpy as np
-import onnxruntime
-
-model = onnxruntime.InferenceSession("model.onnx")
-tokens = np.array([[{boundary}]], np.int32)  # every text starts from the boundary token
+_READING = """model = onnxruntime.InferenceSession("model.onnx")
 first = json.loads(model.get_modelmeta().custom_metadata_map["initial_state"])
-state = np.array([first["values"]], first["dtype"])
-logits, state = model.run(["logits", "next_state"], {{"tokens": tokens, "state": state}})
-print(logits[0, -1].argmax())
+first_state = np.array([first["values"]], first["dtype"])
+
+
+def read(ids, state):
+    feed = {"tokens": np.array([ids], np.int32), "state": state}
+    logits, state = model.run(["logits", "next_state"], feed)
+    return logits[0], state
 """
 
 
-def write(run: Run, folder: Path) -> str:
-    model = require_keras_model(
-        run, load_predictor(run), "an onnx export needs: use --format savedmodel"
-    )
+def write(run: Run, folder: Path) -> Example:
+    predictor = load_predictor(run)
+    model = require_keras_model(run, predictor, "an onnx export needs: use --format savedmodel")
     graph = onnx_graph(model, run.record.vocab_size)
     (folder / "model.onnx").write_bytes(graph.SerializeToString())
-    return _EXAMPLE.format(boundary=run.record.boundary_id)
+    return example_on_ids(run, predictor, folder, "import onnxruntime", _READING)

@@ -1,44 +1,42 @@
 """A SavedModel of plain TensorFlow operations, with batch and time left open."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import tensorflow as tf
 
 from zoo.backend import Tensor
-from zoo.exports.text_graph import TextGraph
-from zoo.store.loading import load_predictor
+from zoo.evaluation.lines import score_lines
+from zoo.exports.example import DRAWN, PROMPT, SENTENCE, Example, example_on_ids
+from zoo.exports.text_graph import ENCODERS, TextGraph
+from zoo.serving.sampling import Sampling, continuations
+from zoo.serving.service import SavedPredictor
+from zoo.store.loading import load_text_model
 from zoo.store.run import Run
 
-_EXAMPLE = """import tensorflow as tf
+_WITH_TEXT = f"""import tensorflow as tf
 
 model = tf.saved_model.load(".")
-state = model.initial_state(1)
-token = tf.constant([[{boundary}]])  # every text starts from the boundary token
-ids = []
-for _ in range(50):
-    logits, state = model.step(token, state)
-    token = tf.random.categorical(logits[:, -1], 1, dtype=tf.int32)
-    ids.append(int(token[0, 0]))
+# The natural log of its probability: from the boundary token, with its end included.
+print(round(float(model.score("{SENTENCE}")), 2))
+# A prompt, how many tokens, a temperature (0 takes the likeliest) and a seed.
+print(repr(model.generate("{PROMPT}", {DRAWN}, 0.0, 0).numpy().decode()))
 """
-_PIECES = """
-import sentencepiece
+_READING = """model = tf.saved_model.load(".")
+first_state = model.initial_state(1)
 
-pieces = sentencepiece.SentencePieceProcessor(model_file="tokenizer.model")
-print(pieces.decode([{newline} if i == {end} else i for i in ids]))
-"""
-_TEXT = """print(model.decode(ids).numpy().decode())
 
-# Or text in and text out: a prompt, how many tokens, the temperature and a seed.
-print(model.generate("The", 50, 0.8, 0).numpy().decode())
-print(float(model.score("The end.")))  # the natural log of its probability
+def read(ids, state):
+    logits, state = model.step([ids], state)
+    return logits[0].numpy(), state
 """
 
 
-def write(run: Run, folder: Path) -> str:
-    module, tokenizer = tf.Module(), run.tokenizer
-    module.weights, initial_state, step = load_predictor(run).as_tensorflow()
+def write(run: Run, folder: Path) -> Example:
+    module, model = tf.Module(), load_text_model(run)
+    module.weights, initial_state, step = model.predictor.as_tensorflow()
     signatures = {}
 
     def publish(name: str, function: Callable[..., Any], *outputs: str, **inputs: Any) -> None:
@@ -60,7 +58,7 @@ def write(run: Run, folder: Path) -> str:
     publish("step", step, "logits", "state", tokens=tokens, state=state)
     publish("logits", logits, "logits", tokens=tokens)
     signatures["serving_default"] = signatures["logits"]
-    has_text = tokenizer.kind in ("word", "char", "byte")
+    has_text = run.tokenizer.kind in ENCODERS
     if has_text:
         module.text = graph = TextGraph(run, module.initial_state, module.step)
         publish("encode", graph.encode, "tokens", text=text)
@@ -69,7 +67,11 @@ def write(run: Run, folder: Path) -> str:
         sampling = {"length": whole, "temperature": ((), tf.float32), "seed": whole}
         publish("generate", graph.generate, "text", prompt=text, **sampling)
     tf.saved_model.save(module, str(folder), signatures)
-    # A foreign tokenizer may have no piece for the end of a document: its id is then the last.
-    newline = tokenizer.newline_id if tokenizer.newline_id != tokenizer.end_id else 0
-    code = _EXAMPLE + (_TEXT if has_text else _PIECES)
-    return code.format(boundary=run.record.boundary_id, newline=newline, end=tokenizer.end_id)
+    # On the graph just traced, which spares a compilation.
+    predictor = SavedPredictor(module)
+    if not has_text:
+        return example_on_ids(run, predictor, folder, "import tensorflow as tf", _READING)
+    model = replace(model, predictor=predictor)
+    (line,) = score_lines(model, [SENTENCE], by_token=False)
+    (drawn,) = continuations(model, PROMPT, Sampling(tokens=DRAWN, temperature=0))
+    return Example(_WITH_TEXT, [str(round(line.log_probability, 2)), repr(PROMPT + drawn)])

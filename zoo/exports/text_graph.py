@@ -1,14 +1,19 @@
-"""Text in and text out in TensorFlow operations, for the word, char and byte tokenizers."""
+"""Text in and text out in TensorFlow operations, for every tokenizer that we train."""
 
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
 from data_prep.cleaning import END_BYTE
-from data_prep.tokenizers.words import NEWLINE_MARK
 from zoo.backend import Tensor
+from zoo.exports.piece_graph import PieceGraph
+from zoo.exports.token_graphs import CharacterGraph, WordGraph, replaced
 from zoo.store.run import Run
+
+ENCODERS: dict[str, Any] = {"word": WordGraph, "bpe": PieceGraph, "unigram": PieceGraph}
+ENCODERS |= {"char": CharacterGraph, "byte": CharacterGraph}
 
 
 class TextGraph(tf.Module):
@@ -18,89 +23,101 @@ class TextGraph(tf.Module):
         super().__init__()
         self._initial_state, self._step = initial_state, step
         tokenizer = run.tokenizer
-        self._is_words = tokenizer.kind == "word"
+        self._is_words, self._unknown = tokenizer.kind == "word", tokenizer.unknown_id
         self._separator, self._boundary = run.record.reading.separator, run.record.boundary_id
-        if self._is_words:
-            ids = {tokenizer.label(i).encode(): i for i in range(tokenizer.vocab_size)}
-            ids[NEWLINE_MARK] = tokenizer.newline_id
-        else:
-            ids = {s: i for i, s in enumerate(tokenizer.spellings) if len(s) > 1}
-        ids[END_BYTE] = tokenizer.end_id
-        pairs = tf.lookup.KeyValueTensorInitializer(list(ids), list(ids.values()))
-        unknown = -1 if tokenizer.unknown_id is None else tokenizer.unknown_id
-        self.table = tf.lookup.StaticHashTable(pairs, unknown)
-        self._unknown = unknown
+        self._longest = max(map(len, tokenizer.spellings))
+        self._is_known = np.arange(tokenizer.vocab_size) != tokenizer.unknown_id
+        self.encoder = ENCODERS[tokenizer.kind](tokenizer)
         self.spellings = tf.Variable(tokenizer.spellings, trainable=False)
-
-    def encode(self, text: Tensor) -> Tensor:
-        space = b" " if self._is_words else b""
-        if self._separator:
-            text = _replaced(text, self._separator, space + END_BYTE + space)
-        if self._is_words:
-            words = tf.strings.split(_replaced(text, "\n", space + NEWLINE_MARK + space))
-            return self.table.lookup(words)
-        values = tf.cast(tf.io.decode_raw(text, tf.uint8), tf.int32)
-        starts = tf.bitwise.bitwise_and(values, 0xC0) != 0x80
-        owners = tf.maximum(tf.cumsum(tf.cast(starts, tf.int32)) - 1, 0)
-        characters = tf.strings.unsorted_segment_join(
-            tf.strings.bytes_split(text), owners, tf.size(values)
-        )
-        known = tf.gather(self.table.lookup(characters), owners)
-        return tf.boolean_mask(tf.where(known < 0, values, known), starts | (known < 0))
+        # Traced once, though three functions use it.
+        self.encode = tf.function(self._encode, [tf.TensorSpec((), tf.string)], autograph=False)
 
     def decode(self, tokens: Tensor) -> Tensor:
         return self._spelled("", tokens)
 
     def score(self, text: Tensor) -> Tensor:
-        ids = tf.concat([[self._boundary], self.encode(text), [self._boundary]], 0)
+        ids = tf.concat([self._read(text), [self._boundary]], 0)
         logits, _ = self._step(ids[None, :-1], self._initial_state(1))
         return tf.reduce_sum(tf.gather(tf.nn.log_softmax(logits[0]), ids[1:], batch_dims=1))
 
     def generate(self, prompt: Tensor, length: Tensor, temperature: Tensor, seed: Tensor) -> Tensor:
-        def draw(count: Tensor, unread: Tensor, state: Tensor, drawn: Any) -> tuple[Any, ...]:
-            logits, state = self._step(unread[None], state)
-            last = tf.where(allowed | (count > 0), logits[0, -1], -float("inf"))
-            # The largest logit under Gumbel noise is a draw, and at temperature 0 the likeliest.
-            draws = tf.random.stateless_uniform(tf.shape(last), [seed, count], minval=1e-20)
-            noise = -tf.math.log(-tf.math.log(draws))
-            token = tf.argmax(last + temperature * noise, output_type=tf.int32)
-            state = tf.ensure_shape(state, shapes[2])
-            return count + 1, token[None], state, drawn.write(count, token)
+        def drawn(log_p: Tensor, count: Tensor) -> Tensor:
+            # The largest under Gumbel noise is a draw, and at temperature 0 the likeliest.
+            draws = tf.random.stateless_uniform(tf.shape(log_p), [seed, count], minval=1e-20)
+            return tf.argmax(
+                log_p - temperature * tf.math.log(-tf.math.log(draws)), output_type=tf.int32
+            )
 
-        kept, allowed = self._healed(prompt, length)
-        ids = tf.concat([[self._boundary], self.encode(kept)], 0)
-        state = self._initial_state(1)
-        shapes = [tf.TensorShape(s) for s in ([], [None], [None, *state.shape[1:]], None)]
-        *_, drawn = tf.while_loop(
-            lambda count, *_: count < length,
-            draw,
-            [0, ids, state, tf.TensorArray(tf.int32, length, element_shape=[])],
-            shape_invariants=shapes,
+        def after(kept: Tensor) -> tuple[Tensor, Tensor]:
+            """ln p of the kept text with each next token, and the state after that text."""
+            ids = self._read(kept)
+            logits, state = self._step(ids[None], first_state)
+            log_p = tf.nn.log_softmax(logits[0])
+            return log_p[-1] + tf.reduce_sum(tf.gather(log_p[:-1], ids[1:], batch_dims=1)), state[0]
+
+        def go_on(count: Tensor, token: Tensor, state: Tensor, tokens: Any) -> tuple[Any, ...]:
+            logits, after = self._step(token[None, None], state)
+            following = drawn(
+                tf.where(self._is_known | self._is_words, logits[0, 0], -np.inf), count + 1
+            )
+            return (
+                count + 1,
+                following,
+                tf.ensure_shape(after, state.shape),
+                tokens.write(count, token),
+            )
+
+        first_state, size = self._initial_state(1), self.spellings.shape[0]
+        kept, allowed = self._word_cuts(prompt) if self._is_words else self._cuts(prompt)
+        log_p, states = tf.map_fn(after, kept, fn_output_signature=(tf.float32, first_state.dtype))
+        choice = drawn(tf.reshape(tf.where(allowed, log_p, -np.inf), [-1]), 0)
+        state = tf.ensure_shape(states[choice // size][None], [1, *first_state.shape[1:]])
+        start = 0, choice % size, state, tf.TensorArray(tf.int32, length, element_shape=[])
+        *_, tokens = tf.while_loop(lambda count, *_: count < length, go_on, start)
+        return self._spelled(tf.where(length > 0, kept[choice // size], prompt), tokens.stack())
+
+    def _encode(self, text: Tensor) -> Tensor:
+        text = replaced(text, self._separator, END_BYTE) if self._separator else text
+        return self.encoder.encode(text)
+
+    def _read(self, text: Tensor) -> Tensor:
+        return tf.concat([[self._boundary], self.encode(text)], 0)
+
+    def _cuts(self, prompt: Tensor) -> tuple[Tensor, Tensor]:
+        """As `zoo.serving.healing`: what is kept of the prompt [C], and what may follow [C, V]."""
+        line, size = self._last_line(prompt), tf.strings.length(prompt)
+        lengths = tf.range(tf.minimum(tf.strings.length(line), self._longest) + 1)
+        rests = tf.strings.substr(prompt, size - lengths, lengths)
+        beginnings = tf.map_fn(
+            lambda n: tf.strings.substr(self.spellings, 0, n),
+            lengths,
+            fn_output_signature=tf.string,
         )
-        return self._spelled(kept, drawn.stack())
+        allowed = (
+            (beginnings == rests[:, None]) & (self.spellings != rests[:, None]) & self._is_known
+        )
+        is_whole = rests == tf.strings.unicode_transcode(rests, "UTF-8", "UTF-8", errors="replace")
+        is_cut = is_whole & tf.reduce_any(allowed, 1)
+        return tf.strings.substr(prompt, 0 * lengths, size - lengths)[is_cut], allowed[is_cut]
 
-    def _healed(self, prompt: Tensor, length: Tensor) -> tuple[Tensor, Tensor]:
-        """The prompt less an unknown last word that begins known ones, and what may come next."""
-        if not self._is_words:  # no other token here is longer than a character
-            return prompt, tf.constant(True)
-        line = tf.strings.split(prompt, self._separator or "\n")[-1]
-        word = tf.strings.regex_replace(line, r"(?s)^.*[\s\v]", "")
-        size = tf.strings.length(word)
-        begins = tf.strings.substr(self.spellings, 0, size + 1) == " " + word
-        begins &= tf.range(self.spellings.shape[0]) != self._unknown
-        is_open = (size > 0) & (self.table.lookup(word) == self._unknown) & (length > 0)
-        is_open &= tf.reduce_any(begins)
-        kept = tf.strings.substr(prompt, 0, tf.strings.length(prompt) - size)
-        return tf.where(is_open, kept, prompt), begins | ~is_open
+    def _word_cuts(self, prompt: Tensor) -> tuple[Tensor, Tensor]:
+        """An unknown last word is taken back, if known ones begin with it."""
+        typed = tf.strings.regex_replace(self._last_line(prompt), r"(?s)^.*[\s\v]", "")
+        word = " " + self.encoder.folded(typed)
+        allowed = (
+            tf.strings.substr(self.spellings, 0, tf.strings.length(word)) == word
+        ) & self._is_known
+        is_open = (typed != "") & (self._read(typed)[-1] == self._unknown) & tf.reduce_any(allowed)
+        kept = tf.strings.substr(prompt, 0, tf.strings.length(prompt) - tf.strings.length(typed))
+        return tf.where(is_open, kept, prompt)[None], (allowed | ~is_open)[None]
+
+    def _last_line(self, prompt: Tensor) -> Tensor:
+        return tf.strings.split(tf.strings.split(prompt, self._separator or "\n")[-1], "\n")[-1]
 
     def _spelled(self, before: Tensor, tokens: Tensor) -> Tensor:
         text = tf.strings.reduce_join(tf.gather(self.spellings, tokens))
         if self._is_words:  # a word brings a space, which the start of a line does not need
-            text = _replaced(text, "\n ", b"\n")
+            text = replaced(text, "\n ", b"\n")
             is_spaced = tf.strings.regex_full_match(before, r"(?s)(.*\s)?")
             text = tf.where(is_spaced, tf.strings.regex_replace(text, "^ ", ""), text)
         return tf.strings.unicode_transcode(before + text, "UTF-8", "UTF-8", errors="replace")
-
-
-def _replaced(text: Tensor, old: str, new: bytes) -> Tensor:
-    return tf.strings.reduce_join(tf.strings.split(text, old), separator=new)

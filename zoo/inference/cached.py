@@ -56,7 +56,9 @@ def _graph(run: Run, tell: Callable[[str], None]) -> Path | None:
 
     if not backend.is_installed("onnxruntime"):
         return None
-    folder = cache.entry("graphs", key, fill) if _can_convert() else cache.existing("graphs", key)
+    folder = (
+        cache.entry("converted", key, fill) if _can_convert() else cache.existing("converted", key)
+    )
     return folder / _GRAPH if folder and (folder / _GRAPH).exists() else None
 
 

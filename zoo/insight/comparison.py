@@ -5,6 +5,7 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from data_prep.errors import UserError
 from zoo.evaluation import comparability
 from zoo.evaluation.comparability import final_score, group_of
 from zoo.evaluation.improvement import longer_command, was_still_improving
@@ -13,6 +14,14 @@ from zoo.store.journal import read_journal
 from zoo.store.run import Run
 
 _MOST_PANELS = 4
+
+
+def require_results(runs: Sequence[Run]) -> None:
+    for run in runs:
+        if run.step is not None or not run.record.splits:
+            raise UserError(
+                f"{run.name} has no results of its own to compare: score it with `zoo eval`"
+            )
 
 
 def summary(run: Run) -> dict[str, Any]:
@@ -51,6 +60,16 @@ def place(summary: dict[str, Any]) -> tuple[Any, ...]:
         return experiment, 2
     is_lossy = "valid/bpb" not in metrics
     return experiment, is_lossy, group, metrics["valid/bpb_lossy" if is_lossy else "valid/bpb"]
+
+
+def spreadsheet(summaries: Sequence[dict[str, Any]]) -> list[list[Any]]:
+    """One row a run, in which figures stay numbers."""
+    facts = ["name", "recipe", "experiment", "status", "parameters", "seconds"]
+    keys = sorted({key for summary in summaries for key in summary["metrics"]})
+    header = [*facts, *keys, "group", "test_group", "passes", "still_improving", "longer"]
+    header += ["rank", "tied_with", "seeds", "mean", "spread"]
+    rows = (s | s["metrics"] | {"tied_with": " ".join(map(str, s["tied_with"]))} for s in summaries)
+    return [header, *([*map(row.get, header)] for row in rows)]
 
 
 def differing_settings(rows: Sequence[Sequence[Run]]) -> dict[str, list[Any]]:

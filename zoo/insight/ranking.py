@@ -20,7 +20,7 @@ from zoo.store.run import Run
 
 # These change no result. The text is known by its digests, wherever it lay.
 _PLACES = ("data.text", "data.valid", "data.test")
-_IGNORED = ("seed", *_PLACES, "train.log_every", "train.checkpoint_seconds")
+_IGNORED = ("seed", *_PLACES, "train.log_every", "train.checkpoint_seconds", "train.keep_at")
 
 
 @dataclass(eq=False)
@@ -105,6 +105,15 @@ def contenders(runs: Sequence[Run], by_experiment: bool = False) -> list[Contend
     for rivals in rival_sets(found, by_experiment):
         _rank(rivals)
     return found
+
+
+def summaries(found: Sequence[Contender]) -> dict[Run, dict[str, Any]]:
+    """Each run's summary, with the standing of its row."""
+    return {
+        run: summary | contender.standing
+        for contender in found
+        for run, summary in zip(contender.runs, contender.summaries, strict=True)
+    }
 
 
 def best_first(found: Sequence[Contender]) -> list[Contender]:
@@ -204,7 +213,7 @@ def status_text(contender: Contender) -> str:
         contender.mean["still_improving"] and "still improving",
         contender.runs[0].record.is_borrowed and "trained elsewhere",
     ]
-    return ", ".join(filter(None, marks))
+    return ", ".join(mark for mark in marks if mark)
 
 
 def _identity(run: Run) -> str | None:
@@ -212,7 +221,8 @@ def _identity(run: Run) -> str | None:
     record = run.record
     if not record.is_trained or record.status not in ("finished", "diverged"):
         return None
-    settings = {k: v for k, v in record.settings.items() if k not in _IGNORED}
+    # A switch that is off is left out, since runs from before it existed do not have it.
+    settings = {k: v for k, v in record.settings.items() if k not in _IGNORED and v is not False}
     texts = {split: facts.digest for split, facts in record.splits.items()}
     # A user's own class may have been edited between two runs.
     code = record.is_custom and run.script_path.exists() and cache.file_digest(run.script_path)

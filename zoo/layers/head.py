@@ -3,7 +3,7 @@
 import keras
 from keras import ops
 
-from zoo.backend import Tensor
+from zoo.backend import Tensor, is_step_compiled
 from zoo.layers.initializers import Initializers
 from zoo.layers.loss import mean_softmax_loss, sampled_softmax_loss, softmax_nats
 from zoo.layers.precision import product
@@ -47,7 +47,8 @@ class Head(keras.Layer):
             features = features[..., : self.size]
         if self.projection is not None:
             features = product(features, self.projection)
-        if self.kernel is None and all(size == 1 for size in features.shape[:-1]):
+        is_one_token = all(size == 1 for size in features.shape[:-1])
+        if self.kernel is None and is_one_token and is_step_compiled():
             # For one token, XLA would transpose the whole table before a product.
             return ops.sum(self._table() * features[..., None, :], axis=-1) + logits
         kernel = ops.transpose(self._table()) if self.kernel is None else self.kernel

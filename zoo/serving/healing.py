@@ -29,8 +29,10 @@ def cuts_of(model: TextModel, prompt: str) -> list[Cut]:
         # A known word stands as it is, and an unknown one may be the start of a known one.
         is_unknown = whole.ids[-1] == tokenizer.unknown_id
         word = re.split(r"\s", line, flags=re.ASCII)[-1] if is_unknown else ""
-        allowed = _completions(model, f" {word}") if word else np.array([])
-        return [Cut(whole.ids[:-1], f" {word}", allowed) if len(allowed) else whole]
+        allowed = _completions(model, f" {tokenizer.folded(word)}") if word else np.array([])
+        return [
+            Cut(whole.ids[:-1], f" {tokenizer.folded(word)}", allowed) if len(allowed) else whole
+        ]
     # A spaced tokenizer puts a space before a line, and may drop one from its end.
     cuts = []
     for length in range(1, min(len(line), max(map(len, tokenizer.spellings))) + 1):

@@ -7,6 +7,7 @@ import numpy as np
 from pydantic import Field
 
 from data_prep.tokenizers import StreamDecoder
+from data_prep.tokens import Stream
 from zoo.contract import Predictor, State, log_softmax
 from zoo.serving.healing import cuts_of
 from zoo.settings.base import Count, Settings
@@ -52,7 +53,7 @@ class _Start:
 
     def __init__(self, model: TextModel, prompt: str) -> None:
         self.cuts = cuts_of(model, prompt)
-        log_p, states = _read(model.predictor, [cut.ids for cut in self.cuts])
+        log_p, states = read_texts(model.predictor, [cut.ids for cut in self.cuts])
         self.states = np.concatenate(states)
         self.tokens = np.concatenate([cut.allowed for cut in self.cuts])
         self.cut_of = np.repeat(range(len(self.cuts)), [len(cut.allowed) for cut in self.cuts])
@@ -110,6 +111,12 @@ def continuations(model: TextModel, prompt: str, sampling: Sampling) -> list[str
     return ["".join(sample) for sample in zip(*pieces, strict=True)]
 
 
+def own_writing(model: TextModel) -> Stream:
+    """Text to measure a model on, where none of its own is at hand."""
+    (text,) = continuations(model, "", Sampling(tokens=20_000, seed=0))
+    return model.stream(model.entry_bytes(text))
+
+
 def next_tokens(model: TextModel, prompt: str, count: int) -> list[tuple[str, float, str]]:
     """The likeliest tokens, each with its probability and the end of the prompt that it repeats."""
     check_count(count)
@@ -123,7 +130,9 @@ def next_tokens(model: TextModel, prompt: str, count: int) -> list[tuple[str, fl
     return [(label(i), float(p[i]), start.cuts[cut_of[i]].taken_back) for i in ranked]
 
 
-def _read(predictor: Predictor, texts: list[list[int]]) -> tuple[list[np.ndarray], list[State]]:
+def read_texts(
+    predictor: Predictor, texts: list[list[int]]
+) -> tuple[list[np.ndarray], list[State]]:
     """For each text, the state after it and ln p [V] of it with each next token.
 
     What the texts share is read once, and its probability left out. Only two shapes are ever

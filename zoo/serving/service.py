@@ -10,6 +10,7 @@ from data_prep.errors import UserError
 from zoo.contract import Predictor, State
 from zoo.evaluation.lines import score_lines
 from zoo.serving.sampling import Sampling, continuations
+from zoo.serving.suggestions import next_words
 from zoo.store.run import Run
 from zoo.text_model import TextModel
 
@@ -17,6 +18,7 @@ MOST_TEXTS = 256
 MOST_CHARACTERS = 10_000  # in one text
 MOST_TOKENS = 2_000  # generated for one text
 MOST_TOKENS_IN_ALL = 20_000
+MOST_WORDS = 30  # offered for one text
 # MLflow's parameters cannot be null, so 0 turns top_k off and -1 the seed.
 DEFAULTS = {
     "task": "generate",
@@ -30,10 +32,8 @@ DEFAULTS = {
 
 
 class SavedPredictor(Predictor):
-    def __init__(self, folder: Path) -> None:
-        import tensorflow as tf
-
-        self._saved = tf.saved_model.load(str(folder))
+    def __init__(self, saved: Any) -> None:
+        self._saved = saved
 
     def initial_state(self, batch_size: int) -> State:
         return self._saved.initial_state(batch_size)
@@ -45,8 +45,10 @@ class SavedPredictor(Predictor):
 
 class Service:
     def __init__(self, folder: Path) -> None:
-        run = Run(folder)
-        self._model = TextModel(SavedPredictor(folder), run.tokenizer, run.record.reading)
+        import tensorflow as tf
+
+        run, saved = Run(folder), tf.saved_model.load(str(folder))
+        self._model = TextModel(SavedPredictor(saved), run.tokenizer, run.record.reading)
 
     def answer(self, texts: Sequence[object], params: Mapping[str, Any]) -> list[dict[str, Any]]:
         params = {**DEFAULTS, **params}
@@ -61,8 +63,20 @@ class Service:
                 | line.figures()
                 for line in score_lines(self._model, lines, by_token=False)
             ]
+        if params["task"] == "next_words":
+            _within(count := params["top_k"] or 10, MOST_WORDS, "words for a text")
+            found = (next_words(self._model, line, count) for line in lines)
+            return [
+                {
+                    "text": line,
+                    "words": [w[0] for w in words],
+                    "probabilities": [w[1] for w in words],
+                }
+                for line, words in zip(lines, found, strict=True)
+            ]
         if params["task"] != "generate":
-            raise UserError(f"task cannot be {params['task']!r}: choose generate or score")
+            tasks = "generate, score or next_words"
+            raise UserError(f"task cannot be {params['task']!r}: choose {tasks}")
         sampling = Sampling(
             tokens=params["tokens"],
             temperature=params["temperature"],

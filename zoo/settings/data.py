@@ -1,10 +1,11 @@
 """Which text a recipe trains on, and how it becomes tokens."""
 
 import os
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import BeforeValidator, Field, field_validator
+from pydantic import BeforeValidator, Field, field_validator, model_validator
 
+from data_prep.errors import UserError
 from zoo.settings.base import Count, Settings
 
 _CORPUS = "python-reference"
@@ -60,3 +61,12 @@ class Tokenizer(Settings):
     kind: Literal["bpe", "unigram", "word", "char", "byte"] = "bpe"
     vocab_size: Annotated[int, Field(ge=1, le=1_000_000)] | None = None
     file: str | None = None
+    fold_case: bool = False
+    split_punctuation: bool = False
+
+    @model_validator(mode="after")
+    def _check_folding(self) -> Self:
+        if (self.fold_case or self.split_punctuation) and (self.kind != "word" or self.file):
+            key = "fold_case" if self.fold_case else "split_punctuation"
+            raise UserError(f"tokenizer.{key} is for words: add tokenizer.kind=word, or drop it")
+        return self

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, ClassVar, Literal
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
+
+from pydantic import Field
 
 from data_prep.progress import Progress
 from zoo.settings.base import Settings
@@ -82,14 +84,20 @@ class BorrowedSettings(ModelSettings):
 
     fitted_by = "nothing"
 
-    source: str
+    library: ClassVar[str]  # what it computes with
+    file_endings: ClassVar[tuple[str, ...]] = ()  # a path that ends so stands for this model
+
+    source: Annotated[str, Field(min_length=1)]
+
+    def own_tokenizer(self) -> Tokenizer:
+        raise NotImplementedError
 
     def parameter_count(self) -> int:
         raise NotImplementedError
 
-    def reads_of_a_token(self, tokens: int) -> float:
-        """How often it reads each token, on average, in scoring a text of so many."""
-        return 1
+    def scoring_operations(self, tokens: int) -> float:
+        """About how many a text of so many tokens takes, or 0 if it is too quick to matter."""
+        return 0
 
     def download_notice(self) -> str | None:
         """What loading it will download, in a sentence."""
@@ -98,3 +106,10 @@ class BorrowedSettings(ModelSettings):
 
 def built_in_families() -> dict[str, type[ModelSettings]]:
     return {name: kind for name, kind in FAMILIES.items() if not kind.is_custom()}
+
+
+def model_in_file(path: str) -> BorrowedSettings | None:
+    for kind in FAMILIES.values():
+        if issubclass(kind, BorrowedSettings) and path.lower().endswith(kind.file_endings):
+            return kind(source=path)
+    return None

@@ -78,6 +78,7 @@ class Recipe(Settings):
             dropped |= {"data.text": (), "data.valid": (), "data.test": ()}
         if overrides.get("tokenizer.kind", self.tokenizer.kind) != self.tokenizer.kind:
             dropped |= {"tokenizer.vocab_size": None, "tokenizer.file": None}
+            dropped |= {"tokenizer.fold_case": False, "tokenizer.split_punctuation": False}
         return self.with_overrides(
             {k: v for k, v in dropped.items() if self.has_key(k)} | {**overrides}
         )

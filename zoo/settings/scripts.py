@@ -11,6 +11,7 @@ from pathlib import Path
 
 from data_prep.errors import UserError
 from zoo.settings.base import unknown
+from zoo.settings.model import model_in_file
 from zoo.settings.recipe import Recipe
 from zoo.settings.text_rule import open_keys
 
@@ -50,6 +51,8 @@ def find_script(name: str) -> Path:
 
 
 def load_script(name: str) -> Script:
+    if model := model_in_file(name):
+        return Script(Path(name).name.partition(".")[0], Recipe(model=model))
     path = find_script(name)
     recipe = getattr(execute(path), "recipe", None)
     if not isinstance(recipe, Recipe):

@@ -1,8 +1,9 @@
 """How a neural model is trained. docs/recipes.md explains each key."""
 
+import re
 from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from zoo.settings.base import Count, Positive, Settings, Share
 
@@ -52,3 +53,12 @@ class Train(Settings):
     patience: Count | None = None
     log_every: Count = 50
     checkpoint_seconds: Annotated[float, Field(ge=0)] = 120.0
+    keep_at: Annotated[tuple[Annotated[int, Field(ge=0)], ...], Field(max_length=1000)] = ()
+
+    @field_validator("keep_at", mode="before")
+    @classmethod
+    def _one_step_or_several(cls, steps: object) -> object:
+        if isinstance(steps, str):
+            words = re.findall(r"[^\s,()\[\]]+", steps.lower().removeprefix("none"))
+            return [float(word) if re.fullmatch(r"\d+e\d", word) else word for word in words]
+        return [steps] if isinstance(steps, int) else steps

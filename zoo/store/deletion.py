@@ -14,7 +14,9 @@ def delete_run(folder: Path) -> list[str]:
     with claim(folder):
         folders.remove(folder, [name for name in own_files(folder) if name != ".lock"])
     folders.remove(folder, [".lock"])  # Windows cannot delete it while it is held
-    folders.remove_if_empty([folder / "checkpoints", folder / "reports", folder])
+    folders.remove_if_empty(
+        [*(folder / n for n in ("checkpoints", "reports", "snapshots")), folder]
+    )
     return sorted(path.name for path in folder.iterdir()) if folder.exists() else []
 
 

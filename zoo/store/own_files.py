@@ -18,7 +18,7 @@ _LOCKS = (".lock", ".sync.lock")
 _REPLACED_WHOLE = r"(run|mlflow)\.json|(journal|system)\.jsonl|(weights|held_out|valid_blocks)\.npz"
 _OF_TRAINING = re.compile(
     rf"{_REPLACED_WHOLE}|tokenizer\.(json|model)|recipe\.py|initial_weights\.npz"
-    r"|checkpoints/(\d{12}\.npz|damaged)"
+    r"|checkpoints/(\d{12}\.npz|damaged)|snapshots/(\d+\.npz|\.\d+\.npz\.\d+\.partial)"
     rf"|(\.({_REPLACED_WHOLE})|checkpoints/\.\d{{12}}\.npz)\.\d+\.partial"  # if it was killed
 )
 

@@ -25,6 +25,7 @@ class SplitRecord(_Stored):
     documents: int
     tokens: int
     lost: int
+    folded: bool = False
 
 
 class Record(_Stored):

@@ -40,6 +40,9 @@ class DamagedRun(DamagedFile):
 
 
 class Run:
+    step: int | None = None  # of the snapshot that this stands for, if it does
+    _handle: str | None = None
+
     def __init__(self, folder: Path) -> None:
         self.folder = folder.absolute()
         self.is_shipped = is_shipped(self.folder)
@@ -69,7 +72,12 @@ class Run:
     def handle(self) -> str:
         """What to type for this run in the working folder."""
         is_at_hand = self.is_shipped or self.folder.parent == RUNS.absolute()
-        return self.name if is_at_hand else str(self.folder)
+        return self._handle or (self.name if is_at_hand else str(self.folder))
+
+    @property
+    def reference(self) -> str:
+        """What opens this run from any folder."""
+        return str(self.folder) + ("" if self.step is None else f"@{self.step}")
 
     @property
     def is_export(self) -> bool:
@@ -103,11 +111,14 @@ class Run:
                 f"first validation; `zoo resume {self.handle}` carries a stopped run on"
             )
 
+    def snapshot_path(self, step: int) -> Path:
+        return self.folder / "snapshots" / f"{step}.npz"
+
     def require_own_weights(self, purpose: str) -> None:
         if self.record.is_borrowed:
             raise UserError(
                 f"{self.name} was trained elsewhere, and its run holds no weights {purpose}: "
-                "it works in `zoo eval`, `score`, `generate` and `compare`"
+                "it works in `zoo eval`, `score` and `generate`"
             )
         self.require_weights()
 
@@ -128,7 +139,7 @@ class Run:
         ids, facts = read_arrays(path, split)[0][split], self.record.splits[split]
         if ids.max() >= self.record.vocab_size:
             raise DamagedFile(f"{path} holds ids outside the vocabulary: restore it from a copy")
-        return Stream(ids, facts.bytes, facts.lost)
+        return Stream(ids, facts.bytes, facts.lost, facts.folded)
 
     def metrics(self) -> dict[str, float]:
         """The final figures or, until there are any, the latest in the journal."""

@@ -16,7 +16,7 @@ from zoo.tracking.lookup import RUN_ARTIFACT
 from zoo.tracking.relocation import write_directly
 
 REPORTS = "reports"
-_NOT_COPIED = (".", "checkpoints/", "mlflow.json", "initial_", f"{REPORTS}/")
+_NOT_COPIED = (".", "checkpoints/", "snapshots/", "mlflow.json", "initial_", f"{REPORTS}/")
 _NEIGHBOURS_LISTED = 2000
 
 

@@ -115,12 +115,15 @@ def check_registry_name(name: str) -> None:
 def _package(export: Path, package: Path) -> None:
     import mlflow.pyfunc
     from mlflow.models import ModelSignature
-    from mlflow.types import ColSpec, ParamSchema, ParamSpec, Schema
+    from mlflow.types import ColSpec, DataType, ParamSchema, ParamSpec, Schema
+    from mlflow.types.schema import Array
 
     kinds = {str: "string", int: "long", float: "double", bool: "boolean"}
     figures = ("log_probability", "perplexity", "bpb", "bpb_lossy", "unknown_rate")
     text, tokens = ColSpec("string", "text"), ColSpec("long", "tokens", required=False)
     outputs = [text, tokens, *(ColSpec("double", figure, required=False) for figure in figures)]
+    lists = {"words": DataType.string, "probabilities": DataType.double}
+    outputs += [ColSpec(Array(kind), name, required=False) for name, kind in lists.items()]
     params = [ParamSpec(key, kinds[type(value)], value) for key, value in service.DEFAULTS.items()]
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")

@@ -8,7 +8,8 @@ from typing import Any
 
 from data_prep import cache
 from data_prep.errors import UserError
-from zoo.store.run import SHORTEST_PREFIX, NoSuchRun, Run, all_runs, find_run
+from zoo.store.run import SHORTEST_PREFIX, NoSuchRun, Run, all_runs
+from zoo.store.views import find_model
 from zoo.tracking import address
 from zoo.tracking.connection import Client, connect, transferring
 from zoo.tracking.failures import explained
@@ -51,10 +52,14 @@ def find_stored(client: Client, location: RunLocation, link: Mapping[str, Any]) 
 def resolve(reference: str, fetch: bool = True) -> Run:
     """A run in this folder, also by the name that it was given in MLflow's UI.
 
-    Failing that, and with `fetch`, a run in the store that MLFLOW_TRACKING_URI names.
+    Without `fetch`, the run is to be changed, and so must be a real one. With it, it may be a
+    snapshot, a model's file, or a run in the store that MLFLOW_TRACKING_URI names.
     """
     try:
-        return find_run(reference)
+        found = find_model(reference)
+        if not fetch and found.step is not None:
+            raise UserError(f"{found.name} is a snapshot, which can only be read: name its run")
+        return found
     except NoSuchRun as missing:
         fetch = fetch and bool(address.chosen_uri())
         if not fetch and not (address.has_store() and any(run.link for run in all_runs())):

@@ -13,27 +13,28 @@ from zoo.training.devices import Hardware
 from zoo.training.fitter import FitResult, Fitter
 
 _SHARE_OF_PEAK = 0.55  # of the speed of a plain matrix product, as measured with GPT-2
-_SAMPLING_COST = 3000  # tokens that could be scored while the samples are drawn
+_SAMPLED_TOKENS, _SAMPLING_COST = 240, 12  # drawing a token takes as long as scoring so many
 
 
 class Borrowing(Fitter):
     def start(self, hardware: Hardware) -> dict[str, str]:
         self.settings = cast(BorrowedSettings, self.recipe.model)
         self._download = self.settings.download_notice()
-        return system.describe("torch", None)
+        return system.describe(self.settings.library, None)
 
     def build(self, weights: object) -> int:
         return self.settings.parameter_count()
 
     def expected_seconds(self) -> float:
-        read = sum(count * self.settings.reads_of_a_token(count) for count in self._held_out())
-        operations = 2 * self.settings.parameter_count() * (read + _SAMPLING_COST)
+        counts = [*self._held_out(), *[_SAMPLING_COST] * _SAMPLED_TOKENS]
+        operations = sum(map(self.settings.scoring_operations, counts))
         return operations / (_SHARE_OF_PEAK * system.matrix_rate())
 
     def notices(self) -> list[str]:
-        tokens, seconds = sum(self._held_out()), duration(self.expected_seconds())
-        scoring = f"{self.settings.source} will take about {seconds} to score {tokens:,} tokens."
-        return [self._download, scoring] if self._download else [scoring]
+        tokens, seconds = sum(self._held_out()), self.expected_seconds()
+        source = self.settings.source
+        scoring = f"{source} will take about {duration(seconds)} to score {tokens:,} tokens."
+        return [line for line in (self._download, seconds and scoring) if line]
 
     def fit(self, run: Run, progress: Progress) -> FitResult:
         began, record = time.monotonic(), run.record

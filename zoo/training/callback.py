@@ -94,6 +94,8 @@ class TrainingCallback(keras.callbacks.Callback):
     def train_to_end(self) -> None:
         """Train to the end, or raise Stopped or Diverged."""
         if not self.is_over:
+            if not self.position.step and 0 in self.train.keep_at:
+                self._keep()
             self._show("compiling")
             with deferred_stop() as self._stop_asked:
                 self.trainer.fit(
@@ -128,7 +130,8 @@ class TrainingCallback(keras.callbacks.Callback):
         log = self.is_over or position.step == 1 or position.step % self.train.log_every == 0
         save = check or stop or now - self._saved_at >= self.train.checkpoint_seconds
         is_on_curve = not check and position.step in self._curve_steps
-        if log or save or is_on_curve or not self._compiled:
+        keep = position.step in self.train.keep_at
+        if log or save or keep or is_on_curve or not self._compiled:
             # Only now is the device waited for. On JAX, `self.model` also fetches the variables.
             ops.convert_to_numpy(self.model.loss_sum)
             now = time.monotonic()
@@ -137,6 +140,8 @@ class TrainingCallback(keras.callbacks.Callback):
         self._compiled = True
         if log:
             self._log()
+        if keep:
+            self._keep()
         if check:
             self._validate()
         elif is_on_curve:
@@ -223,6 +228,15 @@ class TrainingCallback(keras.callbacks.Callback):
         best = {} if self.is_over else self.best.figures("valid/")
         self._journal({**result.figures("valid/latest_"), **best})
 
+    def _keep(self) -> None:
+        step, average = self.position.step, self.trainer.average
+        with average.in_place() if average else contextlib.nullcontext():
+            weights = weights_of(self.trainer.model)
+        (path := self.run.snapshot_path(step)).parent.mkdir(exist_ok=True)
+        write_arrays(
+            path, weights, {"step": step, "tokens_seen": step * self.batches.tokens_per_step}
+        )
+
     def _save(self) -> None:
         values = [ops.convert_to_numpy(variable) for variable in self.trainer.all_variables()]
         if not _finite(values):
@@ -239,7 +253,9 @@ class TrainingCallback(keras.callbacks.Callback):
             notes = read_notes(self.run.weights_path)
         except DamagedFile:
             return None
-        return Score(notes["nats"], notes["tokens"], notes["bytes"], notes["lost"])
+        return Score(
+            notes["nats"], notes["tokens"], notes["bytes"], notes["lost"], self.valid.folded
+        )
 
     def _detail(self) -> str:
         latest = self.position.latest
@@ -255,9 +271,8 @@ class TrainingCallback(keras.callbacks.Callback):
 def _head_of(stream: Stream, tokens: int) -> Stream:
     """At most `tokens` tokens, with bytes and losses in proportion."""
     share = min(tokens / stream.tokens, 1)
-    return Stream(
-        stream.ids[: tokens + 1], round(stream.bytes * share), math.ceil(stream.lost * share)
-    )
+    size, lost = round(stream.bytes * share), math.ceil(stream.lost * share)
+    return Stream(stream.ids[: tokens + 1], size, lost, stream.folded)
 
 
 def _finite(arrays: list[np.ndarray]) -> bool:

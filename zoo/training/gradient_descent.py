@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
-from data_prep.errors import UserError
+from data_prep.errors import UserError, listed
 from data_prep.progress import Progress
 from zoo import backend, system
 from zoo.families.base.settings import NeuralSettings
@@ -93,6 +93,11 @@ class GradientDescent(Fitter):
             if not changes and training.share_done < 1:
                 checks = position.checks_since_best
                 progress.tell(f"Stopped early: {checks} checks without a new best.")
+            keep_at = self.recipe.train.keep_at
+            if missed := [step for step in keep_at if not run.snapshot_path(step).exists()]:
+                progress.tell(
+                    f"Step {listed(missed)} has no snapshot: the run ended at {position.step:,}."
+                )
             figures, predictor = dict(position.latest), None
             if training.best:
                 load_weights(self.model, run.weights())

@@ -10,6 +10,7 @@ from data_prep.errors import UserError
 from data_prep.prepared_text import Source, Text, TextSplit, prepare_text
 from data_prep.progress import Progress
 from data_prep.reading import Reading
+from data_prep.tokenizers.words import Folding
 from data_prep.tokens import Prepared, prepare_tokens
 from zoo.settings import Data, Recipe, text_rule
 from zoo.store.record import SplitRecord
@@ -50,7 +51,9 @@ def tokenize(recipe: Recipe, text: Text, parent: Run | None, progress: Progress)
     settings = recipe.tokenizer
     existing = parent.folder if parent else Path(settings.file) if settings.file else None
     at_least = text_rule.least_vocabulary(recipe, text.splits["train"].bytes)
-    return prepare_tokens(text, settings.kind, settings.vocab_size, existing, progress, at_least)
+    folding = Folding(settings.fold_case, settings.split_punctuation)
+    kind, size = settings.kind, settings.vocab_size
+    return prepare_tokens(text, kind, size, existing, progress, at_least, folding)
 
 
 def prepare_again(run: Run, data: Data, progress: Progress) -> Prepared:
@@ -107,7 +110,9 @@ def corpus_name(data: Data) -> str:
 
 def split_records(prepared: Prepared) -> dict[str, SplitRecord]:
     return {
-        split: SplitRecord(**vars(prepared.text.splits[split]), tokens=ids.tokens, lost=ids.lost)
+        split: SplitRecord(
+            **vars(prepared.text.splits[split]), tokens=ids.tokens, lost=ids.lost, folded=ids.folded
+        )
         for split, ids in prepared.streams.items()
     }
 
@@ -124,6 +129,8 @@ def describe(name: str, prepared: Prepared) -> list[str]:
         counts += [f"{facts.lost / facts.tokens:.2%} unknown"] if facts.lost else []
         lines.append(f"  {split:<5} {', '.join(counts)}")
     lines += [f"  {choice}" for choice in text.choices]
+    if tokenizer.folds:
+        lines.append("  Folding loses case or spacing, so the scores are marked as lossy.")
     if text.overlap > _WORRYING_OVERLAP:
         lines.append(
             f"Warning: {text.overlap:.0%} of the validation text also stands in the training text, "

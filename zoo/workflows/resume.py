@@ -16,6 +16,7 @@ from zoo.workflows.job import Job, Options, runs_folder
 _LENGTH = [f"train.{key}" for key in ("epochs", "max_steps", "token_budget", "max_epochs")]
 # The text itself is checked by its digest.
 _HARMLESS = [*recipe_data.PATH_KEYS, "data.corpus", "train.checkpoint_seconds", "train.log_every"]
+_HARMLESS += ["train.keep_at"]
 _PACE = ["train.minutes", "train.accumulate", "train.patience", "train.learning_rate"]
 
 

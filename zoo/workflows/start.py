@@ -112,6 +112,17 @@ class NewRun:
             self.job.execute(run, self.progress)
         return run
 
+    def difference_from(self, run: Run) -> str | None:
+        """The first thing in which an earlier run is not this one."""
+        ours, theirs = self._record(0), run.record
+        settings, stored = self.recipe.flat(), recipe_of(run).flat()
+        source = run.script_path.read_bytes() if run.script_path.exists() else None
+        alike = {"model": ours.family == theirs.family}
+        alike |= {key: stored.get(key) == value for key, value in settings.items()}
+        alike |= {"text": ours.splits == theirs.splits, "parent": ours.parent == theirs.parent}
+        alike |= {"script": not ours.is_custom or source == self.request.script.source}
+        return next((key for key, is_alike in alike.items() if not is_alike), None)
+
     def _record(self, parameters: int) -> Record:
         request, recipe, prepared = self.request, self.recipe, self.prepared
         settings, stated = recipe.flat(), request.script.recipe.flat()

@@ -5,12 +5,14 @@ Both smoothings have one form. Starting from p = 1 / V, each longer context that
     p(w | context) = weight[context, w] + backoff[context] * p(w | shorter context)
 """
 
+import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from data_prep.errors import UserError
 from zoo.contract import Predictor, State
 from zoo.families.ngram.discounting import discounted, estimated_totals
 
@@ -139,6 +141,23 @@ class NGramModel(Predictor):
                     p[row] *= level.backoffs[context]
                     p[row, level.keys[start:stop] % size] += level.weights[start:stop]
         return np.log(p).astype(np.float32).reshape(*tokens.shape, size), self._after(tokens, state)
+
+    def as_backoff(self) -> list[tuple[np.ndarray, np.ndarray, np.ndarray | None]]:
+        if self.openings:
+            raise UserError(
+                "this model's contexts run on across lines, and an ARPA reader starts anew at "
+                "each: train it with data.documents=lines"
+            )
+        size, found = self.vocab_size, list[tuple[np.ndarray, np.ndarray, np.ndarray | None]]()
+        # Of the order below: the keys, the probabilities, and the index of each n-gram's suffix.
+        keys, p, suffixes = np.zeros(0, np.int64), np.array([1 / size]), np.zeros(size, np.int64)
+        for level, above in itertools.zip_longest(self.levels, self.levels[1:]):
+            contexts = level.keys // size
+            if found:
+                suffixes = find(keys, suffixes[contexts] * size + level.keys % size)
+            keys, p = level.keys, level.weights + level.backoffs[contexts] * p[suffixes]
+            found.append((keys, p, above.backoffs.astype(np.float64) if above else None))
+        return found
 
     def as_tensorflow(self) -> tuple[Any, Any, Any]:
         from zoo.families.ngram.graph import NGramGraph

@@ -17,8 +17,8 @@ class Pretrained(BorrowedSettings):
     """Any causal model that `transformers` knows, from the Hugging Face Hub or from a folder."""
 
     stored_name = "pretrained"
+    library = "torch"
 
-    source: Annotated[str, Field(min_length=1)]
     revision: str | None = None  # a branch, tag or commit; a run stores the commit
     context: Annotated[int, Field(ge=2)] = 1024  # or the model's own limit, if that is less
 
@@ -33,8 +33,9 @@ class Pretrained(BorrowedSettings):
     def parameter_count(self) -> int:
         return self._opened().parameters
 
-    def reads_of_a_token(self, tokens: int) -> float:
-        return 1 + max(tokens - self.context / 2, 0) / tokens * (tokens > self.context)
+    def scoring_operations(self, tokens: int) -> float:
+        read_twice = max(tokens - self.context / 2, 0) * (tokens > self.context)
+        return 2 * self.parameter_count() * (tokens + read_twice)
 
     def download_notice(self) -> str | None:
         return self._opened().download_notice()

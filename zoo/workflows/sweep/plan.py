@@ -36,7 +36,7 @@ class Plan:
         for key, text in keys.items():
             if match := _RANGE.fullmatch(text):
                 ends[key] = list(match.groups())
-            elif "," in text:
+            elif "," in text and key != "train.keep_at":  # whose one value is a list
                 choices[key] = list(dict.fromkeys(value.strip() for value in text.split(",")))
             else:
                 fixed[key] = text

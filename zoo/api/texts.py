@@ -1,0 +1,57 @@
+"""Text in memory, which is written to the cache so that a run reads it as it would a file."""
+
+import hashlib
+import json
+import os
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from data_prep import cache
+from data_prep.errors import UserError
+from zoo.text_model import check_texts, checked
+
+AnyPath = str | os.PathLike[str]
+_MANY_PATHS = 10
+
+
+class Documents:
+    """Strings that each stand alone, such as sentences or a column of a data frame."""
+
+    def __init__(self, texts: Iterable[str]) -> None:
+        check_texts(texts)
+        self._texts = [checked(text) for text in ([texts] if isinstance(texts, str) else texts)]
+
+
+AnyText = AnyPath | Documents | Sequence[AnyPath]
+
+
+def text_keys(**given: AnyText | None) -> dict[str, object]:
+    return {f"data.{key}": _paths(text) for key, text in given.items() if text is not None}
+
+
+def _paths(text: AnyText) -> object:
+    if isinstance(text, Documents):
+        lines = (json.dumps({"text": one}, ensure_ascii=False) + "\n" for one in text._texts)
+        return _stored("".join(lines), "in-memory.jsonl")
+    if isinstance(text, str) and "\n" in text:  # which no path has
+        return _stored(checked(text), "in-memory.txt")
+    names = [*text] if isinstance(text, list | tuple) else []
+    are_no_paths = len(names) >= _MANY_PATHS and not any(
+        os.path.exists(str(n)) or "*" in str(n) for n in names
+    )
+    if are_no_paths or hasattr(text, "shape"):
+        raise UserError(
+            "these name no files: to train on the strings themselves, give zoo.Documents(strings)"
+        )
+    return text
+
+
+def _stored(text: str, name: str) -> Path:
+    content = text.encode()
+
+    def fill(folder: Path) -> None:
+        (folder / name).write_bytes(content)
+
+    return (
+        cache.entry("texts", cache.key_of(name, hashlib.sha256(content).hexdigest()), fill) / name
+    )

@@ -1,0 +1,98 @@
+"""The code on an export's card, which scores and continues a text, and what it must print."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from data_prep.tokenizers import Tokenizer
+from data_prep.tokenizers.pieces import PieceTokenizer
+from data_prep.tokenizers.words import WORD_OR_MARK, WordTokenizer
+from zoo.contract import Predictor, log_softmax
+from zoo.store.run import Run
+
+SENTENCE, PROMPT, DRAWN = "It is the end .", "It is", 12
+_HEAD = """import json
+
+import numpy as np
+{imports}
+boundary = json.load(open("export.json"))["boundary_id"]
+spellings = [bytes.fromhex(line) for line in open("spellings.txt")]  # by id
+"""
+_PIECES = """encode = sentencepiece.SentencePieceProcessor(model_file="tokenizer.model").encode
+"""
+_WORDS = """known = {{spelling.decode()[1:]: i for i, spelling in enumerate(spellings)}}
+
+
+def encode(line):
+    return [known.get(word, known["<unk>"]) for word in re.findall({pattern!r}, {line})]
+"""
+_CHARACTERS = """known = {s: [i] for i, s in enumerate(spellings) if len(s) > 1}
+
+
+def encode(line):
+    return [i for character in line for i in known.get(character.encode(), character.encode())]
+"""
+_USE = f"""
+
+# A sentence is read from the boundary token, and its end is scored as that token again.
+ids = [boundary, *encode("{SENTENCE}"), boundary]
+logits, _ = read(ids[:-1], first_state)
+log_p = logits - np.logaddexp.reduce(logits, axis=1, keepdims=True)
+print(round(float(log_p[np.arange(len(log_p)), ids[1:]].sum()), 2))
+
+ids = encode("{PROMPT}")
+logits, state = read([boundary, *ids], first_state)
+for _ in range({DRAWN}):
+    ids.append(int(logits[-1].argmax()))
+    logits, state = read(ids[-1:], state)
+print(repr(b"".join(spellings[i] for i in ids).decode(errors="replace").strip()))
+"""
+
+
+@dataclass(frozen=True)
+class Example:
+    code: str
+    printed: list[str]
+    notes: str = ""  # in Markdown
+
+
+def example_on_ids(
+    run: Run, predictor: Predictor, folder: Path, imports: str, reading: str, notes: str = ""
+) -> Example:
+    """`reading` defines `first_state`, and `read(ids, state)`, which gives logits and a state."""
+    tokenizer, boundary = run.tokenizer, run.record.boundary_id
+    (folder / "spellings.txt").write_bytes(
+        b"".join(s.hex().encode() + b"\n" for s in tokenizer.spellings)
+    )
+    library, encoder = _encoder(tokenizer)
+    head = _HEAD.format(imports="".join(f"{line}\n" for line in (library, imports) if line))
+
+    def logits_after(ids: list[int], state: object) -> tuple[np.ndarray, object]:
+        rows = []
+        for token in ids:  # one shape, and so one compilation
+            logits, state = predictor.step(np.array([[token]], np.int32), state)
+            rows.append(logits[0, 0])
+        return np.array(rows), state
+
+    ids = [boundary, *tokenizer.encode(SENTENCE), boundary]
+    log_p = log_softmax(logits_after(ids[:-1], predictor.initial_state(1))[0])
+    total = float(log_p[np.arange(len(log_p)), ids[1:]].sum())
+    ids = tokenizer.encode(PROMPT)
+    logits, state = logits_after([boundary, *ids], predictor.initial_state(1))
+    for _ in range(DRAWN):
+        ids.append(int(logits[-1].argmax()))
+        logits, state = logits_after(ids[-1:], state)
+    text = b"".join(tokenizer.spellings[i] for i in ids).decode(errors="replace").strip()
+    return Example(f"{head}{encoder}\n\n{reading}{_USE}", [str(round(total, 2)), repr(text)], notes)
+
+
+def _encoder(tokenizer: Tokenizer) -> tuple[str, str]:
+    """An import, and code that defines `encode` for one line."""
+    if isinstance(tokenizer, PieceTokenizer):
+        return "import sentencepiece", _PIECES
+    if isinstance(tokenizer, WordTokenizer):
+        pattern = WORD_OR_MARK if tokenizer.folding.split_punctuation else r"(?a)\S+"
+        line = "line.lower()" if tokenizer.folding.fold_case else "line"
+        return "import re", _WORDS.format(pattern=pattern, line=line)
+    return "", _CHARACTERS

@@ -1,0 +1,147 @@
+"""A LiteRT model of one step: tokens [1, 1], state -> logits, next_state."""
+
+import contextlib
+import io
+import logging
+import warnings
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
+
+from data_prep.errors import UserError
+from data_prep.tokens import Stream
+from zoo import backend
+from zoo.contract import Predictor, State
+from zoo.evaluation.scorer import score
+from zoo.exports.example import Example, example_on_ids
+from zoo.formatting import megabytes
+from zoo.serving.sampling import own_writing
+from zoo.store.loading import load_text_model, require_keras_model
+from zoo.store.run import Run
+from zoo.text_model import TextModel
+
+_MEASURED_TOKENS = 20_000
+_READING = """step = Interpreter("model.tflite").get_signature_runner()
+first_state = np.load("initial_state.npy")
+
+
+def read(ids, state):
+    rows = []
+    for token in ids:
+        result = step(tokens=np.array([[token]], np.int32), state=state)
+        rows.append(result["logits"][0, 0])
+        state = result["next_state"]
+    return np.array(rows), state
+"""
+
+
+def write(run: Run, folder: Path, quantize: bool = False) -> Example:
+    model = load_text_model(run)
+    network = require_keras_model(
+        run, model.predictor, "a litert export needs: use --format savedmodel"
+    )
+    first = np.asarray(network.initial_state(1))
+    content = _converted(network, first, quantize=False)
+    exact = shipped = _Interpreted(content, first)
+    _check(exact, model.predictor, run.record.vocab_size)
+    notes = f"`model.tflite` takes {megabytes(len(content))}, with its weights in 32 bits."
+    if quantize:
+        size, content = len(content), _converted(network, first, quantize=True)
+        shipped = _Interpreted(content, first)
+        name, text = _text_to_measure(run, TextModel(exact, model.tokenizer, model.reading))
+        before, after = (score(predictor, text, rows=1).bpb for predictor in (exact, shipped))
+        notes = (
+            f"`model.tflite` takes {megabytes(len(content))} with its weights in 8 bits, against "
+            f"{megabytes(size)} in 32. That costs {after - before:+.4f} bits per byte: {after:.4f} "
+            f"against {before:.4f}, on {text.tokens:,} tokens of {name}. The scores above are from "
+            "before quantising. Another processor may round the figures below differently."
+        )
+    (folder / "model.tflite").write_bytes(content)
+    np.save(folder / "initial_state.npy", first)
+    state = f"{first.size:,} {first.dtype} values" + (
+        f", all {first.flat[0]:g} at first" * (np.ptp(first) == 0).item()
+    )
+    notes += (
+        f" It has only built-in operations. It reads one token a call, and its state is {state}."
+    )
+    imports = "from ai_edge_litert.interpreter import Interpreter  # pip install ai-edge-litert"
+    return example_on_ids(run, shipped, folder, imports, _READING, notes)
+
+
+def _converted(network: Any, first: np.ndarray, quantize: bool) -> bytes:
+    def step(tokens: Any, state: Any) -> dict[str, Any]:
+        return dict(zip(("logits", "next_state"), network.call(tokens, state), strict=True))
+
+    specs = (
+        tf.TensorSpec([1, 1], tf.int32, "tokens"),
+        tf.TensorSpec(first.shape, first.dtype, "state"),
+    )
+    logging.getLogger("absl").setLevel(logging.ERROR)
+    tf.get_logger().setLevel(logging.ERROR)
+    try:
+        with (
+            backend.uncompiled_step(),
+            backend.muted("Error: LiteRT's converter crashed"),
+            contextlib.redirect_stdout(io.StringIO()),
+        ):
+            traced = tf.function(step, autograph=False).get_concrete_function(*specs)
+            # With variables, the converter fails. Frozen, the function has lost its outputs' names.
+            frozen = convert_variables_to_constants_v2(traced)
+            named = tf.function(
+                lambda tokens, state: dict(
+                    zip(("logits", "next_state"), frozen(tokens, state), strict=True)
+                ),
+                autograph=False,
+            )
+            converter = tf.lite.TFLiteConverter.from_concrete_functions(
+                [named.get_concrete_function(*specs)], tf.Module()
+            )
+            converter.optimizations = [tf.lite.Optimize.DEFAULT] if quantize else []
+            return bytes(converter.convert())
+    except Exception as error:
+        cause = " ".join(str(error).split())[:200]
+        raise UserError(f"this model does not convert ({cause}): use --format savedmodel") from None
+
+
+class _Interpreted(Predictor):
+    """For one row."""
+
+    def __init__(self, content: bytes, first: np.ndarray) -> None:
+        with warnings.catch_warnings(action="ignore"), backend.muted("Error: LiteRT crashed"):
+            self._step, self._first = (
+                tf.lite.Interpreter(model_content=content).get_signature_runner(),
+                first,
+            )
+            self._step(tokens=np.zeros((1, 1), np.int32), state=first)  # which prints its start-up
+
+    def initial_state(self, batch_size: int) -> State:
+        return self._first
+
+    def step(self, tokens: np.ndarray, state: State) -> tuple[np.ndarray, State]:
+        rows = []
+        for token in tokens.reshape(-1, 1, 1):
+            result = self._step(tokens=token, state=state)
+            rows.append(result["logits"])
+            state = result["next_state"]
+        return np.concatenate(rows, axis=1), state
+
+
+def _check(converted: Predictor, original: Predictor, vocab_size: int) -> None:
+    states = [predictor.initial_state(1) for predictor in (converted, original)]
+    for token in np.random.default_rng(0).integers(vocab_size, size=(8, 1, 1), dtype=np.int32):
+        (found, states[0]), (expected, states[1]) = (
+            converted.step(token, states[0]),
+            original.step(token, states[1]),
+        )
+        if not np.allclose(found, expected, atol=1e-3):
+            raise UserError("this model converts to one with other logits: use --format savedmodel")
+
+
+def _text_to_measure(run: Run, model: TextModel) -> tuple[str, Stream]:
+    if run.is_export:
+        return "its own writing", own_writing(model)
+    ids = run.held_out("valid").ids[: _MEASURED_TOKENS + 1]
+    return "the validation text", Stream(ids, len(model.tokenizer.decode(ids[1:]).encode()), 0)

@@ -1,0 +1,1 @@
+"""N-gram models that other tools wrote, in the ARPA format."""

@@ -1,0 +1,97 @@
+"""A backoff model, on the same trie of sorted arrays as our own n-grams.
+
+log p(w | context) = the entry for context w, if there is one,
+                     or else backoff[context] + log p(w | shorter context)
+"""
+
+import math
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+import numpy as np
+
+from zoo.contract import Predictor, State
+from zoo.families.arpa.parsing import END, START, Section, malformed
+from zoo.families.ngram.model import NONE, find, pick, walk
+
+
+def trie_of(path: Path, sections: list[Section], words: int) -> dict[str, np.ndarray]:
+    """In natural logarithms. Ids fall by one, as <s> and </s> become the one boundary, 0.
+
+    A context that pruning took from the file is put back, with NaN for its own probability.
+    """
+    size, arrays = words - 1, {}
+    grams = [np.array(s.ids, np.int64).reshape(-1, n) for n, s in enumerate(sections, 1)]
+    # No sentence has these n-grams, which go on after its end or begin it again.
+    kept = [(g[:, :-1] != END).all(1) & (g[:, 1:] != START).all(1) for g in grams]
+    grams = [g[rows] for g, rows in zip(grams, kept, strict=True)]
+    nodes = [np.zeros(len(g), np.int64) for g in grams]  # of each n-gram's first words
+    for level, section in enumerate(sections):
+        wanted = [
+            n * size + np.maximum(g[:, level] - 1, 0)
+            for n, g in zip(nodes[level:], grams[level:], strict=True)
+        ]
+        keys = np.unique(np.concatenate(wanted))
+        nodes[level:] = (find(keys, own) for own in wanted)
+        last, own = grams[level][:, -1], nodes[level]
+        _, firsts = np.unique(own * 2 + (last == START), return_index=True)
+        if len(firsts) < len(own):
+            line = np.delete(np.array(section.lines)[kept[level]], firsts)[0]
+            raise malformed(path, line, f"this {level + 1}-gram stands twice")
+        log_p, backoffs = np.full(len(keys), np.nan), np.zeros(len(keys))
+        log_p[own[last != START]] = np.array(section.log_p)[kept[level]][last != START]
+        backoffs[own[last != END]] = np.array(section.backoffs)[kept[level]][last != END]
+        arrays[f"keys_{level + 1}"] = keys
+        arrays[f"log_p_{level + 1}"] = (log_p * math.log(10)).astype(np.float32)
+        arrays[f"backoffs_{level + 1}"] = (backoffs * math.log(10)).astype(np.float32)
+    return arrays
+
+
+class BackoffModel(Predictor):
+    """The state is the last tokens. The file's figures stand, even if they do not sum to 1."""
+
+    tokens_per_call = 1 << 16
+
+    def __init__(self, arrays: Mapping[str, np.ndarray]) -> None:
+        self._keys, self._log_p, self._backoffs = (
+            [arrays[f"{name}_{order}"] for order in range(1, len(arrays) // 3 + 1)]
+            for name in ("keys", "log_p", "backoffs")
+        )
+        self._size = len(self._keys[0])
+
+    def initial_state(self, batch_size: int) -> State:
+        return np.full((batch_size, len(self._keys)), NONE, np.int32)
+
+    def nats(
+        self, tokens: np.ndarray, targets: np.ndarray, state: State
+    ) -> tuple[np.ndarray, State]:
+        log_p = self._log_p[0][targets].astype(np.float64)
+        for level, contexts in self._contexts(tokens, state):
+            wanted = np.where(contexts != NONE, contexts * self._size + targets, NONE)
+            entry = pick(self._log_p[level], find(self._keys[level], wanted), np.nan)
+            backed_off = pick(self._backoffs[level - 1], contexts, 0) + log_p
+            log_p = np.where(np.isnan(entry), backed_off, entry)
+        return -log_p, self._after(tokens, state)
+
+    def step(self, tokens: np.ndarray, state: State) -> tuple[np.ndarray, State]:
+        size, logits = self._size, np.tile(self._log_p[0], (tokens.size, 1))
+        for level, contexts in self._contexts(tokens, state):
+            keys, log_p = self._keys[level], self._log_p[level]
+            for row, context in enumerate(contexts.ravel()):
+                if context != NONE:
+                    grams = np.arange(
+                        *np.searchsorted(keys, [context * size, (context + 1) * size])
+                    )
+                    grams = grams[~np.isnan(log_p[grams])]
+                    logits[row] += self._backoffs[level - 1][context]
+                    logits[row, keys[grams] % size] = log_p[grams]
+        return logits.reshape(*tokens.shape, size), self._after(tokens, state)
+
+    def _contexts(self, tokens: np.ndarray, state: State) -> Iterator[tuple[int, np.ndarray]]:
+        """Each level from the second, with the context that each of `tokens` ends."""
+        steps = walk(self._keys[:-1], np.concatenate([state, tokens], axis=1), self._size)
+        for level, (_, grams) in enumerate(steps, 1):
+            yield level, grams[:, -tokens.shape[1] :]
+
+    def _after(self, tokens: np.ndarray, state: State) -> State:
+        return np.concatenate([state, tokens], axis=1)[:, -len(self._keys) :]

@@ -1,0 +1,128 @@
+"""Reading an ARPA file. Whatever is wrong with it is told with the number of its line."""
+
+import lzma
+import re
+import zlib
+from array import array
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import BinaryIO
+
+from data_prep.decoding import OPENERS
+from data_prep.errors import UserError
+
+START, END, UNKNOWN = range(3)  # the ids of these three words, whether the file has them or not
+MOST_NGRAMS, MOST_ORDERS, LONGEST_LINE = 50_000_000, 16, 1 << 16
+_MOST_SKIPPED = 1000  # blank lines in a row, or lines above the header
+_LEAST_LOG = -100.0  # KenLM's figure for an unknown word, in a file with no <unk>
+
+
+@dataclass
+class Section:
+    """The n-grams of one order, in the file's order. The figures are logarithms to base 10."""
+
+    ids: "array[int]" = field(default_factory=lambda: array("i"))  # n for each
+    log_p: "array[float]" = field(default_factory=lambda: array("f"))
+    backoffs: "array[float]" = field(default_factory=lambda: array("f"))
+    lines: "array[int]" = field(default_factory=lambda: array("q"))
+
+
+def malformed(path: Path, line: int, problem: str) -> UserError:
+    return UserError(f"{path}, line {line}: {problem}")
+
+
+def read_arpa(path: Path) -> tuple[list[str], list[Section]]:
+    """The words by id, and a section for each order."""
+    with OPENERS.get(path.suffix.lower(), open)(path, "rb") as file:
+        return _Parser(path, file).parse()
+
+
+class _Parser:
+    def __init__(self, path: Path, file: BinaryIO) -> None:
+        self._path, self._file, self._number = path, file, 0
+        self._words = ["<s>", "</s>", "<unk>"]
+        self._ids = {b"<s>": START, b"</s>": END, b"<unk>": UNKNOWN, b"<UNK>": UNKNOWN}
+
+    def parse(self) -> tuple[list[str], list[Section]]:
+        while self._line().removeprefix(b"\xef\xbb\xbf") != b"\\data\\":
+            if self._number >= _MOST_SKIPPED:
+                raise self._error("there is still no \\data\\, so this is not an ARPA file")
+        counts: list[int] = []
+        while stated := re.fullmatch(rb"ngram\s+(\d{1,30})\s*=\s*(\d{1,30})", line := self._line()):
+            counts.append(int(stated[2]))
+            if int(stated[1]) != len(counts):
+                raise self._error(f"the count of order {len(counts)} should stand here")
+            if len(counts) > MOST_ORDERS or sum(counts) > MOST_NGRAMS:
+                raise self._error(
+                    f"the limit is order {MOST_ORDERS} and {MOST_NGRAMS:,} n-grams: prune the model"
+                )
+        if not counts:
+            raise self._error("a count such as `ngram 1=100` should stand here")
+        sections = []
+        for order, count in enumerate([*counts, 0], 1):
+            heading = f"\\{order}-grams:" if order <= len(counts) else "\\end\\"
+            if line != heading.encode():
+                raise self._error(f"{heading} should stand here, by the header's counts")
+            if order <= len(counts):
+                sections.append(self._section(order, count))
+                if order == 1 and not ({START, END} <= set(sections[0].ids)):
+                    raise self._error("the 1-grams end without <s> or </s>, which sentences need")
+                line = self._line()
+        if UNKNOWN not in sections[0].ids:
+            for values, value in zip(
+                vars(sections[0]).values(), (UNKNOWN, _LEAST_LOG, 0, 0), strict=True
+            ):
+                values.append(value)
+        return self._words, sections
+
+    def _section(self, order: int, count: int) -> Section:
+        section, ids = Section(), self._ids
+        for done in range(count):
+            fields = self._line().split()
+            if fields[0].startswith(b"\\"):
+                raise self._error(
+                    f"the header counts {count:,} {order}-grams, and there are {done:,}"
+                )
+            if not 1 <= len(fields) - order <= 2:
+                raise self._error(
+                    f"a line needs a probability, {order} word(s) and perhaps a backoff"
+                )
+            try:
+                log_p = max(float(fields[0]), _LEAST_LOG * 10)
+                backoff = max(float(fields[-1]), _LEAST_LOG * 10) if len(fields) > order + 1 else 0
+                if order == 1 and fields[1] not in ids:
+                    ids[fields[1]] = len(self._words)
+                    self._words.append(fields[1].decode())
+                section.ids.extend([ids[word] for word in fields[1 : order + 1]])
+            except UnicodeDecodeError:
+                raise self._error("the word is not UTF-8: convert the file") from None
+            except ValueError:
+                raise self._error("the probability or the backoff is not a number") from None
+            except KeyError as error:
+                word = error.args[0].decode(errors="replace")[:40]
+                raise self._error(f"{word!r} is not among the 1-grams") from None
+            if not (log_p <= 0 and backoff < -_LEAST_LOG):
+                raise self._error("the log-probability is over 0, or the backoff is out of range")
+            section.log_p.append(log_p)
+            section.backoffs.append(backoff)
+            section.lines.append(self._number)
+        return section
+
+    def _line(self) -> bytes:
+        """The next that is not blank."""
+        for _ in range(_MOST_SKIPPED):
+            self._number += 1
+            try:
+                line = self._file.readline(LONGEST_LINE + 1)
+            except (EOFError, OSError, lzma.LZMAError, zlib.error) as error:
+                raise self._error(f"the file is truncated or damaged ({error})") from None
+            if not line:
+                raise self._error("the file ends with no \\end\\: it is cut short, or not ARPA")
+            if len(line) > LONGEST_LINE:
+                raise self._error(f"the limit for a line is {LONGEST_LINE:,} bytes")
+            if line := line.strip():
+                return line
+        raise self._error(f"the limit is {_MOST_SKIPPED:,} blank lines in a row")
+
+    def _error(self, problem: str) -> UserError:
+        return malformed(self._path, self._number, problem)
