@@ -20,6 +20,13 @@ from zoo.store.run import Run
 
 torch = pytest.importorskip("torch")
 transformers = pytest.importorskip("transformers")
+# By Pimentel and Meister's package wordsprobability 0.17 on distilgpt2, in bits.
+PUBLISHED_METHOD = {
+    "The keys to the cabinet are on the table.": "6.2151 14.4554 0.7584 2.4928 14.1859 1.5641 "
+    "7.4595 1.0975 6.9498",
+    "The horse raced past the barn fell": "6.2151 13.2579 11.0696 5.5694 1.6686 8.9293 16.6624",
+    "Unbelievably, Zoë didn't buy 12 apples!": "18.1931 18.5752 10.1485 9.506 14.5843 21.5096",
+}
 
 
 def yardstick(folder, overrides=None, **options):
@@ -142,9 +149,28 @@ def test_offline_or_without_the_extra_there_is_one_line(tiny_yardstick, cli, mon
     assert "gpt2-1" in cli("runs").out
 
 
-def test_distilgpt2_gives_the_nats_of_the_reference_implementation():
+def test_words_are_scored_by_the_white_space_that_the_text_has(tiny_yardstick):
+    model = yardstick(tiny_yardstick)
+    predictor, spellings = (
+        load_text_model(Run(model.folder)).predictor,
+        Run(model.folder).tokenizer.spellings,
+    )
+    for text, breaks in (("Bo sees", b" "), ("Bo\nsees", b" \t\n\r\v\f")):
+        ids = np.array([model.encode(text)], np.int32)
+        p = np.exp(log_softmax(predictor.step(ids, predictor.initial_state(1))[0][0]))
+        ends = np.array([bool(s) and s[:1] in breaks for s in spellings]) | (
+            np.arange(len(p[0])) == 0
+        )
+        line = model.score(text, by_word=True, end=False)
+        nats = line.nats - np.log(p[-1, ends].sum()) + np.log(p[0, ~ends].sum() + p[0, 0])
+        assert sum(word.surprisal for word in line.by_word) == pytest.approx(nats / np.log(2), 1e-5)
+
+
+def test_distilgpt2_gives_the_figures_of_other_implementations():
     text = data_path("shakespeare/input.txt").read_bytes()
     Path("valid.txt").write_bytes(text[-111_540:][:3000])
-    score = distilgpt2({"data.valid": "valid.txt", "data.exact": True}).evaluate()
-    assert (score.tokens, score.bytes) == (929, 3000)
-    assert score.nats == pytest.approx(3533.204, rel=1e-4)
+    model = distilgpt2({"data.valid": "valid.txt", "data.exact": True})
+    assert model.metrics["valid/bpb"] * 3000 * np.log(2) == pytest.approx(3533.204, rel=1e-4)
+    for line in model.score(PUBLISHED_METHOD, by_word=True):
+        expected = [float(bits) for bits in PUBLISHED_METHOD[line.text].split()]
+        assert [word.surprisal for word in line.by_word] == pytest.approx(expected, abs=0.003)

@@ -12,14 +12,11 @@ import pytest
 import zoo
 from data_prep.tokenizers.words import Folding, WordTokenizer
 from tests.helpers import STORED, json_lines, story, tiny
-from tests.yardsticks import distilgpt2
 from zoo.contract import log_softmax
 from zoo.store.loading import load_text_model
 from zoo.store.run import Run
 
 KINDS = ["bigram", "rnn", "lstm", "cbow", "kneser-ney"]  # byte, char, bpe, unigram, word
-# By minicons 0.3 on distilgpt2, with bos_token=True, bow_correction=True and base_two=True.
-MINICONS = {}
 
 
 def bits(line):
@@ -81,12 +78,6 @@ def test_words_come_back_as_they_were_typed():
         assert [(w.position, w.word, w.unknown) for w in words] == [
             *zip(range(1, 6), typed, unknown, strict=True)
         ]
-
-
-def test_surprisal_on_distilgpt2_is_that_of_minicons():
-    model = distilgpt2({})
-    for sentence, expected in MINICONS.items():
-        assert bits(model.score(sentence, by_word=True)) == pytest.approx(expected, abs=0.01)
 
 
 @pytest.mark.parametrize("kind", ["char", "bpe", "word"])

@@ -20,6 +20,7 @@ class Tokenizer(ABC):
     unknown_id: int | None = None
     spellings: list[bytes]  # what each id stands for; a token may be part of a character
     spaced = False  # whether a line's first token carries a space that the text did not have
+    only_spaces_end_words = False  # in surprisal; otherwise any white space does
     folds = False  # whether it drops case or spacing, which loses text even in known words
 
     @property

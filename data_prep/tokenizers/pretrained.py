@@ -22,6 +22,7 @@ _BYTE_OF = {256 + n: byte for n, byte in enumerate(b for b in range(256) if b no
 
 class PretrainedTokenizer(Tokenizer):
     kind = "pretrained"
+    only_spaces_end_words = True  # as in the published surprisals of these models
 
     def __init__(self, definition: dict[str, object], end_id: int, vocab_size: int) -> None:
         """A model may have more logits, `vocab_size`, than its tokenizer has tokens."""

@@ -46,9 +46,13 @@ class WordReader:
     def __init__(self, model: TextModel) -> None:
         self._model, tokenizer = model, model.tokenizer
         self._begins_a_word = np.array([s[:1].isspace() for s in tokenizer.spellings])
-        begins_unspaced = ~self._begins_a_word
-        begins_unspaced[[model.boundary_id, tokenizer.end_id]] = True
-        self._sets = np.stack([self._begins_a_word, begins_unspaced], 1).astype(np.float32)
+        in_a_line = self._begins_a_word.copy()
+        if tokenizer.only_spaces_end_words:
+            in_a_line &= [spelling.startswith(b" ") for spelling in tokenizer.spellings]
+        # For a text with only spaces between its words, and for any other: the two sets of b.
+        sets = np.stack([in_a_line, ~in_a_line, self._begins_a_word, ~self._begins_a_word], 1)
+        sets[[model.boundary_id, tokenizer.end_id]] = True
+        self._sets, self._is_a_break = sets.astype(np.float32), sets[:, 2] & ~sets[:, 0]
         self._piece = functools.lru_cache(1 << 16)(self._encoded)
 
     def pieces(self, entry: bytes) -> list[Piece]:
@@ -58,11 +62,11 @@ class WordReader:
     def measure(
         self, tokens: np.ndarray, targets: np.ndarray, state: State
     ) -> tuple[np.ndarray, State]:
-        """[B, T, 3]: each target's nats, and -ln b before it, for a spaced word and another."""
+        """[B, T, 5]: each target's nats, and -ln of the probability of each set before it."""
         predictor = self._model.predictor
         if self._begins_a_word.all():  # a vocabulary of words needs no correction
             nats, state = predictor.nats(tokens, targets, state)
-            return nats[..., None] * [1, 0, 0], state
+            return nats[..., None] * [1, 0, 0, 0, 0], state
         logits, state = predictor.step(tokens, state)
         shifted = logits - logits.max(-1, keepdims=True)
         odds = np.exp(shifted)
@@ -75,10 +79,13 @@ class WordReader:
         words = [piece.word for piece in pieces if piece.word]
         # Cleaning composes accents, and may drop a word, such as a marker between documents.
         words = as_typed if len(as_typed := _TYPED_WORD.findall(typed)) == len(words) else words
+        b = 3 if any(self._is_a_break[piece.ids].any() for piece in pieces) else 1
         spans = itertools.pairwise(np.cumsum([0, *(len(piece.ids) for piece in pieces)]).tolist())
         for i, (word, piece, (start, end)) in enumerate(zip(words, pieces, spans, strict=False)):
             is_spaced = self._begins_a_word[piece.ids[:1]].all()
-            nats = measured[start:end, 0].sum() + measured[end, 1] - measured[start, 2 - is_spaced]
+            nats = (
+                measured[start:end, 0].sum() + measured[end, b] - measured[start, b + 1 - is_spaced]
+            )
             yield WordScore(i + 1, word, float(nats) / math.log(2), bool(piece.lost))
 
     def _encoded(self, piece: bytes) -> Piece:

@@ -32,7 +32,7 @@ def export(
     with scratch_in(destination if destination.exists() else destination.parent) as scratch:
         draft = scratch / "new"
         draft.mkdir()
-        write_model(run, draft, format, quantize)
+        write_model(run, draft, format, *["quantize"] * quantize)
         shutil.copyfile(run.weights_path, draft / "weights.npz")
         if run.record.is_custom and run.script_path.exists():
             shutil.copyfile(run.script_path, draft / "recipe.py")
@@ -51,13 +51,13 @@ def holds_the_same(run: Run, destination: Path, format: str, quantize: bool) -> 
     return is_alike and filecmp.cmp(weights, run.weights_path, shallow=False)
 
 
-def write_model(run: Run, folder: Path, format: str, quantize: bool = False) -> None:
+def write_model(run: Run, folder: Path, format: str, *options: str) -> None:
     """The model in `format`, with its tokenizer, its record and a card."""
-    write_format(run, folder, format, quantize)
+    write_format(run, folder, format, *options)
     run.tokenizer.save(folder)
     # The samples quote the validation text, which an export must not pass on.
     write_json(folder / "run.json", run.record.model_dump(mode="json") | {"samples": []})
-    write_json(folder / MANIFEST, export_facts(run, format, quantize))
+    write_json(folder / MANIFEST, export_facts(run, format, "quantize" in options))
 
 
 def _replaceable(destination: Path, replace: bool, scratch: Path | None = None) -> list[str]:

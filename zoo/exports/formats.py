@@ -28,8 +28,8 @@ FORMATS = {
 }
 
 
-def write_format(run: "Run", folder: Path, format: str, quantize: bool = False) -> None:
-    """The model in `format`, and a card."""
+def write_format(run: "Run", folder: Path, format: str, *options: str) -> None:
+    """The model in `format`, and a card. `options` are the switches of its `write` to turn on."""
     from zoo import backend
     from zoo.exports.card import card
     from zoo.store.loading import recipe_of
@@ -42,18 +42,18 @@ def write_format(run: "Run", folder: Path, format: str, quantize: bool = False) 
         recipe_of(run)  # a refusal is better raised here than read from another process
         # Keras cannot change its backend, so this takes a process of its own.
         command = [sys.executable, "-P", "-m", __name__, run.reference, str(folder), format]
-        done = subprocess.run([*command, *["quantize"] * quantize], capture_output=True, text=True)
+        done = subprocess.run([*command, *options], capture_output=True, text=True)
         if done.returncode:
             cause = done.stderr.strip().rpartition("\n")[2]
             raise UserError(f"TensorFlow could not export {run.name}: {cause}")
         return
     if needs:
         backend.start("tensorflow" if "tensorflow" in needs else None)
-    example = importlib.import_module(module).write(run, folder, *[True] * quantize)
+    example = importlib.import_module(module).write(run, folder, **dict.fromkeys(options, True))
     (folder / "README.md").write_bytes(card(run, example).encode())
 
 
 if __name__ == "__main__":
     from zoo.store.views import find_model
 
-    write_format(find_model(sys.argv[1]), Path(sys.argv[2]), sys.argv[3], len(sys.argv) > 4)
+    write_format(find_model(sys.argv[1]), Path(sys.argv[2]), *sys.argv[3:])

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import tensorflow as tf
@@ -34,22 +35,25 @@ def read(ids, state):
 """
 
 
-def write(run: Run, folder: Path) -> Example:
+def write(run: Run, folder: Path, ids_only: bool = False) -> Example:
+    """`ids_only` leaves out the functions on text, which take most of the time."""
     module, model = tf.Module(), load_text_model(run)
     module.weights, initial_state, step = model.predictor.as_tensorflow()
-    signatures = {}
+    signatures, traced = {}, {}  # a traced function is not traced again by those that call it
 
     def publish(name: str, function: Callable[..., Any], *outputs: str, **inputs: Any) -> None:
         """As a method that returns tensors, and as a signature that returns them by name."""
         specs = [tf.TensorSpec(*spec, name=key) for key, spec in inputs.items()]
         method = tf.function(lambda *a: function(*a), input_signature=specs, autograph=False)
         setattr(module, name, method)
+        traced[name] = concrete = method.get_concrete_function()
         signatures[name] = tf.function(
-            lambda *a: dict(zip(outputs, tf.nest.flatten(method(*a)), strict=True)), autograph=False
+            lambda *a: dict(zip(outputs, tf.nest.flatten(concrete(*a)), strict=True)),
+            autograph=False,
         ).get_concrete_function(*specs)
 
     def logits(tokens: Tensor) -> Tensor:
-        return step(tokens, initial_state(tf.shape(tokens)[0]))[0]
+        return traced["step"](tokens, initial_state(tf.shape(tokens)[0]))[0]
 
     example = initial_state(1)
     tokens, state = ([None, None], tf.int32), ([None, *example.shape[1:]], example.dtype)
@@ -58,9 +62,9 @@ def write(run: Run, folder: Path) -> Example:
     publish("step", step, "logits", "state", tokens=tokens, state=state)
     publish("logits", logits, "logits", tokens=tokens)
     signatures["serving_default"] = signatures["logits"]
-    has_text = run.tokenizer.kind in ENCODERS
+    has_text = run.tokenizer.kind in ENCODERS and not ids_only
     if has_text:
-        module.text = graph = TextGraph(run, module.initial_state, module.step)
+        module.text = graph = TextGraph(run, initial_state, traced["step"])
         publish("encode", graph.encode, "tokens", text=text)
         publish("decode", graph.decode, "text", tokens=([None], tf.int32))
         publish("score", graph.score, "log_probability", text=text)
@@ -68,7 +72,11 @@ def write(run: Run, folder: Path) -> Example:
         publish("generate", graph.generate, "text", prompt=text, **sampling)
     tf.saved_model.save(module, str(folder), signatures)
     # On the graph just traced, which spares a compilation.
-    predictor = SavedPredictor(module)
+    predictor = SavedPredictor(
+        SimpleNamespace(
+            initial_state=initial_state, step=lambda *a: traced["step"](*map(tf.constant, a))
+        )
+    )
     if not has_text:
         return example_on_ids(run, predictor, folder, "import tensorflow as tf", _READING)
     model = replace(model, predictor=predictor)

@@ -20,7 +20,10 @@ class WordGraph(tf.Module):
         self.table = table_of(ids, tokenizer.unknown_id)
 
     def folded(self, text: Tensor) -> Tensor:
-        return tf.strings.lower(text, "utf-8") if self._folding.fold_case else text
+        if not self._folding.fold_case:
+            return text
+        parts = tf.strings.lower(tf.strings.split(text, "\0"), "utf-8")  # which stops at a NUL
+        return tf.strings.reduce_join(parts, axis=-1, separator="\0")
 
     def encode(self, text: Tensor) -> Tensor:
         documents = self.folded(tf.strings.split(text, END_BYTE))

@@ -76,7 +76,7 @@ def _upload(client: Client, stored: Any, run: Run, unfinished: Any, digest: str,
         export, package = scratch / "export", scratch / "model"
         export.mkdir()
         try:
-            write_model(run, export, "savedmodel")
+            write_model(run, export, "savedmodel", "ids_only")
         except UserError as error:
             tell(f"The model is not logged to MLflow: {error}")
             return None
