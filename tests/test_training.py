@@ -233,3 +233,8 @@ def test_the_documented_custom_model_trains_samples_and_exports(cli, monkeypatch
     assert "ZOO_TRUST_CODE" in cli("generate", "saved", refused=True).err
     monkeypatch.setenv("ZOO_TRUST_CODE", "1")
     assert cli("generate", "saved", "--prompt", "Bo").out.startswith("Bo")
+
+
+def test_the_feed_has_no_tuning_thread_for_the_collector_to_wait_on():
+    batches = Batches(np.arange(99), zoo.Train(batch_size=2, window=3), 0, 0)
+    assert batches.feed(0, 5).options().autotune.enabled is False

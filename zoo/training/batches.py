@@ -91,7 +91,10 @@ class Batches:
             return {name: tf.ensure_shape(array, example[name].shape) for name, array in named}
 
         fetch = tf.autograph.experimental.do_not_convert(fetch)
-        return tf.data.Dataset.range(start, stop).map(fetch).prefetch(4)
+        options = tf.data.Options()
+        # Nothing here is tuned, and freeing the iterator would wait out the tuner's long sleeps.
+        options.autotune.enabled = False
+        return tf.data.Dataset.range(start, stop).map(fetch).prefetch(4).with_options(options)
 
     def _generate(self, start: int, stop: int) -> Iterator[tuple[dict[str, np.ndarray]]]:
         return ((self[step],) for step in range(start, stop))
