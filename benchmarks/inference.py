@@ -18,6 +18,7 @@ from data_prep import corpora
 from data_prep.progress import Progress
 from zoo import backend
 from zoo.evaluation.scorer import token_nats
+from zoo.inference.cached import quick_text_model
 from zoo.serving.sampling import Sampling, generate
 from zoo.store.loading import load_text_model
 from zoo.store.run import Run
@@ -29,6 +30,7 @@ _ROUNDS = 5
 def main() -> None:
     test_text = corpora.fetch("ptb", Progress())["test"].absolute()
     os.chdir(tempfile.mkdtemp())
+    os.environ["ZOO_CACHE_DIR"] = "cache"
     quick, unprojected = {"train.max_steps": 20}, {"model.embedding_size": None}
     general = zoo.run("lstm", quick | unprojected, offline=True, quiet=True)
     book = zoo.run("ptb-lstm", quick, offline=True, quiet=True)
@@ -36,10 +38,23 @@ def main() -> None:
     _scoring(book)
     _private_call(general)
     _native_onnx(general)
+    _litert(general)
     Path("lines.txt").write_text("".join((test_text.read_text().splitlines(True) * 3)[:10_000]))
-    command = [sys.executable, "-m", "zoo", "score", general.name, "lines.txt"]
-    seconds = _timed(lambda: subprocess.run(command, check=True, capture_output=True))
-    print(f"zoo score, 10,000 sentences of PTB with `lstm`, start included: {seconds:.1f} s")
+    default = zoo.run("lstm", quick, offline=True, quiet=True)
+    _command("first use of zoo:shakespeare", "generate", "zoo:shakespeare", rounds=1)
+    _command("zoo generate zoo:shakespeare", "generate", "zoo:shakespeare", "--prompt", "ROMEO:")
+    _command("zoo score, 10,000 sentences of PTB with `lstm`", "score", default.name, "lines.txt")
+
+
+def _command(title: str, *arguments: str, rounds: int = 5) -> None:
+    """The median time of the whole command, and its peak memory, by Linux's account."""
+    code = "import atexit; atexit.register(lambda: print(open('/proc/self/status').read()))"
+    command = [sys.executable, "-c", f"{code}; import zoo.__main__", *arguments]
+    results = []
+    run = partial(subprocess.run, command, check=True, capture_output=True, text=True)
+    seconds = statistics.median(_timed(lambda: results.append(run())) for _ in range(rounds))
+    peak = int(results[-1].stdout.rpartition("VmHWM:")[2].split()[0]) / 1000
+    print(f"{title}: {seconds:.2f} s, {peak:.0f} MB")
 
 
 def _generation(trained: zoo.TrainedModel) -> None:
@@ -47,7 +62,7 @@ def _generation(trained: zoo.TrainedModel) -> None:
 
     from benchmarks.torch_model import TorchModel
 
-    model = load_text_model(Run(trained.folder))
+    model = quick_text_model(Run(trained.folder))
     shape = Shape(model.tokenizer.vocab_size, trained.recipe.model, zoo.Train())
     rival = TorchModel(shape, trained.model.get_weights()).eval()
 
@@ -136,6 +151,30 @@ def _native_onnx(trained: zoo.TrainedModel) -> None:
             for name, graph in graphs.items()
         }
         print(f"`lstm` in ONNX Runtime, microseconds for {length} tokens: {_in_turns(works, 30)}")
+
+
+def _litert(trained: zoo.TrainedModel) -> None:
+    """The other runtime that `zoo generate` could use. Its graph takes only one token a call."""
+    from ai_edge_litert.interpreter import Interpreter
+
+    path = trained.export("lite", "litert") / "model.tflite"
+    step, ours = (
+        Interpreter(str(path)).get_signature_runner(),
+        quick_text_model(Run(trained.folder)).predictor,
+    )
+    token, state, window = (
+        np.zeros((1, 1), np.int32),
+        ours.initial_state(1),
+        np.zeros((32, 8), np.int32),
+    )
+    works = {
+        "LiteRT": partial(step, tokens=token, state=state),
+        "ONNX Runtime": partial(ours.step, token, state),
+        "ONNX Runtime scoring 256 tokens": partial(
+            ours.nats, window, window, ours.initial_state(32)
+        ),
+    }
+    print(f"one call of `lstm`, microseconds: {_in_turns(works, 100)}")
 
 
 def _in_turns(works: Mapping[str, Callable[[], object]], calls: int) -> str:

@@ -49,7 +49,7 @@ def test_damage_to_any_cache_file_changes_no_score(kind):
         return run.metrics["valid/bpb"], run.generate("The", tokens=8, seed=0)
 
     expected, draw, files = score(), random.Random(kind), cached_files()
-    assert {file.parts[1] for file in files} == set(cache.SECTIONS)
+    assert {file.parts[1] for file in files} == {"downloads", "texts", "tokens"}
     whole = {file: file.read_bytes() for file in files}
     for file in files:
         damaged = DAMAGE[kind](whole[file], draw)

@@ -158,4 +158,5 @@ def test_every_package_is_found_for_the_wheel(monkeypatch):
     distribution.set_defaults()
     folders = (f.parent for top in ("zoo", "data_prep") for f in (ROOT / top).rglob("__init__.py"))
     found = {".".join(folder.relative_to(ROOT).parts) for folder in folders}
-    assert set(distribution.packages) == found | {"zoo_recipes"}
+    shipped = {f"zoo_recipes.trained.{path.name}" for path in (ROOT / "recipes/trained").iterdir()}
+    assert set(distribution.packages) == found | shipped | {"zoo_recipes", "zoo_recipes.trained"}

@@ -1,6 +1,7 @@
 """What users have stored opens in every later release."""
 
 import json
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +11,8 @@ import zoo
 from tests.helpers import STORED, STORED_RUNS
 from zoo.settings.model import built_in_families
 
+YARDSTICKS = STORED.with_name("format-1-yardsticks")
+
 
 def edit_record(name, **changes):
     path = Path("runs", name, "run.json")
@@ -17,7 +20,8 @@ def edit_record(name, **changes):
 
 
 def test_every_family_has_a_stored_run():
-    families = {json.loads(path.read_text())["family"] for path in STORED.glob("*/run.json")}
+    records = [*STORED.glob("*/run.json"), *YARDSTICKS.glob("runs/*/run.json")]
+    families = {json.loads(path.read_text())["family"] for path in records}
     assert families == built_in_families().keys()
 
 
@@ -25,6 +29,14 @@ def test_every_family_has_a_stored_run():
 @pytest.mark.parametrize("name", STORED_RUNS)
 def test_a_stored_run_scores_as_it_did(name):
     model = zoo.load(STORED / name)
+    assert model.evaluate().bpb == pytest.approx(model.metrics["valid/bpb"], rel=1e-5)
+
+
+@pytest.mark.parametrize(("name", "library"), [("arpa", "numpy"), ("pretrained", "transformers")])
+def test_a_stored_yardstick_scores_as_it_did(name, library):
+    pytest.importorskip(library)
+    shutil.copytree(YARDSTICKS, ".", dirs_exist_ok=True)
+    model = zoo.load(name)
     assert model.evaluate().bpb == pytest.approx(model.metrics["valid/bpb"], rel=1e-5)
 
 

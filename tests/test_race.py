@@ -24,7 +24,7 @@ def test_a_race_ends_with_a_row_a_recipe_and_its_command_gives_every_seed_longer
     short = [*TINY, "train.max_steps=100", "train.validate_every=25", "train.log_every=10"]
     done = cli("run", "lstm", "bigram", "--seeds", 2, "seed=5", *short, "--name", "my race", *HERE)
     names = ["my race-lstm-seed5", "my race-bigram", "my race-lstm-seed6"]
-    assert [run.name for run in all_runs()] == names and "fitted once" in done.err
+    assert [run.name for run in all_runs()] == names and "has one run" in done.err
     assert done.err.startswith("This race has 3 runs") and "Round 2 of 2: about" in done.err
 
     def scores():

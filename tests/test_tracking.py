@@ -112,12 +112,21 @@ def test_a_run_is_logged_whole_registered_and_served_after_its_folder_moves(tmp_
             assert [row["log_probability"] for row in rows] == pytest.approx(expected, rel=1e-5)
         _, (row,) = post(url, {"inputs": {"text": "Bo"}, "params": {"tokens": 5, "seed": 3}})
         assert row == {"text": zoo.load("latest").generate("Bo", tokens=5, seed=3)}
+        asked = {"inputs": {"text": ["Bo ", "Bo f"]}, "params": {"task": "next_words", "top_k": 2}}
+        for row in post(url, asked)[1]:
+            offered = dict(zip(row["words"], row["probabilities"], strict=True))
+            assert offered == pytest.approx(
+                dict(zoo.load("latest").next_words(row["text"], 2)), 1e-4
+            )
         for body, message in [
             (b"{not json", "JSON"),
             ({"inputs": {"wrong": ["a"]}}, "text"),
             ({"inputs": {"text": ["a" * 10_001]}}, "limit is 10,000 characters"),
             ({"inputs": {"text": ["a"]}, "params": {"tokens": 10**9}}, "limit is 2,000 tokens"),
-            ({"inputs": {"text": ["a"]}, "params": {"task": "sing"}}, "generate or score"),
+            (
+                {"inputs": {"text": ["a"]}, "params": {"task": "sing"}},
+                "generate, score or next_words",
+            ),
             ({"inputs": {"text": ["a"]}, "params": {"temperature": -1.0}}, "temperature"),
         ]:
             code, answer = post(url, body)

@@ -69,7 +69,10 @@ def score_lines(
                 if any(before)
                 else _streams(model, entries)
             )
-        rows = [np.concatenate([ids, s.ids[1:]]) for ids, s in zip(read, streams, strict=True)]
+        rows = [
+            np.concatenate([np.array(ids, s.ids.dtype), s.ids[1:]])
+            for ids, s in zip(read, streams, strict=True)
+        ]
         measured = _measured(predictor, words.measure if words else None, rows)
         for i, stream in enumerate(streams):
             own, count = measured[i][len(read[i]) - 1 :], stream.tokens - (not end)
@@ -152,10 +155,11 @@ def _side_by_side(
     ids = np.zeros((rows, longest + window), np.int32)
     for row, line in enumerate(lines):
         ids[row, : len(line)] = line
-    state, parts = predictor.initial_state(rows), []
+    state, figures = predictor.initial_state(rows), np.empty(0)
     for start in range(0, longest, window):
         tokens, targets = (ids[:, at : at + window] for at in (start, start + 1))
         part, state = (measure or predictor.nats)(tokens, targets, state)
-        parts.append(part.reshape(rows, window, -1))
-    figures = np.concatenate(parts, axis=1, dtype=np.float64)
+        part = part.reshape(rows, window, -1)
+        figures = figures if start else np.empty((*ids.shape, part.shape[2]))
+        figures[:, start : start + window] = part
     return [figures[row, : len(line) - 1] for row, line in enumerate(lines)]
