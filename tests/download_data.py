@@ -16,10 +16,14 @@ BOOK = (
     f"{GITHUB}/oreilly-japan/deep-learning-from-scratch-2/"
     "5473be8cd112c446c62c77535766280d445c17a7/ch06/Rnnlm.pkl"
 )
-OWN_TEXT = {
-    "pride_and_prejudice_bom_crlf.txt": "https://www.gutenberg.org/cache/epub/1342/pg1342.txt",
-    "banking77_train.csv": f"{GITHUB}/PolyAI-LDN/task-specific-datasets/master/"
+CORPORA = ("ptb", "wikitext-2", "shakespeare")
+FILES = {
+    "own-text/pride_and_prejudice_bom_crlf.txt": "https://www.gutenberg.org/cache/epub/1342/"
+    "pg1342.txt",
+    "own-text/banking77_train.csv": f"{GITHUB}/PolyAI-LDN/task-specific-datasets/master/"
     "banking_data/train.csv",
+    "arpa/test.arpa": f"{GITHUB}/kpu/kenlm/master/lm/test.arpa",
+    "arpa/test_nounk.arpa": f"{GITHUB}/kpu/kenlm/master/lm/test_nounk.arpa",
 }
 
 
@@ -44,16 +48,16 @@ def book_weights(training_text):
 
 
 def main(folder):
-    for name in ("ptb", "wikitext-2", "own-text"):
+    for name in (*CORPORA, "own-text", "arpa"):
         (folder / name).mkdir(parents=True, exist_ok=True)
-    for name in ("ptb", "wikitext-2"):
+    for name in CORPORA:
         for path in corpora.fetch(name, Progress()).values():
             if not (folder / name / path.name).exists():
                 shutil.copy(path, folder / name)
     np.savez(folder / "book-lstm.npz", **book_weights((folder / "ptb/ptb.train.txt").read_text()))
-    for name, url in OWN_TEXT.items():
+    for name, url in FILES.items():
         with urlopen(url) as response:
-            (folder / "own-text" / name).write_bytes(response.read())
+            (folder / name).write_bytes(response.read())
 
 
 if __name__ == "__main__":

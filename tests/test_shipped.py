@@ -1,13 +1,15 @@
 """The trained models that come with the package."""
 
 import json
+import re
+import shlex
 from pathlib import Path
 
 import pytest
 
 import zoo
 from data_prep import folders
-from tests.helpers import data_path, json_lines
+from tests.helpers import ROOT, data_path, json_lines
 from zoo.store.shipped import shipped_folders, shipped_root
 
 TEXTS = {"zoo:shakespeare": None, "zoo:stories": "tinystories-sample", "zoo:korean": "korean"}
@@ -45,3 +47,9 @@ def test_one_stands_wherever_a_run_does_and_is_never_written_to(cli):
         cli(*command, refused=True)
     assert "zoo:stories" in cli("generate", "zoo:story", refused=True).err
     assert folders.checksums(shipped_root()) == before
+
+
+def test_the_verse_in_the_readme_is_what_its_command_writes(cli):
+    readme = (ROOT / "README.md").read_text("utf-8")
+    command, verse = re.search(r"^zoo (.*)\n```\n\n```text\n([^`]*)", readme, re.M).groups()
+    assert cli(*shlex.split(command)).out == verse
