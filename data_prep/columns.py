@@ -62,7 +62,8 @@ class Selection:
             )
         self.columns = list(dict.fromkeys(filter(None, found)))
         noun = "column" if len(self.columns) == 1 else "columns"
-        self.remarks.append(f"reading the {noun} {' and '.join(map(_cut, self.columns))}")
+        read, beside = (" and ".join(map(_cut, c)) for c in (self.columns, self.beside.values()))
+        self.remarks.append(f"reading the {noun} {read}" + f", with {beside}" * bool(beside))
         return self.columns
 
     def _other(self, names: list[str], wanted: str) -> str:

@@ -93,6 +93,19 @@ def test_pairs_are_counted_by_file_and_a_tie_is_not_right(stored, cli):
     assert [*rows["outcome"]] == ["right"] * 3 + ["wrong", "tie", "right"] and "UID" in rows
 
 
+@pytest.mark.parametrize("pair", [("", BAD), (GOOD, None), (" ", BAD)])
+def test_a_pair_with_an_empty_sentence_is_refused_not_counted(stored, cli, pair):
+    pd.DataFrame([(GOOD, BAD), pair], columns=["good", "bad"]).to_csv("a.csv")
+    done = cli("score", "bigram", "a.csv", "--pairs", "good,bad", refused=True)
+    assert "a.csv, record 2: a sentence of the pair is empty" in done.err and not done.out
+
+
+def test_stray_spaces_around_items_are_pointed_out_once(stored, cli):
+    pd.DataFrame({"text": [GOOD, f"{GOOD} ", f" {BAD}"]}).to_csv("a.csv")
+    told = cli("score", "bigram", "a.csv", "--csv").err
+    assert told.count("white space") == 1 and "a.csv, record 2" in told
+
+
 def test_the_interval_is_wilsons():
     found = figures(Counter(right=81, wrong=182))  # Newcombe (1998), table I
     assert (found["low"], found["high"]) == pytest.approx((0.2553, 0.3662), abs=1e-4)

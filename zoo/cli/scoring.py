@@ -16,7 +16,7 @@ from zoo.cli.tidy import print_tidy
 
 if TYPE_CHECKING:
     from zoo.cli.score_output import Scored
-    from zoo.evaluation.input_files import Files
+    from zoo.evaluation.input_files import Entry, Files
     from zoo.store.run import Run
 
 _CLASHES = [
@@ -111,7 +111,10 @@ def _scored(runs: list["Run"], files: "Files", given: dict[str, Any]) -> Iterato
     from zoo.evaluation.lines import LineScore, score_lines
 
     sides = ["text", "bad"] if given["pairs"] else ["text"]
-    entries, *copies = itertools.tee(files.entries(runs[0]), 1 + 2 * len(runs))
+    read = files.entries(runs[0])
+    if given["pairs"] or given["as_csv"]:
+        read = _checked_items(read, files.names[0], sides)
+    entries, *copies = itertools.tee(read, 1 + 2 * len(runs))
 
     def scores_of(run: "Run") -> Iterator[tuple[LineScore, ...]]:
         texts, contexts = copies.pop(), copies.pop()
@@ -136,3 +139,19 @@ def _scored(runs: list["Run"], files: "Files", given: dict[str, Any]) -> Iterato
         raise UserError(f"{files.names[0]} is empty: give a file with text in it")
     for choice in files.choices:  # later files may have added some
         warn_once(choice)
+
+
+def _checked_items(entries: Iterator["Entry"], name: str, sides: list[str]) -> Iterator["Entry"]:
+    """A spreadsheet shows neither fault, and either can decide a comparison."""
+    has_warned = False
+    for entry in entries:
+        texts = [entry.row.beside.get(side, entry.row.text) for side in sides]
+        place = f"{entry.file or name}, record {entry.number}"
+        if len(texts) > 1 and not all(map(str.strip, texts)):
+            raise UserError(
+                f"{place}: a sentence of the pair is empty; fill it in or drop the pair"
+            )
+        if not has_warned and any(text != text.strip() for text in texts):
+            has_warned = True
+            warn(f"{place} is the first with white space around its text, which is scored too")
+        yield entry
