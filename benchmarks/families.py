@@ -8,6 +8,7 @@ working folder, and carries on from what it finds there.
 """
 
 import json
+import math
 import statistics
 import sys
 from pathlib import Path
@@ -45,7 +46,8 @@ def main() -> None:
         columns += [scores, rates]
     models = [zoo.load(f"{recipe}-{corpora[0]}-0") for recipe in RECIPES]
     columns.append(["parameters", "", *(f"{round(m.parameters, -3):,}" for m in models)])
-    columns.append(["state", "", *(f"{m.model.initial_state(1).shape[1]:,}" for m in models)])
+    states = (math.prod(model.model.initial_state(1).shape) for model in models)
+    columns.append(["state", "", *(f"{size:,}" for size in states)])
     names = ["recipe", "kneser-ney", *RECIPES]
     print_table([*zip(names, *columns, strict=True)], "markdown")
 
