@@ -134,6 +134,8 @@ def test_the_graph_gives_the_tokenizers_ids_on_awkward_strings(kind):
     settings = {"tokenizer.kind": kind, "tokenizer.vocab_size": 500, **folding}
     run = Run(zoo.run("bigram", settings, text="awkward.txt", offline=True).folder)
     graph = text_graph(run)
+    if kind == "word":  # the limit in docs/exports.md
+        texts = [t for t in texts if max(map(len, t.encode().split()), default=0) <= 4096]
     assert [t for t in texts if graph.encode(t).numpy().tolist() != run.tokenizer.encode(t)] == []
     if kind != "word":  # ours differs from the library only in how it cuts lines, and in U+2581
         theirs = sentencepiece.SentencePieceProcessor(str(run.folder / "tokenizer.model"))

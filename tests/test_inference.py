@@ -61,7 +61,7 @@ def test_the_graph_follows_the_weights_and_the_settings(own_cache):
     first, (arrays, notes) = nats(), read_arrays(folder / "weights.npz")
     write_arrays(folder / "weights.npz", {k: v * 0.3 for k, v in arrays.items()}, notes)
     second, record = nats(), json.loads((folder / "run.json").read_bytes())
-    record["settings"]["model.activation"] = "relu"
+    record["settings"]["model.activation"] = "tanh"
     (folder / "run.json").write_text(json.dumps(record))
     assert len({first, second, nats()}) == len(graphs()) == 3
 

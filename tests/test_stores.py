@@ -475,7 +475,8 @@ def test_the_draft_database_is_closed_before_it_is_moved(monkeypatch):
     open_files, real = [], Path.replace
 
     def noting(path, target):
-        open_files.append([f.path for f in psutil.Process().open_files() if "scratch" in f.path])
+        paths = (file.path for file in psutil.Process().open_files())
+        open_files.append([name for name in paths if ".zoo-scratch-" in name])
         return real(path, target)
 
     monkeypatch.setattr(Path, "replace", noting)

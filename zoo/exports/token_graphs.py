@@ -22,8 +22,10 @@ class WordGraph(tf.Module):
     def folded(self, text: Tensor) -> Tensor:
         if not self._folding.fold_case:
             return text
-        parts = tf.strings.lower(tf.strings.split(text, "\0"), "utf-8")  # which stops at a NUL
-        return tf.strings.reduce_join(parts, axis=-1, separator="\0")
+        # `lower` stops at a NUL, and `reduce_join` drops one that is given as its separator.
+        parts = tf.strings.lower(tf.strings.split(text, "\0"), "utf-8")
+        joined = tf.strings.reduce_join(tf.ragged.map_flat_values(tf.add, parts, "\0"), axis=-1)
+        return tf.strings.regex_replace(joined, r"\x00\z", "")
 
     def encode(self, text: Tensor) -> Tensor:
         documents = self.folded(tf.strings.split(text, END_BYTE))
