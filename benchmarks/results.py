@@ -14,6 +14,7 @@ from zoo.formatting import duration, markdown
 from zoo.settings import Recipe, Target, text_rule
 from zoo.settings.scripts import built_in_paths, load_script
 from zoo.settings.verdicts import outcome
+from zoo.store.journal import read_journal
 from zoo.store.run import Run, find_run
 
 Row = dict[str, Any]
@@ -44,13 +45,13 @@ def main(references: tuple[str, ...]) -> None:
 def pages() -> dict[Path, str]:
     rows = json.loads(RESULTS.read_bytes())
     tables = {
-        "README.md": _headlines(rows),
-        "docs/results.md": _all_results(rows),
-        "docs/performance.md": _gpu_results(json.loads(GPU_REPORTS.read_bytes())),
+        "README.md": [_headlines(rows)],
+        "docs/results.md": [_all_results(rows), _without_retraining(rows)],
+        "docs/performance.md": [_gpu_results(json.loads(GPU_REPORTS.read_bytes()))],
     }
     return {
-        ROOT / page: _GENERATED.sub(lambda _, t=table: t, (ROOT / page).read_text("utf-8"))
-        for page, table in tables.items()
+        ROOT / page: _GENERATED.sub(lambda _, t=own: t.pop(0), (ROOT / page).read_text("utf-8"))
+        for page, own in tables.items()
     }
 
 
@@ -80,13 +81,16 @@ def _row(run: Run) -> Row:
     kept, train = ("device", "backend", "path", "precision", "version"), record.splits["train"]
     text = {"bytes": train.bytes, "tokens": train.tokens, "vocabulary": record.vocab_size}
     text["least_vocabulary"] = text_rule.least_vocabulary(recipe, train.bytes)
+    entries = read_journal(run.evaluations_path)[0]
+    evaluated = {k: v for entry in entries for k, v in entry.metrics.items() if "perplexity" in k}
     return {
         "recipe": record.recipe,
         "command": " ".join(["zoo run", record.recipe, *words]),
-        "in_full": not changes,
+        "in_full": changes.keys() <= {"train.precision"},  # which changes only the rounding
         "settings": stated,
         **({"fitted": record.fitted, "text": text} if recipe.fit_to_text else {}),
         "metrics": {k: v for k, v in record.metrics.items() if "bpb" in k or "perplexity" in k},
+        **({"evaluations": evaluated} if evaluated else {}),
         "parameters": record.parameters,
         "seconds": round(record.seconds, 1),
         "system": {k: v for k, v in record.system.items() if k.startswith(kept)},
@@ -99,7 +103,8 @@ def _headlines(rows: list[Row]) -> str:
         recipe = load_script(row["recipe"]).recipe
         target = recipe.target if row["in_full"] and recipe.data.corpus == "ptb" else None
         if target and target.metric == "test/perplexity":
-            lines.append([f"`{row['recipe']}`", _stated(target), *outcome(target, row)])
+            name = row["command"].removeprefix("zoo run ")
+            lines.append([f"`{name}`", _stated(target), *outcome(target, row)])
     return _table(lines)
 
 
@@ -117,6 +122,19 @@ def _all_results(rows: list[Row]) -> str:
                 metric = (target.metric if target else "valid/bpb").replace("test/", "valid/")
                 cells = [metric, "", f"{row['metrics'][metric]:.5g}", ""]
             lines.append([f"`{row['command']}`", *cells, duration(row["seconds"]), _machine(row)])
+    return _table(lines)
+
+
+def _without_retraining(rows: list[Row]) -> str:
+    lines = [["recipe", "method", "test perplexity", "lower by"]]
+    for row in (row for row in rows if "evaluations" in row):
+        name, static = f"`{row['recipe']}`", row["metrics"]["test/perplexity"]
+        lines.append([name, "static", f"{static:.2f}", ""])
+        for key, value in row["evaluations"].items():
+            method, split, _ = key.split("/")
+            if split == "test":
+                flags = " ".join(f"--{part}" for part in method.split("_"))
+                lines.append([name, f"`{flags}`", f"{value:.2f}", f"{1 - value / static:.0%}"])
     return _table(lines)
 
 

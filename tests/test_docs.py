@@ -1,6 +1,7 @@
 import json
 import re
 import shlex
+from pathlib import Path
 
 import pytest
 
@@ -9,9 +10,21 @@ from benchmarks import results
 from tests.helpers import ROOT, json_lines
 from zoo.cli.main import cli as group
 from zoo.settings import text_rule
+from zoo.settings.scripts import load_script
 from zoo.settings.verdicts import recorded_results
+from zoo.store.run import find_run
 
 PAGES = [*ROOT.glob("*.md"), *sorted((ROOT / "docs").glob("*.md"))]
+SMALL_RECIPE = """
+from zoo import CBOW, Data, Recipe, Tokenizer, Train
+
+recipe = Recipe(
+    data=Data(text="story.txt", test="story.txt"),
+    tokenizer=Tokenizer(kind="word"),
+    model=CBOW(embedding_size=4),
+    train=Train(max_steps=2),
+)
+"""
 
 
 def test_the_tables_are_what_the_records_give():
@@ -82,3 +95,15 @@ def test_the_architecture_names_files_and_functions_that_exist():
     assert len(equations) > 10
     for path, function in equations:
         assert f"def {function}(" in (ROOT / path).read_text("utf-8"), (path, function)
+
+
+def test_a_runs_evaluations_become_rows_and_precision_alone_keeps_its_target(cli, monkeypatch):
+    Path("small.py").write_text(SMALL_RECIPE)
+    monkeypatch.setattr(results, "load_script", lambda _: load_script("small.py"))
+    for name, changes in {"rounded": {"train.precision": "bfloat16"}, "other": {"seed": 1}}.items():
+        zoo.run("small.py", changes, name=name, offline=True)
+    (cached,) = json_lines(cli("eval", "rounded", "--cache", "--json", "--offline").out)
+    rows = [results._row(find_run(name)) for name in ("rounded", "other")]
+    assert [row["in_full"] for row in rows] == [True, False]
+    table = results._without_retraining(rows)
+    assert f"| `--cache` | {cached['perplexity']:.2f} |" in table and table.count("static") == 1
