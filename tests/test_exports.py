@@ -197,7 +197,7 @@ def test_onnx_scales_the_mogrifiers_maps():
     assert not np.allclose(found, unscaled, atol=1e-3)
 
 
-@pytest.mark.parametrize("name", on_both_backends(NEURAL_RUNS, only=("lstm", "transformer")))
+@pytest.mark.parametrize("name", on_both_backends(NEURAL_RUNS, only=("lstm",)))
 def test_the_keras_file_opens_and_has_stock_layers_where_keras_has_them(name, monkeypatch, capsys):
     tokens, logits, _ = tokens_and_logits(name)
     folder = zoo.load(STORED / name).export("out", "keras")

@@ -8,6 +8,7 @@ import pytest
 import zoo
 from data_prep.progress import Progress
 from tests.helpers import STORED, json_lines
+from zoo import backend
 from zoo.evaluation import neural_cache
 from zoo.evaluation.mixture import mixture_weights
 from zoo.store.journal import read_journal
@@ -23,7 +24,12 @@ ALL = {"cache": True, "dynamic": True, "mix": [Run(STORED / "kneser-ney")]}
     [["cache"], pytest.param(["dynamic"], marks=pytest.mark.both_backends), ["mix"]],
     ids="+".join,
 )
-def test_no_method_sees_the_future_and_probabilities_sum_to_one(parts):
+def test_no_method_sees_the_future_and_probabilities_sum_to_one(parts, monkeypatch):
+    if parts == ["cache"]:  # it would compile its reader anew for each of the texts below
+        compiled, made = backend.compiled, {}
+        monkeypatch.setattr(
+            backend, "compiled", lambda f, *rest: made.setdefault(f.__code__, compiled(f, *rest))
+        )
     run = Run(STORED / "gru")
     predictor = load_predictor(run)
     before = predictor.keras_model.get_weights()

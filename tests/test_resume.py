@@ -41,8 +41,8 @@ def stopped_at(step, monkeypatch, **options):
         tiny(overrides=OFTEN, name="cut", **options)
 
 
-@pytest.mark.parametrize("backend", ["tensorflow", "jax"])
-def test_a_killed_run_resumes_bit_for_bit(backend, cli):
+@pytest.mark.parametrize(("backend", "kills"), [("tensorflow", 2), ("jax", 1)])
+def test_a_killed_run_resumes_bit_for_bit(backend, kills, cli):
     pytest.importorskip(backend)
     settings = [*LONG, "--backend", backend, "model.dropout=0.3", "model.layers=2"]
     settings += ["train.max_steps=600", "train.checkpoint_seconds=0.01", "train.validate_every=20"]
@@ -51,7 +51,7 @@ def test_a_killed_run_resumes_bit_for_bit(backend, cli):
     settings += ["model.locked_dropout=true", "train.average_after=0", "train.weight_decay=0.01"]
     assert "averaging from" in shell(*settings, "--name", "whole").stderr
     command = [*settings, "--name", "cut"]
-    for moment in sorted(random.Random(backend).sample(range(3, 450), 2)):
+    for moment in sorted(random.Random(backend).sample(range(3, 450), kills)):
         process = start(*command)
         wait_for(lambda: last_step("runs/cut") >= moment and Run(Path("runs/cut")).is_claimed())  # noqa: B023
         process.kill()

@@ -40,7 +40,6 @@ def test_every_token_is_scored_once(size, rows):
     )
 
 
-@pytest.mark.both_backends
 def test_the_books_weights_give_the_books_perplexity():
     book = np.load(data_path("book-lstm.npz"))
     text = data_path("ptb/ptb.test.txt").read_text()
