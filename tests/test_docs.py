@@ -78,8 +78,12 @@ def test_the_list_gives_verdicts_and_keeps_its_old_field(cli):
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere_and_commands_have_their_flags(page):
     text = page.read_text("utf-8").replace("\\\n", "")
-    for link in re.findall(r"\]\((?!http)([^)#]+)", text):
-        assert (page.parent / link).exists(), link
+    for link, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):
+        target = page.parent / link if link else page
+        assert target.exists(), link
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text("utf-8").lower(), re.M)
+            assert anchor in [re.sub(r"[^\w -]", "", h).replace(" ", "-") for h in headings], link
     for line in re.findall(r"^zoo (.*)", "".join(re.findall(r"```sh(.*?)```", text, re.S)), re.M):
         name, *words = shlex.split(line, comments=True)
         options = group.commands[name].params
