@@ -120,7 +120,7 @@ def _scored(runs: list["Run"], files: "Files", given: dict[str, Any]) -> Iterato
         texts, contexts = copies.pop(), copies.pop()
         scores = score_lines(
             options.text_model(run, given["backend"]),
-            (entry.row.beside.get(side, entry.row.text) for entry in texts for side in sides),
+            (text for entry in texts for text in _texts(entry, sides)),
             given["by_token"],
             by_word=given["by_word"],
             contexts=(entry.row.beside.get("context", "") for entry in contexts for _ in sides),
@@ -141,11 +141,15 @@ def _scored(runs: list["Run"], files: "Files", given: dict[str, Any]) -> Iterato
         warn_once(choice)
 
 
+def _texts(entry: "Entry", sides: list[str]) -> list[str]:
+    return [entry.row.beside.get(side, entry.row.text) for side in sides]
+
+
 def _checked_items(entries: Iterator["Entry"], name: str, sides: list[str]) -> Iterator["Entry"]:
     """A spreadsheet shows neither fault, and either can decide a comparison."""
     has_warned = False
     for entry in entries:
-        texts = [entry.row.beside.get(side, entry.row.text) for side in sides]
+        texts = _texts(entry, sides)
         place = f"{entry.file or name}, record {entry.number}"
         if len(texts) > 1 and not all(map(str.strip, texts)):
             raise UserError(
