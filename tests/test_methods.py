@@ -8,7 +8,6 @@ import pytest
 import zoo
 from data_prep.progress import Progress
 from tests.helpers import STORED, json_lines
-from zoo import backend
 from zoo.evaluation import neural_cache
 from zoo.evaluation.mixture import mixture_weights
 from zoo.store.journal import read_journal
@@ -24,12 +23,7 @@ ALL = {"cache": True, "dynamic": True, "mix": [Run(STORED / "kneser-ney")]}
     [["cache"], pytest.param(["dynamic"], marks=pytest.mark.both_backends), ["mix"]],
     ids="+".join,
 )
-def test_no_method_sees_the_future_and_probabilities_sum_to_one(parts, monkeypatch):
-    if parts == ["cache"]:  # it would compile its reader anew for each of the texts below
-        compiled, made = backend.compiled, {}
-        monkeypatch.setattr(
-            backend, "compiled", lambda f, *rest: made.setdefault(f.__code__, compiled(f, *rest))
-        )
+def test_no_method_sees_the_future_and_probabilities_sum_to_one(parts):
     run = Run(STORED / "gru")
     predictor = load_predictor(run)
     before = predictor.keras_model.get_weights()
@@ -57,9 +51,8 @@ def test_the_cache_by_hand(monkeypatch):
         earlier = np.arange(max(t - 20, 0), t)
         weights = np.exp(0.7 * h[earlier] @ h[t])
         expected.append(weights[ids[earlier + 1] == ids[t + 1]].sum() / weights.sum())
-    np.testing.assert_allclose(
-        np.exp(-neural_cache.Cache(20, 0.7).nats(model, ids))[1:], expected, atol=1e-5
-    )
+    nats = neural_cache.Cache(20, 0.7).nats(neural_cache.reader_of(model), ids)
+    np.testing.assert_allclose(np.exp(-nats)[1:], expected, atol=1e-5)
 
 
 def test_mixture_weights_recover_the_true_shares():

@@ -1,6 +1,6 @@
 """The neural cache (Grave et al. 2017): tokens that followed like states lately are likelier."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from zoo.layers.language_model import LanguageModel
 
 Chunk = tuple[np.ndarray, np.ndarray, np.ndarray]  # features [T, H], targets [T], nats [T]
+Reader = Callable[[np.ndarray], Iterator[Chunk]]  # of ids
 _CHUNK = 256
 _SHARPNESSES = np.geomspace(1, 64, 13)  # theta, times the mean squared length of the features
 _WINDOWS = (500, 100, 2000)
@@ -24,9 +25,9 @@ class Cache:
     theta: float
 
     @classmethod
-    def fit(cls, model: "LanguageModel", ids: np.ndarray) -> "Cache":
+    def fit(cls, read: Reader, ids: np.ndarray) -> "Cache":
         """Theta at the usual window, then the window."""
-        chunks = list(_read(model, ids))
+        chunks = list(read(ids))
         own = np.concatenate([nats for *_, nats in chunks])
         length = np.mean([np.square(features).sum(axis=1).mean() for features, *_ in chunks])
 
@@ -38,25 +39,31 @@ class Cache:
         theta = thetas[np.argmin([total(row) for row in _cached(chunks, _WINDOWS[0], thetas)])]
         return cls(min(_WINDOWS, key=lambda w: total(_cached(chunks, w, [theta])[0])), theta)
 
-    def nats(self, model: "LanguageModel", ids: np.ndarray) -> np.ndarray:
+    def nats(self, read: Reader, ids: np.ndarray) -> np.ndarray:
         """Of the cache alone, to be mixed in: infinite for a token that it does not hold."""
-        return _cached(_read(model, ids), self.window, [self.theta])[0]
+        return _cached(read(ids), self.window, [self.theta])[0]
 
 
-def _read(model: "LanguageModel", ids: np.ndarray) -> Iterator[Chunk]:
+def reader_of(model: "LanguageModel") -> Reader:
+    """Compiled once, for all the texts that it will read."""
     from zoo.layers.loss import softmax_nats
 
-    def read(*arguments: backend.Tensor) -> tuple[backend.Tensor, ...]:
+    def one_chunk(*arguments: backend.Tensor) -> tuple[backend.Tensor, ...]:
         tokens, targets, state = arguments
         features, state = model.features(tokens[None], state)
         return features[0], softmax_nats(model.head(features[0]), targets), state
 
-    compiled, state = backend.compiled(read, model.variables), model.initial_state(1)
-    for start in range(0, len(ids) - 1, _CHUNK):
-        chunk = np.asarray(ids[start : start + _CHUNK + 1], np.int32)
-        padded, size = np.resize(chunk, _CHUNK + 1), len(chunk) - 1
-        features, nats, state = compiled(padded[:-1], padded[1:], state)
-        yield np.asarray(features)[:size], chunk[1:], np.asarray(nats)[:size]
+    compiled = backend.compiled(one_chunk, model.variables)
+
+    def read(ids: np.ndarray) -> Iterator[Chunk]:
+        state = model.initial_state(1)
+        for start in range(0, len(ids) - 1, _CHUNK):
+            chunk = np.asarray(ids[start : start + _CHUNK + 1], np.int32)
+            padded, size = np.resize(chunk, _CHUNK + 1), len(chunk) - 1
+            features, nats, state = compiled(padded[:-1], padded[1:], state)
+            yield np.asarray(features)[:size], chunk[1:], np.asarray(nats)[:size]
+
+    return read
 
 
 def _cached(chunks: Iterable[Chunk], window: int, thetas: Sequence[float]) -> np.ndarray:

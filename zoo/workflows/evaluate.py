@@ -11,7 +11,7 @@ from data_prep.progress import Progress
 from data_prep.tokens import Stream
 from zoo.contract import Predictor
 from zoo.evaluation.mixture import mixed, mixture_weights
-from zoo.evaluation.neural_cache import Cache
+from zoo.evaluation.neural_cache import Cache, reader_of
 from zoo.evaluation.scorer import Score, summed, token_nats
 from zoo.settings import Data
 from zoo.store.journal import Journal, read_journal
@@ -72,8 +72,9 @@ def fit(run: Run, predictor: Predictor, method: Method, progress: Progress) -> F
         settings |= asdict(rates)
     if method.cache:
         progress.advance("fitting the cache", 0, 1)
-        cache = Cache.fit(model, valid)
-        parts["cache"] = partial(cache.nats, model)
+        read = reader_of(model)
+        cache = Cache.fit(read, valid)
+        parts["cache"] = partial(cache.nats, read)
         settings |= asdict(cache)
     for number, other in enumerate(map(load_predictor, method.mix), 1):
         parts[f"mix_{number}"] = partial(token_nats, other, rows=method.rows)
