@@ -12,7 +12,7 @@ import click
 
 from zoo.formatting import duration, markdown
 from zoo.settings import Recipe, Target, text_rule
-from zoo.settings.scripts import built_in_paths, load_script
+from zoo.settings.scripts import ROUNDING_KEY, built_in_paths, load_script
 from zoo.settings.verdicts import outcome
 from zoo.store.journal import read_journal
 from zoo.store.run import Run, find_run
@@ -86,7 +86,7 @@ def _row(run: Run) -> Row:
     return {
         "recipe": record.recipe,
         "command": " ".join(["zoo run", record.recipe, *words]),
-        "in_full": changes.keys() <= {"train.precision"},  # which changes only the rounding
+        "in_full": changes.keys() <= {ROUNDING_KEY},
         "settings": stated,
         **({"fitted": record.fitted, "text": text} if recipe.fit_to_text else {}),
         "metrics": {k: v for k, v in record.metrics.items() if "bpb" in k or "perplexity" in k},

@@ -16,13 +16,14 @@ from zoo.store.run import find_run
 
 PAGES = [*ROOT.glob("*.md"), *sorted((ROOT / "docs").glob("*.md"))]
 SMALL_RECIPE = """
-from zoo import CBOW, Data, Recipe, Tokenizer, Train
+from zoo import CBOW, Data, Recipe, Target, Tokenizer, Train
 
 recipe = Recipe(
     data=Data(text="story.txt", test="story.txt"),
     tokenizer=Tokenizer(kind="word"),
     model=CBOW(embedding_size=4),
     train=Train(max_steps=2),
+    target=Target(metric="test/perplexity", value=1, source="a goal"),
 )
 """
 
@@ -109,5 +110,6 @@ def test_a_runs_evaluations_become_rows_and_precision_alone_keeps_its_target(cli
     (cached,) = json_lines(cli("eval", "rounded", "--cache", "--json", "--offline").out)
     rows = [results._row(find_run(name)) for name in ("rounded", "other")]
     assert [row["in_full"] for row in rows] == [True, False]
+    assert [find_run(name).record.reproduced for name in ("rounded", "other")] == [False, None]
     table = results._without_retraining(rows)
     assert f"| `--cache` | {cached['perplexity']:.2f} |" in table and table.count("static") == 1

@@ -16,6 +16,7 @@ from zoo.settings.recipe import Recipe
 from zoo.settings.text_rule import open_keys
 
 SCRIPT_MODULE = "zoo_script_"
+ROUNDING_KEY = "train.precision"  # the one key that a run may change and keep its target
 
 
 @dataclass(frozen=True)
@@ -97,12 +98,18 @@ def execute(path: Path) -> types.ModuleType:
 
 def is_as_stated(script: Script, recipe: Recipe) -> bool:
     """Whether `recipe` is the one that its target was stated for, and not an edited copy."""
-    is_same = recipe == script.recipe and open_keys(recipe) == open_keys(script.recipe)
+    is_same = _is_same(recipe, script.recipe) and open_keys(recipe) == open_keys(script.recipe)
     if not is_same or recipe.target is None:
         return False
     originals = (load_script(name).recipe for name in built_in_paths())
     sharing = [original for original in originals if _figure(original) == _figure(recipe)]
-    return not sharing or recipe in sharing
+    return not sharing or any(_is_same(recipe, original) for original in sharing)
+
+
+def _is_same(recipe: Recipe, stated: Recipe) -> bool:
+    if recipe.has_key(ROUNDING_KEY) and stated.has_key(ROUNDING_KEY):
+        recipe = recipe.with_overrides({ROUNDING_KEY: stated.train.precision})
+    return recipe == stated
 
 
 def _figure(recipe: Recipe) -> tuple[str, float] | None:
