@@ -1,4 +1,4 @@
-"""Adds finished runs to recipes/results.json, and rewrites the tables that are made from it.
+"""Adds finished runs to recipes/results.json, and rewrites the tables and the plot made from it.
 
 A file that `benchmarks.gpu` wrote is taken in too, and becomes a table in docs/performance.md.
 """
@@ -11,6 +11,7 @@ from typing import Any
 import click
 
 from zoo.formatting import duration, markdown
+from zoo.insight import plots
 from zoo.settings import Recipe, Target, text_rule
 from zoo.settings.scripts import ROUNDING_KEY, built_in_paths, load_script
 from zoo.settings.verdicts import outcome
@@ -20,6 +21,7 @@ from zoo.store.run import Run, find_run
 Row = dict[str, Any]
 ROOT = Path(__file__).absolute().parents[1]
 RESULTS, GPU_REPORTS = ROOT / "recipes" / "results.json", ROOT / "benchmarks" / "gpu.json"
+_PLOTTED = ("ptb-lstm-tied", "ptb-fast-cpu")  # the recipes whose rows keep their curves
 _GENERATED = re.compile(r"(?<=by benchmarks/results\.py -->\n).*?(?=<!-- end of gen)", re.S)
 
 
@@ -40,6 +42,7 @@ def main(references: tuple[str, ...]) -> None:
         path.write_text("[\n" + ",\n".join(lines) + "\n]\n")
     for path, text in pages().items():
         path.write_text(text, "utf-8")
+    (ROOT / "docs" / "images" / "ptb-curves.png").write_bytes(plots.draw(_curves([*rows.values()])))
 
 
 def pages() -> dict[Path, str]:
@@ -91,10 +94,31 @@ def _row(run: Run) -> Row:
         **({"fitted": record.fitted, "text": text} if recipe.fit_to_text else {}),
         "metrics": {k: v for k, v in record.metrics.items() if "bpb" in k or "perplexity" in k},
         **({"evaluations": evaluated} if evaluated else {}),
+        **({"curve": _curve(run)} if record.recipe in _PLOTTED else {}),
         "parameters": record.parameters,
         "seconds": round(record.seconds, 1),
         "system": {k: v for k, v in record.system.items() if k.startswith(kept)},
     }
+
+
+def _curve(run: Run) -> list[list[float]]:
+    """The epochs and the validation perplexity at each check."""
+    key, record = "valid/latest_perplexity", run.record
+    checks = {e.step: e.metrics[key] for e in read_journal(run.journal_path)[0] if key in e.metrics}
+    pace = record.metrics["train/epoch"] / record.steps
+    return [[round(step * pace, 3), round(value, 2)] for step, value in sorted(checks.items())]
+
+
+def _curves(rows: list[Row]) -> list[plots.Panel]:
+    by_epoch, by_minute = {}, {}
+    for row in (row for row in rows if "curve" in row):
+        epochs, values = zip(*row["curve"], strict=True)
+        by_epoch[row["recipe"]] = epochs, values
+        by_minute[row["recipe"]] = [e / epochs[-1] * row["seconds"] / 60 for e in epochs], values
+    return [
+        plots.Panel(label, "validation perplexity", curves, log_y=True)
+        for label, curves in (("epochs", by_epoch), ("minutes", by_minute))
+    ]
 
 
 def _headlines(rows: list[Row]) -> str:
@@ -103,8 +127,7 @@ def _headlines(rows: list[Row]) -> str:
         recipe = load_script(row["recipe"]).recipe
         target = recipe.target if row["in_full"] and recipe.data.corpus == "ptb" else None
         if target and target.metric == "test/perplexity":
-            name = row["command"].removeprefix("zoo run ")
-            lines.append([f"`{name}`", _stated(target), *outcome(target, row)])
+            lines.append([_name(row), _stated(target), *outcome(target, row)])
     return _table(lines)
 
 
@@ -128,7 +151,7 @@ def _all_results(rows: list[Row]) -> str:
 def _without_retraining(rows: list[Row]) -> str:
     lines = [["recipe", "method", "test perplexity", "lower by"]]
     for row in (row for row in rows if "evaluations" in row):
-        name, static = f"`{row['recipe']}`", row["metrics"]["test/perplexity"]
+        name, static = _name(row), row["metrics"]["test/perplexity"]
         lines.append([name, "static", f"{static:.2f}", ""])
         for key, value in row["evaluations"].items():
             method, split, _ = key.split("/")
@@ -151,6 +174,10 @@ def _gpu_results(reports: list[Row]) -> str:
                 said = ", ".join(f"{what} within {gap:.0e}" for what, gap in result.items())
             lines.append([_machine(report), title, said])
     return _table(lines) if reports else "No GPU's report has been taken in yet.\n"
+
+
+def _name(row: Row) -> str:
+    return f"`{row['command'].removeprefix('zoo run ')}`"
 
 
 def _machine(entry: Row) -> str:

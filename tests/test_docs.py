@@ -113,3 +113,15 @@ def test_a_runs_evaluations_become_rows_and_precision_alone_keeps_its_target(cli
     assert [find_run(name).record.reproduced for name in ("rounded", "other")] == [False, None]
     table = results._without_retraining(rows)
     assert f"| `--cache` | {cached['perplexity']:.2f} |" in table and table.count("static") == 1
+
+
+def test_a_resumed_runs_curve_is_drawn_by_epoch_and_by_minute(monkeypatch):
+    Path("small.py").write_text(SMALL_RECIPE)
+    monkeypatch.setattr(results, "load_script", lambda _: load_script("small.py"))
+    monkeypatch.setattr(results, "_PLOTTED", ["small"])
+    zoo.run("small.py", {"train.max_steps": None, "train.epochs": 1}, name="a", offline=True)
+    zoo.resume("a", {"train.epochs": 2}, offline=True)
+    row = results._row(find_run("a")) | {"seconds": 600}
+    by_epoch, by_minute = (panel.curves["small"] for panel in results._curves([row]))
+    assert (by_epoch[0], by_minute[0]) == ((1, 2), [5, 10])
+    assert min(by_epoch[1]) == pytest.approx(row["metrics"]["valid/perplexity"], abs=0.01)
