@@ -21,6 +21,7 @@ from zoo.store.run import Run, find_run
 Row = dict[str, Any]
 ROOT = Path(__file__).absolute().parents[1]
 RESULTS, GPU_REPORTS = ROOT / "recipes" / "results.json", ROOT / "benchmarks" / "gpu.json"
+UNFINISHED = ROOT / "benchmarks" / "unfinished.json"  # curves that stand in until a run has ended
 _PLOTTED = ("ptb-lstm-tied", "ptb-fast-cpu")  # the recipes whose rows keep their curves
 _GENERATED = re.compile(r"(?<=by benchmarks/results\.py -->\n).*?(?=<!-- end of gen)", re.S)
 
@@ -42,7 +43,8 @@ def main(references: tuple[str, ...]) -> None:
         path.write_text("[\n" + ",\n".join(lines) + "\n]\n")
     for path, text in pages().items():
         path.write_text(text, "utf-8")
-    (ROOT / "docs" / "images" / "ptb-curves.png").write_bytes(plots.draw(_curves([*rows.values()])))
+    picture = plots.draw(_curves([*rows.values()], json.loads(UNFINISHED.read_bytes())))
+    (ROOT / "docs" / "images" / "ptb-curves.png").write_bytes(picture)
 
 
 def pages() -> dict[Path, str]:
@@ -109,12 +111,16 @@ def _curve(run: Run) -> list[list[float]]:
     return [[round(step * pace, 3), round(value, 2)] for step, value in sorted(checks.items())]
 
 
-def _curves(rows: list[Row]) -> list[plots.Panel]:
+def _curves(rows: list[Row], unfinished: list[Row]) -> list[plots.Panel]:
+    drawn = {row["recipe"]: row for row in rows if "curve" in row and row["in_full"]}
+    drawn |= {
+        f"{row['recipe']}, unfinished": row for row in unfinished if row["recipe"] not in drawn
+    }
     by_epoch, by_minute = {}, {}
-    for row in (row for row in rows if "curve" in row):
+    for name, row in drawn.items():
         epochs, values = zip(*row["curve"], strict=True)
-        by_epoch[row["recipe"]] = epochs, values
-        by_minute[row["recipe"]] = [e / epochs[-1] * row["seconds"] / 60 for e in epochs], values
+        by_epoch[name] = epochs, values
+        by_minute[name] = [e / epochs[-1] * row["seconds"] / 60 for e in epochs], values
     return [
         plots.Panel(label, "validation perplexity", curves, log_y=True)
         for label, curves in (("epochs", by_epoch), ("minutes", by_minute))
