@@ -1,4 +1,4 @@
-"""The book's two tied LSTMs with dropout on Penn Treebank. Needs a GPU.
+"""The book's two tied LSTMs with dropout on Penn Treebank. Takes four to seven hours on two cores.
 
 The figure was not checked against the book; PyTorch's example gives 75.96 with nearly this recipe.
 """
