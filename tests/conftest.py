@@ -16,7 +16,8 @@ os.environ |= {"MLFLOW_DISABLE_TELEMETRY": "true", "MLFLOW_MODEL_CATALOG_URI": "
 os.environ |= {"CUDA_VISIBLE_DEVICES": "-1", "NO_PROXY": "127.0.0.1"}
 # Compiling takes most of the time of models this small.
 os.environ["XLA_FLAGS"] = (
-    "--xla_backend_optimization_level=0 --xla_llvm_disable_expensive_passes=true"
+    "--xla_backend_optimization_level=0 --xla_llvm_disable_expensive_passes=true "
+    "--xla_backend_extra_options=xla_cpu_disable_new_fusion_emitters"
 )
 gc.set_threshold(20_000)  # a full collection walks all of TensorFlow
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts with it ignored

@@ -73,6 +73,11 @@ def data_path(name):
     return path
 
 
+def users_environment():
+    """Without the flags that make the tests compile quickly."""
+    return {name: value for name, value in os.environ.items() if name != "XLA_FLAGS"}
+
+
 def shell(*arguments, code=0, **options):
     """The real command, in a process of its own."""
     done = subprocess.run(
