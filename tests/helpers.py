@@ -74,7 +74,7 @@ def data_path(name):
 
 
 def users_environment():
-    """Without the flags that make the tests compile quickly."""
+    """For a process that computes a lot: the tests' flags compile quickly, but to slow code."""
     return {name: value for name, value in os.environ.items() if name != "XLA_FLAGS"}
 
 

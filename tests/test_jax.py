@@ -8,7 +8,7 @@ import sys
 import pytest
 
 import zoo
-from tests.helpers import ROOT, TINY, python, users_environment
+from tests.helpers import ROOT, TINY, python
 
 pytest.importorskip("jax")
 
@@ -24,7 +24,7 @@ def test_the_backend_tests_pass_on_jax():
 def test_a_run_trains_without_tensorflow_and_mlflow_and_loads_on_tensorflow():
     hide = "import sys; sys.modules.update(tensorflow=None, mlflow=None); import zoo.__main__"
     arguments = ["run", "lstm", *TINY, "train.max_steps=9", "--text", "story.txt", "--json"]
-    result = json.loads(python(hide, *arguments, "--backend", "jax", env=users_environment()))
+    result = json.loads(python(hide, *arguments, "--backend", "jax"))
     assert result["run_id"] is None
     assert zoo.load("latest").evaluate().bpb == pytest.approx(result["metrics"]["valid/bpb"], 1e-5)
     zoo.resume("latest", {"train.max_steps": 12}, offline=True)

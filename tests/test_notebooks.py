@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import zoo
-from tests.helpers import ROOT, STORED, story, tiny
+from tests.helpers import ROOT, STORED, story, tiny, users_environment
 
 QUICK = {"offline": True, "quiet": True}
 
@@ -19,7 +19,7 @@ def test_the_example_runs_in_a_kernel():
     assert install is notebook.cells[0] and install.source.startswith("%pip install")
     install.source = ""
     cells[0].source += "\nSTEPS = 3"
-    nbclient.execute(notebook)
+    nbclient.NotebookClient(notebook).execute(env=users_environment())
     shown = [kind for cell in cells for output in cell.outputs for kind in output.get("data", {})]
     assert (shown.count("image/png"), shown.count("text/html")) == (4, 2)
 

@@ -7,7 +7,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tests.helpers import all_mlflow_runs, client_for, documented, json_lines
+from tests.helpers import (
+    all_mlflow_runs,
+    client_for,
+    documented,
+    json_lines,
+    shell,
+    users_environment,
+)
 from zoo import backend
 from zoo.settings.scripts import load_script
 from zoo.workflows.probe.plan import Plan
@@ -80,17 +87,17 @@ def test_the_model_is_made_small_unless_the_user_says_otherwise():
 
 
 @pytest.mark.both_backends
-def test_an_own_cell_learns_parity_at_the_rate_that_validation_picks(cli):
+def test_an_own_cell_learns_parity_at_the_rate_that_validation_picks():
     Path("mine.py").write_text(documented("own-model.md", "zoo.Recurrent"))
     rates = "train.learning_rate=1e-9,1e38,0.05"
     arguments = ["mine.py", *QUICK, rates, "train.max_steps=400", "--task", "parity"]
-    done = cli("probe", *arguments, "--offline", "--json")
-    (result,) = json_lines(done.out)
+    done = shell("probe", *arguments, "--offline", "--json", env=users_environment())
+    (result,) = json_lines(done.stdout)
     assert (result["recipe"], result["task"], result["learning_rate"]) == ("mine", "parity", 0.05)
     assert result["accuracy"]["64"] > 0.95  # how much further it holds depends on the seed
     still, wild, _ = result["tried"]
     assert still["validation"] == pytest.approx(0.5, abs=0.05) and wild["diverged"]
-    assert "diverged at 1e+38" in done.err and not Path("mlflow.db").exists()
+    assert "diverged at 1e+38" in done.stderr and not Path("mlflow.db").exists()
 
 
 def test_the_table_the_folder_and_mlflow_agree_and_nothing_is_overwritten(cli):

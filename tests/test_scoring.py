@@ -8,7 +8,16 @@ import pytest
 
 import zoo
 from data_prep.tokens import Stream
-from tests.helpers import STORED, STORED_RUNS, data_path, json_lines, story
+from tests.helpers import (
+    ROOT,
+    STORED,
+    STORED_RUNS,
+    data_path,
+    json_lines,
+    python,
+    story,
+    users_environment,
+)
 from zoo import backend
 from zoo.contract import Predictor
 from zoo.evaluation.lines import score_lines
@@ -41,6 +50,12 @@ def test_every_token_is_scored_once(size, rows):
 
 
 def test_the_books_weights_give_the_books_perplexity():
+    data_path("book-lstm.npz"), data_path("ptb")
+    code = "from tests.test_scoring import check_the_books_weights as check; check()"
+    python(code, env=users_environment() | {"PYTHONPATH": str(ROOT)})
+
+
+def check_the_books_weights():
     book = np.load(data_path("book-lstm.npz"))
     text = data_path("ptb/ptb.test.txt").read_text()
     index = {word: i for i, word in enumerate(book["vocabulary"].tolist())}

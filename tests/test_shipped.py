@@ -9,7 +9,7 @@ import pytest
 
 import zoo
 from data_prep import folders
-from tests.helpers import ROOT, data_path, json_lines
+from tests.helpers import ROOT, data_path, json_lines, python, users_environment
 from zoo.store.shipped import shipped_folders, shipped_root
 
 TEXTS = {"zoo:shakespeare": None, "zoo:stories": "tinystories-sample", "zoo:korean": "korean"}
@@ -26,9 +26,11 @@ def test_they_are_listed_with_cards_and_are_small(cli):
 
 @pytest.mark.parametrize("name", TEXTS)
 def test_the_score_on_the_card_is_what_the_weights_give(name):
-    model, folder = zoo.load(name), data_path(TEXTS[name] or "shakespeare")
-    score = model.evaluate(folder / "valid.txt" if TEXTS[name] else None)
-    assert score.bpb == pytest.approx(model.metrics["valid/bpb"], 1e-5)
+    folder = data_path(TEXTS[name] or "shakespeare")
+    paths = [folder / "valid.txt"] if TEXTS[name] else []
+    code = "import sys, zoo; print(zoo.load(sys.argv[1]).evaluate(*sys.argv[2:]).bpb)"
+    bpb = float(python(code, name, *paths, env=users_environment()))
+    assert bpb == pytest.approx(zoo.load(name).metrics["valid/bpb"], 1e-5)
 
 
 def test_one_stands_wherever_a_run_does_and_is_never_written_to(cli):

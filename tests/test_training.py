@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import zoo
-from tests.helpers import TINY, documented, json_lines, shell, story, tiny, users_environment
+from tests.helpers import documented, story, tiny
 from tests.test_own_cell import check_exports
 from zoo import backend
 from zoo.store.journal import read_journal
@@ -238,9 +238,3 @@ def test_the_documented_custom_model_trains_samples_and_exports(cli, monkeypatch
 def test_the_feed_has_no_tuning_thread_for_the_collector_to_wait_on():
     batches = Batches(np.arange(99), zoo.Train(batch_size=2, window=3), 0, 0)
     assert batches.feed(0, 5).options().autotune.enabled is False
-
-
-def test_the_compiler_that_users_have_trains_as_the_quick_one_of_these_tests_does():
-    arguments = ["run", "lstm", *TINY, "train.max_steps=12", "--text", "story.txt", "--offline"]
-    (result,) = json_lines(shell(*arguments, "--json", env=users_environment()).stdout)
-    assert result["metrics"]["valid/bpb"] == pytest.approx(tiny().metrics["valid/bpb"], 1e-5)
