@@ -2,7 +2,8 @@
 
 import difflib
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self, get_args
+from types import UnionType
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self, Union, get_args, get_origin
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
@@ -37,12 +38,23 @@ class Settings(BaseModel):
             return value
         if value.lower() in ("none", "null") and type(None) in get_args(field.annotation):
             return None
-        if isinstance(getattr(self, name), str | tuple) or "e" not in value.lower():
+        kinds = _kinds(field.annotation)
+        if int not in kinds or str in kinds or "e" not in value.lower():
             return value
         try:
             return float(value)  # lets 1e6 stand for a whole number
         except ValueError:
             return value
+
+
+def _kinds(annotation: object) -> set[object]:
+    """The types that a field takes, through any unions and constraints."""
+    origin, arguments = get_origin(annotation), get_args(annotation)
+    if origin is Annotated:
+        return _kinds(arguments[0])
+    if origin in (Union, UnionType):
+        return set().union(*map(_kinds, arguments))
+    return {origin or annotation}
 
 
 def unknown(what: str, name: str, known: Iterable[str], way_out: str) -> UserError:
