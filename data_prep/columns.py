@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from data_prep.errors import UserError
+from data_prep.rules import Rules
 
 Samples = Mapping[str, Sequence[object]]  # each column's values in the first records
 SAMPLE_ROWS = 200
@@ -34,13 +35,14 @@ class Selection:
     wanted: Sequence[str]  # names, or numbers from 1
     preferred: Sequence[str]  # taken if nothing is wanted and the file has them all
     header: bool | None
-    version: int  # as in `Reading`
+    rules: Rules
     beside: Mapping[str, str] = field(default_factory=dict)  # other columns, by what each is for
     whole: bool = False  # whether rows come with their fields and their source
+    may_lack_text: bool = False  # whether a record without the column is empty, and no fault
     columns: list[str] = field(default_factory=list)
     remarks: list[str] = field(default_factory=list)
 
-    def choose(self, samples: Samples, nested: Collection[str] = (), hint: str = "") -> list[str]:
+    def choose(self, samples: Samples, nested: Collection[str] = ()) -> list[str]:
         """The wanted columns, else the preferred ones, else `text`, else the only one of text."""
         names = list(samples)
         self.beside = {use: self._other(names, name) for use, name in self.beside.items()}
@@ -56,15 +58,16 @@ class Selection:
             problem = "has no single text column, other than numbers and repeated labels"
             if self.wanted:
                 problem = f"has no column {self.wanted[found.index(None)]!r}"
-            raise UserError(
-                f"{self.path} {problem}: choose with --column from {_offers(names)}"
-                + (f"; {hint}" if hint else "")
-            )
+            raise UserError(f"{self.path} {problem}: choose with --column from {_offers(names)}")
         self.columns = list(dict.fromkeys(filter(None, found)))
         noun = "column" if len(self.columns) == 1 else "columns"
         read, beside = (" and ".join(map(_cut, c)) for c in (self.columns, self.beside.values()))
         self.remarks.append(f"reading the {noun} {read}" + f", with {beside}" * bool(beside))
         return self.columns
+
+    def remark_once(self, remark: str) -> None:
+        if remark not in self.remarks:
+            self.remarks.append(remark)
 
     def _other(self, names: list[str], wanted: str) -> str:
         if not (found := _named(names, wanted) or _numbered(names, wanted)):
@@ -73,10 +76,10 @@ class Selection:
 
     def _only_text(self, samples: Samples, nested: Collection[str]) -> str | None:
         texts = [name for name, values in samples.items() if holds_text(values)]
-        if self.version == 1:
-            texts = [name for name in texts if name not in nested]
+        if self.rules.passes_over_labels:
+            texts = [name for name in texts if not holds_labels(samples[name])]
         else:
-            texts = [name for name in texts if not _holds_labels(samples[name])]
+            texts = [name for name in texts if name not in nested]
         plain = [name for name in texts if name not in nested]
         # Tags and metadata are often nested beside a longer, plain column.
         lengths = {name: sum(len(str(value)) for value in samples[name]) for name in texts}
@@ -95,7 +98,7 @@ def holds_text(values: Sequence[object]) -> bool:
     return 2 * len(texts) > len(filled)
 
 
-def _holds_labels(values: Sequence[object]) -> bool:
+def holds_labels(values: Sequence[object]) -> bool:
     filled = [value for value in values if isinstance(value, str) and value]
     kinds = set(filled)
     # Short sentences are sometimes repeated too, but seldom as often.

@@ -1,18 +1,27 @@
 """Files of any supported format, as one cleaned stream of documents."""
 
+import io
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-from data_prep import records, tables
+from data_prep import documents, gutenberg, records, tables, workbooks
 from data_prep.cleaning import END, clean, clean_entry, split_at_marker
 from data_prep.columns import Row, Selection
 from data_prep.decoding import CHUNK_BYTES, text_chunks, text_lines
 from data_prep.errors import UserError, listed
-from data_prep.sources import FORMATS, extension
+from data_prep.formats import (
+    BINARY_FORMATS,
+    DOCUMENT_EXTENSIONS,
+    EXTENSIONS,
+    RECORD_FORMATS,
+    extension,
+)
+from data_prep.rules import Rules
 
 _MOST_REMARKS = 12
+_BOILERPLATE = "Project Gutenberg's head and licence are left out; --exact keeps them"
 
 
 @dataclass(frozen=True)
@@ -21,14 +30,18 @@ class Reading:
 
     documents: str = "auto"  # or stream, lines, records, files, marker
     marker: str = "<|endoftext|>"
-    format: str = "auto"  # or text, json, jsonl, csv, tsv, parquet
+    format: str = "auto"  # or one of those in formats.py
     column: str | tuple[str, ...] | None = None
     encoding: str = "utf-8"
     exact: bool = False
-    header: bool | None = None  # None takes the first row as one, and warns if it seems not to be
-    # Of the rules for folders, columns, markers and max_bytes. Those of version 1 are kept so
-    # that a run which began under them finds its text again.
-    version: int = 2
+    header: bool | None = None  # None goes by how the first row reads
+    # Of the rules for reading and splitting. The earlier ones are kept so that a run which began
+    # under them finds its text again.
+    version: int = 3
+
+    @property
+    def rules(self) -> Rules:
+        return Rules(self.version)
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -37,7 +50,8 @@ class Reading:
 
     @property
     def splits_at_marker(self) -> bool:
-        return self.documents == "marker" or (self.version > 1 and self.documents != "stream")
+        anywhere = self.rules.marker_ends_any_document
+        return self.documents == "marker" or (anywhere and self.documents != "stream")
 
     @property
     def separator(self) -> str | None:
@@ -57,11 +71,18 @@ class Reading:
         return (text + END).encode("utf-8", "surrogateescape")
 
     def format_of(self, path: Path) -> str:
-        return FORMATS.get(extension(path), "text") if self.format == "auto" else self.format
+        if self.format != "auto":
+            return self.format
+        if extension(path) in DOCUMENT_EXTENSIONS and not self.rules.reads_documents:
+            return "text"
+        return EXTENSIONS.get(extension(path), "text")
+
+    def has_records(self, path: Path) -> bool:
+        return self.format_of(path) in RECORD_FORMATS
 
     def decided_for(self, files: Sequence[Path]) -> "Reading":
         """With `documents="auto"` replaced by what suits the files."""
-        has_records = any(self.format_of(file) != "text" for file in files)
+        has_records = any(map(self.has_records, files))
         if (self.column or self.header is False) and not has_records:
             flag = "--column" if self.column else "--no-header"
             raise UserError(
@@ -72,7 +93,8 @@ class Reading:
             return self
         if has_records:
             return replace(self, documents="records")
-        if self.marker in next(text_chunks(files[0], self.encoding, self.exact)):
+        is_plain = self.format_of(files[0]) == "text"
+        if is_plain and self.marker in next(text_chunks(files[0], self.encoding, self.exact)):
             return replace(self, documents="marker")
         return replace(self, documents="files" if len(files) > 1 else "stream")
 
@@ -84,9 +106,11 @@ class Reader:
     """
 
     def __init__(self, reading: Reading, trained_on: Reading | None = None) -> None:
-        self._reading, self.format_of = reading, reading.format_of
+        # What is scored is read by today's rules, but cut into documents as the run's text was.
+        latest = replace(reading, version=Reading.version) if trained_on else reading
+        self._reading, self._rules = reading, latest.rules
+        self.format_of, self._has_records = latest.format_of, latest.has_records
         self._preferred = trained_on.columns if trained_on else ()
-        self._version = Reading.version if trained_on else reading.version
         self._selections: dict[Path, Selection] = {}
 
     def read(self, files: Iterable[Path]) -> Iterator[bytes]:
@@ -102,8 +126,8 @@ class Reader:
         `beside` and `whole` are as in `Selection`.
         """
         reading = self._reading
-        if reading.format_of(file) != "text":
-            selection = self._select(file)
+        selection = self._select(file)
+        if self._has_records(file):
             selection.beside, selection.whole = beside, whole
             yield from self._records(selection)
             return
@@ -113,7 +137,10 @@ class Reader:
                 "give a table, or name its format with --format"
             )
         blanks: list[Row] = []
-        for line in text_lines(file, reading.encoding, reading.exact or whole):
+        lines: Iterable[str] = text_lines(file, reading.encoding, reading.exact or whole)
+        if self.format_of(file) != "text":
+            lines = io.StringIO(self._words(selection))
+        for line in lines:
             text = line.removesuffix("\n") if reading.exact else line.rstrip("\r\n")
             row = Row(text, {}, {"text": text}, line)
             if not reading.exact and not clean_entry(line):
@@ -122,6 +149,12 @@ class Reader:
             yield from blanks
             blanks.clear()
             yield row
+
+    def begins_with_mark(self, file: Path) -> bool:
+        """Whether a byte-order mark stands before what `entries` gives as their source."""
+        if self.format_of(file) in (*BINARY_FORMATS, *DOCUMENT_EXTENSIONS.values()):
+            return False
+        return next(text_chunks(file, self._reading.encoding, True)).startswith("\ufeff")
 
     def remarks(self, files: Iterable[Path]) -> list[list[str]]:
         """For each file, what has been chosen in it so far."""
@@ -138,23 +171,39 @@ class Reader:
 
     def _select(self, file: Path) -> Selection:
         wanted, header = self._reading.columns, self._reading.header
-        self._selections[file] = Selection(file, wanted, self._preferred, header, self._version)
+        self._selections[file] = Selection(file, wanted, self._preferred, header, self._rules)
         return self._selections[file]
 
     def _content(self, file: Path) -> Iterator[str]:
-        reading = self._reading
-        if reading.format_of(file) != "text":
+        reading, selection = self._reading, self._select(file)
+        if self._has_records(file):
             ending = END if reading.documents in ("records", "marker") else "\n"
-            return _joined(self._filled_records(self._select(file)), ending)
+            return _joined(self._filled_records(selection), ending)
         chunks = text_chunks(file, reading.encoding, reading.exact)
+        if self.format_of(file) != "text":
+            chunks = iter([self._words(selection)])
+        chunks = self._without_boilerplate(chunks, selection)
         if reading.documents == "records":
-            self._select(file).remarks.append("plain text, so each line is taken as a record")
+            selection.remarks.append("plain text, so each line is taken as a record")
             return (chunk.replace("\n", END) for chunk in chunks)
         return chunks
+
+    def _words(self, selection: Selection) -> str:
+        kind = self.format_of(selection.path)
+        selection.remarks.append(documents.remark(kind))
+        return documents.words(selection.path, kind, self._reading.encoding)
+
+    def _without_boilerplate(self, chunks: Iterator[str], selection: Selection) -> Iterator[str]:
+        if self._reading.exact or not self._rules.drops_boilerplate:
+            return chunks
+        tell = partial(selection.remark_once, _BOILERPLATE)
+        return gutenberg.without_boilerplate(chunks, self._reading.marker, tell)
 
     def _filled_records(self, selection: Selection) -> Iterator[str]:
         empty = 0
         for text, *_ in self._records(selection):
+            if gutenberg.may_have_boilerplate(text):
+                text = "".join(self._without_boilerplate(iter([text]), selection))
             if self._reading.exact or text.strip():
                 yield text
             else:
@@ -164,7 +213,7 @@ class Reader:
 
     def _records(self, selection: Selection) -> Iterator[Row]:
         file, encoding, exact = selection.path, self._reading.encoding, self._reading.exact
-        kind = self._reading.format_of(file)
+        kind = self.format_of(file)
         lines = partial(text_lines, file, encoding, exact or selection.whole)
         if kind == "json":
             rows = records.json_file(selection, lines, text_chunks(file, encoding, exact))
@@ -172,8 +221,10 @@ class Reader:
             rows = records.json_lines(selection, lines)
         elif kind == "parquet":
             rows = records.parquet(selection)
+        elif kind == "xlsx":
+            rows = tables.table(selection, workbooks.sheet_lines(selection).__iter__, ",")
         else:
-            rows = tables.table(selection, lines, "\t" if kind == "tsv" else ",")
+            rows = tables.table(selection, lines, "\t,;" if kind == "tsv" else ",;\t")
         for row in rows:
             if not exact and "\r" in row.text:
                 row = row._replace(text=row.text.replace("\r\n", "\n").replace("\r", "\n"))
@@ -189,7 +240,6 @@ def merge_remarks(files: Sequence[Path], remarks: Sequence[Sequence[str]]) -> li
     told = [f"{listed(paths)}: {remark}" for remark, paths in about.items()]
     if len(told) <= _MOST_REMARKS:
         return told
-    told.sort(key=lambda sentence: ": warning: " not in sentence)
     return [*told[:_MOST_REMARKS], f"(and {len(told) - _MOST_REMARKS:,} more such)"]
 
 

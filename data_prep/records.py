@@ -3,14 +3,15 @@
 import itertools
 import json
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from pathlib import Path
 from typing import Any
 
+from data_prep import chats
 from data_prep.columns import SAMPLE_ROWS, Row, Selection, same_name
 from data_prep.decoding import MAX_RECORD_CHARACTERS, Lines, too_large
 from data_prep.errors import UserError
 
 Values = Iterator[tuple[int, object, str | None]]  # each with its number and its line
+Position = tuple[tuple[str, int], ...]  # each list that a value lies in, and its place there
 MAX_JSON_CHARACTERS = 100_000_000  # a JSON file is parsed whole, in memory
 
 
@@ -31,7 +32,7 @@ def json_lines(selection: Selection, lines: Lines) -> Iterator[Row]:
 
 def json_file(selection: Selection, lines: Lines, chunks: Iterable[str]) -> Iterator[Row]:
     """A list of records, an object around such a list, one record, or else JSON Lines."""
-    if selection.version == 1 or _begins_as_json_lines(lines()):
+    if not selection.rules.reads_whole_json or _begins_as_json_lines(lines()):
         return json_lines(selection, lines)
     parts, size = [], 0
     for chunk in chunks:
@@ -103,13 +104,18 @@ def _records_in(document: object, selection: Selection) -> list[Any]:
         or 2 * sum(len(str(items)) for items in lists.values()) < len(str(document))
     ):
         return [document]
-    name, *others = inside or lists
+    is_chat = selection.rules.reads_chats and chats.MESSAGES in lists
+    name, *others = inside or ([chats.MESSAGES] if is_chat else lists)
     if others:
         names = ", ".join(map(repr, [name, *others][:30]))
         raise UserError(f"{selection.path} holds several lists: choose with --column from {names}")
     selection.remarks.append(f"the records are the list {name!r}")
     selection.wanted = [c.removeprefix(f"{name}.") for c in selection.wanted if c != name]
-    return [item if isinstance(item, dict) else {name: item} for item in lists[name]]
+    items = [item if isinstance(item, dict) else {name: item} for item in lists[name]]
+    if is_chat and name == chats.MESSAGES:
+        selection.wanted = selection.wanted or chats.text_field(items)
+        selection.may_lack_text = True  # as a message that is only a picture does
+    return items
 
 
 def _lists(value: object, name: str = "") -> Iterator[tuple[str, list[Any]]]:
@@ -158,21 +164,28 @@ def _texts(selection: Selection, values: Callable[[], Values], unit: str) -> Ite
             samples.setdefault(name, []).append(leaf[:100] if isinstance(leaf, str) else leaf)
             if record.get(name) is not leaf and leaf is not None:
                 nested.add(name)
+    for column in [*selection.wanted, *selection.preferred, *selection.beside.values(), "text"]:
+        # A list of turns or of spans is text, though it is no plain value.
+        is_above = column not in samples and any(_has_any(column, [name]) for name in samples)
+        if is_above and selection.rules.reads_chats:
+            first = itertools.islice(records(), SAMPLE_ROWS)
+            if any(chats.text_of(v) for _, r, _ in first for _, v in _values(r, column)):
+                samples[column] = []
     columns = selection.choose(samples, nested)
     for number, record, source in records():
-        where = selection.path, f"{unit} {number}"
+        where = selection, f"{unit} {number}"
         beside = {use: _text(record, [name], *where) for use, name in selection.beside.items()}
         yield Row(_text(record, columns, *where), beside, record, source)
 
 
-def _text(record: dict[str, object], columns: list[str], path: Path, place: str) -> str:
-    parts = []
-    for column in columns:
-        if isinstance(value := record.get(column), str):
-            parts.append(value)
-        else:
-            parts += _strings(record, column, f"{path}, {place}")
-    text = "\n".join(filter(None, parts))
+def _text(record: dict[str, object], columns: list[str], selection: Selection, place: str) -> str:
+    path = selection.path
+    if len(columns) == 1 and isinstance(value := record.get(columns[0]), str):
+        text = value
+    else:
+        found = [list(_strings(record, c, selection, f"{path}, {place}")) for c in columns]
+        parts = _by_turn(found) if selection.rules.reads_chats else itertools.chain(*found)
+        text = "\n".join(string for _, string in parts if string)
     if len(text) > MAX_RECORD_CHARACTERS:
         raise too_large(path, place)
     try:
@@ -182,11 +195,43 @@ def _text(record: dict[str, object], columns: list[str], path: Path, place: str)
     return text
 
 
-def _strings(record: dict[str, object], column: str, place: str) -> Iterator[str]:
-    if record and not any(_has_any(name, [column]) for name in record):
+def _strings(
+    record: dict[str, object], column: str, selection: Selection, place: str
+) -> Iterator[tuple[Position, str]]:
+    if isinstance(value := record.get(column), str):
+        yield (), value
+        return
+    has_field = any(_has_any(name, [column]) for name in record)
+    if record and not has_field and not selection.may_lack_text:
         raise UserError(f"{place}: the record has no {column!r}; mend or drop it")
-    for name, leaf in _leaves(record):
-        if name == column and isinstance(leaf, str):
-            yield leaf
-        elif leaf is not None and _has_any(column, [name]):
+    for position, value in _values(record, column):
+        if (text := value if isinstance(value, str) else chats.text_of(value)) is not None:
+            yield position, text
+        elif any(leaf is not None for _, leaf in _leaves(value)):
             raise UserError(f"{place}: {column!r} is not text; choose another with --column")
+
+
+def _values(record: dict[str, object], column: str) -> Iterator[tuple[Position, object]]:
+    """What stands under a dotted name, in order: of a list that is not one text, each item."""
+    pending: list[tuple[str, Position, object]] = [("", (), record)]
+    while pending:
+        name, position, value = pending.pop()
+        if isinstance(value, list) and not (name == column and chats.text_of(value) is not None):
+            items = reversed([*enumerate(value)])
+            pending += [(name, (*position, (name, i)), item) for i, item in items]
+        elif name == column:
+            yield position, value
+        elif isinstance(value, dict):
+            inner = ((f"{name}.{k}" if name else k, v) for k, v in reversed(value.items()))
+            pending += [(k, position, v) for k, v in inner if _has_any(k, [column])]
+
+
+def _by_turn(columns: list[list[tuple[Position, str]]]) -> Iterator[tuple[Position, str]]:
+    """The columns in their order, but those that lie in one list go item by item."""
+    lists: dict[str | int, list[tuple[Position, str]]] = {}
+    for number, strings in enumerate(columns):
+        for position, string in strings:
+            lists.setdefault(position[0][0] if position else number, []).append((position, string))
+    for strings in lists.values():
+        depth = min(len(position) for position, _ in strings)
+        yield from sorted(strings, key=lambda found: [i for _, i in found[0][:depth]])

@@ -13,19 +13,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from data_prep import cache
-from data_prep.archives import unpack
-from data_prep.decoding import OPENERS
+from data_prep.archives import is_archive, unpack
 from data_prep.errors import UserError, listed
+from data_prep.formats import COMPRESSIONS, EXTENSIONS, PLAIN_EXTENSIONS, RECORD_FORMATS, extension
+from data_prep.rules import Rules
 from data_prep.scratch import scratch_in
 
-FORMATS = {
-    **dict.fromkeys([".txt", ".text", ".md", ".rst", ".tokens", ".raw", ""], "text"),
-    **dict.fromkeys([".jsonl", ".ndjson"], "jsonl"),
-    ".json": "json",
-    ".csv": "csv",
-    ".tsv": "tsv",
-    ".parquet": "parquet",
-}
 _SPLIT_WORDS = {
     **dict.fromkeys(["train", "training"], "train"),
     **dict.fromkeys(["valid", "validation", "val", "dev"], "valid"),
@@ -35,18 +28,13 @@ _SPLIT_WORDS = {
 _ABOUT_THE_FOLDER = re.compile(r"(?i:read_?me|licen[cs]e|copying)(\.|$)|(README|LICEN[CS]E)[-_]")
 
 
-def extension(path: Path) -> str:
-    """The extension under any compression's, in lower case."""
-    return (path.with_suffix("") if path.suffix.lower() in OPENERS else path).suffix.lower()
-
-
 class Finder:
     """Finds files, and keeps a sentence for each choice that it makes. `finding` gives one."""
 
     def __init__(self, stack: contextlib.ExitStack, scratch_parent: Path, version: int) -> None:
         self.remarks: list[str] = []
         self._new_scratch = lambda: stack.enter_context(scratch_in(scratch_parent))
-        self._version = version
+        self._rules = Rules(version)
         self._copies: dict[Path, Path] = {}  # of pipes and archives, by the user's name for them
 
     def files(self, names: Sequence[str], purpose: str = "Files") -> list[Path]:
@@ -93,11 +81,11 @@ class Finder:
                 pipe = sys.stdin.buffer if name == "-" else stack.enter_context(path.open("rb"))
                 shutil.copyfileobj(pipe, out)
             return [copy]
-        if name and (path.is_dir() or _is_archive(path)):
+        if name and (path.is_dir() or is_archive(path)):
             return self._in_folder(self._unpacked(path) if path.is_file() else path)
         if path.is_file():
             return [path]
-        if archive := next(filter(_is_archive, path.parents), None):
+        if archive := next(filter(is_archive, path.parents), None):
             path = glob.escape(str(self._unpacked(archive))) / path.relative_to(archive)
         matches = map(Path, sorted(glob.glob(str(path), recursive=True)))
         root = Path(*itertools.takewhile(lambda part: not glob.has_magic(part), path.parts))
@@ -108,14 +96,17 @@ class Finder:
     def _unpacked(self, archive: Path) -> Path:
         if archive not in self._copies:
             self._copies[archive] = self._new_scratch() / "unpacked"
-            unpack(archive, self._copies[archive])
+            if links := unpack(archive, self._copies[archive]):
+                self.remarks.append(f"Left out of {archive}, as links or devices: {listed(links)}")
         return self._copies[archive]
 
     def _in_folder(self, folder: Path) -> list[Path]:
         paths = (path for path in sorted(folder.rglob("*")) if not _is_hidden(path, folder))
         visible = self._without_ours(folder, filter(Path.is_file, paths))
-        about = {file for file in visible if self._version > 1 and _is_about_the_folder(file)}
-        known = [file for file in visible if extension(file) in FORMATS and file not in about]
+        readmes = visible if self._rules.skips_readmes_and_exports else []
+        about = set(filter(_is_about_the_folder, readmes))
+        read = EXTENSIONS if self._rules.reads_documents else PLAIN_EXTENSIONS
+        known = [file for file in visible if extension(file) in read and file not in about]
         # Beside other text, a .json file is far more often metadata than more of it.
         files = [file for file in known if extension(file) != ".json"] or known
         others = sorted(set(visible).difference(files, about))
@@ -124,7 +115,7 @@ class Finder:
             if visible:
                 rest = f"It has {self._how_to_read(folder, others or sorted(about))}"
             raise UserError(
-                f"{folder} holds no .txt, .md, .json, .jsonl, .csv, .tsv or .parquet file"
+                f"{folder} holds no text file, table, web page or document"
                 f"{' but its README or licence' if about else ''}. {rest}"
             )
         if about:
@@ -134,7 +125,7 @@ class Finder:
         return files
 
     def _how_to_read(self, folder: Path, files: list[Path]) -> str:
-        endings = ("".join(file.suffixes[-1 - (file.suffix in OPENERS) :]) for file in files)
+        endings = ("".join(file.suffixes[-1 - (file.suffix in COMPRESSIONS) :]) for file in files)
         types = Counter(endings).most_common()
         pattern = Path(glob.escape(self.shown(folder)), "**", f"*{types[0][0]}")
         counts = listed(f"{count:,} {kind or 'other'}" for kind, count in types)
@@ -148,12 +139,12 @@ class Finder:
         def owner(folder: Path) -> Path | None:
             if len(folder.parts) <= depth:
                 return None
-            return owner(folder.parent) or (folder if _is_ours(folder, self._version) else None)
+            return owner(folder.parent) or (folder if _is_ours(folder, self._rules) else None)
 
         for file in files:
             if found := owner(file.parent):
                 ours.append(found)
-            elif not file.name.startswith("mlflow.db") or extension(file) in FORMATS:
+            elif not file.name.startswith("mlflow.db") or extension(file) in EXTENSIONS:
                 kept.append(file)
         if ours:
             self.remarks.append(f"Left out, as written by zoo or MLflow: {listed(ours)}")
@@ -172,24 +163,21 @@ def finding(scratch_parent: Path, version: int) -> Iterator[Finder]:
             raise
 
 
-def _is_archive(path: Path) -> bool:
-    return path.suffix.lower() == ".zip" and path.is_file()
-
-
 def _is_hidden(path: Path, folder: Path) -> bool:
-    return any(part.startswith(".") for part in path.relative_to(folder).parts)
+    is_office_lock = path.name.startswith("~$") and extension(path) not in PLAIN_EXTENSIONS
+    return is_office_lock or any(part.startswith(".") for part in path.relative_to(folder).parts)
 
 
 def _is_about_the_folder(file: Path) -> bool:
-    is_text = FORMATS.get(extension(file), "text") == "text"
+    is_text = EXTENSIONS.get(extension(file)) not in RECORD_FORMATS
     return is_text and bool(_ABOUT_THE_FOLDER.match(file.name))
 
 
-def _is_ours(folder: Path, version: int) -> bool:
+def _is_ours(folder: Path, rules: Rules) -> bool:
     def holds(*names: str) -> bool:
         return all((folder / name).exists() for name in names)
 
-    if version == 1 and holds("export.json"):  # whose README was read as text
+    if holds("export.json") and not rules.skips_readmes_and_exports:
         return False
     root = cache.cache_root().resolve()
     return (

@@ -1,9 +1,11 @@
 """Folders, archives and globs: which files are read, and that none of them is run."""
 
+import io
 import json
 import re
 import shlex
 import shutil
+import tarfile
 import zipfile
 from pathlib import Path
 
@@ -32,6 +34,18 @@ def archive(name, files):
     with zipfile.ZipFile(name, "w", zipfile.ZIP_DEFLATED) as out:
         for file, text in files.items():
             out.writestr(file, text)
+    return name
+
+
+def tar(name, files, *others):
+    compression = {"tgz": "gz", "tar": ""}.get(ending := name.rpartition(".")[2].lower(), ending)
+    with tarfile.open(name, f"w:{compression}") as out:
+        for member in others:
+            out.addfile(member)
+        for file, text in files.items():
+            member = tarfile.TarInfo(file)
+            member.size, member.mode = len(text.encode()), 0
+            out.addfile(member, io.BytesIO(text.encode()))
     return name
 
 
@@ -100,6 +114,50 @@ def test_an_archive_writes_nothing_outside_its_scratch_folder(monkeypatch, tmp_p
     assert left == {"story.txt", "train.txt", "valid.txt"}
 
 
+@pytest.mark.parametrize("name", ["a.tar", "a.tar.gz", "a.TGZ", "a.tar.bz2", "a.tar.xz"])
+def test_a_tar_archive_reads_as_its_folder(name):
+    files = {"./x/train.txt": story(30), "./x/dev.txt": story(9, 1), "./x/._dev.txt": "\0"}
+    assert prepared(tar(name, files)).splits == prepared(folder("shelf", files)).splits
+    assert prepared(f"{name}/x/t*.txt").splits == prepared("shelf/x/train.txt").splits
+
+
+def test_a_tar_archive_makes_no_links_and_stays_in_its_folder(tmp_path):
+    links = [tarfile.TarInfo(name) for name in ("out", "soft.txt", "hard.txt", "pipe.txt")]
+    kinds = [tarfile.SYMTYPE, tarfile.SYMTYPE, tarfile.LNKTYPE, tarfile.FIFOTYPE]
+    for link, kind in zip(links, kinds, strict=True):
+        link.type, link.linkname = kind, str(tmp_path / ("" if link.name == "out" else "story.txt"))
+    names = ["../one.txt", str(tmp_path / "two.txt"), "out/three.txt"]
+    tar("a.tar", dict.fromkeys(names, "Ada"), *links)
+    assert archives.unpack(Path("a.tar"), Path("inside")) == [link.name for link in links]
+    made = [path for path in Path("inside").rglob("*") if not path.is_dir() or path.is_symlink()]
+    assert sorted(path.name for path in made) == ["one.txt", "three.txt", "two.txt"]
+    assert all(path.stat().st_mode & 0o400 for path in made)
+    assert [path.name for path in tmp_path.glob("*.txt")] == ["story.txt"]
+
+
+def test_a_bad_tar_archive_gets_one_line(cli, monkeypatch):
+    def refusal(name, content):
+        Path(name).write_bytes(content)
+        return cli("prepare", "--text", name, refused=True).err
+
+    files = {"a.txt": "a" * 512, "b.txt": story()}
+    plain, packed = (Path(tar(name, files)).read_bytes() for name in ("a.tar", "a.tgz"))
+    for name, content in [
+        ("cut.tgz", packed[:-40]),
+        ("checksum.tgz", packed[:-8] + b"four" + packed[-4:]),
+        ("between-files.tar", plain[:1024]),
+        ("header.tar", plain[:1030] + b"?" + plain[1031:]),
+        ("not.tar.bz2", b"words"),
+    ]:
+        assert "not a whole tar" in refusal(name, content)
+    twice = Path(tar("twice.tar", {"a.txt": "one", "./a.txt": "two"})).read_bytes()
+    assert "one name" in refusal("twice.tar", twice)
+    for limit, most in ("MAX_FILES", 1), ("MAX_UNPACKED_BYTES", 600):
+        with monkeypatch.context() as patch:
+            patch.setattr(archives, limit, most)
+            assert "limit" in refusal("a.tgz", packed)
+
+
 def test_a_bad_archive_gets_one_line(cli, monkeypatch):
     def refusal(name):
         return cli("prepare", "--text", name, refused=True).err
@@ -114,19 +172,6 @@ def test_a_bad_archive_gets_one_line(cli, monkeypatch):
     assert "bad.zip/a.jsonl, line 1" in refusal(archive("bad.zip", {"a.jsonl": "{"}))
     monkeypatch.setattr(archives, "MAX_UNPACKED_BYTES", len(whole))
     assert "limit" in refusal("a.zip")
-
-
-def test_a_list_gets_a_hint():
-    def is_hinted(lines, **data):
-        Path("a.txt").write_text("".join(lines), "utf-8")
-        return "data.documents=lines" in "".join(prepared("a.txt", **data).choices)
-
-    sentences = [line.strip() + line for line in story().splitlines(True)]
-    words = [f"{a}{b}\n" for a in "zbkd" for b in ("ira", "ana", "eto", "usi")]
-    assert is_hinted(words) and is_hinted(sorted(sentences))
-    assert not is_hinted(sentences)
-    assert not is_hinted(words, documents="stream")
-    assert not is_hinted(f"def f{i}():\n    return {i}\n\n" for i in range(20))
 
 
 @pytest.mark.parametrize(

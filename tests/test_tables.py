@@ -11,11 +11,10 @@ import pytest
 
 import zoo
 from data_prep import records
-from data_prep.progress import Progress
+from data_prep.reading import Reader, Reading
 from tests.helpers import json_lines, story
 from zoo.settings import Data
 from zoo.store.run import find_run
-from zoo.workflows.recipe_data import TextLoader
 
 SENTENCES = list(dict.fromkeys(story(40).splitlines()))[:30]
 LABELS = ["garden", "river"] * 15
@@ -37,9 +36,10 @@ def write(name, content):
 
 def read(name, **data):
     """The documents in order, and what was said of them."""
-    text = TextLoader().of(Data(text=name, valid=name, **data), Progress())
-    documents = text.path("train").read_bytes().split(b"\xff")[:-1]
-    return [document.decode() for document in documents], "\n".join(text.choices)
+    settings, files = Data(**data), [Path(name)]
+    reader = Reader(Reading(column=settings.column, header=settings.header).decided_for(files))
+    documents = b"".join(reader.read(files)).split(b"\xff")[:-1]
+    return [document.decode() for document in documents], "\n".join(*reader.remarks(files))
 
 
 def rows(*columns):
@@ -138,29 +138,156 @@ def test_several_columns_make_one_document(cli):
     )
 
 
+NAMES = rows(["ada", "bo", "cy", "dov", "eli"])
+SHORT_AND_LONG = rows(["Thanks", *SENTENCES[:5], "Yes", *SENTENCES[5:]])
+
+
 @pytest.mark.parametrize(
     "content",
     [
         rows(LABELS, SENTENCES),
         rows(range(30), SENTENCES),
         rows(SENTENCES),
-        [["ada"], ["bo"], ["cy"]],
+        rows(range(9), [row[0] for row in SHORT_AND_LONG]),
+        rows([f"A{i}" for i in range(9)], ["", *["x"] * 8], SENTENCES)[:9],
+        rows(["NA", *range(29)], SENTENCES),
+        rows(range(30), ["text", "photo"] * 15, SENTENCES),
+        rows(range(30), ["photo", "photo", "text", *["photo"] * 27], SENTENCES),
+        [[SENTENCES[0]]],
+        [*enumerate(["Thanks", *SENTENCES], 1)],
+    ],
+    ids=range(10),
+)
+@pytest.mark.parametrize("name", ["a.csv", "a.tsv"])
+def test_a_first_row_that_reads_like_the_others_is_a_record(name, content):
+    texts, width = [row[-1] for row in content], len(content[0])
+    column = width if width > 2 else None
+    documents, said = read(write(name, content), column=column)
+    assert documents == texts and "line 1 reads like the others" in said
+    assert texts[0] not in said
+    assert read(name, header=False, column=width)[0] == texts
+    if len(texts) > 1:
+        assert read(name, header=True, column=width)[0] == texts[1:]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        [["Kommentar"], *rows(SENTENCES)],
+        [["Name"], *NAMES],
+        [["reviewText"], *SHORT_AND_LONG],
+        [["raw_blurb"], *SHORT_AND_LONG],
+        [["번호", "한줄평"], *enumerate(row[0] for row in SHORT_AND_LONG)],
+        [["Timestamp", "What did you think of the course?"], *enumerate(SENTENCES)],
+        [["Thema", "Satz"], *rows(LABELS, [row[0] for row in SHORT_AND_LONG])],
+        [["", "0"], *enumerate(SENTENCES)],
+        [["0", "1"], *enumerate(SENTENCES, 1)],
+        [["kind", "text"], ["text", "Hi"], ["photo", "Yo"]],
+    ],
+    ids=range(10),
+)
+def test_a_header_needs_no_flag(content):
+    assert read(write("a.csv", content))[0] == [row[-1] for row in content[1:]]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [NAMES, SHORT_AND_LONG, [*NAMES, ["text"], ["fay"]], rows(["about 1", *range(29)], SENTENCES)],
+)
+def test_a_first_row_that_may_be_either_is_asked_about(cli, content):
+    refusal = cli("prepare", "--text", write("a.csv", content), refused=True).err
+    assert "line 1" in refusal and "--header or --no-header" in refusal
+    assert read("a.csv", header=False)[0] == [row[-1] for row in content]
+
+
+def test_no_record_becomes_a_name_in_the_run(cli):
+    write("a.csv", enumerate(["Patient Zed was told on Monday.", *SENTENCES]))
+    cli("run", "bigram", "--text", "a.csv", "--name", "m", "--offline")
+    assert "Zed" not in Path("runs/m/run.json").read_text("utf-8")
+
+
+@pytest.mark.parametrize("again", ["n,text", '\ufeff"n","text"', "N, Text "])
+def test_the_headers_of_joined_files_are_skipped(again):
+    write("a.csv", f"n,text\n1,Ada\n{again}\n2,Bo\n{again}\n3,text\n")
+    documents, said = read("a.csv")
+    assert documents == ["Ada", "Bo", "text"] and "line 3 repeats the header" in said
+
+
+def test_a_joined_header_is_no_pair_and_no_word_is_taken_for_one(cli, stored):
+    write("a.csv", [["good", "bad"], [SENTENCES[0], SENTENCES[0][::-1]]] * 3)
+    (result,) = json_lines(cli("score", "bigram", "a.csv", "--pairs", "good,bad", "--json").out)
+    assert result["pairs"] == 3
+    assert read(write("b.csv", "word\nowl\nword\ncat\n"))[0] == ["owl", "word", "cat"]
+    assert read(write("c.csv", [["line"], *rows(SENTENCES)] * 2))[0] == SENTENCES * 2
+    write("d.csv", "title,text\nOwl,Ada sees\ntext,title\nBo sees,Cat\n")
+    assert "another order" in cli("prepare", "--text", "d.csv", refused=True).err
+
+
+def test_an_index_without_a_name_stays_so(cli, stored):
+    write("a.csv", ",item,text\n0,1,Bo sees\n")
+    assert cli("score", "bigram", "a.csv", "--csv").out.startswith(",item,text,")
+
+
+def test_a_chat_export_has_a_document_for_each_message():
+    spans = ["We meet at ", {"type": "bold", "text": "noon"}, "."]
+    texts = [spans, *SENTENCES, [{"type": "link", "text": "a.example"}], ""]
+    messages = [{"id": i, "from": "Bo", "text": text} for i, text in enumerate(texts)]
+    write("a.json", {"name": "Club", "messages": messages})
+    assert read("a.json")[0] == ["We meet at noon.", *SENTENCES, "a.example"]
+    messages = [{"sender_name": s[::-1], "content": s} for s in SENTENCES] + [{"photos": ["a.jpg"]}]
+    write("b.json", {"participants": [{"name": "Bo"}], "messages": messages})
+    assert read("b.json")[0] == SENTENCES
+
+
+TURNS = [
+    {"messages": [{"role": "user", "content": ask}, {"content": reply, "role": "assistant"}]}
+    for ask, reply in rows(SENTENCES[::2], SENTENCES[1::2])
+]
+
+
+@pytest.mark.parametrize("name", ["a.jsonl", "a.json", "a.parquet"])
+@pytest.mark.parametrize("column", ["messages", ["messages.role", "messages.content"]])
+def test_each_role_stands_beside_its_turn(name, column):
+    if name == "a.parquet":
+        pyarrow.parquet.write_table(pyarrow.Table.from_pylist(TURNS), name)
+    else:
+        write(name, TURNS)
+    pairs = rows(SENTENCES[::2], SENTENCES[1::2])
+    assert read(name, column=column)[0] == [f"user\n{a}\nassistant\n{b}" for a, b in pairs]
+
+
+@pytest.mark.parametrize("column", ["messages", ["messages.role", "messages.content"]])
+def test_a_turn_may_be_made_of_parts_or_have_no_words(column):
+    parts = [{"type": "text", "text": "Look"}, {"type": "image"}, {"type": "text", "text": "here"}]
+    turns = [("user", parts), ("assistant", None), ("tool", "An owl")]
+    write("a.jsonl", [{"messages": [{"role": r, "content": c} for r, c in turns]}])
+    assert read("a.jsonl", column=column)[0] == ["user\nLook\nhere\nassistant\ntool\nAn owl"]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "column", "texts"),
+    [
+        ("a.csv", rows(range(30), SENTENCES), (), SENTENCES[1:]),
+        ("a.csv", NAMES, (), ["bo", "cy", "dov", "eli"]),
+        ("a.csv", "n,text\n1,Ada\nn,text\n", (), ["Ada", "text"]),
+        (
+            "a.jsonl",
+            TURNS[:1],
+            ("messages.role", "messages.content"),
+            ["\n".join(["user", "assistant", *SENTENCES[:2]])],
+        ),
     ],
     ids=range(4),
 )
-def test_a_table_without_a_header(content):
-    texts = [row[-1] for row in content]
-    documents, said = read(write("a.tsv", content))
-    assert documents == texts[1:] and "--no-header" in said
-    assert "warning" not in read("a.tsv", header=True)[1]
-    assert read("a.tsv", header=False)[0] == texts
-    assert read("a.tsv", header=False, column=len(content[0]))[0] == texts
+def test_version_2_reads_tables_as_it_did(name, content, column, texts):
+    reader = Reader(Reading("records", column=column, version=2))
+    expected = b"".join(text.encode() + b"\xff" for text in texts)
+    assert b"".join(reader.read([Path(write(name, content))])) == expected
 
 
 def test_a_name_too_long_to_offer_is_offered_by_its_number(cli):
     write("a.csv", rows([s + s for s in SENTENCES], SENTENCES[::-1]))
-    refusal = cli("prepare", "--text", "a.csv", refused=True).err
-    assert "--column from 1 (" in refusal and "--no-header" in refusal
+    assert "--column from 1 (" in cli("prepare", "--text", "a.csv", "--header", refused=True).err
 
 
 @pytest.mark.parametrize(
@@ -177,9 +304,9 @@ def test_a_name_too_long_to_offer_is_offered_by_its_number(cli):
             "'line'",
         ),
         ("May\n\nn,text\n1,Ada\n", ["Ada"], "line 3 is the header"),
-        ("May\nline\nAda sees the old cat\nBo sees the old dog\n", None, "if line 2 is the header"),
+        ("May\nline\nAda sees the old cat\nBo sees the old dog\n", None, "line 2 is the header"),
         ("n,text,note\n1,Ada\n2,Bo,x\n", ["Ada", "Bo"], "line 2 has too few fields"),
-        ("n,text\n1,Ada\nn,text\n", ["Ada", "text"], "line 3 repeats the header"),
+        ("May\n1,Ada sees it.\n2,Bo too.\n", ["Ada sees it.", "Bo too."], "2 is the first record"),
         ("n,text\n1,\n2,Ada\n3, \n", ["Ada"], "2 record(s) with no text"),
         ("n,text\n1,Ada\n,\n,\n", ["Ada"], "2 empty row(s) at the end"),
     ],

@@ -4,11 +4,12 @@ import functools
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, get_args
 
 import click
 
 from data_prep.errors import UserError
+from data_prep.formats import Format
 from zoo.cli.output import warn
 from zoo.settings.scripts import Script, load_script
 
@@ -48,11 +49,15 @@ reading = together(
     click.option(
         "--header/--no-header", default=None, help="Whether a table's first row names its columns."
     ),
-    _choice("--format", "text json jsonl csv tsv parquet", help="If the extension does not tell."),
+    click.option(
+        "--format",
+        type=click.Choice(get_args(Format)),
+        help="If the extension does not tell. text keeps any markup.",
+    ),
 )
 _path = functools.partial(click.option, multiple=True, metavar="PATH")
 places = together(
-    _path("--text", help="A file, folder, zip archive, glob or - to train on. May be repeated."),
+    _path("--text", help="A file, folder, archive, glob or - to train on. May be repeated."),
     _path("--valid", help="Validation text, if it is apart."),
     _path("--test", help="Test text."),
 )

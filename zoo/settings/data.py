@@ -6,6 +6,7 @@ from typing import Annotated, Literal, Self
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from data_prep.errors import UserError
+from data_prep.formats import Format
 from zoo.settings.base import Count, Settings
 
 _CORPUS = "python-reference"
@@ -36,13 +37,14 @@ class Data(Settings):
     test: Paths = ()
     documents: Literal["auto", "stream", "lines", "records", "files", "marker"] = "auto"
     marker: Annotated[str, Field(min_length=1)] = "<|endoftext|>"
-    format: Literal["auto", "text", "json", "jsonl", "csv", "tsv", "parquet"] = "auto"
+    format: Literal["auto", Format] = "auto"
     column: str | tuple[str, ...] | None = None
     header: bool | None = None
     encoding: str = "utf-8"
     exact: bool = False
     valid_fraction: Annotated[float, Field(gt=0, lt=1)] | None = None
     max_bytes: Count | None = None
+    repeats: Literal["drop", "keep"] = "drop"  # copies of held-out text in the training text
 
     @field_validator("column", mode="before")
     @classmethod

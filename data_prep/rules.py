@@ -1,0 +1,52 @@
+"""What each version of the rules for reading changed. A run resumes by those it began with."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Rules:
+    """Each switch is on from the version that brought it."""
+
+    version: int
+
+    @property
+    def marker_ends_any_document(self) -> bool:
+        return self.version >= 2
+
+    @property
+    def skips_readmes_and_exports(self) -> bool:
+        return self.version >= 2
+
+    @property
+    def reads_whole_json(self) -> bool:
+        """Before, a .json file was JSON Lines."""
+        return self.version >= 2
+
+    @property
+    def passes_over_labels(self) -> bool:
+        """In choosing the text's column. Before, it passed over nested fields."""
+        return self.version >= 2
+
+    @property
+    def checks_table_shape(self) -> bool:
+        """Tells short and empty rows, lone quotes, an unnamed index and chance separators."""
+        return self.version >= 2
+
+    @property
+    def reads_documents(self) -> bool:
+        """Before, markup was text, and a folder yielded no page, document or workbook."""
+        return self.version >= 3
+
+    @property
+    def drops_boilerplate(self) -> bool:
+        return self.version >= 3
+
+    @property
+    def judges_headers(self) -> bool:
+        """Before, the first row was always the header, and its repeats were records."""
+        return self.version >= 3
+
+    @property
+    def reads_chats(self) -> bool:
+        """Finds an export's messages, and keeps the fields of each turn together."""
+        return self.version >= 3
