@@ -5,6 +5,7 @@ import random
 import shutil
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -13,8 +14,18 @@ import zoo
 from data_prep.tokenizers import pretrained as tokenizing
 from data_prep.tokens import encode_stream
 from tests.helpers import AWKWARD, all_mlflow_runs, client_for, data_path, json_lines, story
-from tests.yardsticks import CONTEXT, END, distilgpt2, reference_nats, save_tiny
+from tests.yardsticks import (
+    CONTEXT,
+    END,
+    START,
+    distilgpt2,
+    plain_pass_nats,
+    reference_nats,
+    save_tiny,
+)
 from zoo.contract import log_softmax
+from zoo.families.pretrained.settings import Pretrained
+from zoo.families.pretrained.source import Source
 from zoo.store.loading import load_text_model
 from zoo.store.run import Run
 
@@ -62,6 +73,99 @@ def test_the_logits_do_not_depend_on_how_a_text_is_cut_or_on_its_neighbours(tiny
         found = -np.take_along_axis(log_softmax(logits), targets, 2)[..., 0]
         np.testing.assert_allclose(found, np.take_along_axis(np.array(expected), places, 1), 1e-4)
         at += length
+
+
+@pytest.mark.parametrize(("start", "adds_start"), [(START, True), (START, False), (END, True)])
+def test_every_window_begins_with_the_tokenizers_own_start(start, adds_start):
+    folder = save_tiny(Path("started"), "llama", start=start, adds_start=adds_start)
+    valid = story(2, seed=1)
+    Path("valid.txt").write_text(valid, "utf-8")
+    model = yardstick(folder, {"data.valid": "valid.txt", "data.documents": "stream"})
+    theirs = transformers.AutoTokenizer.from_pretrained(folder)
+    ids, half = theirs.encode(valid, add_special_tokens=False), CONTEXT // 2
+    network, nats = transformers.AutoModelForCausalLM.from_pretrained(folder), 0
+    for place, token in enumerate(ids):
+        context = [theirs.bos_token_id, *ids[max(place // half - 1, 0) * half : place]]
+        with torch.inference_mode():
+            nats -= float(network(torch.tensor([context])).logits[0, -1].log_softmax(-1)[token])
+    assert len(ids) > 4 * CONTEXT
+    assert model.metrics["valid/bpb"] * len(valid.encode()) * np.log(2) == pytest.approx(nats, 1e-5)
+    assert zoo.load(model.name).evaluate().nats == pytest.approx(nats, 1e-5)
+    lines = ["a cat", "at", "Bo"]
+    for line in model.score(lines):
+        ids = [theirs.bos_token_id, *theirs.encode(line.text, add_special_tokens=False), 0]
+        assert line.nats == pytest.approx(sum(plain_pass_nats(folder, ids)), 1e-5)
+
+
+def test_every_document_begins_with_the_start_too_and_an_earlier_run_stays_as_it_was():
+    folder = save_tiny(Path("started"), "llama", start=START)
+    Path("valid.txt").write_text("at a\na at\n")
+    model = yardstick(folder, {"data.valid": "valid.txt", "data.documents": "lines"})
+    theirs = transformers.AutoTokenizer.from_pretrained(folder)
+    first, second = ([*theirs.encode(line), 0] for line in ("at a", "a at"))
+    nats = plain_pass_nats(folder, first + second)
+    del nats[len(first) - 1]  # that of the second start, which is given
+    assert model.evaluate().nats == pytest.approx(sum(nats), 1e-5)
+    run = Run(model.folder)
+    run.update(settings={k: v for k, v in run.record.settings.items() if k != "model.start_ids"})
+    unstarted = sum(plain_pass_nats(folder, [0, *first[1:], *second[1:]]))
+    assert zoo.load(model.name).evaluate().nats == pytest.approx(unstarted, 1e-5)
+
+
+@pytest.mark.parametrize("kind", ["mamba", "falcon_mamba"])
+def test_a_model_whose_cache_takes_one_token_at_a_time_equals_one_plain_pass(kind):
+    folder = save_tiny(Path(kind), kind)
+    config = json.loads((folder / "config.json").read_bytes())
+    del config["max_position_embeddings"]  # which the real ones lack
+    (folder / "config.json").write_text(json.dumps(config))
+    Path("valid.txt").write_text(story(25, seed=1), "utf-8")
+    model = yardstick(folder, {"data.valid": "valid.txt"})
+    ids = model.encode(story(25, seed=1))
+    assert 256 < len(ids) < 1024
+    assert model.evaluate().nats == pytest.approx(sum(plain_pass_nats(folder, ids)), 1e-5)
+    line = model.score(story(1).strip())
+    expected = plain_pass_nats(folder, [*model.encode(line.text), 0])
+    assert [-log_p for _, log_p in line.by_token] == pytest.approx(expected, abs=1e-3)
+
+
+def test_a_model_that_no_reading_in_parts_gets_right_is_refused(tiny_yardstick, monkeypatch):
+    forward = transformers.GPT2LMHeadModel.forward
+
+    def by_length(self, ids, **options):
+        output = forward(self, ids, **options)
+        output.logits = output.logits * ids.shape[1]
+        return output
+
+    monkeypatch.setattr(transformers.GPT2LMHeadModel, "forward", by_length)
+    with pytest.raises(zoo.UserError, match="cannot be scored exactly.*nats a token from one pass"):
+        yardstick(tiny_yardstick)
+
+
+def test_it_takes_the_device_that_is_asked_for_and_records_it(tiny_yardstick, monkeypatch):
+    with pytest.raises(zoo.UserError, match="PyTorch sees no GPU"):
+        yardstick(tiny_yardstick, device="gpu")
+    taken, network = [], Source.network
+    monkeypatch.setattr(Source, "network", lambda s, to: taken.append(to) or network(s, "cpu"))
+    cuda = SimpleNamespace(is_available=lambda: True, get_device_name=lambda: "Made-up")
+    gpu_name = Pretrained.gpu_name
+
+    def beside_a_gpu(settings, device):
+        with monkeypatch.context() as patch:
+            patch.setattr(torch, "cuda", cuda)
+            return gpu_name(settings, device)
+
+    monkeypatch.setattr(Pretrained, "gpu_name", beside_a_gpu)
+    runs = [Run(yardstick(tiny_yardstick, device=device).folder) for device in ("cpu", "auto")]
+    assert taken == ["cpu", "cuda"]
+    assert runs[0].record.system["device"].startswith("CPU")
+    assert runs[1].record.system["device"] == "GPU (Made-up)"
+
+
+def test_regions_divide_the_whole_sentence_under_a_tokenizer_that_adds_a_space():
+    folder = save_tiny(Path("llama"), "llama")
+    model = yardstick(folder)
+    whole = plain_pass_nats(folder, model.encode("a cat."))
+    assert model.score(".", context="a cat", end=False).nats == pytest.approx(whole[-1], 1e-5)
 
 
 def test_its_tokenizer_keeps_text_as_text_wherever_it_is_cut(tiny_yardstick, monkeypatch):
@@ -145,7 +249,7 @@ def test_offline_or_without_the_extra_there_is_one_line(tiny_yardstick, cli, mon
     for package in ("transformers", "tokenizers"):
         monkeypatch.setitem(sys.modules, package, None)
     for command in (["run", "gpt2"], ["generate", "latest"], ["eval", "latest", "story.txt"]):
-        assert "[pretrained]" in cli(*command, refused=True).err
+        assert "pip install '.[pretrained]'" in cli(*command, refused=True).err
     assert "gpt2-1" in cli("runs").out
 
 

@@ -5,11 +5,11 @@ import pytest
 import zoo
 from tests.helpers import story
 
-END, CONTEXT, VOCABULARY = "<|endoftext|>", 16, 320
+END, START, CONTEXT, VOCABULARY = "<|endoftext|>", "<s>", 16, 320
 
 
-def save_tiny(folder, kind="gpt2", seed=0):
-    """With more logits than tokens, as many real models have."""
+def save_tiny(folder, kind="gpt2", seed=0, start=None, adds_start=True):
+    """With more logits than tokens, as many real models have. `start` is its start token."""
     transformers, torch = map(pytest.importorskip, ("transformers", "torch"))
     sizes = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
     sizes |= {"vocab_size": VOCABULARY, "max_position_embeddings": CONTEXT, "intermediate_size": 32}
@@ -19,7 +19,16 @@ def save_tiny(folder, kind="gpt2", seed=0):
     torch.manual_seed(seed)
     transformers.AutoModelForCausalLM.from_config(config).save_pretrained(folder)
     tokenizer = _with_byte_fallback() if kind == "llama" else _byte_level()
-    wrapped = transformers.PreTrainedTokenizerFast(tokenizer_object=tokenizer, eos_token=END)
+    if start:
+        from tokenizers.processors import TemplateProcessing
+
+        tokenizer.add_special_tokens([start])
+    if start and adds_start:
+        special = [(start, tokenizer.token_to_id(start))]
+        tokenizer.post_processor = TemplateProcessing(f"{start} $A", special_tokens=special)
+    wrapped = transformers.PreTrainedTokenizerFast(
+        tokenizer_object=tokenizer, eos_token=END, bos_token=start
+    )
     wrapped.save_pretrained(folder)
     return folder
 
@@ -60,6 +69,17 @@ def reference_nats(folder, ids):
             logits = network(torch.tensor([context])).logits[0, -1]
         nats.append(-float(logits.log_softmax(-1)[ids[place + 1]]))
     return nats
+
+
+def plain_pass_nats(folder, ids):
+    """Of each of ids[1:], from one call."""
+    import torch
+    import transformers
+
+    network = transformers.AutoModelForCausalLM.from_pretrained(folder)
+    with torch.inference_mode():
+        log_p = network(torch.tensor([ids]), use_cache=False).logits[0].log_softmax(-1)
+    return [-float(log_p[place, token]) for place, token in enumerate(ids[1:])]
 
 
 def distilgpt2(overrides):

@@ -11,7 +11,7 @@ from data_prep.errors import UserError
 from data_prep.segments import character_start
 from data_prep.tokenizers.base import Tokenizer
 
-NEEDS_EXTRA = "a pretrained model needs an extra: run `pip install 'keras-lm-zoo[pretrained]'`"
+NEEDS_EXTRA = "a pretrained model needs an extra: run `pip install '.[pretrained]'`"
 _BLOCK_BYTES = 1 << 20
 # Text is cut where any such tokenizer would: after a document, or else before a lone space.
 _LAST_CUT = re.compile(rb"(?s).*(?:%b|[!-~\x80-\xff](?= [!-~\xc3-\xf4]))" % END_BYTE)

@@ -85,12 +85,28 @@ class BorrowedSettings(ModelSettings):
     fitted_by = "nothing"
 
     library: ClassVar[str]  # what it computes with
-    file_endings: ClassVar[tuple[str, ...]] = ()  # a path that ends so stands for this model
 
     source: Annotated[str, Field(min_length=1)]
 
+    @classmethod
+    def is_its_file(cls, path: str) -> bool:
+        """Whether `path` stands for a model of this family."""
+        return False
+
     def own_tokenizer(self) -> Tokenizer:
         raise NotImplementedError
+
+    def gpu_name(self, device: str) -> str | None:
+        """The GPU that it takes when `device` is auto, cpu or gpu. None is the CPU."""
+        return None
+
+    def load_on(self, use_gpu: bool, boundary_id: int) -> Predictor:
+        raise NotImplementedError
+
+    def load_predictor(
+        self, arrays: Mapping[str, np.ndarray], vocab_size: int, boundary_id: int
+    ) -> Predictor:
+        return self.load_on(self.gpu_name("auto") is not None, boundary_id)
 
     def parameter_count(self) -> int:
         raise NotImplementedError
@@ -110,6 +126,6 @@ def built_in_families() -> dict[str, type[ModelSettings]]:
 
 def model_in_file(path: str) -> BorrowedSettings | None:
     for kind in FAMILIES.values():
-        if issubclass(kind, BorrowedSettings) and path.lower().endswith(kind.file_endings):
+        if issubclass(kind, BorrowedSettings) and kind.is_its_file(path):
             return kind(source=path)
     return None

@@ -20,12 +20,15 @@ class Borrowing(Fitter):
     def start(self, hardware: Hardware) -> dict[str, str]:
         self.settings = cast(BorrowedSettings, self.recipe.model)
         self._download = self.settings.download_notice()
-        return system.describe(self.settings.library, None)
+        self._gpu = self.settings.gpu_name(hardware.device)
+        return system.describe(self.settings.library, self._gpu)
 
     def build(self, weights: object) -> int:
         return self.settings.parameter_count()
 
-    def expected_seconds(self) -> float:
+    def expected_seconds(self) -> float | None:
+        if self._gpu:
+            return None
         counts = [*self._held_out(), *[_SAMPLING_COST] * _SAMPLED_TOKENS]
         operations = sum(map(self.settings.scoring_operations, counts))
         return operations / (_SHARE_OF_PEAK * system.matrix_rate())
@@ -33,13 +36,17 @@ class Borrowing(Fitter):
     def notices(self) -> list[str]:
         tokens, seconds = sum(self._held_out()), self.expected_seconds()
         source = self.settings.source
-        scoring = f"{source} will take about {duration(seconds)} to score {tokens:,} tokens."
-        return [line for line in (self._download, seconds and scoring) if line]
+        lines = [self._download] if self._download else []
+        if seconds:
+            lines.append(
+                f"{source} will take about {duration(seconds)} to score {tokens:,} tokens."
+            )
+        return lines
 
     def fit(self, run: Run, progress: Progress) -> FitResult:
-        began, record = time.monotonic(), run.record
+        began = time.monotonic()
         progress.advance("fetching the model", 0, 1)
-        predictor = self.settings.load_predictor({}, record.vocab_size, record.boundary_id)
+        predictor = self.settings.load_on(self._gpu is not None, run.record.boundary_id)
         write_arrays(run.weights_path, {}, {})  # empty: the record's revision stands for them
         return FitResult(predictor, {}, 0, 0, time.monotonic() - began, {})
 

@@ -1,5 +1,6 @@
 """Reading an ARPA file. Whatever is wrong with it is told with the number of its line."""
 
+import contextlib
 import lzma
 import re
 import zlib
@@ -15,6 +16,16 @@ START, END, UNKNOWN = range(3)  # the ids of these three words, whether the file
 MOST_NGRAMS, MOST_ORDERS, LONGEST_LINE = 50_000_000, 16, 1 << 16
 _MOST_SKIPPED = 1000  # blank lines in a row, or lines above the header
 _LEAST_LOG = -100.0  # KenLM's figure for an unknown word, in a file with no <unk>
+_HEAD_BYTES = 1 << 16
+_HEADER = re.compile(rb"(?m)^(?:\xef\xbb\xbf)?[ \t]*\\data\\\s+ngram\s+1\s*=")
+_DAMAGED = (EOFError, OSError, lzma.LZMAError, zlib.error)
+# What the same tools write besides. IRSTLM's two look like ARPA, but their figures mean otherwise.
+_OTHER_FORMATS = {
+    rb"mmap lm ": "KenLM's binary format: name the ARPA file that it was built from",
+    rb"SRILM_BINARY_NGRAM": "SRILM's binary format: convert it with `ngram -write-lm`",
+    rb"Trie Language Model|.{4}Darpa Trigram": "Sphinx's binary format: convert it to ARPA",
+    rb"\s*[iq]ARPA\b|Q?blmt": "a format of IRSTLM's own: convert it with `compile-lm --text=yes`",
+}
 
 
 @dataclass
@@ -33,8 +44,32 @@ def malformed(path: Path, line: int, problem: str) -> UserError:
 
 def read_arpa(path: Path) -> tuple[list[str], list[Section]]:
     """The words by id, and a section for each order."""
-    with OPENERS.get(path.suffix.lower(), open)(path, "rb") as file:
+    if other := _other_format(head_of(path)):
+        raise malformed(path, 1, f"this is not ARPA, but {other}")
+    with _opened(path) as file:
         return _Parser(path, file).parse()
+
+
+def holds_ngrams(path: Path) -> bool:
+    """Whether the file begins as an n-gram model does, in ARPA or in a format that is refused."""
+    head = head_of(path)
+    return bool(_HEADER.search(head) or _other_format(head))
+
+
+def head_of(path: Path) -> bytes:
+    """Empty if it cannot be read."""
+    with contextlib.suppress(*_DAMAGED), _opened(path) as file:
+        return file.read(_HEAD_BYTES)
+    return b""
+
+
+def _opened(path: Path) -> BinaryIO:
+    file: BinaryIO = OPENERS.get(path.suffix.lower(), open)(path, "rb")
+    return file
+
+
+def _other_format(head: bytes) -> str | None:
+    return next((name for start, name in _OTHER_FORMATS.items() if re.match(start, head)), None)
 
 
 class _Parser:
@@ -114,7 +149,7 @@ class _Parser:
             self._number += 1
             try:
                 line = self._file.readline(LONGEST_LINE + 1)
-            except (EOFError, OSError, lzma.LZMAError, zlib.error) as error:
+            except _DAMAGED as error:
                 raise self._error(f"the file is truncated or damaged ({error})") from None
             if not line:
                 raise self._error("the file ends with no \\end\\: it is cut short, or not ARPA")

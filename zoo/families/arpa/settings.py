@@ -1,6 +1,7 @@
 """The settings of a model in an ARPA file."""
 
-from collections.abc import Mapping
+import os
+import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -10,15 +11,26 @@ if TYPE_CHECKING:
     from data_prep.tokenizers import Tokenizer
     from zoo.contract import Predictor
 
+_USUAL_NAME = re.compile(r"\.(arpa|lm)(\.(gz|bz2|xz))?$", re.IGNORECASE)
+
 
 class ARPA(BorrowedSettings):
     """An n-gram model of words in the file `source`, which may be compressed."""
 
     stored_name = "arpa"
     library = "numpy"
-    file_endings = (".arpa", ".arpa.gz", ".arpa.bz2", ".arpa.xz")
 
     revision: str | None = None  # the file's digest, which a run stores
+
+    @classmethod
+    def is_its_file(cls, path: str) -> bool:
+        """By its content, whatever its name. A usual name counts too, so that a fault is told."""
+        from zoo.families.arpa.parsing import holds_ngrams
+
+        path = os.path.expanduser(path)
+        if _USUAL_NAME.search(path):
+            return not os.path.isdir(path)
+        return os.path.isfile(path) and holds_ngrams(Path(path))
 
     def pinned(self) -> dict[str, object]:
         from zoo.families.arpa.source import digest_of
@@ -27,16 +39,14 @@ class ARPA(BorrowedSettings):
         return {"source": str(path.resolve()), "revision": self.revision or digest_of(path)}
 
     def own_tokenizer(self) -> "Tokenizer":
-        from data_prep.tokenizers.words import WordTokenizer
+        from zoo.families.arpa.source import tokenizer_of
 
-        return WordTokenizer(self._contents()[0])
+        return tokenizer_of(Path(self.source).expanduser(), self._contents()[0])
 
     def parameter_count(self) -> int:
         return sum(len(array) for name, array in self._contents()[1].items() if "keys" in name)
 
-    def load_predictor(
-        self, arrays: Mapping[str, Any], vocab_size: int, boundary_id: int
-    ) -> "Predictor":
+    def load_on(self, use_gpu: bool, boundary_id: int) -> "Predictor":
         from zoo.families.arpa.model import BackoffModel
 
         return BackoffModel(self._contents()[1])

@@ -1,16 +1,19 @@
-"""An ARPA file, parsed once into the cache."""
+"""An ARPA file's model, parsed once into the cache, and its tokenizer."""
 
 import functools
+import json
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from data_prep import cache
+from data_prep import cache, folders
 from data_prep.errors import UserError
 from data_prep.tokenizers.base import END_NAME
+from data_prep.tokenizers.words import Folding, WordTokenizer
+from zoo.families.arpa import naming
 from zoo.families.arpa.model import trie_of
-from zoo.families.arpa.parsing import read_arpa
+from zoo.families.arpa.parsing import head_of, malformed, read_arpa
 
 _VERSION = 1  # of the arrays in the cache
 
@@ -28,6 +31,33 @@ def parsed(path: Path, revision: str | None) -> tuple[list[str], dict[str, np.nd
     return _parsed(path, digest)
 
 
+def tokenizer_of(path: Path, words: list[str]) -> WordTokenizer:
+    """One that cuts a text into the file's words, folded if they are those of a folded run."""
+    try:
+        facts = naming.noted_in(head_of(path)) or _saved_beside(path)
+        folding = Folding(**facts.get("folding", {}))
+    except (TypeError, ValueError):
+        raise malformed(path, 1, "the note on its tokenizer is damaged: export it again") from None
+    if facts.get("kind", "word") != "word" or naming.NULL_BYTE in words:
+        is_in_its_export = (path.parent / "export.json").exists()
+        raise UserError(
+            f"the words of {path} are tokens, such as BPE pieces or characters, and the file lacks "
+            f"their tokenizer: name its export's folder{f', {path.parent}' * is_in_its_export}"
+        )
+    unescaped = {naming.ESCAPED_UPPER_UNKNOWN: naming.UPPER_UNKNOWN}
+    return WordTokenizer([unescaped.get(word, word) for word in words], folding)
+
+
+def _saved_beside(path: Path) -> dict[str, Any]:
+    """Earlier exports have no note in the file, so only their folder can tell."""
+    try:
+        listed = json.loads((path.parent / "export.json").read_bytes())["files"][path.name]
+        is_as_exported = listed == folders.checksum(path)
+        return json.loads((path.parent / "tokenizer.json").read_bytes()) if is_as_exported else {}
+    except (KeyError, OSError, TypeError, ValueError):
+        return {}
+
+
 @functools.cache
 def _digest(path: Path, *_stamp: int) -> str:
     return cache.file_digest(path)
@@ -35,15 +65,23 @@ def _digest(path: Path, *_stamp: int) -> str:
 
 @functools.lru_cache(1)
 def _parsed(path: Path, digest: str) -> tuple[list[str], dict[str, np.ndarray]]:
-    def fill(folder: Path) -> None:
+    @functools.cache
+    def converted() -> dict[str, Any]:
         words, sections = read_arpa(path)
         # A word that is spelled like our boundary can then never be typed.
         own = [word + " " * (word == END_NAME) for word in words[2:]]
         arrays: dict[str, Any] = trie_of(path, sections, len(words))
         arrays["words"] = np.frombuffer("\n".join([END_NAME, *own]).encode(), np.uint8)
-        np.savez(folder / "trie.npz", **arrays)
+        return arrays
 
-    folder = cache.entry("converted", cache.key_of("arpa", _VERSION, digest), fill)
-    with np.load(folder / "trie.npz", allow_pickle=False) as file:
-        arrays = dict(file)
+    def fill(folder: Path) -> None:
+        np.savez(folder / "trie.npz", **converted())
+
+    try:
+        folder = cache.entry("converted", cache.key_of("arpa", _VERSION, digest), fill)
+        converted.cache_clear()
+        with np.load(folder / "trie.npz", allow_pickle=False) as file:
+            arrays = dict(file)
+    except OSError:  # a cache that cannot be written only costs time
+        arrays = converted()
     return arrays.pop("words").tobytes().decode().split("\n"), arrays

@@ -51,8 +51,10 @@ class Source:
             with torch.device("meta"):  # which takes no memory
                 outline = AutoModelForCausalLM.from_config(config, trust_remote_code=False)
         self._config = config.get_text_config()
+        self.vocab_size = int(self._config.vocab_size)
         self.parameters = int(outline.num_parameters())
-        self.longest_context = getattr(self._config, "max_position_embeddings", None)
+        limit = getattr(self._config, "max_position_embeddings", None) or 0
+        self.longest_context: int | None = limit if limit > 0 else None
         if 4 * self.parameters > system.memory_limit():
             raise UserError(
                 f"{name} needs {megabytes(4 * self.parameters)}, which is more than this machine's "
@@ -60,19 +62,27 @@ class Source:
             )
 
     def tokenizer(self) -> PretrainedTokenizer:
-        from transformers import AutoTokenizer
-
+        theirs = self._their_tokenizer
         with _quietly(), _explained(f"the tokenizer of {self.name} does not open"):
-            theirs = AutoTokenizer.from_pretrained(self._folder, **_NO_CODE)
             # Where there is a file, it counts: transformers may rebuild it otherwise from a class.
             file = self._folder / "tokenizer.json"
             text = file.read_text("utf-8") if file.exists() else theirs.backend_tokenizer.to_str()
-        end, size = theirs.eos_token_id, self._config.vocab_size
+        end, size = theirs.eos_token_id, self.vocab_size
         if end is None:
             raise UserError(f"{self.name} has no end-of-text token to start from: choose another")
         if not 1 < len(theirs) <= size:
             raise UserError(f"the tokenizer of {self.name} is missing, or is another model's")
         return PretrainedTokenizer(json.loads(text), end, size)
+
+    def start_ids(self) -> tuple[int, ...]:
+        """What its tokenizer puts before a text, or else its start token, if that is no end."""
+        theirs = self._their_tokenizer
+        with _quietly(), _explained(f"the tokenizer of {self.name} does not open"):
+            sample = theirs("a", return_special_tokens_mask=True)
+        added = sample["special_tokens_mask"]
+        if 0 in added and added[0]:
+            return tuple(sample["input_ids"][: added.index(0)])
+        return () if theirs.bos_token_id in (None, theirs.eos_token_id) else (theirs.bos_token_id,)
 
     def download_notice(self) -> str | None:
         """Given once, and only if there is something to download."""
@@ -85,9 +95,12 @@ class Source:
         size = sum(file.file_size for file in files if file.will_download)
         return f"{self.name} is a download of {megabytes(size)}, into Hugging Face's cache."
 
-    def network(self) -> Any:
+    def network(self, device: str) -> tuple[Any, float]:
+        """It comes with the most tokens that a call may bring and still use its cache."""
         import torch
         from transformers import AutoModelForCausalLM
+
+        from zoo.families.pretrained.model import exact_use_of_cache
 
         if notice := self.download_notice():
             print(escape_controls(notice), file=sys.stderr)
@@ -103,11 +116,21 @@ class Source:
             )
         if missing := sorted(report["missing_keys"]):  # which transformers fills at random
             raise UserError(f"{self.name} lacks {listed(missing, 2)}: choose a causal model")
-        with _quietly(), torch.inference_mode():
-            first, second = network(torch.tensor([[0, 1, 0], [0, 1, 1]])).logits[:, :2]
+        with _quietly(), _explained(f"{self.name} does not run"):
+            network, ids = network.to(device), torch.tensor([[0, 1, 0], [0, 1, 1]], device=device)
+            with torch.inference_mode():
+                first, second = network(ids, use_cache=False).logits[:, :2]
         if not torch.allclose(first, second, atol=1e-3):
             raise UserError(f"{self.name} sees the tokens that it predicts: choose a causal model")
-        return network
+        with _quietly(), _explained(f"{self.name} cannot be scored exactly: choose another model"):
+            return network, exact_use_of_cache(network, self.vocab_size, self.longest_context)
+
+    @functools.cached_property
+    def _their_tokenizer(self) -> Any:
+        from transformers import AutoTokenizer
+
+        with _quietly(), _explained(f"the tokenizer of {self.name} does not open"):
+            return AutoTokenizer.from_pretrained(self._folder, **_NO_CODE)
 
     def _has_weights(self) -> bool:
         names = ["model.safetensors"]
