@@ -4,6 +4,7 @@ import gzip
 import math
 import random
 import re
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +13,7 @@ import pytest
 import zoo
 from tests.helpers import STORED, data_path, json_lines, story
 from zoo.evaluation.scorer import token_nats
+from zoo.exports.manifest import write_manifest
 from zoo.families.arpa import parsing
 from zoo.families.arpa.model import BackoffModel, trie_of
 
@@ -70,7 +72,88 @@ def test_an_outside_reader_gives_our_scores(recipe, settings):
     names = [line.split("\t")[1] for line in unigrams if "\t" in line]
     sentences = [[names[i] for i in model.encode(line)[1:]] for line in LINES]
     assert outside_scores(path, sentences) == pytest.approx(expected, abs=1e-5)
-    assert log10_scores(path, map(" ".join, sentences)) == pytest.approx(expected, abs=1e-5)
+    if settings["tokenizer.kind"] == "word":
+        assert log10_scores(path, LINES) == pytest.approx(expected, abs=1e-5)
+
+
+def exported(settings, text="story.txt"):
+    settings = {"tokenizer.kind": "word", "data.documents": "lines", "model.order": 3} | settings
+    model = zoo.run("kneser-ney", settings, text=text, offline=True)
+    return model, model.export("out", "arpa") / "model.arpa"
+
+
+def without_its_note(path):
+    """As the earlier exports were."""
+    path.write_bytes(path.read_bytes().partition(b"\n")[2])
+    write_manifest(path.parent)
+    return path
+
+
+@pytest.mark.parametrize("kind", ["bpe", "char"])
+def test_a_file_of_tokens_is_never_scored_as_one_of_words(kind, cli):
+    model, path = exported({"tokenizer.kind": kind, "tokenizer.vocab_size": 300})
+    alone = shutil.copyfile(path, "alone.lm")
+    earlier = shutil.copyfile(without_its_note(path), "earlier.lm")
+    for file in (alone, earlier, path):
+        assert "lacks their tokenizer" in cli("eval", file, "story.txt", refused=True).err
+        assert "lacks their tokenizer" in cli("run", file, "--text", "story.txt", refused=True).err
+    assert zoo.load("out").evaluate("story.txt") == model.evaluate("story.txt")
+
+
+def test_a_folded_runs_file_gives_the_runs_score():
+    Path("story.txt").write_text(story().replace(" .", "."), "utf-8")
+    model, path = exported({"tokenizer.fold_case": True, "tokenizer.split_punctuation": True})
+    expected = model.evaluate("story.txt")
+    for file in (shutil.copyfile(path, "alone.lm"), without_its_note(path)):
+        found = zoo.load(file).evaluate("story.txt")
+        assert (found.nats, found.lost, found.folded) == (pytest.approx(expected.nats), 0, True)
+
+
+def test_kenlm_gets_no_second_unknown_word():
+    Path("story.txt").write_text(story().replace("cat", "<UNK>"), "utf-8")
+    model, path = exported({})
+    assert "<UNK>" not in path.read_text("utf-8")
+    assert "`<U+003C>UNK>`" in Path("out/README.md").read_text("utf-8")
+    lines = ["Bo sees a <UNK> .", "Bo sees a zebra ."]
+    expected = log10_scores(model.name, lines)
+    assert log10_scores(path, lines) == pytest.approx(expected, abs=1e-5)
+    renamed = [line.replace("<UNK>", "<U+003C>UNK>").split() for line in lines]
+    assert outside_scores(path, renamed) == pytest.approx(expected, abs=1e-5)
+
+
+@pytest.mark.parametrize("order", [1, 6, 7])
+def test_kenlms_least_order_is_met_and_its_greatest_is_named(order):
+    _, path = exported({"model.order": order})
+    assert re.search(r"ngram 2=[1-9]", path.read_text("utf-8"))
+    assert ("-DKENLM_MAX_ORDER=7" in Path("out/README.md").read_text("utf-8")) == (order == 7)
+
+
+@pytest.mark.parametrize("name", ["a.lm", "a.lm.gz", "lm_unpruned.gz", "a.arpabo", "lm.txt", "G"])
+def test_a_file_is_known_by_its_content(name, cli):
+    Path(name).write_bytes((gzip.compress if name.endswith(".gz") else bytes)(SMALL.encode()))
+    Path("one.txt").write_text("a b\n")
+    first, second = json_lines(cli("score", STORED / "bigram", name, "one.txt", "--json").out)
+    assert second["log_probability"] == pytest.approx((-0.3 - 0.1 - 0.125 - 0.7) * math.log(10))
+    assert (first["text"], second["run"]) == ("a b", name)
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "cause"),
+    [
+        ("a.klm", b"mmap lm http://kheafield.com/code format version 5\n\0", "KenLM's binary"),
+        ("en-us.lm.bin", b"Trie Language Model\3", "Sphinx's binary"),
+        ("a.lm", b"iARPA\n\n" + SMALL.encode(), "compile-lm"),
+    ],
+)
+def test_the_other_formats_of_the_same_tools_are_named(name, content, cause, cli):
+    Path(name).write_bytes(content)
+    assert cause in cli("score", name, "story.txt", refused=True).err
+
+
+def test_a_cache_that_cannot_be_written_only_costs_time(monkeypatch):
+    monkeypatch.setenv("ZOO_CACHE_DIR", "story.txt/cache")  # not even root can write there
+    Path("uncached.arpa").write_text(SMALL)
+    assert log10_scores("uncached.arpa", ["a b"]) == pytest.approx([-0.3 - 0.1 - 0.125 - 0.7])
 
 
 def test_an_outside_reader_gives_our_scores_from_ptb_kn5():

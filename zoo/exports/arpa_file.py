@@ -1,14 +1,12 @@
 """An ARPA file, for KenLM, SRILM, Kaldi and the speech and keyboard tools that read them."""
 
-import re
-from collections import Counter
 from pathlib import Path
 
 import numpy as np
 
 from data_prep.errors import UserError
-from data_prep.tokenizers import Tokenizer
 from zoo.exports.example import Example, example_on_ids
+from zoo.families.arpa.naming import ESCAPED_UPPER_UNKNOWN, UPPER_UNKNOWN, note_on, token_names
 from zoo.store.loading import load_predictor
 from zoo.store.run import Run
 
@@ -40,7 +38,21 @@ _NOTES = (
 )
 _OF_PIECES = (
     " This model's words are its tokens, so tokenize a text first. In their names, `▁` is a space, "
-    "`<0x41>` a byte and `<U+000A>` any other white space."
+    "`<0x41>` a byte and `<U+000A>` any other white space. zoo itself opens this folder, and not "
+    "the file alone."
+)
+_FOLDED = (
+    " Its words are folded, as the file's first line says. zoo folds a text for it, and for any "
+    "other reader you must do so first, as `encode` does below."
+)
+_OF_UPPER_UNKNOWN = (
+    f" KenLM takes `{UPPER_UNKNOWN}` for `<unk>`, so the text's word `{UPPER_UNKNOWN}` is named "
+    f"`{ESCAPED_UPPER_UNKNOWN}` here: write it so in what you give to another reader than zoo."
+)
+_KENLM_MOST_ORDERS = 6
+_OF_HIGH_ORDER = (
+    " KenLM's usual build reads up to order {most}, and this model is of order {order}: build "
+    "KenLM with `-DKENLM_MAX_ORDER={order}`, or train with `model.order={most}`."
 )
 
 
@@ -52,9 +64,12 @@ def write(run: Run, folder: Path) -> Example:
             "of kneser-ney"
         )
     size, boundary = run.record.vocab_size, run.record.boundary_id
-    names = grams = _names(run.tokenizer, boundary)
+    names = grams = token_names(run.tokenizer, boundary)
+    if len(levels) == 1:  # KenLM needs a 2-gram, so it gets one that changes no score: <s> </s>
+        keys, p, _ = levels[0]
+        levels = [levels[0], (np.array([boundary * size + boundary]), p[[boundary]], None)]
     with (folder / "model.arpa").open("w", encoding="utf-8", newline="\n") as file:
-        file.write("\\data\\\n")
+        file.write(f"{note_on(run.tokenizer)}\\data\\\n")
         for order, (keys, *_) in enumerate(levels, 1):
             file.write(f"ngram {order}={len(keys) + (order == 1)}\n")
         for order, (keys, p, backoffs) in enumerate(levels, 1):
@@ -75,22 +90,10 @@ def write(run: Run, folder: Path) -> Example:
                 file.write(start)
                 grams = [*names[:boundary], "<s>", *names[boundary + 1 :]]
         file.write("\n\\end\\\n")
-    notes = _NOTES + _OF_PIECES * (run.tokenizer.kind != "word")
+    notes = _NOTES + _OF_PIECES * (run.tokenizer.kind != "word") + _FOLDED * run.tokenizer.folds
+    notes += _OF_UPPER_UNKNOWN * (ESCAPED_UPPER_UNKNOWN in names)
+    if len(levels) > _KENLM_MOST_ORDERS:
+        notes += _OF_HIGH_ORDER.format(most=_KENLM_MOST_ORDERS, order=len(levels))
     return example_on_ids(
         run, predictor, folder, "", _READING.replace("ORDER", str(len(levels))), notes
     )
-
-
-def _names(tokenizer: Tokenizer, boundary: int) -> list[str]:
-    """By id, with no white space in them."""
-    names = list(map(tokenizer.label, range(tokenizer.vocab_size)))
-    unwritable = r"\n" if tokenizer.kind == "word" else r"[^\S ]|[\x00-\x1f\u2581]"
-    names = [re.sub(unwritable, lambda m: f"<U+{ord(m[0]):04X}>", name) for name in names]
-    names = [name.replace(" ", "\u2581") for name in names]
-    names[boundary] = "</s>"
-    if taken := [name for name, count in Counter([*names, "<s>"]).items() if count > 1]:
-        raise UserError(
-            f"the text has the word {taken[0]}, which ARPA keeps for itself: take it out of the "
-            "text, or train with tokenizer.kind=bpe"
-        )
-    return names
