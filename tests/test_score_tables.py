@@ -1,8 +1,10 @@
 """`zoo score` with --csv, --pairs and --max-bpb."""
 
+import csv
 import gzip
 import io
 import json
+import re
 from collections import Counter
 from pathlib import Path
 
@@ -100,10 +102,37 @@ def test_a_pair_with_an_empty_sentence_is_refused_not_counted(stored, cli, pair)
     assert "a.csv, record 2: a sentence of the pair is empty" in done.err and not done.out
 
 
-def test_stray_spaces_around_items_are_pointed_out_once(stored, cli):
-    pd.DataFrame({"text": [GOOD, f"{GOOD} ", f" {BAD}"]}).to_csv("a.csv")
-    told = cli("score", "bigram", "a.csv", "--csv").err
-    assert told.count("white space") == 1 and "a.csv, record 2" in told
+@pytest.mark.parametrize("name", ["a.csv", "a.jsonl"])
+def test_stray_spaces_around_a_cell_are_not_scored(stored, cli, name):
+    frame = pd.DataFrame({"text": [GOOD, f"{GOOD} ", f" {GOOD}"]})
+    frame.to_csv("a.csv", quoting=csv.QUOTE_ALL)
+    frame.to_json("a.jsonl", orient="records", lines=True)
+    result = cli("score", "bigram", name, "--csv")
+    assert [*table(result)["log_probability"]] == pytest.approx(
+        [zoo.load("bigram").score(GOOD).log_probability] * 3
+    )
+    assert "white space" not in result.err
+
+
+def test_the_column_is_named_once_however_long_the_first_file_is(stored, cli):
+    Path("a.csv").write_text("text\n" + "Bo\n" * 5000)
+    Path("b.csv").write_text("text\nCy\n")
+    assert cli("score", "bigram", "a.csv", "b.csv").err.count("'text'") == 1
+
+
+def test_a_name_of_both_a_run_and_a_folder_is_refused_with_a_way_to_say_each(stored, cli):
+    Path("kneser-ney").mkdir()
+    Path("kneser-ney/notes.txt").write_text("Cy\n")
+    Path("one.txt").write_text("Bo\n")
+    error = cli("score", "bigram", "kneser-ney", "one.txt", refused=True).err
+    as_run, as_text = re.search(r"write (\S+) for the run, or (\S+) for the text", error).groups()
+
+    def scored(middle):
+        lines = json_lines(cli("score", "bigram", middle, "one.txt", "--json").out)
+        return [(line["run"], line["text"]) for line in lines]
+
+    assert scored(as_run) == [("bigram", "Bo"), ("kneser-ney", "Bo")]
+    assert scored(as_text) == [("bigram", "Cy"), ("bigram", "Bo")]
 
 
 def test_the_interval_is_wilsons():
@@ -141,6 +170,10 @@ def test_the_records_that_pass_are_written_byte_for_byte(stored, name, encoding,
         (["a.csv", "--csv", "--json"], "drop one"),
         (["gru", "a.csv", "--max-bpb", "2"], "name one"),
         (["a.csv", "missing.csv", "--csv"], "no text at"),
+        (["a.csv", "--max-bpb", "nan"], "cannot be nan"),
+        (["a.csv", "runs/gru"], "name the runs first"),
+        (["a.csv", "--item-column", "nope"], "no column 'nope'"),
+        (["a.csv", "--item-column", "item", "--pairs", "text,note"], "drop one"),
         ([], "name a run and then"),
     ],
 )

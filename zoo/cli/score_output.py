@@ -5,7 +5,7 @@ import json
 import sys
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from data_prep.errors import UserError
 from zoo.cli.output import perplexity_text, print_json, print_table, say, warn
@@ -14,22 +14,11 @@ from zoo.evaluation import pairs
 from zoo.formatting import escape_controls, token_label
 
 if TYPE_CHECKING:
-    from zoo.evaluation.input_files import Entry
+    from zoo.evaluation.entries import Scored
     from zoo.evaluation.lines import LineScore
 
 
-class Scored(NamedTuple):
-    number: int  # among all the files' entries
-    entry: "Entry"
-    by_run: dict[str, tuple["LineScore", ...]]  # one score, or a pair's two
-
-    @property
-    def place(self) -> dict[str, object]:
-        in_file = {"file": self.entry.file, "line_in_file": self.entry.number}
-        return {"line": self.number, **(in_file if self.entry.file else {})}
-
-
-def print_rows(scored: Iterable[Scored]) -> None:
+def print_rows(scored: Iterable["Scored"]) -> None:
     """In fixed widths, so that rows can be printed as they come."""
     for one in scored:
         width = max(map(len, ["run", *one.by_run])) + 2
@@ -48,7 +37,7 @@ def print_rows(scored: Iterable[Scored]) -> None:
                 say(f"{name_cell('')}{bits}{escape_controls(word.word)}")
 
 
-def print_objects(scored: Iterable[Scored], by_token: bool, by_word: bool) -> None:
+def print_objects(scored: Iterable["Scored"], by_token: bool, by_word: bool) -> None:
     for one in scored:
         for name, (line,) in one.by_run.items():
             result = one.place | {"run": name, "text": line.text, **_totals(line), **line.figures()}
@@ -59,7 +48,7 @@ def print_objects(scored: Iterable[Scored], by_token: bool, by_word: bool) -> No
             print_json(result)
 
 
-def tidy_rows(scored: Iterable[Scored], detail: str | None) -> Iterator[Row]:
+def tidy_rows(scored: Iterable["Scored"], detail: str | None) -> Iterator[Row]:
     """A row for each entry and run, or with a `detail`, for each word or token of it."""
     for one in scored:
         for name, lines in one.by_run.items():
@@ -67,12 +56,9 @@ def tidy_rows(scored: Iterable[Scored], detail: str | None) -> Iterator[Row]:
                 yield one.entry.row.fields, one.place | {"run": name} | cells
 
 
-def print_pairs(scored: Iterable[Scored], as_json: bool) -> None:
+def print_pairs(scored: Iterable["Scored"], as_json: bool) -> None:
     tallies: dict[str, dict[str | None, Counter[pairs.Outcome]]] = {}
     for one in scored:
-        if not all(line.text for line in next(iter(one.by_run.values()))):
-            place = f"record {one.entry.number:,}" + f" of {one.entry.file}" * bool(one.entry.file)
-            raise UserError(f"{place} lacks a sentence of its pair: mend or drop it")
         for name, (good, bad) in one.by_run.items():
             outcome = pairs.outcome(good.log_probability, bad.log_probability)
             tallies.setdefault(name, defaultdict(Counter))[one.entry.file][outcome] += 1
@@ -90,7 +76,7 @@ def print_pairs(scored: Iterable[Scored], as_json: bool) -> None:
         warn("A pair is right if its whole good sentence is the likelier. A tie is not right.")
 
 
-def print_passing(scored: Iterable[Scored], max_bpb: float, encoding: str) -> None:
+def print_passing(scored: Iterable["Scored"], max_bpb: float, encoding: str) -> None:
     """Each record as its file has it, in the file's own encoding and line ends."""
     counts, header, last = Counter[str](), "", "\n"
     encode = codecs.getincrementalencoder(encoding)().encode

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from data_prep.columns import Row
-from data_prep.decoding import text_chunks
 from data_prep.errors import UserError
+from data_prep.formats import RECORD_FORMATS
 from data_prep.reading import Reader, Reading, merge_remarks
 from data_prep.sources import finding
 from data_prep.tokens import Stream, encode_stream
@@ -20,10 +20,21 @@ from zoo.store.run import Run
 class Entry:
     """A line of plain text or a record of a table, numbered from 1 in its file."""
 
-    file: str | None  # None where it is the only file
+    source: str  # the user's name for its file
     number: int
     row: Row
-    has_mark: bool = False  # whether its file begins with a byte-order mark
+    is_record: bool
+    is_of_several_files: bool
+    has_mark: bool  # whether its file begins with a byte-order mark
+
+    @property
+    def file(self) -> str | None:
+        """None where it is the only file."""
+        return self.source if self.is_of_several_files else None
+
+    @property
+    def place(self) -> str:
+        return f"{self.source}, {'record' if self.is_record else 'line'} {self.number:,}"
 
 
 @dataclass(frozen=True)
@@ -49,12 +60,13 @@ class Files:
     def entries(self, run: Run) -> Iterator[Entry]:
         with self._opened(run) as (paths, reader, note_choices):
             for path, name in paths.items():
-                is_text = self.whole and reader.format_of(path) != "parquet"
-                start = is_text and next(text_chunks(path, self.encoding or "utf-8", True))[:1]
+                is_record = reader.format_of(path) in RECORD_FORMATS
+                has_mark = self.whole and reader.begins_with_mark(path)
                 for number, row in enumerate(reader.entries(path, self.beside, self.whole), 1):
-                    if number == 1 and path is next(iter(paths)):
-                        note_choices()  # so that they can be shown before a long file's results
-                    yield Entry(name if len(paths) > 1 else None, number, row, start == "\ufeff")
+                    # Before a long file's results. Of several files, one line tells at the end.
+                    if number == 1 and len(paths) == 1:
+                        note_choices()
+                    yield Entry(name, number, row, is_record, len(paths) > 1, has_mark)
 
     @contextlib.contextmanager
     def _opened(self, run: Run) -> Iterator[tuple[dict[Path, str], Reader, Callable[[], None]]]:

@@ -1,16 +1,18 @@
 """Scoring many short texts, each on its own: from a boundary, up to and including its end."""
 
-import itertools
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cache
+from itertools import pairwise, zip_longest
+from typing import Any
 
 import numpy as np
 
-from data_prep.cleaning import END_BYTE, clean_entry
+from data_prep.cleaning import END_BYTE
 from data_prep.errors import UserError
 from data_prep.tokens import Stream
 from zoo.contract import Predictor, State
+from zoo.evaluation.regions import Sentence
 from zoo.evaluation.scorer import Score
 from zoo.evaluation.words import WordReader, WordScore
 from zoo.text_model import TextModel, checked
@@ -44,71 +46,71 @@ def score_lines(
     contexts: Iterable[str] | None = None,
     end: bool = True,
 ) -> Iterator[LineScore]:
-    """In the order given. Each line's context is read first, and is not scored.
+    """In the order given. Each line's context is read first, and is not scored."""
+    sentences = ([line] for line in lines) if contexts is None else _after(contexts, lines)
+    scored = score_regions(model, sentences, by_token, by_word=by_word, end=end)
+    return (regions[-1] for regions in scored)
+
+
+def score_regions(
+    model: TextModel,
+    sentences: Iterable[Sequence[str]],
+    by_token: bool = True,
+    *,
+    by_word: bool = False,
+    end: bool = True,
+) -> Iterator[list[LineScore]]:
+    """Each sentence is scored whole, and its regions divide that score. The end is the last one's.
 
     The lists by token and by word are empty unless asked for, as they are many times the text.
     """
-    label, predictor = cache(model.tokenizer.label), model.predictor
+    label = cache(model.tokenizer.label)
     words = WordReader(model) if by_word else None
-    cleaned = str if model.reading.exact else clean_entry
-    for group in _groups(lines, contexts):
-        texts, before = ([pair[side] and cleaned(pair[side]) for pair in group] for side in (0, 1))
-        entries = [model.entry_bytes(_gap(c, t) + t) for c, t in zip(before, texts, strict=True)]
-        read = [model.prompt_ids(context) if context else [model.boundary_id] for context in before]
-        if words:
-            pieces = list(map(words.pieces, entries))
-            streams = [
-                Stream(
-                    np.concatenate([[0], *(p.ids for p in own)]), len(e), sum(p.lost for p in own)
+    stream_of = words.stream if words else model.stream
+    for group in _groups(model, sentences):
+        entries = [sentence.entry for sentence in group]
+        streams = list(map(stream_of, entries)) if words else _streams(model, entries)
+        rows = [stream.ids for stream in streams]
+        measured = _measured(model.predictor, words.measure if words else None, rows)
+        for sentence, stream, figures in zip(group, streams, measured, strict=True):
+            ids, scores = stream.ids[1:], []
+            edges = sentence.edges(ids, lambda text: stream_of(text).ids[1:])
+            edges.append((stream.bytes - (not end), stream.tokens - (not end)))
+            by_region = words and words.scores(sentence.entry, figures, sentence.regions, edges)
+            for at, ((first_byte, first), (last_byte, last)) in enumerate(pairwise(edges)):
+                nats, lost = figures[first:last, 0], stream.lost
+                if lost and len(edges) > 2:
+                    lost = stream_of(sentence.entry[first_byte:last_byte]).lost
+                tokens = (
+                    zip(ids[first:last].tolist(), nats.tolist(), strict=True) if by_token else ()
                 )
-                for e, own in zip(entries, pieces, strict=True)
-            ]
-        else:
-            streams = (
-                list(map(model.continuing_stream, entries))
-                if any(before)
-                else _streams(model, entries)
-            )
-        rows = [
-            np.concatenate([np.array(ids, s.ids.dtype), s.ids[1:]])
-            for ids, s in zip(read, streams, strict=True)
-        ]
-        measured = _measured(predictor, words.measure if words else None, rows)
-        for i, stream in enumerate(streams):
-            own, count = measured[i][len(read[i]) - 1 :], stream.tokens - (not end)
-            nats, ids = own[:count, 0], stream.ids[1 : count + 1]
-            yield LineScore(
-                float(nats.sum()),
-                count,
-                stream.bytes - (not end),
-                stream.lost,
-                model.tokenizer.folds,
-                text=texts[i],
-                by_token=[*zip(map(label, ids.tolist()), (-nats).tolist(), strict=True)]
-                if by_token
-                else [],
-                by_word=list(words.scores(group[i][0], pieces[i], own)) if words else [],
-            )
+                line = LineScore(
+                    float(nats.sum()),
+                    last - first,
+                    last_byte - first_byte,
+                    lost,
+                    model.tokenizer.folds,
+                    text=sentence.texts[at],
+                    by_token=[(label(token), -cost) for token, cost in tokens],
+                    by_word=by_region[at] if by_region else [],
+                )
+                scores.append(line)
+            yield scores
 
 
-def _gap(context: str, text: str) -> str:
-    return " " if context[-1:].strip() and text[:1].strip() else ""
-
-
-def _groups(
-    lines: Iterable[str], contexts: Iterable[str] | None
-) -> Iterator[list[tuple[str, str]]]:
-    group, characters, missing = [], 0, object()
-    pairs = (
-        ((line, "") for line in lines)
-        if contexts is None
-        else itertools.zip_longest(lines, contexts, fillvalue=missing)
-    )
-    for line, context in pairs:
+def _after(contexts: Iterable[str], lines: Iterable[str]) -> Iterator[list[str]]:
+    missing: Any = object()
+    for context, line in zip_longest(contexts, lines, fillvalue=missing):
         if line is missing or context is missing:
             raise UserError("the texts and their contexts differ in number: give one for each")
-        group.append((checked(line), checked(context)))
-        characters += sum(map(len, group[-1]))
+        yield [context, line] if checked(context) else [line]
+
+
+def _groups(model: TextModel, sentences: Iterable[Sequence[str]]) -> Iterator[list[Sentence]]:
+    group, characters = [], 0
+    for regions in sentences:
+        group.append(Sentence(model, list(map(checked, regions))))
+        characters += sum(map(len, regions))
         if len(group) == _MOST_LINES or characters >= _MOST_CHARACTERS:
             yield group
             group, characters = [], 0
@@ -125,7 +127,7 @@ def _streams(model: TextModel, blocks: list[bytes]) -> list[Stream]:
     # Only a line alone tells which one lost a word, or spelled out <eos>.
     if whole.lost or len(ends) != ends_before[-1] + 1:
         return list(map(model.stream, blocks))
-    spans = zip(itertools.pairwise(ends[ends_before].tolist()), blocks, strict=True)
+    spans = zip(pairwise(ends[ends_before].tolist()), blocks, strict=True)
     return [Stream(whole.ids[start : end + 1], len(block), 0) for (start, end), block in spans]
 
 

@@ -9,16 +9,18 @@ word has ended is the next token. With b(c) the probability that a new word or t
 probability of the tokens that have none, and of the end.
 """
 
+import bisect
 import functools
 import itertools
 import math
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from data_prep.cleaning import END_BYTE
+from data_prep.tokens import Stream
 from zoo.contract import State
 from zoo.text_model import TextModel
 
@@ -37,7 +39,7 @@ class WordScore:
 
 @dataclass(frozen=True)
 class Piece:
-    word: str  # empty for what follows the last word
+    text: bytes
     ids: np.ndarray
     lost: int
 
@@ -55,9 +57,11 @@ class WordReader:
         self._sets, self._is_a_break = sets.astype(np.float32), sets[:, 2] & ~sets[:, 0]
         self._piece = functools.lru_cache(1 << 16)(self._encoded)
 
-    def pieces(self, entry: bytes) -> list[Piece]:
+    def stream(self, entry: bytes) -> Stream:
         """Each word is tokenized apart, so that every token belongs to just one."""
-        return [self._piece(piece) for piece in _PIECE.findall(entry)]
+        pieces = self._pieces(entry)
+        ids = np.concatenate([[self._model.boundary_id], *(piece.ids for piece in pieces)])
+        return Stream(ids, len(entry), sum(piece.lost for piece in pieces))
 
     def measure(
         self, tokens: np.ndarray, targets: np.ndarray, state: State
@@ -74,21 +78,50 @@ class WordReader:
         parts = np.concatenate([np.take_along_axis(shifted, targets[..., None], -1), shares], -1)
         return np.log(odds.sum(-1, keepdims=True)) - parts, state
 
-    def scores(self, typed: str, pieces: list[Piece], measured: np.ndarray) -> Iterator[WordScore]:
-        """`measured` is of the pieces' tokens, the end included."""
-        words = [piece.word for piece in pieces if piece.word]
-        # Cleaning composes accents, and may drop a word, such as a marker between documents.
-        words = as_typed if len(as_typed := _TYPED_WORD.findall(typed)) == len(words) else words
+    def scores(
+        self,
+        entry: bytes,
+        measured: np.ndarray,
+        typed: Sequence[str],
+        edges: Sequence[tuple[int, int]],
+    ) -> list[list[WordScore]]:
+        """The words of each region of an entry. Regions that share a word divide its surprisal.
+
+        `measured` is of the entry's tokens, and `edges` are the regions', in bytes and in tokens.
+        """
+        pieces = self._pieces(entry)
+        starts = [0, *itertools.accumulate(len(piece.text) for piece in pieces)]
+        firsts = [0, *itertools.accumulate(len(piece.ids) for piece in pieces)]
         b = 3 if any(self._is_a_break[piece.ids].any() for piece in pieces) else 1
-        spans = itertools.pairwise(np.cumsum([0, *(len(piece.ids) for piece in pieces)]).tolist())
-        for i, (word, piece, (start, end)) in enumerate(zip(words, pieces, spans, strict=False)):
-            is_spaced = self._begins_a_word[piece.ids[:1]].all()
-            nats = (
-                measured[start:end, 0].sum() + measured[end, b] - measured[start, b + 1 - is_spaced]
-            )
-            yield WordScore(i + 1, word, float(nats) / math.log(2), bool(piece.lost))
+        nats = measured[:, 0].copy()
+        for piece, (first, last) in zip(pieces, itertools.pairwise(firsts), strict=True):
+            if _word_in(piece.text) and first < last:
+                is_spaced = self._begins_a_word[piece.ids[0]]
+                nats[first] -= measured[first, b + 1 - is_spaced]
+                nats[last - 1] += measured[last, b]
+        found = []
+        for text, (begin, end) in zip(typed, itertools.pairwise(edges), strict=True):
+            words: list[WordScore] = []
+            for i in range(bisect.bisect(starts, begin[0]) - 1, bisect.bisect_left(starts, end[0])):
+                if word := _word_in(entry[max(starts[i], begin[0]) : min(starts[i + 1], end[0])]):
+                    # White space before a word is the word's, even if another region has it.
+                    is_begun = _word_in(entry[starts[i] : begin[0]])
+                    first = max(firsts[i], begin[1]) if is_begun else firsts[i]
+                    bits = float(nats[first : min(firsts[i + 1], end[1])].sum()) / math.log(2)
+                    words.append(WordScore(len(words) + 1, word, bits, bool(pieces[i].lost)))
+            # Cleaning composes accents, and may drop a word, such as a marker between documents.
+            if len(as_typed := _TYPED_WORD.findall(text)) == len(words):
+                words = [replace(one, word=word) for one, word in zip(words, as_typed, strict=True)]
+            found.append(words)
+        return found
+
+    def _pieces(self, entry: bytes) -> list[Piece]:
+        return [self._piece(piece) for piece in _PIECE.findall(entry)]
 
     def _encoded(self, piece: bytes) -> Piece:
-        word = piece.replace(END_BYTE, b" ").strip().decode()
         stream = self._model.continuing_stream(piece)
-        return Piece(word, stream.ids[1:], stream.lost)
+        return Piece(piece, stream.ids[1:], stream.lost)
+
+
+def _word_in(piece: bytes) -> str:
+    return piece.replace(END_BYTE, b" ").strip().decode()

@@ -1,5 +1,6 @@
 """What can stand for a run without being one: a snapshot that it kept, or a model's file."""
 
+import os
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,7 @@ from zoo.settings import Data, Recipe
 from zoo.settings.model import BorrowedSettings, model_in_file
 from zoo.store.files import read_notes
 from zoo.store.record import Record
-from zoo.store.run import NoSuchRun, Run, find_run
+from zoo.store.run import RUNS, NoSuchRun, Run, find_run
 
 
 def find_model(reference: str) -> Run:
@@ -26,8 +27,27 @@ def find_model(reference: str) -> Run:
         raise
 
 
-def is_model_path(path: str) -> bool:
-    return (Path(path) / "run.json").exists() or model_in_file(path) is not None
+def may_name_a_model(argument: str) -> bool:
+    """For a place where either a model or a text may stand. What could be both is refused."""
+    if is_run_folder(argument) or model_in_file(argument) or not os.path.exists(argument):
+        return True
+    if os.path.basename(argument) != argument or argument in (".", ".."):  # plainly a path
+        return False
+    try:
+        run = find_model(argument)
+    except NoSuchRun:
+        return False
+    step = "" if run.step is None else f"@{run.step}"
+    raise UserError(
+        f"{argument} is both a run and a {'folder' if os.path.isdir(argument) else 'file'} here: "
+        f"write {RUNS / run.folder.name}{step} for the run, or ./{argument} for the text"
+    )
+
+
+def is_run_folder(path: str) -> bool:
+    """An export's folder is one too. Other programs also write a run.json."""
+    folder = Path(path).expanduser()
+    return os.path.exists(folder / "run.json") and os.path.exists(folder / "tokenizer.json")
 
 
 class Snapshot(Run):
