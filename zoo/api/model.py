@@ -1,15 +1,20 @@
 """A trained model, from Python."""
 
 import os
+import reprlib
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
+from numbers import Integral
 from pathlib import Path
 from typing import TYPE_CHECKING, overload
 
+import numpy as np
+
+from data_prep.errors import UserError
 from data_prep.progress import Progress
 from zoo.api.display import Page, Plot
-from zoo.api.texts import AnyPath
+from zoo.api.texts import AnyPath, AnyText, text_keys
 from zoo.evaluation.input_files import Files
 from zoo.evaluation.lines import LineScore, score_lines
 from zoo.evaluation.scorer import Score
@@ -96,7 +101,17 @@ class TrainedModel:
         return self._text_model.prompt_ids(text)
 
     def decode(self, ids: Iterable[int]) -> str:
-        return self._run.tokenizer.decode(ids)
+        """The text of one row of ids, which may be an array or a tensor."""
+        tokenizer = self._run.tokenizer
+        row = np.asarray(ids).tolist() if hasattr(ids, "__array__") else ids
+        row = list(row) if isinstance(row, Iterable) and not isinstance(row, str) else [row]
+        for token in row:
+            if not isinstance(token, Integral) or not 0 <= int(token) < tokenizer.vocab_size:
+                raise UserError(
+                    f"{reprlib.repr(token)} is no id of {self.name}: give one row of whole numbers "
+                    f"from 0 to {tokenizer.vocab_size - 1:,}"
+                )
+        return tokenizer.decode(row)
 
     def generate(
         self,
@@ -158,6 +173,7 @@ class TrainedModel:
         if isinstance(lines, str):
             return self.score([lines], context=context, end=end, by_word=by_word)[0]
         check_texts(lines)
+        check_texts(context := "" if context is None else context)
         lines = list(lines)
         contexts = [context] * len(lines) if isinstance(context, str) else context
         return list(
@@ -166,7 +182,7 @@ class TrainedModel:
 
     def evaluate(
         self,
-        path: AnyPath | None = None,
+        path: AnyText | None = None,
         *,
         split: str | None = None,
         encoding: str | None = None,
@@ -175,17 +191,25 @@ class TrainedModel:
         format: str | None = None,
         cache: bool = False,
         dynamic: bool = False,
-        mix: "Sequence[TrainedModel | AnyPath]" = (),
+        mix: "Sequence[TrainedModel | AnyPath] | TrainedModel | AnyPath" = (),
     ) -> Score:
-        """The score of the text at `path`, or else of a split: by default "test", if any."""
+        """The score of the text at `path`, or else of a split: by default "test", if any.
+
+        `path` is whatever `zoo.run` takes as text, such as a list of files.
+        """
+        if path is not None and split is not None:
+            raise UserError("give a path or a split, not both")
+        if split not in (None, "", "valid", "test"):
+            raise UserError(f"split cannot be {reprlib.repr(split)}: give 'valid' or 'test'")
         if path is None:
             stream = evaluating.held_out(self._run, split or self._run.final_split, Progress())
         else:
-            files = Files([os.fspath(path)], encoding, column, format, header)
+            files = Files(_file_names(path), encoding, column, format, header)
             stream = files.stream(self._run)
             for choice in files.choices:
                 tell(choice)
-        method = evaluating.Method(cache, dynamic, [run_of(other) for other in mix])
+        others = mix if isinstance(mix, Iterable) and not isinstance(mix, str) else [mix]
+        method = evaluating.Method(cache, dynamic, [run_of(other) for other in others if other])
         fitted = evaluating.fit(self._run, self._as_trained.predictor, method, Progress())
         return fitted.score(stream)
 
@@ -198,9 +222,10 @@ class TrainedModel:
         comparison.require_results([self._run])
         return Plot(plots.draw(comparison.curves([self._run], tell)))
 
-    def inspect(self, path: AnyPath | None = None) -> Page:
+    def inspect(self, path: AnyText | None = None) -> Page:
         """The report of `zoo inspect`, on the text at `path` or else the validation text."""
-        return Page(report(self._run, Files([os.fspath(path)] if path else []), tell).encode())
+        files = Files([] if path is None else _file_names(path))
+        return Page(report(self._run, files, tell).encode())
 
     def export(
         self,
@@ -211,8 +236,9 @@ class TrainedModel:
         quantize: bool = False,
     ) -> Path:
         """In a format of `zoo export`. Only with `force` does it replace another model's export."""
-        replace = force or holds_the_same(self._run, Path(folder).expanduser(), format, quantize)
-        return export(self._run, Path(folder), format, replace, quantize)
+        destination = Path(_path(folder, "a folder")).expanduser()
+        replace = force or holds_the_same(self._run, destination, format, quantize)
+        return export(self._run, destination, str(format), replace, quantize)
 
     @property
     def _text_model(self) -> TextModel:
@@ -233,11 +259,30 @@ class TrainedModel:
 
 def load(run: AnyPath) -> TrainedModel:
     """Whatever the command line takes as a RUN."""
-    return TrainedModel(resolve(os.fspath(run)))
+    return TrainedModel(run_of(run))
 
 
 def run_of(run: TrainedModel | AnyPath, fetch: bool = True) -> Run:
-    return resolve(run._run.reference if isinstance(run, TrainedModel) else os.fspath(run), fetch)
+    reference = run._run.reference if isinstance(run, TrainedModel) else _path(run, "a run")
+    return resolve(reference, fetch)
+
+
+def _path(given: object, what: str) -> str:
+    name = os.fspath(given) if isinstance(given, os.PathLike) else given
+    if not isinstance(name, str) or "\0" in name:
+        raise UserError(f"{reprlib.repr(given)} does not name {what}: give one string or path")
+    return name
+
+
+def _file_names(text: AnyText) -> list[str]:
+    """Text in memory gets a file. An iterator, as of `Path.glob`, counts as a list."""
+    (paths,) = text_keys(text=list(text) if isinstance(text, Iterator) else text).values()
+    names = [
+        _path(one, "a file") for one in (paths if isinstance(paths, list | tuple) else [paths])
+    ]
+    if not names:
+        raise UserError("the list of files is empty: name at least one")
+    return names
 
 
 def tell(remark: str) -> None:
