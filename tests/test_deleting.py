@@ -317,7 +317,10 @@ def test_a_plot_replaces_our_own_but_not_the_users(stored, cli, format):
 
     path = write(f"plot.{format}", figure(format))
     assert "delete this one" in plot("gru", refused=True).err
-    path.write_bytes(figure(format, figsize=(10.2, 3.8), dpi=110))  # as version 0.1 drew them
+    path.write_bytes(theirs := figure(format, figsize=(10.2, 3.8), dpi=110))  # the size of ours
+    plot("gru", refused=True)
+    assert path.read_bytes() == theirs
+    path.unlink()
     plot("gru")
     first = path.read_bytes()
     plot("gru", "lstm")
@@ -336,14 +339,9 @@ def test_a_signed_picture_is_the_same_picture():
     assert ElementTree.parse("a.svg").getroot().tag.endswith("svg")
 
 
-def test_an_output_may_be_an_empty_file_an_old_report_or_a_link():
-    old_report = (
-        '<!doctype html>\n<html lang="en">\n<meta charset="utf-8">\n'
-        '<meta name="viewport" content="width=device-width, initial-scale=1">\n'
-        "<title>Inside a run</title>\n<style>\n</style>\n</html>\n"
-    )
+def test_an_output_may_be_an_empty_file_or_a_link():
     Path("link.html").symlink_to("target.html")
-    for path in (write("empty.html", ""), write("old.html", old_report), Path("link.html")):
+    for path in (write("empty.html", ""), Path("link.html")):
         write_output(path, b"<p>first")
         write_output(path, b"<p>second")
         assert path.read_bytes().startswith(b"<p>second")

@@ -1,22 +1,12 @@
 """A mark inside each plot and page that we write, by which we know that it may be replaced."""
 
 import hashlib
-import re
 import zlib
 from pathlib import Path
 
 _MARK = b"keras-lm-zoo sha256:"
 _LARGEST = 1 << 28  # no plot or page of ours comes near it, so a larger file need not be read
 _PNG, _PNG_END = b"\x89PNG", 12  # the last chunk's length
-# Version 0.1 left no mark. Its report is known by its head, and its plot by Matplotlib's own
-# header with a size of 10.2 by 3.8 inches.
-_UNMARKED = re.compile(
-    rb'<!doctype html>\n<html lang="en">\n.{90,100}<title>Inside a run</title>\n<style>'
-    rb"|\x89PNG.{8}IHDR\0\0\x04\x62\0\0\x01\xa2.{13}tEXtSoftware\0Matplotlib"
-    rb'|<\?xml .{150,250} width="734\.4pt" height="273\.6pt" .{300,700}<dc:title>Matplotlib'
-    rb"|%PDF.{0,1000}/MediaBox \[ 0 0 734\.4 273\.6 \].*/Creator \(Matplotlib",
-    re.DOTALL,
-)
 
 
 def signed(data: bytes) -> bytes:
@@ -34,8 +24,6 @@ def is_signed(path: Path) -> bool:
     if not path.is_file() or path.stat().st_size > _LARGEST:
         return False
     content = path.read_bytes()
-    if _MARK not in content:
-        return bool(_UNMARKED.match(content))
     end = len(content) - (_PNG_END if content.startswith(_PNG) else 0)
     start = end - (len(signed(content)) - len(content))
     return signed(content[:start] + content[end:]) == content
