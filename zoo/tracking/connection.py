@@ -17,6 +17,7 @@ from zoo import backend
 from zoo.tracking import address
 from zoo.tracking.failures import explained
 from zoo.tracking.relocation import repair_paths
+from zoo.tracking.schema import check_schema
 
 Client = Any  # an MlflowClient
 Tell = Callable[[str], None]  # shows the user one line
@@ -52,14 +53,17 @@ def load_mlflow() -> Any:
 def connect() -> Client:
     mlflow = load_mlflow()
     with explained():
-        if not address.chosen_uri():
+        if registry_uri() != tracking_uri():
+            check_schema(registry_uri())
+        if address.chosen_uri():
+            check_schema(tracking_uri())  # such a database may be shared with other tables
+        else:
             with FileLock(f"{address.DATABASE}.lock"):
                 if not _holds_anything(address.DATABASE):
                     _create_database()
                 _check_database(address.DATABASE)
+                check_schema(tracking_uri())
                 repair_paths(address.DATABASE)
-        elif _holds_anything(path := Path(tracking_uri().removeprefix("sqlite:///"))):
-            _check_database(path, table="sqlite_master")  # it may be shared with other tables
         return mlflow.MlflowClient(tracking_uri(), registry_uri())
 
 
@@ -88,10 +92,10 @@ def _holds_anything(path: Path) -> bool:
     return os.path.isfile(path) and path.stat().st_size > 0
 
 
-def _check_database(path: Path, table: str = "experiments") -> None:
+def _check_database(path: Path) -> None:
     """MLflow would retry a damaged file for minutes, and add its tables to a foreign one."""
     with contextlib.closing(sqlite3.connect(path, timeout=30)) as connection:
-        connection.execute(f"SELECT count(*) FROM {table}")
+        connection.execute("SELECT count(*) FROM experiments")
 
 
 def _create_database() -> None:

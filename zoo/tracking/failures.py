@@ -19,10 +19,6 @@ _PACKAGES = {
 }
 _REFILL = "move it away and `zoo sync` to fill a new one"
 _CAUSES = {
-    ("out-of-date database schema",): (
-        "belongs to another version of MLflow: back it up and run `mlflow db upgrade URI`, or "
-        + _REFILL
-    ),
     ("disk image is malformed", "is not a database", "no such table: experiments"): (
         f"is damaged, or is not MLflow's database: restore it from a copy, or {_REFILL}"
     ),

@@ -5,8 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from zoo.tracking.connection import Client, Tell, tracking_uri
-
-_DATABASES = ("sqlite", "postgresql", "mysql", "mssql")
+from zoo.tracking.schema import DATABASES
 
 
 def send_parameters(client: Client, stored: Any, params: Mapping[str, str], tell: Tell) -> None:
@@ -19,7 +18,7 @@ def send_parameters(client: Client, stored: Any, params: Mapping[str, str], tell
         for key, value in params.items()
         if key in known and known[_spellings(key, known)[-1]] != value
     }
-    if changed and tracking_uri().startswith(_DATABASES):
+    if changed and tracking_uri().startswith(DATABASES):
         _overwrite(run_id, changed)
     else:
         for key, value in changed.items():

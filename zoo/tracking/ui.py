@@ -23,6 +23,8 @@ from data_prep.errors import UserError
 from zoo.store.files import write_json
 from zoo.tracking import address
 from zoo.tracking.connection import registry_uri, tracking_uri
+from zoo.tracking.failures import explained
+from zoo.tracking.schema import check_schema
 
 _HOST = "127.0.0.1"
 _PORTS_TRIED = 50
@@ -40,6 +42,8 @@ def serving(wanted_port: int) -> Iterator[tuple["subprocess.Popen[bytes]", int]]
     environment = {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false", **os.environ}
     environment["MLFLOW_BACKEND_STORE_URI"] = tracking_uri()
     environment.setdefault("MLFLOW_REGISTRY_STORE_URI", registry_uri())
+    with explained():  # the server opens this one too
+        check_schema(environment["MLFLOW_REGISTRY_STORE_URI"])
     with tempfile.TemporaryFile() as log:
         streams: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": log, "stderr": log}
         server = subprocess.Popen(command, env=environment, start_new_session=True, **streams)

@@ -15,8 +15,9 @@ from zoo import backend, system
 from zoo.formatting import megabytes
 from zoo.store.run import RUNS, all_runs
 from zoo.tracking import address
-from zoo.tracking.connection import connect
+from zoo.tracking.connection import connect, load_mlflow, registry_uri, tracking_uri
 from zoo.tracking.failures import explained
+from zoo.tracking.schema import DATABASES, check_schema, schema_revision
 
 # In a process of their own, with the start-up lines that training hides left on.
 _PROBES = {
@@ -92,8 +93,14 @@ def _store() -> str:
     if not address.has_store():
         return f"{address.DATABASE.absolute()}, which the first run makes"
     try:
-        client = connect()
+        load_mlflow()
         with explained():
+            # Opening it would make MLflow's tables there, and this command only looks.
+            is_named = (address.chosen_uri() or "").startswith(DATABASES)
+            if is_named and schema_revision(tracking_uri()) is None:
+                check_schema(registry_uri())
+                return f"{address.store_name()}, where the first run makes MLflow's tables"
+            client = connect()
             return f"{address.store_name()}, {len(client.search_experiments())} experiments"
     except UserError as error:
         return str(error)
