@@ -18,13 +18,14 @@ import numpy as np
 import zoo
 from zoo.evaluation.scorer import summed, token_nats
 from zoo.evaluation.significance import block_nats
+from zoo.exports.disclosure import disclosure
+from zoo.exports.public_record import public_record
 from zoo.formatting import duration
 from zoo.store.files import write_arrays, write_json
 from zoo.store.loading import load_predictor
 from zoo.store.run import RUNS, Run
 
 TRAINED = Path(__file__).absolute().parents[1] / "recipes" / "trained"
-_KEPT_FACTS = ("backend", "device", "path", "precision", "training_loss", "version.")
 # The regularisers and the schedule of ptb-fast-cpu, at a size that can ship.
 _SHARED = {
     "model.hidden_size": 384,
@@ -113,13 +114,8 @@ def pack(run: Run, model: Shipped, folder: Path) -> None:
     run.tokenizer.save(folder)
     shutil.copyfile(run.journal_path, folder / "journal.jsonl")
     write_json(folder / "export.json", {"format": "shipped", "run": run.name})
-    record = run.record.model_dump(mode="json")
-    # Nothing of the text, or of the machine's folders and user, goes along.
-    record |= {"description": model.summary, "samples": [], "text_choices": []}
-    record["system"] = {k: v for k, v in record["system"].items() if k.startswith(_KEPT_FACTS)}
-    for part in ("settings", "overrides") if model.folder else ():
-        record[part]["data.text"] = [model.folder]
-    write_json(folder / "run.json", record)
+    record = public_record(run, model.folder).model_dump(mode="json")
+    write_json(folder / "run.json", record | {"description": model.summary})
 
     packed, valid = Run(folder), run.held_out("valid")
     nats = token_nats(load_predictor(packed), valid.ids)
@@ -145,13 +141,13 @@ def _card(run: Run, model: Shipped) -> str:
         "The weights are rounded to 16 bits, and are under the MIT licence.",
         "```sh\n" + " \\\n".join(lines) + "\n```",
         "## Data",
-        f"{model.data} The package holds none of this text.",
+        f"{model.data} The package has no copy of this text.",
         "## Scores",
         f"On the validation text, the rounded weights give {bpb:.4f} bits per byte, and a "
         f"perplexity of {perplexity:.2f} over their own tokens. That text also chose the "
         "checkpoint. There is no test text.",
         "## Limits",
-        f"{model.limits} It may repeat phrases that it trained on.",
+        f"{model.limits} {disclosure(record)}",
     ]
     return "\n\n".join(p if p[0] == "`" else textwrap.fill(p, 100) for p in paragraphs) + "\n"
 

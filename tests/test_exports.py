@@ -2,6 +2,7 @@ import json
 import random
 import re
 import shutil
+import unicodedata
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +11,7 @@ import pytest
 import sentencepiece
 
 import zoo
+from data_prep.cleaning import clean_entry, normalize
 from tests.helpers import (
     AWKWARD,
     NEURAL_RUNS,
@@ -47,6 +49,8 @@ for name in sys.argv[1:]:
             step = model.signatures["step"](tokens=token, state=state)
             state = step["state"]
             np.testing.assert_allclose(step["logits"][:, 0], whole[:, t], atol=1e-4, err_msg=name)
+        clean = model.score("Zo\\u00e9 sees\\nthe cat")
+        assert model.score("Zoe\\u0301 sees \\r\\nthe cat \\r") == clean, name
         assert b"Cudnn" not in open("saved_model.pb", "rb").read()
         tf.saved_model.load, load = lambda _: model, tf.saved_model.load  # once is slow enough
     with contextlib.redirect_stdout(io.StringIO()) as printed:
@@ -109,6 +113,53 @@ def test_text_in_and_text_out(name):
     assert graph.generate("Bo se", 0, 0.0, 0) == "Bo se"
 
 
+UNCLEAN = ["Bo sees a cat ", "Bo sees\r", "Zoe\u0301 sees", "\n Bo \t\r\n\r\nsees\u00a0\n", " "]
+UNCLEAN += [unicodedata.normalize("NFD", "a 고래"), "a\\1 \nBo\na\\1\nsees\na\\1", "a\\1\nBo"]
+
+
+@pytest.mark.parametrize(
+    "reading",
+    [{"documents": name} for name in ("stream", "lines", "records")]
+    + [{"documents": "stream", "exact": True}],
+)
+def test_unclean_text_gives_what_zoo_gives(reading):
+    settings = {f"data.{key}": value for key, value in reading.items()} | {"data.marker": "a\\1"}
+    model = zoo.run("bigram", settings | {"tokenizer.kind": "char"}, text="story.txt", offline=True)
+    graph = text_graph(Run(model.folder))
+    for text in UNCLEAN:
+        assert float(graph.score(text)) == pytest.approx(model.score(text).log_probability, 1e-4)
+        assert graph.encode(text).numpy().tolist() == model.encode(text)[1:]
+    for prompt in UNCLEAN[:3]:
+        greedy = graph.generate(prompt, 3, 0.0, 0).numpy().decode()
+        assert greedy == model.generate(prompt, tokens=3, temperature=0)
+
+
+def test_the_graph_normalises_as_python_does():
+    from zoo.exports.cleaning_graph import CleaningGraph
+
+    graph, draw = CleaningGraph(), random.Random(0)
+    every = [chr(code) for code in range(0x110000) if not 0xD800 <= code < 0xE000]
+    changing = [one for one in every if not unicodedata.is_normalized("NFD", one)]
+    marks = [*"\u0300\u0301\u0302\u0304\u0308\u0313\u031b\u0323\u0327\u0345\u11a7\u11a8\u1161"]
+    marks += draw.sample([*filter(unicodedata.combining, every)], 8)
+    parts = [unicodedata.normalize("NFD", one) for one in changing]
+    mixed = ["".join([one, *draw.choices(marks, k=draw.randrange(4))]) for one in parts + changing]
+    for text in map("".join, (changing, parts, mixed, marks, [])):
+        assert graph.normalized(text).numpy().decode() == normalize(text)
+    for _ in range(200):
+        text = "".join(draw.choices(" \t\u00a0\r\n\x0ce\u0301", k=draw.randrange(8)))
+        assert graph.cleaned(text).numpy().decode() == clean_entry(text)
+
+
+def test_the_example_on_ids_cleans_its_sentence(monkeypatch, capsys):
+    model = zoo.load(STORED / "kneser-ney")
+    monkeypatch.chdir(model.export("out", "arpa"))
+    code = Path("README.md").read_text("utf-8").split("```")[1].removeprefix("python")
+    exec(code.replace(SENTENCE, "Zoe\\u0301 sees the cat\\u00a0\\r"), {})
+    figure = float(capsys.readouterr().out.splitlines()[0])
+    assert figure == pytest.approx(model.score("Zoé sees the cat").log_probability, abs=0.006)
+
+
 def text_graph(run):
     """Its functions as they are, since tracing and saving them takes most of an export's time."""
     _, initial_state, step = load_predictor(run).as_tensorflow()
@@ -133,7 +184,7 @@ def test_the_graph_gives_the_tokenizers_ids_on_awkward_strings(kind):
     folding = dict.fromkeys(["tokenizer.fold_case", "tokenizer.split_punctuation"], kind == "word")
     settings = {"tokenizer.kind": kind, "tokenizer.vocab_size": 500, **folding}
     run = Run(zoo.run("bigram", settings, text="awkward.txt", offline=True).folder)
-    graph = text_graph(run)
+    graph, texts = text_graph(run), list(map(normalize, texts))
     if kind == "word":  # the limit in docs/exports.md
         texts = [t for t in texts if max(map(len, t.encode().split()), default=0) <= 4096]
     assert [t for t in texts if graph.encode(t).numpy().tolist() != run.tokenizer.encode(t)] == []
@@ -214,7 +265,7 @@ def test_the_keras_file_opens_and_has_stock_layers_where_keras_has_them(name, mo
         check_card(folder, capsys.readouterr().out, name)
 
 
-def test_an_export_stands_for_its_run_but_passes_no_text_on(stored, cli):
+def test_an_export_stands_for_its_run_but_holds_no_validation_text(stored, cli):
     cli("export", "gru", "out", "--format", "embeddings")
     for command in (["generate", "--seed", 1], ["score", "story.txt"], ["neighbors", "cat"]):
         assert cli(command[0], "out", *command[1:]).out == cli(command[0], "gru", *command[1:]).out
@@ -234,11 +285,12 @@ def test_an_export_never_half_overwrites(stored, cli, monkeypatch):
     before = {file.name: file.read_bytes() for file in Path("out").iterdir()}
     assert "tokenizer.model" in before
 
-    def full_disk(*_):
+    def full_disk(draft):
+        assert draft.parent in Path.cwd().rglob(".zoo-scratch-*")
         raise OSError(28, "No space left on device")
 
     monkeypatch.setattr(exporting, "write_manifest", full_disk)
     assert "No space" in export("gru", "out", "--force", refused=True).err
     assert {file.name: file.read_bytes() for file in Path("out").iterdir()} == before
-    assert not list(Path().glob(".out*"))
+    assert list(Path().rglob(".zoo-scratch-*")) == []
     assert "savedmodel" in cli("export", "bigram", "x", "--format", "onnx", refused=True).err

@@ -1,22 +1,28 @@
 """The README of an export: what the model is, its scores, and code that runs it."""
 
+from zoo.evaluation.comparability import doubts
+from zoo.exports.disclosure import disclosure
 from zoo.exports.example import Example
+from zoo.exports.public_record import OWN_TEXT, public_record
 from zoo.formatting import markdown
 from zoo.store.run import Run
 
 
 def card(run: Run, example: Example) -> str:
-    record, tokenizer = run.record, run.tokenizer
+    record, tokenizer = public_record(run), run.tokenizer
+    text = "its maker's own text" if record.corpus == OWN_TEXT else markdown(record.corpus)
     scores = {k: v for k, v in run.metrics().items() if k.startswith(("valid/", "test/"))}
     rows = [f"| {markdown(key)} | {value:.5g} |" for key, value in scores.items()]
     paragraphs = [
         f"# {markdown(run.name)}",
         f"A language model ({markdown(record.family)}, {record.parameters:,} parameters) over "
         f"{record.vocab_size:,} {markdown(tokenizer.kind)} tokens, trained on "
-        f"{markdown(record.corpus)} by the recipe {markdown(record.recipe)} of keras-lm-zoo. "
-        f"`run.json` holds every setting. The boundary token, with which every text begins and "
+        f"{text} by the recipe {markdown(record.recipe)} of keras-lm-zoo. "
+        f"`run.json` holds its settings. The boundary token, with which every text begins and "
         f"ends, is {record.boundary_id}: `boundary_id` in `export.json`.",
+        disclosure(record),
         "\n".join(["| score | value |", "|---|---|", *rows]) if rows else "",
+        *map(markdown, doubts(record)),
         example.notes,
         "Run this in the export's folder:",
         f"```python\n{example.code}```",

@@ -13,6 +13,7 @@ from zoo.store.run import Run
 
 SENTENCE, PROMPT, DRAWN = "It is the end .", "It is", 12
 _HEAD = """import json
+import unicodedata
 
 import numpy as np
 {imports}
@@ -33,10 +34,20 @@ _CHARACTERS = """known = {s: [i] for i, s in enumerate(spellings) if len(s) > 1}
 def encode(line):
     return [i for character in line for i in known.get(character.encode(), character.encode())]
 """
+_CLEANING = """
+
+def clean(line):  # as the training text was: composed accents, and no blanks at the end
+    return unicodedata.normalize("NFC", line).rstrip(" \\t\\u00a0\\r\\n")
+"""
+_NO_CLEANING = """
+
+def clean(line):  # the training text was read exactly as it was
+    return line
+"""
 _USE = f"""
 
 # A sentence is read from the boundary token, and its end is scored as that token again.
-ids = [boundary, *encode("{SENTENCE}"), boundary]
+ids = [boundary, *encode(clean("{SENTENCE}")), boundary]
 logits, _ = read(ids[:-1], first_state)
 log_p = logits - np.logaddexp.reduce(logits, axis=1, keepdims=True)
 print(round(float(log_p[np.arange(len(log_p)), ids[1:]].sum()), 2))
@@ -67,6 +78,7 @@ def example_on_ids(
     )
     library, encoder = _encoder(tokenizer)
     head = _HEAD.format(imports="".join(f"{line}\n" for line in (library, imports) if line))
+    encoder += _NO_CLEANING if run.record.reading.exact else _CLEANING
 
     def logits_after(ids: list[int], state: object) -> tuple[np.ndarray, object]:
         rows = []

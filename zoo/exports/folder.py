@@ -1,18 +1,26 @@
 """An export's folder, which appears whole or not at all, and can stand wherever a run can."""
 
 import contextlib
+import errno
 import filecmp
 import os
 import shutil
+from collections.abc import Iterator
 from pathlib import Path
 
 from data_prep import folders
 from data_prep.errors import UserError, listed
 from data_prep.scratch import clear_abandoned, scratch_in
+from zoo.exports.disclosure import disclosure
 from zoo.exports.formats import FORMATS, write_format
 from zoo.exports.manifest import MANIFEST, export_facts, exported_files, write_manifest
+from zoo.exports.public_record import public_record
+from zoo.exports.public_script import public_script
+from zoo.exports.public_tokenizer import save_public_tokenizer
 from zoo.store.files import read_json, write_json
+from zoo.store.loading import _trust_mark, trust
 from zoo.store.run import Run
+from zoo.terminal import Terminal
 
 
 def export(
@@ -22,6 +30,7 @@ def export(
     replace: bool = False,
     quantize: bool = False,
 ) -> Path:
+    """Also says, on standard error, what the model holds of its text."""
     destination = destination.expanduser().resolve()
     _replaceable(destination, replace)
     if format not in FORMATS:
@@ -29,18 +38,20 @@ def export(
     if quantize and not FORMATS[format].quantizes:
         raise UserError(f"a {format} export cannot be quantised: use --format litert")
     run.require_own_weights("to export")
-    with scratch_in(destination if destination.exists() else destination.parent) as scratch:
+    beside = destination if destination.exists() else destination.parent
+    with _naming_a_full_disk(destination), scratch_in(beside) as scratch:
         draft = scratch / "new"
         draft.mkdir()
         write_model(run, draft, format, *["quantize"] * quantize)
         shutil.copyfile(run.weights_path, draft / "weights.npz")
         if run.record.is_custom and run.script_path.exists():
-            shutil.copyfile(run.script_path, draft / "recipe.py")
+            _write_script(run, draft)
         write_manifest(draft)
         if destination.exists():
             _swap(draft, destination, _replaceable(destination, replace, scratch), scratch / "old")
         else:
             draft.rename(destination)
+    Terminal().tell(disclosure(run.record))
     return destination
 
 
@@ -54,10 +65,29 @@ def holds_the_same(run: Run, destination: Path, format: str, quantize: bool) -> 
 def write_model(run: Run, folder: Path, format: str, *options: str) -> None:
     """The model in `format`, with its tokenizer, its record and a card."""
     write_format(run, folder, format, *options)
-    run.tokenizer.save(folder)
-    # The samples quote the validation text, which an export must not pass on.
-    write_json(folder / "run.json", run.record.model_dump(mode="json") | {"samples": []})
+    save_public_tokenizer(run.tokenizer, folder)
+    write_json(folder / "run.json", public_record(run).model_dump(mode="json"))
     write_json(folder / MANIFEST, export_facts(run, format, "quantize" in options))
+
+
+def _write_script(run: Run, folder: Path) -> None:
+    whole = run.script_path.read_bytes()
+    (folder / "recipe.py").write_bytes(script := public_script(whole, public_record(run)))
+    if _trust_mark(whole).exists():  # then so is a part of it
+        trust(script)
+
+
+@contextlib.contextmanager
+def _naming_a_full_disk(destination: Path) -> Iterator[None]:
+    """A copy blames the file that it reads, and each library has an error of its own for this."""
+    try:
+        yield
+    except Exception as error:
+        causes = map(os.strerror, (errno.ENOSPC, errno.EDQUOT))
+        if cause := next((cause for cause in causes if cause in str(error)), None):
+            way_out = "free some space, or name a folder on another disk"
+            raise UserError(f"{destination}: {cause}: {way_out}") from None
+        raise
 
 
 def _replaceable(destination: Path, replace: bool, scratch: Path | None = None) -> list[str]:

@@ -1,5 +1,6 @@
 """Text in and text out in TensorFlow operations, for every tokenizer that we train."""
 
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -8,6 +9,7 @@ import tensorflow as tf
 
 from data_prep.cleaning import END_BYTE
 from zoo.backend import Tensor
+from zoo.exports.cleaning_graph import CleaningGraph
 from zoo.exports.piece_graph import PieceGraph
 from zoo.exports.token_graphs import CharacterGraph, WordGraph, replaced
 from zoo.store.run import Run
@@ -24,19 +26,24 @@ class TextGraph(tf.Module):
         self._initial_state, self._step = initial_state, step
         tokenizer = run.tokenizer
         self._is_words, self._unknown = tokenizer.kind == "word", tokenizer.unknown_id
-        self._separator, self._boundary = run.record.reading.separator, run.record.boundary_id
+        self._reading, self._boundary = run.record.reading, run.record.boundary_id
+        self._separator = self._reading.separator
         self._longest = max(map(len, tokenizer.spellings))
         self._is_known = np.arange(tokenizer.vocab_size) != tokenizer.unknown_id
         self.encoder = ENCODERS[tokenizer.kind](tokenizer)
         self.spellings = tf.Variable(tokenizer.spellings, trainable=False)
+        self.cleaner = None if self._reading.exact else CleaningGraph()
         # Traced once, though three functions use it.
-        self.encode = tf.function(self._encode, [tf.TensorSpec((), tf.string)], autograph=False)
+        self._ids = tf.function(self._encode, [tf.TensorSpec((), tf.string)], autograph=False)
+
+    def encode(self, text: Tensor) -> Tensor:
+        return self._ids(self._normalized(text))
 
     def decode(self, tokens: Tensor) -> Tensor:
         return self._spelled("", tokens)
 
     def score(self, text: Tensor) -> Tensor:
-        ids = tf.concat([self._read(text), [self._boundary]], 0)
+        ids = tf.concat([self._read(self._entry(text)), [self._boundary]], 0)
         logits, _ = self._step(ids[None, :-1], self._initial_state(1))
         return tf.reduce_sum(tf.gather(tf.nn.log_softmax(logits[0]), ids[1:], batch_dims=1))
 
@@ -68,20 +75,40 @@ class TextGraph(tf.Module):
             )
 
         first_state, size = self._initial_state(1), self.spellings.shape[0]
-        kept, allowed = self._word_cuts(prompt) if self._is_words else self._cuts(prompt)
+        read = self._normalized(prompt)
+        kept, allowed = self._word_cuts(read) if self._is_words else self._cuts(read)
         log_p, states = tf.map_fn(after, kept, fn_output_signature=(tf.float32, first_state.dtype))
         choice = drawn(tf.reshape(tf.where(allowed, log_p, -np.inf), [-1]), 0)
         state = tf.ensure_shape(states[choice // size][None], [1, *first_state.shape[1:]])
         start = 0, choice % size, state, tf.TensorArray(tf.int32, length, element_shape=[])
         *_, tokens = tf.while_loop(lambda count, *_: count < length, go_on, start)
-        return self._spelled(tf.where(length > 0, kept[choice // size], prompt), tokens.stack())
+        whole = self._spelled(tf.where(length > 0, kept[choice // size], read), tokens.stack())
+        given = tf.minimum(tf.strings.length(read), tf.strings.length(whole))
+        return _valid(prompt + tf.strings.substr(whole, given, -1))  # the prompt as it was typed
+
+    def _normalized(self, prompt: Tensor) -> Tensor:
+        return self.cleaner.normalized(prompt) if self.cleaner else prompt
+
+    def _entry(self, text: Tensor) -> Tensor:
+        """Cleaned, and cut at markers as in `Reading.entry_bytes`, which leaves a separator."""
+        text = self.cleaner.cleaned(text) if self.cleaner else text
+        if not self._reading.splits_at_marker:
+            return text
+        marker, separator = re.escape(self._reading.marker), self._separator or ""
+        cut = marker if self._reading.documents == "lines" else rf"\n?{marker}\n?"
+        parts = tf.strings.regex_replace(text, cut, separator.replace("\\", "\\\\"))
+        ends = f"(?:{re.escape(separator)})+"
+        has_marker = tf.strings.regex_full_match(text, f"(?s).*{marker}.*")
+        return tf.where(
+            has_marker, tf.strings.regex_replace(parts, rf"\A{ends}|{ends}\z", ""), text
+        )
 
     def _encode(self, text: Tensor) -> Tensor:
         text = replaced(text, self._separator, END_BYTE) if self._separator else text
         return self.encoder.encode(text)
 
     def _read(self, text: Tensor) -> Tensor:
-        return tf.concat([[self._boundary], self.encode(text)], 0)
+        return tf.concat([[self._boundary], self._ids(text)], 0)
 
     def _cuts(self, prompt: Tensor) -> tuple[Tensor, Tensor]:
         """As `zoo.serving.healing`: what is kept of the prompt [C], and what may follow [C, V]."""
@@ -96,7 +123,7 @@ class TextGraph(tf.Module):
         allowed = (
             (beginnings == rests[:, None]) & (self.spellings != rests[:, None]) & self._is_known
         )
-        is_whole = rests == tf.strings.unicode_transcode(rests, "UTF-8", "UTF-8", errors="replace")
+        is_whole = rests == _valid(rests)
         is_cut = is_whole & tf.reduce_any(allowed, 1)
         return tf.strings.substr(prompt, 0 * lengths, size - lengths)[is_cut], allowed[is_cut]
 
@@ -120,4 +147,8 @@ class TextGraph(tf.Module):
             text = replaced(text, "\n ", b"\n")
             is_spaced = tf.strings.regex_full_match(before, r"(?s)(.*\s)?")
             text = tf.where(is_spaced, tf.strings.regex_replace(text, "^ ", ""), text)
-        return tf.strings.unicode_transcode(before + text, "UTF-8", "UTF-8", errors="replace")
+        return _valid(before + text)
+
+
+def _valid(text: Tensor) -> Tensor:
+    return tf.strings.unicode_transcode(text, "UTF-8", "UTF-8", errors="replace")

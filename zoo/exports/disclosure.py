@@ -1,0 +1,17 @@
+"""What a model gives away of its training text, for whoever is about to share it."""
+
+from zoo.store.record import Record
+
+_COUNTED = (
+    "This model holds its training text: it is a table of that text's n-grams, from which whole "
+    "sentences and records can be read back. Share it only with those who may read the text."
+)
+_NETWORK = "A network can memorise passages of its training text, and write them out again."
+_WORDS = "Its vocabulary lists the words of that text, names and numbers included."
+_PIECES = "Its vocabulary holds the commoner words of that text, which may be names."
+_VOCABULARIES = {"word": _WORDS, "bpe": _PIECES, "unigram": _PIECES}
+
+
+def disclosure(record: Record) -> str:
+    model = _NETWORK if record.is_trained else _COUNTED
+    return f"{model} {_VOCABULARIES.get(record.tokenizer_kind, '')}".strip()

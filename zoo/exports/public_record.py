@@ -1,0 +1,73 @@
+"""The part of a run's record that may be passed on. What is not named here stays behind."""
+
+import re
+from dataclasses import replace
+from typing import Any
+
+from zoo.store.record import Record, SplitRecord
+from zoo.store.run import Run
+
+# In place of a user's paths, and of the text's name, which may be that of their home folder.
+OWN_TEXT = "own-text"
+_FIELDS = {
+    *("format", "id", "created", "status", "recipe", "family", "parent", "code_digest"),
+    *("tokenizer_kind", "tokenizer_digest", "vocab_size", "boundary_id"),
+    *("parameters", "parameters_by_layer", "steps", "tokens_seen", "seconds"),
+    *("metrics", "reproduced", "left_out", "doubts"),
+    *("text_key", "earlier_texts"),  # digests, by which fine-tuning tells what it has seen
+}
+_SYSTEM = re.compile(r"backend|device|path|precision|replicas|training_loss|version\..+")
+# Of the settings that hold words, and not numbers or switches.
+_WORDED = re.compile(
+    r"(model|train)\..+|tokenizer\.kind"
+    r"|data\.(corpus|documents|marker|format|column|encoding|repeats)"
+)
+_PATHS = ("data.text", "data.valid", "data.test")
+_PLAIN_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_.]{0,39}")
+_DOUBTED_HEADER = "the first row reads like the others"  # as earlier releases stored it
+
+
+def public_record(run: Run, text_name: str | None = None) -> Record:
+    """Enough to open, score, fine-tune and compare the model. `text_name` is a public text's."""
+    record = run.record
+    name = text_name or (record.corpus if run.is_shipped else OWN_TEXT)
+    corpus = record.settings.get("data.corpus") or name
+    splits = {
+        split: SplitRecord(**facts.model_dump(include=set(SplitRecord.model_fields)))
+        for split, facts in record.splits.items()
+    }
+    return Record(
+        **record.model_dump(include=_FIELDS),
+        settings=_settings(record.settings, name),
+        target=record.target and record.target | {"source": ""},
+        corpus=corpus,
+        experiment=corpus,
+        reading=replace(record.reading, column=_column(record)),
+        splits=splits,
+        system={key: fact for key, fact in record.system.items() if _SYSTEM.fullmatch(key)},
+    )
+
+
+def _settings(settings: dict[str, Any], text_name: str) -> dict[str, Any]:
+    kept = {}
+    for key, value in settings.items():
+        if not value or isinstance(value, int | float) or _WORDED.fullmatch(key):
+            kept[key] = value
+        elif key in _PATHS:
+            kept[key] = [text_name]
+        elif key == "tokenizer.file":
+            kept[key] = "tokenizer.model"
+    return kept
+
+
+def _column(record: Record) -> str | tuple[str, ...] | None:
+    """A name that was read from a table may be its first record, taken for a header.
+
+    Without the name, a table like that one has the same column chosen for it again.
+    """
+    reading = record.reading
+    is_doubted = reading.version == 1 or any(_DOUBTED_HEADER in c for c in record.text_choices)
+    if not is_doubted and all(map(_PLAIN_NAME.fullmatch, reading.columns)):
+        return reading.column
+    typed = record.settings.get("data.column")
+    return tuple(typed) if isinstance(typed, list) else typed
