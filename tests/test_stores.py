@@ -263,7 +263,7 @@ def test_a_longer_run_keeps_its_id_and_shows_the_settings_that_hold(store, cli):
     assert scores == [now.data.metrics["valid/bpb"], first.data.metrics["valid/bpb"]]
     steps = [(model.name, model.params["train.max_steps"]) for model in models]
     assert steps == [("a-step-80", "80"), ("a", "60")]
-    assert "Recipe cbow on story" in models[0].tags["mlflow.note.content"]
+    assert "Recipe cbow on own-text" in models[0].tags["mlflow.note.content"]
 
 
 def test_a_diverged_run_resumed_at_a_lower_rate_shows_the_curve_as_it_went(server, cli, no_models):

@@ -98,7 +98,7 @@ def test_a_run_is_logged_whole_registered_and_served_after_its_folder_moves(tmp_
     assert not [file for file in Path("mlruns").rglob("*") if "pkl" in file.suffix]
     assert len(client.search_model_versions()) == 1
 
-    lines = ["Bo sees the owl", "the the"]
+    lines = ["Bo sees the owl", "the the", "Zoe\u0301 sees\u00a0\r"]
     expected = [line.log_probability for line in zoo.load("latest").score(lines)]
     with mlflow_process("models", "serve", "-m", "models:/stories/1", "--env-manager", "local") as (
         url,

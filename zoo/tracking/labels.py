@@ -3,7 +3,8 @@
 import json
 from typing import Any
 
-from zoo.evaluation.comparability import final_score, group_of, provenance
+from zoo.evaluation.comparability import doubts, final_score, group_of
+from zoo.exports.disclosure import disclosure
 from zoo.formatting import escape_controls, markdown
 from zoo.store.record import Record
 
@@ -28,7 +29,7 @@ def description(record: Record) -> str:
     """In Markdown."""
     paragraphs = record.description.split("\n\n") if record.description else []
     paragraphs += [f"Recipe {record.recipe} on {record.corpus}, {record.system.get('device')}."]
-    paragraphs += filter(None, [provenance(record)])
+    paragraphs += doubts(record)
     return "\n\n".join(map(markdown, paragraphs + record.text_choices))[:_LONGEST_NOTE]
 
 
@@ -41,6 +42,15 @@ def first_tags(record: Record) -> dict[str, str]:
         "zoo.id": record.id,
         **{_SYSTEM_TAGS.get(k, f"zoo.{k}"): canonical(v) for k, v in record.system.items()},
     }
+
+
+def model_tags(record: Record) -> dict[str, str]:
+    marks = {"zoo.doubts": canonical(" ".join(found))} if (found := doubts(record)) else {}
+    return {"mlflow.note.content": model_description(record), **marks}
+
+
+def model_description(record: Record) -> str:
+    return f"{description(record)}\n\n{disclosure(record)}"
 
 
 def params(record: Record) -> dict[str, str]:
@@ -64,6 +74,7 @@ def tags(record: Record, status: str) -> dict[str, str | None]:
     changes = (f"{k}={canonical(v)}" for k, v in changed.items() if k != "data.text")
     values = {
         "status": status,
+        "doubts": " ".join(doubts(record)) or None,
         "path": record.system.get("path"),
         "problem": record.problem,
         "overrides": " ".join(changes),

@@ -1,26 +1,23 @@
-"""A run's model in MLflow: a pyfunc, from a code file, around the SavedModel and tokenizer."""
+"""A run's model in MLflow, which like an export tells nothing of the user or their files."""
 
 import re
-import warnings
 from dataclasses import replace
-from importlib import metadata
-from pathlib import Path
 from typing import Any
 
 from data_prep import cache
 from data_prep.errors import UserError
 from zoo import backend
 from zoo.exports.folder import write_model
-from zoo.serving import service
+from zoo.exports.public_record import public_record
 from zoo.store.journal import read_journal
 from zoo.store.run import Run
 from zoo.tracking import labels, metrics
 from zoo.tracking.connection import Client, Tell, transferring
+from zoo.tracking.model_package import write_package
 from zoo.tracking.relocation import write_directly
 
 _WEIGHTS = "zoo.model_weights"
 _SCORES = re.compile(r"(valid|test)/(bpb|bpb_lossy|perplexity|unknown_rate)")
-_REQUIREMENTS = "filelock mlflow numpy pandas platformdirs pydantic sentencepiece tensorflow"
 
 
 def log_model(client: Client, stored: Any, run: Run, tell: Tell, revive: bool = False) -> Any:
@@ -80,7 +77,7 @@ def _upload(client: Client, stored: Any, run: Run, unfinished: Any, digest: str,
         except UserError as error:
             tell(f"The model is not logged to MLflow: {error}")
             return None
-        _package(export, package)
+        write_package(export, package)
         model = unfinished or client.create_logged_model(
             info.experiment_id, name, info.run_id, {_WEIGHTS: digest}
         )
@@ -92,11 +89,11 @@ def _upload(client: Client, stored: Any, run: Run, unfinished: Any, digest: str,
 
 def _describe(client: Client, stored: Any, run: Run, model: Any) -> None:
     """Give the model what the Models page ranks and filters by."""
+    record = public_record(run)
     if not model.params:
-        client.log_model_params(model.model_id, labels.params(run.record))
+        client.log_model_params(model.model_id, labels.params(record))
     if "mlflow.note.content" not in model.tags:
-        note = {"mlflow.note.content": labels.description(run.record)}
-        client.set_logged_model_tags(model.model_id, note)
+        client.set_logged_model_tags(model.model_id, labels.model_tags(record))
     # The run's own points over again, which adds none to its curves.
     last = {key: entry for entry in read_journal(run.journal_path)[0] for key in entry.metrics}
     scores = [
@@ -110,29 +107,3 @@ def _describe(client: Client, stored: Any, run: Run, model: Any) -> None:
 def check_registry_name(name: str) -> None:
     if not re.fullmatch(r"\w[\w -]{0,99}", name):
         raise UserError(f"a model cannot be registered as {name!r}: use letters, digits, - and _")
-
-
-def _package(export: Path, package: Path) -> None:
-    import mlflow.pyfunc
-    from mlflow.models import ModelSignature
-    from mlflow.types import ColSpec, DataType, ParamSchema, ParamSpec, Schema
-    from mlflow.types.schema import Array
-
-    kinds = {str: "string", int: "long", float: "double", bool: "boolean"}
-    figures = ("log_probability", "perplexity", "bpb", "bpb_lossy", "unknown_rate")
-    text, tokens = ColSpec("string", "text"), ColSpec("long", "tokens", required=False)
-    outputs = [text, tokens, *(ColSpec("double", figure, required=False) for figure in figures)]
-    lists = {"words": DataType.string, "probabilities": DataType.double}
-    outputs += [ColSpec(Array(kind), name, required=False) for name, kind in lists.items()]
-    params = [ParamSpec(key, kinds[type(value)], value) for key, value in service.DEFAULTS.items()]
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        mlflow.pyfunc.save_model(
-            package,
-            python_model=str(Path(__file__).with_name("served_model.py")),
-            artifacts={"export": str(export)},
-            # The model carries the code that serves it, so it needs no install of this package.
-            code_paths=[str(Path(__file__).parents[1]), str(Path(cache.__file__).parent)],
-            pip_requirements=[f"{p}=={metadata.version(p)}" for p in _REQUIREMENTS.split()],
-            signature=ModelSignature(Schema([text]), Schema(outputs), ParamSchema(params)),
-        )

@@ -3,6 +3,8 @@
 import json
 
 from data_prep.errors import UserError
+from zoo.exports.disclosure import disclosure
+from zoo.exports.public_record import public_record
 from zoo.store.run import Run
 from zoo.tracking import labels
 from zoo.tracking.connection import Client, Tell, registry_uri, tracking_uri
@@ -37,11 +39,12 @@ def register(client: Client, run: Run, name: str, tell: Tell) -> str:
             name,
             source,
             stored.info.run_id,
-            description=labels.description(run.record),
+            description=labels.model_description(public_record(run)),
             model_id=None if is_apart else model.model_id,
         )
         listed = json.loads(model.tags.get(_VERSIONS, "[]"))
         if (name, str(version.version)) not in [(v["name"], str(v["version"])) for v in listed]:
             listed.append({"name": name, "version": version.version})
             client.set_logged_model_tags(model.model_id, {_VERSIONS: json.dumps(listed)})
+        tell(disclosure(run.record))
         return f"models:/{name}/{version.version}"

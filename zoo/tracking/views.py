@@ -14,6 +14,7 @@ _KEY = f"mlflow.sharedViewState.{LEADERBOARD}"
 _OURS = "zoo"  # the UI drops this key when a user saves over the view
 _NAME_COLUMN = "attributes.`Run Name`"
 _CHANGES_COLUMN = "tags.`zoo.overrides`"
+_DOUBTS_COLUMN = "tags.`zoo.doubts`"  # which the UI shows only if some run has the tag
 _DEFAULTS: dict[str, Any] = {
     "startTime": "ALL",
     "lifecycleFilter": "Active",
@@ -66,11 +67,11 @@ def _state(is_lossy: bool) -> dict[str, Any]:
     return {
         _OURS: True,
         "searchFilter": "tags.`zoo.status` != ''",  # a sweep's parent has none, and no rank
-        "selectedColumns": [_CHANGES_COLUMN, *columns],
+        "selectedColumns": [_DOUBTS_COLUMN, _CHANGES_COLUMN, *columns],
         "orderByKey": columns[0],
         "orderByAsc": True,
-        "columnOrder": [_NAME_COLUMN, columns[0], _CHANGES_COLUMN, *columns[1:]],
-        "columnWidths": {_NAME_COLUMN: 270, _CHANGES_COLUMN: 320},
+        "columnOrder": [_NAME_COLUMN, columns[0], _DOUBTS_COLUMN, _CHANGES_COLUMN, *columns[1:]],
+        "columnWidths": {_NAME_COLUMN: 270, _DOUBTS_COLUMN: 320, _CHANGES_COLUMN: 320},
         "isAccordionReordered": True,  # or the UI sorts the sections by name
         "compareRunSections": [
             {"uuid": name, "name": name, "display": True, "isReordered": True}
