@@ -1,19 +1,21 @@
 """The first stage of preparing: sources read, cleaned and split once, for every tokenizer."""
 
-import itertools
 import json
 import shutil
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
-from data_prep import cache, corpora, holdout
-from data_prep.cleaning import END_BYTE
+from data_prep import cache, corpora
 from data_prep.errors import UserError, listed
 from data_prep.progress import Progress
 from data_prep.reading import Reader, Reading, merge_remarks
-from data_prep.segments import blocks, character_start, file_chunks, lines_of
+from data_prep.segments import blocks, character_start, file_chunks
 from data_prep.sources import Finder, finding
+from data_prep.splitting import lists
+from data_prep.splitting.split import Split, count_documents, split_apart, split_as_it_is
+
+_MOST_COPIES = 0.99  # of the training text; what is left beyond that is scraps
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,7 @@ class Source:
     test: Sequence[str] = ()
     valid_fraction: float | None = None
     max_bytes: int | None = None
+    repeats: str = "drop"  # or keep
 
 
 @dataclass(frozen=True)
@@ -42,8 +45,7 @@ class Text:
     folder: Path
     reading: Reading
     splits: dict[str, TextSplit]
-    held_out: str | None  # how validation was cut from training, if it was
-    overlap: float
+    split: Split
     choices: list[str] = field(default_factory=list)  # what was chosen for the user, in words
 
     def path(self, split: str) -> Path:
@@ -56,11 +58,13 @@ class Text:
         reading = facts["reading"]
         if isinstance(reading["column"], list):
             reading["column"] = tuple(reading["column"])
-        return cls(folder, Reading(**reading), sizes, facts["held_out"], facts["overlap"])
+        return cls(folder, Reading(**reading), sizes, Split(**facts["split"]))
 
 
 def prepare_text(source: Source, reading: Reading, progress: Progress) -> Text:
-    may_be_a_list = bool(source.text) and reading.documents == "auto"
+    may_be_a_list = (
+        bool(source.text) and reading.documents == "auto" and reading.rules.keeps_copies_apart
+    )
     with finding(cache.cache_root(), reading.version) as finder:
         files = _gather(source, finder, progress)
         if not source.text and (corpus := corpora.CORPORA.get(source.corpus)):
@@ -68,23 +72,29 @@ def prepare_text(source: Source, reading: Reading, progress: Progress) -> Text:
             reading = replace(reading, documents=documents, exact=True)
             source = replace(source, valid_fraction=source.valid_fraction or corpus.valid_fraction)
         reading = reading.decided_for(files["train"])
+        if is_a_list := may_be_a_list and _is_a_list(files["train"], reading):
+            reading = replace(reading, documents="lines")
         contents = {
             split: [(reading.format_of(file), cache.file_digest(file)) for file in paths]
             for split, paths in files.items()
         }
         # Validation text that is held out must come from the whole, wherever training is cut.
-        cut_later = source.max_bytes if "valid" not in files and reading.version > 1 else None
+        cut_later = (
+            source.max_bytes
+            if "valid" not in files and reading.rules.holds_out_before_cutting
+            else None
+        )
         if cut_later:
             source = replace(source, max_bytes=None)
-        key = cache.key_of(contents, asdict(reading), source.valid_fraction, source.max_bytes)
+        rules = source.valid_fraction, source.max_bytes, source.repeats, sorted(_own_splits(source))
+        key = cache.key_of(contents, asdict(reading), *rules)
         folder = cache.entry("texts", key, lambda out: _fill(out, files, source, reading, progress))
         text = Text.open(folder)
         remarks = json.loads((folder / "remarks.json").read_bytes())
         choices = [*finder.remarks, *merge_remarks(_in_order(files), remarks)]
-    if may_be_a_list and reading.documents in ("stream", "files") and _is_a_list(text):
+    if is_a_list:
         choices.append(
-            "This looks like a list. If each line stands alone, add data.documents=lines: "
-            "validation then takes lines from all over it, and not its end alone"
+            "Read as a list, each line on its own; data.documents=stream reads it as one"
         )
     text = _shortened(text, cut_later) if cut_later else text
     return replace(text, choices=[finder.shown(choice) for choice in choices])
@@ -94,12 +104,20 @@ def _in_order(files: dict[str, list[Path]]) -> list[Path]:
     return [file for split in sorted(files) for file in files[split]]
 
 
-def _is_a_list(text: Text) -> bool:
-    """Whether its first lines are all short, or in alphabetical order, and none is set apart."""
-    lines = lines_of(next(file_chunks(text.path("train")))[:100_000].lower())[:-1]
-    short = sum(0 < len(line.decode()) <= 40 and not line[:1].isspace() for line in lines)
-    rising = sum(b"" < line < following for line, following in itertools.pairwise(lines))
-    return len(lines) >= 10 and max(short, rising) >= 0.9 * len(lines)
+def _own_splits(source: Source) -> set[str]:
+    """Those that the user brought. The rest are a named corpus's, which stands as published."""
+    given = {split for split in ("valid", "test") if getattr(source, split)}
+    return {"train", "valid", "test"} if source.text else given
+
+
+def _is_a_list(files: list[Path], reading: Reading) -> bool:
+    if reading.documents not in ("stream", "files") or reading.format_of(files[0]) != "text":
+        return False
+    start = b""
+    for chunk in Reader(reading).read(files):
+        if len(start := start + chunk) > lists.SAMPLE_BYTES:
+            break
+    return lists.is_a_list(start)
 
 
 def _shortened(text: Text, max_bytes: int) -> Text:
@@ -109,7 +127,7 @@ def _shortened(text: Text, max_bytes: int) -> Text:
         _write(folder / "train.txt", file_chunks(text.path("train")), max_bytes)
         for split in text.splits.keys() - {"train"}:
             shutil.copyfile(text.path(split), folder / f"{split}.txt")
-        _write_facts(folder, text.reading, text.held_out)
+        _write_facts(folder, text.reading, text.split)
 
     if text.splits["train"].bytes <= max_bytes:
         return text
@@ -143,26 +161,32 @@ def _fill(
         _write(out, _watched(reader.read(paths), expected, progress), limit)
         if not out.stat().st_size:
             raise UserError(f"{paths[0]} is empty: give a file with text in it")
-    held_out = None
-    if "valid" not in files:
-        documents = _count_documents(train)
-        held_out = holdout.hold_out(train, valid, source.valid_fraction, documents, reading.exact)
+    progress.advance("looking for copies", 0, 1)
+    own = _own_splits(source) if reading.rules.keeps_copies_apart else set()
+    if "train" in own and source.repeats == "drop":
+        how = split_apart(folder, source.valid_fraction, reading.exact)
+    else:
+        how = split_as_it_is(folder, source.valid_fraction, reading.exact, own - {"train"})
+    if how.left_out_bytes > _MOST_COPIES * (how.left_out_bytes + train.stat().st_size):
+        raise UserError(
+            f"{files['train'][0]} holds nothing to train on but copies of the held-out text: "
+            "give other text, or data.repeats=keep if its repeats are the point"
+        )
     if not (train.stat().st_size and valid.stat().st_size):
         raise UserError(f"{files['train'][0]} is too short to split and train on: give more text")
-    _write_facts(folder, replace(reading, column=reader.column), held_out)
+    _write_facts(folder, replace(reading, column=reader.column), how)
     # By the files' order and not their names, which the cache does not know.
     (folder / "remarks.json").write_text(json.dumps(reader.remarks(_in_order(files))))
 
 
-def _write_facts(folder: Path, reading: Reading, held_out: str | None) -> None:
+def _write_facts(folder: Path, reading: Reading, how: Split) -> None:
     paths = {split: folder / f"{split}.txt" for split in ("train", "valid", "test")}
     splits = {
-        split: TextSplit(path.stat().st_size, _count_documents(path), cache.file_digest(path))
+        split: TextSplit(path.stat().st_size, count_documents(path), cache.file_digest(path))
         for split, path in paths.items()
         if path.exists()
     }
-    overlap = holdout.overlap(paths["train"], paths["valid"])
-    facts = {"reading": reading, "splits": splits, "held_out": held_out, "overlap": overlap}
+    facts = {"reading": reading, "splits": splits, "split": how}
     (folder / "text.json").write_text(json.dumps(facts, default=asdict))
 
 
@@ -183,7 +207,3 @@ def _write(out: Path, chunks: Iterable[bytes], limit: int | None) -> None:
                 file.write(block[:end])
                 break
             file.write(block)
-
-
-def _count_documents(path: Path) -> int:
-    return sum(chunk.count(END_BYTE) for chunk in file_chunks(path))

@@ -33,6 +33,11 @@ class Rules:
         return self.version >= 2
 
     @property
+    def holds_out_before_cutting(self) -> bool:
+        """Before, `max_bytes` shortened the text that validation text was taken from."""
+        return self.version >= 2
+
+    @property
     def reads_documents(self) -> bool:
         """Before, markup was text, and a folder yielded no page, document or workbook."""
         return self.version >= 3
@@ -49,4 +54,9 @@ class Rules:
     @property
     def reads_chats(self) -> bool:
         """Finds an export's messages, and keeps the fields of each turn together."""
+        return self.version >= 3
+
+    @property
+    def keeps_copies_apart(self) -> bool:
+        """Before, documents were held out by their place, and a list was one stream."""
         return self.version >= 3

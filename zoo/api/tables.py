@@ -83,6 +83,7 @@ def sweep(
         used = plan.first_recipe(result["settings"]).flat()  # as numbers, where they were text
         row = {key: used.get(key, value) for key, value in result["settings"].items()}
         row |= {key: result[key] for key in ("mean", "spread", "group", "lossy")}
+        row |= {"left_out_bytes": result["left_out_bytes"], "doubts": " ".join(result["doubts"])}
         rows.append(row | {"runs": [*result["runs"]], "outcomes": [*result["runs"].values()]})
     return pd.DataFrame(rows)
 

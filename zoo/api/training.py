@@ -53,9 +53,8 @@ def run(
             new = NewRun(request, options, TextLoader(), progress)
             return TrainedModel(require_success(new.train()))
         earlier = Run(RUNS / name)
-        trial = NewRun(
-            replace(request, name=None), replace(options, offline=True), TextLoader(), progress
-        )
+        texts = TextLoader(earlier.record.reading.version)
+        trial = NewRun(replace(request, name=None), replace(options, offline=True), texts, progress)
         if difference := trial.difference_from(earlier):
             raise UserError(
                 f"a run named {name} exists, with another {difference}: choose another name, or "
@@ -87,6 +86,11 @@ def resume(
 def script_of(recipe: Recipe | AnyPath) -> Script:
     if isinstance(recipe, Recipe):
         return Script(recipe.model.short_name(), recipe)
+    if not isinstance(recipe, str | os.PathLike):
+        raise UserError(
+            f"a recipe is a name, a path or a zoo.Recipe, and this is a {type(recipe).__name__}: "
+            "give one at a time"
+        )
     return load_script(os.fspath(recipe))
 
 

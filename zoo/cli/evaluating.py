@@ -25,6 +25,7 @@ from zoo.cli.tracking import send
 @options.as_json
 def evaluate(reference: str, paths: tuple[str, ...], as_json: bool, **given: Any) -> None:
     """Score a split, or any text: perplexity and bits per byte."""
+    from zoo.evaluation.comparability import DOUBT_MARK, doubts
     from zoo.store.loading import load_predictor
     from zoo.terminal import Terminal
     from zoo.workflows import evaluate as evaluating
@@ -43,6 +44,8 @@ def evaluate(reference: str, paths: tuple[str, ...], as_json: bool, **given: Any
     text = ", ".join(paths) or split
     for choice in files.choices:
         warn(choice)
+    for doubt in [] if paths else doubts(run.record):
+        warn(f"{DOUBT_MARK} {doubt}")
     if as_json:
         counts = {"nats": result.nats, "tokens": result.tokens, "bytes": result.bytes}
         about = {"name": run.name, "text": text, "method": method.name, "choices": files.choices}

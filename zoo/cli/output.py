@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from zoo.insight.ranking import Contender
 
 Table = Sequence[Sequence[Any]]  # the first row is the header
-_FIGURE = re.compile(r"[-+]?[\d,.]+(e[-+]\d+)?( ?(\*|%|s|min|h|MB))?|")
+_FIGURE = re.compile(r"[-+]?[\d,.]+(e[-+]\d+)?( ?(\*|%|s|min|h|MB|bytes))?†?|")
 
 
 def say(text: str = "") -> None:
@@ -88,7 +88,7 @@ def _cells(contender: "Contender", groups: dict[str, str]) -> dict[str, str]:
         mark = "*" if f"{split}/bpb_lossy" in metrics else ""
         bpb = metrics.get(f"{split}/bpb_lossy" if mark else f"{split}/bpb")
         perplexity = metrics.get(f"{split}/perplexity")
-        cells[f"{split} bpb"] = "" if bpb is None else f"{bpb:.4f}{mark}"
+        cells[f"{split} bpb"] = "" if bpb is None else f"{bpb:.4f}{mark}{contender.mark}"
         cells.setdefault("spread", "" if contender.spread is None else f"{contender.spread:.4f}")
         cells[f"{split} ppl"] = "" if perplexity is None else perplexity_text(perplexity) + mark
     speed = metrics.get("train/tokens_per_second")

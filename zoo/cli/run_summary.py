@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 
 def print_summary(ended: "Run", as_json: bool) -> None:
-    from zoo.evaluation.comparability import provenance
+    from zoo.evaluation.comparability import DOUBT_MARK, doubts
     from zoo.evaluation.improvement import longer_command, was_still_improving
     from zoo.formatting import duration
     from zoo.insight.comparison import summary
@@ -28,8 +28,8 @@ def print_summary(ended: "Run", as_json: bool) -> None:
     for split in ("valid", "test"):
         if f"{split}/perplexity" in metrics:
             say(f"  {split:<5}  {score_line(metrics, f'{split}/')}")
-    if caution := provenance(record):
-        say(f"  {caution}")
+    for doubt in doubts(record):
+        say(f"  {DOUBT_MARK} {doubt}")
     unseen = {k.rpartition("_")[2]: v for k, v in metrics.items() if "unseen_contexts" in k}
     if unseen:
         shares = ", ".join(f"order {order}: {share:.1%}" for order, share in unseen.items())

@@ -57,7 +57,7 @@ def sweep(recipe: str, pairs: tuple[str, ...], as_json: bool, **given: Any) -> N
 
 
 def _print(summary: dict[str, Any], stored: "Sweep") -> None:
-    from zoo.evaluation.comparability import letters
+    from zoo.evaluation.comparability import DOUBT_MARK, letters
     from zoo.evaluation.improvement import longer_command, was_still_improving
     from zoo.workflows.sweep.plan import describe
     from zoo.workflows.sweep.summary import ranked
@@ -74,8 +74,12 @@ def _print(summary: dict[str, Any], stored: "Sweep") -> None:
     for result in results:
         mean, spread = ("" if result[k] is None else f"{result[k]:.4f}" for k in ("mean", "spread"))
         mean += "*" * bool(mean and result["lossy"])
+        mean += DOUBT_MARK * bool(mean and result["doubts"])
         outcomes = ", ".join(f"{n} {word}" for word, n in Counter(result["runs"].values()).items())
         outcomes += ", still improving" * bool(stopped_too_soon(result))
+        outcomes += (
+            f", {gone:,} bytes of copies left out" if (gone := result["left_out_bytes"]) else ""
+        )
         group = groups.get(result["group"], "-")
         table.append([describe(result["settings"]), group, mean, spread, outcomes])
     print_table(table if len(groups) > 1 else [[row[0], *row[2:]] for row in table])

@@ -110,6 +110,7 @@ def resume(reference: str, pairs: tuple[str, ...], as_json: bool, **given: Any) 
 @options.as_json
 def prepare(arguments: tuple[str, ...], as_json: bool, **given: Any) -> None:
     """Read and tokenize text ahead of time, by default as `lstm` would."""
+    from zoo.evaluation.comparability import DOUBT_MARK
     from zoo.terminal import Terminal
     from zoo.workflows import recipe_data
 
@@ -122,15 +123,19 @@ def prepare(arguments: tuple[str, ...], as_json: bool, **given: Any) -> None:
         recipe = script.recipe.overridden_by_user(changes)
         with Terminal() as terminal:
             prepared = recipe_data.tokenize(recipe, texts.of(recipe.data, terminal), None, terminal)
+        doubts = recipe_data.text_doubts(prepared.text)
         if as_json:
             splits = {k: v.model_dump() for k, v in recipe_data.split_records(prepared).items()}
             reading, choices = prepared.text.reading, prepared.text.choices
             form: dict[str, object] = {"documents": reading.documents, "splits": splits}
             form |= {"column": reading.column, "choices": choices}
+            form |= {"left_out_bytes": prepared.text.split.left_out_bytes, "doubts": doubts}
             print_json({"vocab_size": prepared.tokenizer.vocab_size, **form})
         else:
             for line in recipe_data.describe(recipe_data.corpus_name(recipe.data), prepared):
                 say(escape_controls(line))
+            for doubt in doubts:
+                say(f"  {DOUBT_MARK} {doubt}")
 
 
 @contextlib.contextmanager

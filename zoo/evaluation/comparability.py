@@ -6,12 +6,16 @@ those of the very same vocabulary.
 """
 
 import string
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import NamedTuple, TypeVar
 
+from data_prep.errors import listed
 from zoo.store.record import Record
 
 Key = TypeVar("Key", bound=Hashable)
+SPLIT_NAMES = {"valid": "validation", "test": "test"}
+DOUBT_MARK = "†"  # beside a score whose text may not have been new to the model
+_LEAST_COPIED_SHARE = 0.005  # less moves a score by less than the luck of the text does
 
 
 class Group(NamedTuple):
@@ -86,10 +90,39 @@ def group_cautions(groups: Iterable[Group]) -> list[str]:
     return found
 
 
-def provenance(record: Record) -> str | None:
-    if not record.is_borrowed:
-        return None
-    return f"{record.settings['model.source']} was trained elsewhere, and may have seen this text."
+def copied_share(share: float) -> str | None:
+    """As a percentage, unless it is too small to matter."""
+    return f"{share:.0%}" if share > _LEAST_COPIED_SHARE else None
+
+
+def doubts(record: Record, beside: Iterable[Record] = ()) -> list[str]:
+    """Why a run's held-out text may not have been new to it, so that its scores may flatter.
+
+    A run from before copies were looked for is doubted once a run `beside` it has found some.
+    """
+    if record.is_borrowed:
+        return ["It was trained elsewhere, and may have seen this text."]
+    if record.left_out is not None or not record.splits:
+        return record.doubts
+    if record.parent:
+        return ["It started from another run, which may have seen this text."]
+    copied = (
+        other.left_out.bytes / other.splits["valid"].bytes
+        for other in beside
+        if other.left_out and group_of(other).text == group_of(record).text
+    )
+    if any(map(copied_share, copied)):
+        return ["Copies of its validation text were not left out of its training text."]
+    return []
+
+
+def doubt_cautions(records: Mapping[str, Record]) -> list[str]:
+    """What the marks mean, for runs by name."""
+    names: dict[str, list[str]] = {}
+    for name, record in records.items():
+        for doubt in doubts(record, records.values()):
+            names.setdefault(doubt, []).append(name)
+    return [f"{DOUBT_MARK} {listed(some)}: {doubt}" for doubt, some in names.items()]
 
 
 def cautions(records: Sequence[Record]) -> list[str]:
@@ -108,7 +141,6 @@ def cautions(records: Sequence[Record]) -> list[str]:
         group_of(r, "test").lossy_vocabulary and not group_of(r).lossy_vocabulary for r in tested
     ):
         found.append("Test scores marked * leave out the spelling of unknown words.")
-    found += filter(None, dict.fromkeys(map(provenance, records)))
     if len(records) > 1 and any(final_score(record) is None for record in records):
         found.append("A run with no final score is in no group, and is not ranked.")
     return found

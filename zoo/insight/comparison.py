@@ -24,7 +24,7 @@ def require_results(runs: Sequence[Run]) -> None:
             )
 
 
-def summary(run: Run) -> dict[str, Any]:
+def summary(run: Run, beside: Sequence[Run] = ()) -> dict[str, Any]:
     """A run as `--json` gives it."""
     status = run.status  # first, since it reads the record of a run that has just ended
     record = run.record
@@ -50,6 +50,8 @@ def summary(run: Run) -> dict[str, Any]:
         "passes": metrics.get("train/epoch", record.tokens_seen / record.splits["train"].tokens),
         "still_improving": is_improving,
         "longer": longer_command([run]) if is_improving else None,
+        "left_out_bytes": record.left_out and record.left_out.bytes,
+        "doubts": comparability.doubts(record, (other.record for other in beside)),
     }
 
 
@@ -67,8 +69,11 @@ def spreadsheet(summaries: Sequence[dict[str, Any]]) -> list[list[Any]]:
     facts = ["name", "recipe", "experiment", "status", "parameters", "seconds"]
     keys = sorted({key for summary in summaries for key in summary["metrics"]})
     header = [*facts, *keys, "group", "test_group", "passes", "still_improving", "longer"]
-    header += ["rank", "tied_with", "seeds", "mean", "spread"]
-    rows = (s | s["metrics"] | {"tied_with": " ".join(map(str, s["tied_with"]))} for s in summaries)
+    header += ["rank", "tied_with", "seeds", "mean", "spread", "left_out_bytes", "doubts"]
+    rows = (
+        s | s["metrics"] | {key: " ".join(map(str, s[key])) for key in ("tied_with", "doubts")}
+        for s in summaries
+    )
     return [header, *([*map(row.get, header)] for row in rows)]
 
 
@@ -76,6 +81,8 @@ def differing_settings(rows: Sequence[Sequence[Run]]) -> dict[str, list[Any]]:
     """Keys on which rows of runs disagree. A row holds seeds, and has "" for a key it lacks."""
     settings = [{"model.family": row[0].record.family, **row[0].record.settings} for row in rows]
     for values, row in zip(settings, rows, strict=True):
+        if row[0].record.is_custom:
+            values["model.code"] = row[0].record.code_digest or "unknown"
         if len(row) > 1:
             values["seed"] = sorted(run.record.settings["seed"] for run in row)
     keys = dict.fromkeys(key for values in settings for key in values)
@@ -94,7 +101,8 @@ def spelled(value: object) -> str:
 
 
 def cautions(runs: Sequence[Run]) -> list[str]:
-    return comparability.cautions([run.record for run in runs])
+    records = {run.handle: run.record for run in runs}
+    return [*comparability.cautions([*records.values()]), *comparability.doubt_cautions(records)]
 
 
 def curves(runs: Sequence[Run], tell: Callable[[str], None]) -> list[Panel]:
@@ -110,7 +118,11 @@ def curves(runs: Sequence[Run], tell: Callable[[str], None]) -> list[Panel]:
     panels: dict[str, dict[str, Curve]] = {}
     for group, letter in list(letters.items())[:_MOST_PANELS]:
         mark = " *" * bool(group.lossy_vocabulary)
-        members = {run.handle + mark: run for run in runs if group_of(run.record) == group}
+        members = {
+            run.handle + mark + f" {comparability.DOUBT_MARK}" * _is_doubted(run, runs): run
+            for run in runs
+            if group_of(run.record) == group
+        }
         label = "validation bits per byte" + f", group {letter}" * (len(letters) > 1)
         panels[label] = {name: validation_curve(run) for name, run in members.items()}
         training = {name: training_curve(run) for name, run in members.items()}
@@ -119,6 +131,10 @@ def curves(runs: Sequence[Run], tell: Callable[[str], None]) -> list[Panel]:
     drawn = [scores for lines in panels.values() for _, scores in lines.values() if scores]
     log_y = any(max(scores) > 5 * (min(scores) or 1) for scores in drawn)
     return [Panel("tokens seen", label, lines, log_y=log_y) for label, lines in panels.items()]
+
+
+def _is_doubted(run: Run, beside: Sequence[Run]) -> bool:
+    return bool(comparability.doubts(run.record, (other.record for other in beside)))
 
 
 def validation_curve(run: Run) -> Curve:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
 from data_prep.errors import UserError
-from zoo.evaluation.comparability import group_of, letters
+from zoo.evaluation.comparability import DOUBT_MARK, group_of, letters
 from zoo.insight import comparison, ranking
 from zoo.insight.pages import page, picture, section, text
 from zoo.insight.plots import Curve, Panel
@@ -38,9 +38,11 @@ def comparison_page(found: Sequence[Contender]) -> str:
     unranked = [contender for contender in found if not contender.scores]
     in_order = [contender for rivals in [*sets, unranked] for contender in rivals]
     runs = [run for contender in in_order for run in contender.runs]
+    unless = f", unless it is marked {DOUBT_MARK}" * any(one.mark for one in found)
     parts = [
         _STYLE,
-        "<p>Each model is scored on validation text, which it did not train on. The score is the "
+        f"<p>Each model is scored on validation text, which it did not train on{unless}. The "
+        "score is the "
         "number of bits that it needs for each byte of that text, so lower is better. Models are "
         "tied when the luck of the text and of their random seeds could explain the gap.</p>",
     ]
@@ -87,13 +89,15 @@ def _table(found: Sequence[Contender]) -> str:
         figures = one.standing
         score = f"{figures['mean']:.4f}" if one.scores else ""
         score += "*" * bool(score and group_of(one.runs[0].record).lossy_vocabulary)
+        score += one.mark * bool(score)
         spread = "" if one.spread is None else f"<small>± {one.spread:.4f}</small>"
         rank, _, ties = ranking.rank_text(one).partition(" ")
         notes = [ties.strip("()"), ranking.status_text(one).removeprefix("finished").strip(", ")]
         name = f"{rank}. " * bool(rank) + f"<b><bdi>{text(one.label)}</bdi></b>"
         name += "".join(f"<small>{note}</small>" for note in notes if note)
-        rows.append([name, score + spread, *ranking.cost_cells(one).values()])
-    return _grid(["model", "bits per byte", *ranking.cost_cells(found[0])], rows)
+        rows.append({"model": name, "bits per byte": score + spread, **ranking.cost_cells(one)})
+    header = [heading for heading in rows[0] if any(row[heading] for row in rows)]
+    return _grid(header, ([row[heading] for heading in header] for row in rows))
 
 
 def _against(cost: Callable[[Run], float]) -> Callable[[Run], Curve]:
@@ -118,7 +122,7 @@ def _plot(
             for parts in zip(*map(curve_of, one.runs), strict=True)
         )
         name = one.label if len(one.label) < 30 else f"{one.label[:12]}…{one.label[-15:]}"
-        curves[f"{one.rank}. {name}"] = xs, ys
+        curves[f"{one.rank}. {name}{one.mark}"] = xs, ys
     spanned = [x for xs, _ in curves.values() for x in xs if not math.isnan(x)] or [0]
     log_x = not joined and max(spanned) > 10 * min(spanned) > 0
     return picture(Panel(x_label, _SCORE, curves, log_x=log_x, joined=joined, legend_below=True))

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from data_prep import cache
-from zoo.evaluation.comparability import final_score, group_of, scores_compare
+from zoo.evaluation.comparability import DOUBT_MARK, final_score, group_of, scores_compare
 from zoo.evaluation.improvement import longer_command
 from zoo.evaluation.significance import BlockScores
 from zoo.insight.comparison import place, summary
@@ -20,7 +20,8 @@ from zoo.store.run import Run
 
 # These change no result. The text is known by its digests, wherever it lay.
 _PLACES = ("data.text", "data.valid", "data.test")
-_IGNORED = ("seed", *_PLACES, "train.log_every", "train.checkpoint_seconds", "train.keep_at")
+_IGNORED = ["seed", *_PLACES, "data.repeats"]
+_IGNORED += ["train.log_every", "train.checkpoint_seconds", "train.keep_at"]
 
 
 @dataclass(eq=False)
@@ -32,10 +33,15 @@ class Contender:
     rank: int | None = None  # among those whose scores compare with its own
     tied_with: list[int] = field(default_factory=list)  # their ranks
     has_rivals: bool = False
+    beside: Sequence[Run] = ()  # all that are shown with it
+
+    @property
+    def mark(self) -> str:
+        return DOUBT_MARK * any(summary["doubts"] for summary in self.summaries)
 
     @cached_property
     def summaries(self) -> list[dict[str, Any]]:
-        return [summary(run) for run in self.runs]
+        return [summary(run, self.beside) for run in self.runs]
 
     @cached_property
     def scores(self) -> list[float]:
@@ -100,7 +106,8 @@ def contenders(runs: Sequence[Run], by_experiment: bool = False) -> list[Contend
         identity, seed = _identity(runs[index]) or index, runs[index].record.settings["seed"]
         rows.setdefault((identity, repeats[identity, seed]), []).append(index)
         repeats[identity, seed] += 1
-    found = [Contender([runs[i] for i in sorted(row)]) for row in sorted(rows.values(), key=min)]
+    in_order = sorted(rows.values(), key=min)
+    found = [Contender([runs[i] for i in sorted(row)], beside=runs) for row in in_order]
     _label(found)
     for rivals in rival_sets(found, by_experiment):
         _rank(rivals)
@@ -156,6 +163,8 @@ def verdict(first: Contender, second: Contender) -> str | None:
         meaning = f"so {better.label} is better on this text"
         if gap["one_seed"]:
             meaning += f", unless that is the luck of one seed of {' and '.join(gap['one_seed'])}"
+        if better.mark:
+            meaning += f", though it may have seen that text ({DOUBT_MARK})"
         meaning += "." + f" {worse.label} was still improving." * bool(
             worse.mean["still_improving"]
         )
@@ -204,6 +213,7 @@ def cost_cells(contender: Contender) -> dict[str, str]:
         "parameters": f"{size:,}" if size else "",
         "passes": f"{passes:,.2f}" if passes else "",
         "minutes": f"{seconds / 60:,.2f}" if seconds else "",
+        "copies left out": f"{gone:,} bytes" if (gone := contender.mean["left_out_bytes"]) else "",
     }
 
 
@@ -225,13 +235,18 @@ def _identity(run: Run) -> str | None:
     settings = {k: v for k, v in record.settings.items() if k not in _IGNORED and v is not False}
     texts = {split: facts.digest for split, facts in record.splits.items()}
     # A user's own class may have been edited between two runs.
-    code = record.is_custom and run.script_path.exists() and cache.file_digest(run.script_path)
+    code = record.code_digest or (record.is_custom and _script_digest(run))
     model = [record.recipe, record.family, record.parameters, record.parent, code]
     machine = [record.system.get(key) for key in ("backend", "device")]
     return json.dumps(
         [settings, texts, record.tokenizer_digest, model, machine, record.experiment],
         sort_keys=True,
     )
+
+
+def _script_digest(run: Run) -> str:
+    """For a run from before code had digests. With no script either, it is pooled with none."""
+    return cache.file_digest(run.script_path) if run.script_path.exists() else run.record.id
 
 
 def _label(found: Sequence[Contender]) -> None:

@@ -9,6 +9,7 @@ from data_prep.cache import cache_root
 from data_prep.errors import UserError
 from zoo.contract import Predictor
 from zoo.settings import Recipe, Target, scripts
+from zoo.settings.code_digest import code_digest, is_edited
 from zoo.settings.model import CUSTOM, FAMILIES
 from zoo.store.run import Run
 from zoo.text_model import TextModel
@@ -21,10 +22,16 @@ def trust(script: bytes) -> None:
     mark.touch()
 
 
-def recipe_of(run: Run) -> Recipe:
+def recipe_of(run: Run, may_be_edited: bool = False) -> Recipe:
+    """A user's class must be the code that was trained, unless it `may_be_edited`."""
     record = run.record
     if record.is_custom:
-        _define_custom_model(run)
+        _define_custom_model(run, may_be_edited)
+        if not may_be_edited and _is_edited(run):
+            raise UserError(
+                f"the code of {record.family.removeprefix(CUSTOM)} has changed since {run.name} "
+                "was trained: put the old code back, or fine-tune the new code from its weights"
+            )
     recipe = Recipe.from_flat(record.family, record.settings)
     return recipe.changed({"target": record.target and Target(**record.target)})
 
@@ -45,11 +52,18 @@ def load_text_model(run: Run) -> TextModel:
     return TextModel(load_predictor(run), run.tokenizer, run.record.reading)
 
 
-def _define_custom_model(run: Run) -> None:
+def _is_edited(run: Run) -> bool:
+    return is_edited(run.record.code_digest, code_digest(FAMILIES[run.record.family]))
+
+
+def _define_custom_model(run: Run, may_be_edited: bool) -> None:
     family, path = run.record.family, run.script_path
     defined, name = FAMILIES.get(family), family.removeprefix(CUSTOM)
     # A class that the caller has defined stands; one from another run's script may differ.
-    if defined and not (defined.__module__.startswith(scripts.SCRIPT_MODULE) and path.exists()):
+    if defined and not path.exists():
+        return
+    is_the_callers = defined and not defined.__module__.startswith(scripts.SCRIPT_MODULE)
+    if is_the_callers and (may_be_edited or not _is_edited(run)):
         return
     if not path.exists():
         raise UserError(f"{run.name} needs the class {name}: define it before loading the run")

@@ -28,6 +28,18 @@ class SplitRecord(_Stored):
     folded: bool = False
 
 
+class LeftOut(_Stored):
+    """The copies of held-out text that were taken out of the training text."""
+
+    bytes: int = 0
+    documents: int = 0
+
+
+class TrainingText(BaseModel, frozen=True):
+    key: str  # of the cache's entry
+    digest: str
+
+
 class Record(_Stored):
     format: int = FORMAT
     id: Annotated[str, Field(pattern="^[0-9a-f]{32}$")]
@@ -38,11 +50,13 @@ class Record(_Stored):
     recipe: str
     description: str = ""
     family: str
+    code_digest: str | None = None  # of a user's own class
     settings: dict[str, Any]
     overrides: dict[str, Any] = {}
     fitted: dict[str, Any] = {}  # the settings that were chosen for the text
     target: dict[str, Any] | None = None  # only while the run is the recipe as stated
     parent: str | None = None  # the id of the run it started from
+    earlier_texts: list[TrainingText] = []  # what that run's weights had been trained on
     sweep: str | None = None
     sweep_id: str | None = None  # tells apart sweeps that had the same name
     trial: int | None = None  # its number in the sweep
@@ -54,6 +68,8 @@ class Record(_Stored):
     text_choices: list[str] = []  # what was chosen for the user, as it was printed
     text_key: str
     splits: dict[str, SplitRecord]
+    left_out: LeftOut | None = None  # None if the run is from before copies were looked for
+    doubts: list[str] = []  # why its held-out text may not be new to it, in sentences
     tokenizer_kind: str
     tokenizer_digest: str
     vocab_size: int
@@ -80,6 +96,11 @@ class Record(_Stored):
     def _without_an_unused_corpus(cls, settings: dict[str, Any]) -> dict[str, Any]:
         """Version 0.1 stored the recipe's corpus even where other text took its place."""
         return settings | {"data.corpus": None} if settings.get("data.text") else settings
+
+    @field_validator("settings")
+    @classmethod
+    def _with_repeats_kept_unless_stated(cls, settings: dict[str, Any]) -> dict[str, Any]:
+        return settings | {"data.repeats": settings.get("data.repeats", "keep")}
 
     @field_validator("overrides")
     @classmethod

@@ -10,14 +10,15 @@ from data_prep.errors import UserError
 from data_prep.prepared_text import Source, Text, TextSplit, prepare_text
 from data_prep.progress import Progress
 from data_prep.reading import Reading
+from data_prep.splitting.split import Split
 from data_prep.tokenizers.words import Folding
 from data_prep.tokens import Prepared, prepare_tokens
+from zoo.evaluation.comparability import SPLIT_NAMES, copied_share
 from zoo.settings import Data, Recipe, text_rule
-from zoo.store.record import SplitRecord
+from zoo.store.record import LeftOut, SplitRecord
 from zoo.store.run import Run
 
 PATH_KEYS = ("data.text", "data.valid", "data.test")  # a text may move and stay the same text
-_WORRYING_OVERLAP = 0.2
 _DOCUMENTS = {
     "stream": "one stream",
     "lines": "one document a line",
@@ -91,7 +92,7 @@ def _cached(run: Run) -> Text | None:
     splits = {name: TextSplit(f.bytes, f.documents, f.digest) for name, f in record.splits.items()}
     digests = {f"{name}.txt": split.digest for name, split in splits.items()}
     folder = cache.existing("texts", record.text_key, digests)
-    return Text(folder, record.reading, splits, None, 0.0) if folder else None
+    return Text(folder, record.reading, splits, Split()) if folder else None
 
 
 def corpus_name(data: Data) -> str:
@@ -104,7 +105,9 @@ def corpus_name(data: Data) -> str:
     # Many files are called input.txt or train.txt: their folder says more.
     generic = stem.lower() in ("", "input", "train", "text", "data") or re.search(r"[*?\[]", stem)
     folder = next((parent.name for parent in path.parents if parent.name != "**"), "")
-    name = folder.removesuffix(".zip") if generic or len(data.text) > 1 else stem
+    name = (
+        re.sub(r"\.(zip|tgz|tar(\.\w+)?)$", "", folder) if generic or len(data.text) > 1 else stem
+    )
     return re.sub(r"[^\w. -]+", "-", name).strip("-. ")[:80] or "text"
 
 
@@ -118,10 +121,10 @@ def split_records(prepared: Prepared) -> dict[str, SplitRecord]:
 
 
 def describe(name: str, prepared: Prepared) -> list[str]:
-    """What was chosen, with counts, and what should worry the user."""
+    """What was chosen, with counts."""
     text, tokenizer = prepared.text, prepared.tokenizer
     form = _DOCUMENTS[text.reading.documents].format(marker=text.reading.marker)
-    held = f"; validation takes {text.held_out}" if text.held_out else ""
+    held = f"; validation takes {text.split.held_out}" if text.split.held_out else ""
     lines = [f"Text: {name}, {form}{held}; {tokenizer.vocab_size:,} {tokenizer.kind} tokens"]
     for split, facts in split_records(prepared).items():
         counts = [f"{facts.documents:,} documents"] if facts.documents else []
@@ -131,9 +134,27 @@ def describe(name: str, prepared: Prepared) -> list[str]:
     lines += [f"  {choice}" for choice in text.choices]
     if tokenizer.folds:
         lines.append("  Folding loses case or spacing, so the scores are marked as lossy.")
-    if text.overlap > _WORRYING_OVERLAP:
+    if (gone := left_out(text)).bytes:
+        documents = f" ({gone.documents:,} whole documents)" * (gone.documents > 1)
         lines.append(
-            f"Warning: {text.overlap:.0%} of the validation text also stands in the training text, "
-            "so the scores will flatter. Remove repeats, or give other text with --valid."
+            f"  Left out of training: {gone.bytes:,} bytes{documents} that are copies of held-out "
+            "text; data.repeats=keep would keep them"
         )
     return lines
+
+
+def left_out(text: Text) -> LeftOut:
+    return LeftOut(bytes=text.split.left_out_bytes, documents=text.split.left_out_documents)
+
+
+def text_doubts(text: Text) -> list[str]:
+    """Of the copies that still stand on both sides of a split."""
+    sentences = []
+    for pair, share in text.split.copied.items():
+        split, _, other = pair.partition(" in ")
+        if percentage := copied_share(share):
+            sentences.append(
+                f"{percentage} of its {SPLIT_NAMES[split]} text also stands in its "
+                f"{SPLIT_NAMES.get(other, 'training')} text."
+            )
+    return sentences

@@ -14,6 +14,7 @@ from data_prep.progress import Progress
 from data_prep.tokens import tokenizer_digest
 from zoo.evaluation.comparability import experiment_names, group_of
 from zoo.settings import Recipe, text_rule
+from zoo.settings.code_digest import code_digest
 from zoo.settings.scripts import Script, is_as_stated
 from zoo.store.files import write_arrays
 from zoo.store.loading import recipe_of, trust
@@ -21,7 +22,7 @@ from zoo.store.record import Record
 from zoo.store.run import Run, all_runs, check_name
 from zoo.training.devices import Cluster
 from zoo.training.fitter import Pruner
-from zoo.workflows import recipe_data
+from zoo.workflows import ancestry, recipe_data
 from zoo.workflows.job import Job, Options, runs_folder
 
 
@@ -115,12 +116,16 @@ class NewRun:
     def difference_from(self, run: Run) -> str | None:
         """The first thing in which an earlier run is not this one."""
         ours, theirs = self._record(0), run.record
-        settings, stored = self.recipe.flat(), recipe_of(run).flat()
-        source = run.script_path.read_bytes() if run.script_path.exists() else None
+        settings, stored = self.recipe.flat(), recipe_of(run, may_be_edited=True).flat()
+        del settings["data.repeats"]  # the text's digests show whether it made a difference
         alike = {"model": ours.family == theirs.family}
         alike |= {key: stored.get(key) == value for key, value in settings.items()}
         alike |= {"text": ours.splits == theirs.splits, "parent": ours.parent == theirs.parent}
-        alike |= {"script": not ours.is_custom or source == self.request.script.source}
+        if theirs.code_digest or not ours.is_custom:
+            alike["model's code"] = ours.code_digest == theirs.code_digest
+        else:  # a run from before code had digests is known only by its script, if it has one
+            source = run.script_path.exists() and run.script_path.read_bytes()
+            alike["model's code, perhaps"] = source == self.request.script.source
         return next((key for key, is_alike in alike.items() if not is_alike), None)
 
     def _record(self, parameters: int) -> Record:
@@ -135,12 +140,14 @@ class NewRun:
         }
         corpus, splits = recipe_data.corpus_name(recipe.data), recipe_data.split_records(prepared)
         as_stated = not request.parent and is_as_stated(request.script, request.recipe())
+        is_checked = prepared.text.reading.rules.keeps_copies_apart
         record = Record(
             id=uuid.uuid4().hex,
             created=time.time(),
             recipe=request.script.name,
             description=request.script.description,
             family=recipe.model.family(),
+            code_digest=code_digest(type(recipe.model)) if recipe.model.is_custom() else None,
             settings=settings,
             overrides=overrides,
             fitted=self._fitted,
@@ -152,6 +159,8 @@ class NewRun:
             text_choices=prepared.text.choices,
             text_key=prepared.text.folder.name,
             splits=splits,
+            left_out=recipe_data.left_out(prepared.text) if is_checked else None,
+            doubts=recipe_data.text_doubts(prepared.text),
             tokenizer_kind=prepared.tokenizer.kind,
             tokenizer_digest=tokenizer_digest(prepared.folder),
             vocab_size=prepared.tokenizer.vocab_size,
@@ -160,6 +169,9 @@ class NewRun:
             parameters_by_layer=recipe.model.parameters_by_layer(prepared.tokenizer.vocab_size),
             system=self.job.fitter.system,
         )
+        if parent := request.parent:
+            record.earlier_texts = ancestry.earlier_texts(parent.record)
+            record.doubts += ancestry.inherited_doubts(parent.record, prepared.text)
         if not request.experiment:
             record.experiment = _default_experiment(record)
         if sweep := request.sweep:
@@ -191,7 +203,7 @@ def _default_experiment(record: Record) -> str:
 
 def _starting_from(parent: Run, recipe: Recipe, overrides: Mapping[str, object]) -> Recipe:
     """The recipe's text and training, with the parent's tokenizer and model."""
-    stored = recipe_of(parent)
+    stored = recipe_of(parent, may_be_edited=True)  # new code may start from old weights
     if not parent.record.is_trained:
         raise UserError(
             f"{parent.name} has no trained weights of its own to fine-tune: drop --from"
@@ -202,7 +214,8 @@ def _starting_from(parent: Run, recipe: Recipe, overrides: Mapping[str, object])
             f"{recipe.model.family()}: use a recipe of its family, such as {parent.record.recipe}"
         )
     parent.require_weights()
-    base = recipe.changed({"model": stored.model, "tokenizer": stored.tokenizer})
+    model = type(recipe.model)(**stored.model.model_dump())  # of the recipe's own class
+    base = recipe.changed({"model": model, "tokenizer": stored.tokenizer})
     result = base.overridden_by_user(overrides)
     for key, value in result.flat().items():
         if (

@@ -5,6 +5,7 @@ import re
 import time
 import uuid
 from dataclasses import dataclass
+from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from filelock import FileLock
 from data_prep import cache
 from data_prep.errors import UserError
 from data_prep.progress import Progress
+from data_prep.reading import Reading
 from zoo.evaluation.comparability import Group, group_of
 from zoo.settings import text_rule
 from zoo.store.files import replacing
@@ -96,6 +98,7 @@ class Sweep:
             with contextlib.suppress(UserError):  # settings that are refused have no run
                 recipe, stored = self.plan.recipe_for(trial.settings), run.record.settings
                 ignored = [*PATH_KEYS, *text_rule.open_keys(recipe)]
+                ignored += ["data.repeats"] * (run.record.left_out is None)
                 if all(stored.get(k, v) == v for k, v in recipe.flat().items() if k not in ignored):
                     return run
         return None
@@ -160,15 +163,26 @@ def _default_name(plan: Plan, ending: str) -> str:
 
 
 def _as_it_began(plan: Plan, name: str | None) -> tuple[Plan, TextLoader] | None:
-    """A sweep from before there were ids goes on with the recipe and the reading of its day."""
+    """An earlier release's sweep goes on with the recipe and the reading of its day."""
 
     def has_no_id(folder: Path) -> bool:
         return any(not mark.suffix and not mark.stat().st_size for mark in folder.glob(".[0-9]*"))
 
     if not plan.is_piped and any(map(has_no_id, SWEEPS.glob(name or _default_name(plan, "*")))):
         with contextlib.suppress(UserError):
-            plan = plan.as_in_format_1()
-            identity = _identity(plan, texts := TextLoader(version=1), Progress())
+            old_plan = plan.as_in_format_1()
+            identity = _identity(old_plan, texts := TextLoader(version=1), Progress())
             if name or has_no_id(SWEEPS / _default_name(plan, identity[:6])):
+                return old_plan, texts
+    pattern = name or _default_name(plan, "*")
+    begun = {
+        run.record.sweep: run.record.reading.version
+        for run in all_runs()
+        if fnmatch(run.record.sweep or "", pattern) and (SWEEPS / str(run.record.sweep)).is_dir()
+    }
+    for version in () if plan.is_piped else {*begun.values()} - {1, Reading.version}:
+        with contextlib.suppress(UserError):
+            identity = _identity(plan, texts := TextLoader(version), Progress())
+            if begun.get(name or _default_name(plan, identity[:6])) == version:
                 return plan, texts
     return None

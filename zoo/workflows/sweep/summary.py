@@ -7,7 +7,13 @@ from dataclasses import replace
 from typing import Any
 
 from data_prep import cache
-from zoo.evaluation.comparability import Group, deciding_group, group_cautions
+from zoo.evaluation.comparability import (
+    Group,
+    deciding_group,
+    doubt_cautions,
+    doubts,
+    group_cautions,
+)
 from zoo.store.files import replacing, write_json
 from zoo.workflows.sweep.plot import draw
 from zoo.workflows.sweep.study import Sweep, Trial
@@ -22,6 +28,11 @@ def write_summary(sweep: Sweep) -> dict[str, Any]:
             settings = {key: value for key, value in trial.settings.items() if key != "seed"}
             alike.setdefault(json.dumps(settings), []).append(trial)
         results = [_result(json.loads(key), seeds) for key, seeds in alike.items()]
+        records = {run.name: run.record for run in sweep.runs()}
+        for result in results:
+            own = [records[name] for name in result["runs"] if name in records]
+            result["doubts"] = [*dict.fromkeys(d for r in own for d in doubts(r, records.values()))]
+            result["left_out_bytes"] = max((r.left_out.bytes for r in own if r.left_out), default=0)
         groups = [trial.group for trial in trials if trial.group]
         deciding = deciding_group(groups)
         rivals = [r for r in results if r["mean"] is not None and r["group"] == str(deciding)]
@@ -31,7 +42,7 @@ def write_summary(sweep: Sweep) -> dict[str, Any]:
             "metric": "valid/" + min((group.metric for group in groups), default="bpb"),
             "complete": sum(trial.state != "RUNNING" for trial in trials) >= sweep.plan.size,
             "best": min(rivals, key=lambda result: result["mean"], default=None),
-            "cautions": group_cautions(groups),
+            "cautions": [*group_cautions(groups), *doubt_cautions(records)],
             "results": results,
         }
         write_json(sweep.folder / "summary.json", summary)

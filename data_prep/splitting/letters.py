@@ -1,0 +1,102 @@
+"""Text as copies are compared: in lower case, with no white space and no prose punctuation."""
+
+import functools
+import re
+import zlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from data_prep.cleaning import END_BYTE
+from data_prep.segments import blocks, file_chunks
+
+END = END_BYTE[0]
+# A document's side of the split follows from its hash, so none of these may ever change.
+_BASE, _MODULUS = 0x9E3779B97F4A7C15, 1 << 64
+_IGNORED = b" \t\n\r\f\v.,;:!?\"'`*_-"
+_IGNORED_WIDE = [mark.encode() for mark in "\u00a0\u3000«»‐–—‘’“”„…、。，！？"]
+_LOWER_CASE = bytes(0 if byte in _IGNORED else bytes([byte]).lower()[0] for byte in range(256))
+# Their lower case has another length in UTF-8. Only the first is common, so all are read as it.
+_LOWER_IN_OTHER_BYTES = re.compile("[İȺȾẞ\u2126\u212a\u212bⱢⱤⱭ-ⱰⱾⱿꞍꞪ-ꞮꞰ-ꞲꟅꟋꟜ]")
+
+
+class Letters:
+    """A block of cleaned text. `codes` are its letters' bytes, and `places` says where each was."""
+
+    def __init__(self, block: bytes) -> None:
+        lowered = np.frombuffer(_wide_lowered(block).translate(_LOWER_CASE), np.uint8)
+        self.places = np.flatnonzero(lowered != 0)
+        self.codes = lowered[self.places]
+
+    def hashes(self, starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
+        """Of codes[start:end], as the sum of code * base ** position: equal wherever it stands."""
+        return (self._sums[ends] - self._sums[starts]) * _powers(len(self.codes), -1)[starts]
+
+    @functools.cached_property
+    def _sums(self) -> np.ndarray:
+        sums = np.zeros(len(self.codes) + 1, np.uint64)
+        np.multiply(self.codes, _powers(len(self.codes), 1)[: len(self.codes)], out=sums[1:])
+        return np.cumsum(sums, out=sums)
+
+
+@dataclass(frozen=True)
+class Units:
+    """Documents or lines. Each one's bytes run from `starts` to `ends`, with its end mark."""
+
+    starts: np.ndarray
+    ends: np.ndarray
+    keys: np.ndarray  # equal for units of the same letters, and spread evenly over 64 bits
+    letters: np.ndarray  # how many each has
+    is_indented: np.ndarray
+
+
+def units(path: Path, marks: bytes) -> Iterator[Units]:
+    """The stretches of a cleaned file that end in one of `marks`, a block at a time."""
+    offset = open_start = open_hash = open_letters = 0  # of the unit that a block leaves open
+    for block in blocks(file_chunks(path)):
+        raw, letters = np.frombuffer(block, np.uint8), Letters(block)
+        stops = np.flatnonzero(np.logical_or.reduce([raw == mark for mark in marks]))
+        starts, ends = np.append(0, stops + 1), np.append(stops, len(raw))
+        first, last = (np.searchsorted(letters.places, at) for at in (starts, ends))
+        hashes, counts = letters.hashes(first, last), last - first
+        hashes[0] = (open_hash + int(hashes[0]) * pow(_BASE, open_letters, _MODULUS)) % _MODULUS
+        counts[0] += open_letters
+        open_hash, open_letters = int(hashes[-1]), int(counts[-1])
+        for i in np.flatnonzero((counts[:-1] == 0) & (stops > starts[:-1])):
+            hashes[i] = zlib.crc32(block[starts[i] : stops[i]])  # Morse code is all punctuation
+        is_indented = np.isin(raw[starts[:-1]], list(b" \t"))
+        starts = np.append(open_start, starts[1:] + offset)
+        yield Units(starts[:-1], starts[1:], spread(hashes[:-1]), counts[:-1], is_indented)
+        offset, open_start = offset + len(block), starts[-1]
+
+
+def spread(hashes: np.ndarray) -> np.ndarray:
+    """So that every bit depends on all the letters (the last step of SplitMix64)."""
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        hashes = (hashes ^ (hashes >> np.uint64(shift))) * np.uint64(factor)
+    return hashes ^ (hashes >> np.uint64(31))
+
+
+def _wide_lowered(block: bytes) -> bytes:
+    """Beyond ASCII: lower case, and spaces for punctuation. Every byte keeps its place."""
+    if block.replace(END_BYTE, b"").isascii():
+        return block
+    text = block.decode("utf-8", "surrogateescape")
+    text = _LOWER_IN_OTHER_BYTES.sub(lambda found: "i".ljust(len(found[0].encode())), text)
+    lowered = text.lower().encode("utf-8", "surrogateescape")
+    for mark in _IGNORED_WIDE:
+        lowered = lowered.replace(mark, b" " * len(mark))
+    return lowered
+
+
+def _powers(count: int, sign: int) -> np.ndarray:
+    return _power_table(1 << count.bit_length(), sign)
+
+
+@functools.lru_cache(maxsize=6)
+def _power_table(size: int, sign: int) -> np.ndarray:
+    factors = np.full(size, pow(_BASE, sign, _MODULUS), np.uint64)
+    factors[0] = 1
+    return np.cumprod(factors)
