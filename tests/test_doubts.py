@@ -126,7 +126,7 @@ def test_fine_tuning_is_marked_only_if_an_ancestor_saw_the_text(monkeypatch):
         ("zoo.Recurrent", "zoo.RNN", True),
         ("    def step", "    biases = 2\n\n    def step", True),
         ("        h =", '        """One step."""\n        # A comment.\n\n        h =', False),
-        ("import zoo", "import zoo\nUNUSED = 3", False),
+        ("import zoo", "import zoo\ntanh = 3", False),
     ],
 )
 def test_the_digest_follows_what_a_cell_computes(old, new, differs):

@@ -18,7 +18,7 @@ from zoo.exports.public_record import public_record
 from zoo.exports.public_script import public_script
 from zoo.exports.public_tokenizer import save_public_tokenizer
 from zoo.store.files import read_json, write_json
-from zoo.store.loading import _trust_mark, trust
+from zoo.store.loading import is_trusted, trust
 from zoo.store.run import Run
 from zoo.terminal import Terminal
 
@@ -73,7 +73,7 @@ def write_model(run: Run, folder: Path, format: str, *options: str) -> None:
 def _write_script(run: Run, folder: Path) -> None:
     whole = run.script_path.read_bytes()
     (folder / "recipe.py").write_bytes(script := public_script(whole, public_record(run)))
-    if _trust_mark(whole).exists():  # then so is a part of it
+    if is_trusted(whole):  # then so is a part of it
         trust(script)
 
 

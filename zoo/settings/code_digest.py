@@ -58,7 +58,7 @@ def _of_class(kind: type) -> Iterator[object]:
 
 def _of_function(function: FunctionType, home: str) -> Iterator[object]:
     function = inspect.unwrap(function)
-    codes, names = [function.__code__], []
+    codes, names, global_names = [function.__code__], [], []
     for code in codes:
         steps = [step for step in dis.get_instructions(code) if step.opname not in _INCIDENTAL]
         for step in steps:
@@ -69,9 +69,10 @@ def _of_function(function: FunctionType, home: str) -> Iterator[object]:
                 value = sum(other.offset < value for other in steps)
             yield step.opname.replace("METHOD", "ATTR"), value
         names += code.co_names
+        global_names += [step.argval for step in steps if step.opname == "LOAD_GLOBAL"]
     yield function.__defaults__, tuple((function.__kwdefaults__ or {}).items())
     yield tuple(cell.cell_contents for cell in function.__closure__ or ())
-    for value in (function.__globals__.get(name) for name in names):
+    for value in (function.__globals__.get(name) for name in global_names):
         if isinstance(value, ModuleType) and _is_the_users(value.__name__, home):
             yield tuple(vars(value).get(name) for name in names)
         elif value is not None:

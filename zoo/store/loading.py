@@ -22,6 +22,10 @@ def trust(script: bytes) -> None:
     mark.touch()
 
 
+def is_trusted(script: bytes) -> bool:
+    return _trust_mark(script).exists()
+
+
 def recipe_of(run: Run, may_be_edited: bool = False) -> Recipe:
     """A user's class must be the code that was trained, unless it `may_be_edited`."""
     record = run.record
@@ -67,7 +71,7 @@ def _define_custom_model(run: Run, may_be_edited: bool) -> None:
         return
     if not path.exists():
         raise UserError(f"{run.name} needs the class {name}: define it before loading the run")
-    if not _trust_mark(path.read_bytes()).exists() and os.environ.get("ZOO_TRUST_CODE") != "1":
+    if not is_trusted(path.read_bytes()) and os.environ.get("ZOO_TRUST_CODE") != "1":
         raise UserError(
             f"{run.name} defines its model in code that you have not run before: read {path}, "
             "and if you trust it, set ZOO_TRUST_CODE=1"
