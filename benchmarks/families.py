@@ -19,9 +19,9 @@ from data_prep.progress import Progress
 from zoo.cli.output import print_table
 from zoo.settings.scripts import load_script
 from zoo.store.run import RUNS
-from zoo.workflows.job import Options
-from zoo.workflows.recipe_data import TextLoader
-from zoo.workflows.start import NewRun, Request
+from zoo.store.run_text import TextLoader
+from zoo.training.job import Options
+from zoo.training.start import NewRun, Request
 
 CORPORA = ("shakespeare", "ptb")
 RECIPES = ["lstm", "mingru", "mamba2", "deltanet", "xlstm"]

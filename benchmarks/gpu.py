@@ -22,7 +22,7 @@ import numpy as np
 import zoo
 from benchmarks import training
 from zoo import backend, system
-from zoo.insight.comparison import curve
+from zoo.reports.curves import curve
 from zoo.settings.scripts import built_in_paths
 from zoo.store.run import find_run
 

@@ -7,7 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from zoo.insight import measurements, plots
+from zoo.reports import measurements, plots
 from zoo.store.loading import load_predictor
 from zoo.store.run import SWEEPS, find_run
 

@@ -18,8 +18,8 @@ from data_prep import corpora
 from data_prep.progress import Progress
 from zoo import backend
 from zoo.evaluation.scorer import token_nats
-from zoo.inference.cached import quick_text_model
-from zoo.serving.sampling import Sampling, generate
+from zoo.inference.quick import quick_text_model
+from zoo.inference.sampling import Sampling, generate
 from zoo.store.loading import load_text_model
 from zoo.store.run import Run
 

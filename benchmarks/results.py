@@ -11,7 +11,7 @@ from typing import Any
 import click
 
 from zoo.formatting import duration, markdown
-from zoo.insight import plots
+from zoo.reports import plots
 from zoo.settings import Recipe, Target, text_rule
 from zoo.settings.scripts import ROUNDING_KEY, built_in_paths, load_script
 from zoo.settings.verdicts import outcome

@@ -16,8 +16,8 @@ from pathlib import Path
 import numpy as np
 
 import zoo
+from zoo.comparison.significance import block_nats
 from zoo.evaluation.scorer import summed, token_nats
-from zoo.evaluation.significance import block_nats
 from zoo.exports.disclosure import disclosure
 from zoo.exports.public_record import public_record
 from zoo.formatting import duration

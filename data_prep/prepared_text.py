@@ -8,10 +8,10 @@ from pathlib import Path
 
 from data_prep import cache, corpora
 from data_prep.errors import UserError, listed
+from data_prep.files.sources import Finder, finding
 from data_prep.progress import Progress
 from data_prep.reading import Reader, Reading, merge_remarks
 from data_prep.segments import blocks, character_start, file_chunks
-from data_prep.sources import Finder, finding
 from data_prep.splitting import lists
 from data_prep.splitting.split import Split, count_documents, split_apart, split_as_it_is
 
@@ -19,7 +19,7 @@ _MOST_COPIES = 0.99  # of the training text; what is left beyond that is scraps
 
 
 @dataclass(frozen=True)
-class Source:
+class TextSource:
     """Where text comes from: `text` if given, else the named corpus."""
 
     corpus: str = corpora.BUILT_IN
@@ -61,7 +61,7 @@ class Text:
         return cls(folder, Reading(**reading), sizes, Split(**facts["split"]))
 
 
-def prepare_text(source: Source, reading: Reading, progress: Progress) -> Text:
+def prepare_text(source: TextSource, reading: Reading, progress: Progress) -> Text:
     may_be_a_list = (
         bool(source.text) and reading.documents == "auto" and reading.rules.keeps_copies_apart
     )
@@ -104,7 +104,7 @@ def _in_order(files: dict[str, list[Path]]) -> list[Path]:
     return [file for split in sorted(files) for file in files[split]]
 
 
-def _own_splits(source: Source) -> set[str]:
+def _own_splits(source: TextSource) -> set[str]:
     """Those that the user brought. The rest are a named corpus's, which stands as published."""
     given = {split for split in ("valid", "test") if getattr(source, split)}
     return {"train", "valid", "test"} if source.text else given
@@ -134,7 +134,7 @@ def _shortened(text: Text, max_bytes: int) -> Text:
     return Text.open(cache.entry("texts", cache.key_of(text.folder.name, max_bytes), fill))
 
 
-def _gather(source: Source, finder: Finder, progress: Progress) -> dict[str, list[Path]]:
+def _gather(source: TextSource, finder: Finder, progress: Progress) -> dict[str, list[Path]]:
     if [*source.text, *source.valid, *source.test].count("-") > 1:
         raise UserError("standard input can be read once: give '-' for one of the texts only")
     if not source.text:
@@ -151,7 +151,11 @@ def _gather(source: Source, finder: Finder, progress: Progress) -> dict[str, lis
 
 
 def _fill(
-    folder: Path, files: dict[str, list[Path]], source: Source, reading: Reading, progress: Progress
+    folder: Path,
+    files: dict[str, list[Path]],
+    source: TextSource,
+    reading: Reading,
+    progress: Progress,
 ) -> None:
     train, valid = folder / "train.txt", folder / "valid.txt"
     reader = Reader(reading)

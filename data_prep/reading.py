@@ -6,12 +6,11 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-from data_prep import documents, gutenberg, records, tables, workbooks
-from data_prep.cleaning import END, clean, clean_entry, split_at_marker
-from data_prep.columns import Row, Selection
-from data_prep.decoding import CHUNK_BYTES, text_chunks, text_lines
 from data_prep.errors import UserError, listed
-from data_prep.formats import (
+from data_prep.files import documents, gutenberg
+from data_prep.files.cleaning import END, clean, clean_entry, split_at_marker
+from data_prep.files.decoding import CHUNK_BYTES, text_chunks, text_lines
+from data_prep.files.formats import (
     BINARY_FORMATS,
     DOCUMENT_EXTENSIONS,
     EXTENSIONS,
@@ -19,6 +18,8 @@ from data_prep.formats import (
     extension,
 )
 from data_prep.rules import Rules
+from data_prep.tables import delimited, records, workbooks
+from data_prep.tables.columns import Row, Selection
 
 _MOST_REMARKS = 12
 _BOILERPLATE = "Project Gutenberg's head and licence are left out; --exact keeps them"
@@ -222,9 +223,9 @@ class Reader:
         elif kind == "parquet":
             rows = records.parquet(selection)
         elif kind == "xlsx":
-            rows = tables.table(selection, workbooks.sheet_lines(selection).__iter__, ",")
+            rows = delimited.table(selection, workbooks.sheet_lines(selection).__iter__, ",")
         else:
-            rows = tables.table(selection, lines, "\t,;" if kind == "tsv" else ",;\t")
+            rows = delimited.table(selection, lines, "\t,;" if kind == "tsv" else ",;\t")
         for row in rows:
             if not exact and "\r" in row.text:
                 row = row._replace(text=row.text.replace("\r\n", "\n").replace("\r", "\n"))

@@ -7,8 +7,8 @@ start, before a space where there is one.
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from data_prep.cleaning import END_BYTE
-from data_prep.decoding import CHUNK_BYTES
+from data_prep.files.cleaning import END_BYTE
+from data_prep.files.decoding import CHUNK_BYTES
 
 MAX_SEGMENT_BYTES = 4096
 

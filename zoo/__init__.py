@@ -20,7 +20,8 @@ from zoo.families.pretrained.settings import Pretrained as Pretrained
 from zoo.families.rnn.cell import RNN as RNN
 from zoo.families.transformer.settings import Transformer as Transformer
 from zoo.families.xlstm.settings import XLSTM as XLSTM
-from zoo.settings import Data, Recipe, Target, Tokenizer, Train
+from zoo.settings import Data, Recipe, Target, Train
+from zoo.settings import TokenizerSettings as Tokenizer
 from zoo.settings.model import built_in_families
 
 if TYPE_CHECKING:

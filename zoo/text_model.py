@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from numbers import Integral
 
-from data_prep.cleaning import END_BYTE, normalize
 from data_prep.errors import UserError
+from data_prep.files.cleaning import END_BYTE, normalize
 from data_prep.reading import Reading
 from data_prep.tokenizers import Tokenizer
 from data_prep.tokens import Stream, boundary_of, encode_stream

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from data_prep.cleaning import END_BYTE
+from data_prep.files.cleaning import END_BYTE
 from data_prep.segments import file_chunks
 from data_prep.splitting import spans
 from data_prep.splitting.letters import Units, units

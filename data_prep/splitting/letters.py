@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from data_prep.cleaning import END_BYTE
+from data_prep.files.cleaning import END_BYTE
 from data_prep.segments import blocks, file_chunks
 
 END = END_BYTE[0]

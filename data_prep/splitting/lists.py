@@ -5,7 +5,7 @@ import re
 import statistics
 import unicodedata
 
-from data_prep.cleaning import END_BYTE
+from data_prep.files.cleaning import END_BYTE
 from data_prep.segments import lines_of
 
 SAMPLE_BYTES = 100_000

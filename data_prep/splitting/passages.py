@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from data_prep.decoding import CHUNK_BYTES
+from data_prep.files.decoding import CHUNK_BYTES
 from data_prep.splitting.letters import END, Letters
 from data_prep.splitting.matches import LONGEST_GROWTH, MARGIN, HeldLetters, Matches, with_margins
 

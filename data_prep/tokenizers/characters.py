@@ -4,8 +4,8 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from data_prep.cleaning import END
 from data_prep.errors import UserError
+from data_prep.files.cleaning import END
 from data_prep.tokenizers.base import Tokenizer
 
 FIRST_CHARACTER_ID = 257  # after the 256 bytes, which include ASCII, and the end of a document

@@ -11,8 +11,8 @@ from typing import Self
 import numpy as np
 import sentencepiece
 
-from data_prep.cleaning import END_BYTE
 from data_prep.errors import UserError
+from data_prep.files.cleaning import END_BYTE
 from data_prep.segments import MAX_SEGMENT_BYTES, cut_line, lines_of
 from data_prep.tokenizers.base import Tokenizer
 from data_prep.tokenizers.characters import character_counts, too_small

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from data_prep.cleaning import END_BYTE
 from data_prep.errors import UserError
+from data_prep.files.cleaning import END_BYTE
 from data_prep.segments import character_start
 from data_prep.tokenizers.base import Tokenizer
 

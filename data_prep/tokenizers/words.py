@@ -8,8 +8,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from data_prep.cleaning import END_BYTE
 from data_prep.errors import UserError
+from data_prep.files.cleaning import END_BYTE
 from data_prep.tokenizers.base import END_NAME, Tokenizer
 
 UNKNOWN_NAME = "<unk>"

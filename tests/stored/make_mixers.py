@@ -17,7 +17,7 @@ from transformers.models.mamba2.modeling_mamba2 import Mamba2Mixer
 from transformers.models.qwen3_next import modeling_qwen3_next as qwen
 from xlstm import mLSTMLayer, mLSTMLayerConfig, sLSTMLayer, sLSTMLayerConfig
 
-from tests.test_mixers import HEADS, MIXERS, REFERENCE, WIDTH, mixer_of
+from tests.families.test_mixers import HEADS, MIXERS, REFERENCE, WIDTH, mixer_of
 
 SIZE, LENGTH = WIDTH // HEADS, 11
 

@@ -15,24 +15,24 @@ from data_prep.errors import UserError
 from data_prep.progress import Progress
 from zoo.api.display import Page, Plot
 from zoo.api.texts import AnyPath, AnyText, text_keys
+from zoo.evaluation import methods as evaluating
 from zoo.evaluation.input_files import Files
 from zoo.evaluation.lines import LineScore, score_lines
 from zoo.evaluation.scorer import Score
 from zoo.exports.folder import export, holds_the_same
 from zoo.formatting import escape_controls
-from zoo.inference.cached import quick_text_model
-from zoo.insight import comparison, plots
-from zoo.insight.embeddings import Embeddings
-from zoo.serving.sampling import Sampling, continuations, next_tokens
-from zoo.serving.suggestions import next_words
+from zoo.inference.quick import quick_text_model
+from zoo.inference.sampling import Sampling, continuations, next_tokens
+from zoo.inference.suggestions import next_words
+from zoo.reports import curves, plots
+from zoo.reports.embeddings import Embeddings
+from zoo.reports.inspection import report
 from zoo.settings import Recipe
 from zoo.store.journal import read_journal
 from zoo.store.loading import load_text_model, recipe_of, require_keras_model
 from zoo.store.run import Run
 from zoo.text_model import TextModel, check_texts
 from zoo.tracking.lookup import resolve
-from zoo.workflows import evaluate as evaluating
-from zoo.workflows.inspection import report
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -219,8 +219,8 @@ class TrainedModel:
 
     def plot(self) -> Plot:
         """The validation and training curves."""
-        comparison.require_results([self._run])
-        return Plot(plots.draw(comparison.curves([self._run], tell)))
+        curves.require_results([self._run])
+        return Plot(plots.draw(curves.curves([self._run], tell)))
 
     def inspect(self, path: AnyText | None = None) -> Page:
         """The report of `zoo inspect`, on the text at `path` or else the validation text."""

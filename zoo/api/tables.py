@@ -7,11 +7,12 @@ from data_prep.errors import UserError
 from zoo.api.model import TrainedModel, run_of, tell
 from zoo.api.texts import AnyPath, AnyText, text_keys
 from zoo.api.training import script_of, shown_progress
-from zoo.insight import comparison, ranking
+from zoo.comparison import ranking
+from zoo.reports import curves
 from zoo.settings import Recipe
 from zoo.store.run import Run, all_runs
-from zoo.workflows.job import Options
-from zoo.workflows.start import Request
+from zoo.training.job import Options
+from zoo.training.start import Request
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -23,7 +24,7 @@ def runs(experiment: str | None = None) -> "pd.DataFrame":
     """This folder's runs, as `zoo runs --csv` gives them. Only those of one `group` compare."""
     found = [run for run in all_runs(tell) if experiment in (None, run.record.experiment)]
     summaries = ranking.summaries(ranking.contenders(found, by_experiment=True))
-    return _frame(found, sorted(summaries.values(), key=comparison.place))
+    return _frame(found, sorted(summaries.values(), key=curves.place))
 
 
 def compare(*runs: AnyRun | Iterable[AnyRun]) -> "pd.DataFrame":
@@ -34,14 +35,14 @@ def compare(*runs: AnyRun | Iterable[AnyRun]) -> "pd.DataFrame":
     chosen = [run_of(run) for some in listed for run in some]
     if not chosen:
         raise UserError("there is nothing to compare: name some runs")
-    comparison.require_results(chosen)
+    curves.require_results(chosen)
     summaries = ranking.summaries(ranking.contenders(chosen))
     frame = _frame(chosen, [summaries[run] for run in chosen])
     first, *others = (ranking.Contender([run], run.name) for run in chosen)
     gaps = [{}, *(ranking.difference(first, other) or {} for other in others)]
     columns = {"difference": "bpb", "difference_low": "low", "difference_high": "high"}
     more = {name: [gap.get(key, float("nan")) for gap in gaps] for name, key in columns.items()}
-    for key, values in comparison.differing_settings([[run] for run in chosen]).items():
+    for key, values in curves.differing_settings([[run] for run in chosen]).items():
         more[key] = [None if value == "" else value for value in values]
     return frame.assign(**more)
 
@@ -65,15 +66,15 @@ def sweep(
     """As `zoo sweep`, with a row for each setting. A list varies a key, as does "LOW..HIGH"."""
     import pandas as pd
 
-    from zoo.workflows.sweep.plan import Plan
-    from zoo.workflows.sweep.summary import ranked
-    from zoo.workflows.sweep.whole import run_sweep
+    from zoo.experiments.sweep.plan import SweepPlan
+    from zoo.experiments.sweep.summary import ranked
+    from zoo.experiments.sweep.whole import run_sweep
 
     keys = {key: _as_typed(value) for key, value in (settings or {}).items()}
     shared = Request(
         script_of(recipe), text_keys(text=text, valid=valid, test=test), None, experiment
     )
-    plan = Plan.parse(shared, keys, seeds, trials)
+    plan = SweepPlan.parse(shared, keys, seeds, trials)
     with shown_progress(quiet) as progress:
         _, summary, _ = run_sweep(plan, name, None, Options(backend, device, offline), progress)
     for caution in summary["cautions"]:
@@ -97,7 +98,7 @@ def _as_typed(value: object) -> str:
 def _frame(found: Sequence[Run], summaries: Sequence[dict[str, Any]]) -> "pd.DataFrame":
     import pandas as pd
 
-    for caution in comparison.cautions(found):
+    for caution in curves.cautions(found):
         tell(caution)
-    header, *rows = comparison.spreadsheet(summaries)
+    header, *rows = curves.spreadsheet(summaries)
     return pd.DataFrame(rows, columns=header)

@@ -13,10 +13,10 @@ from zoo.api.texts import AnyPath, AnyText, text_keys
 from zoo.settings import Recipe
 from zoo.settings.scripts import Script, load_script
 from zoo.store.run import RUNS, Run
-from zoo.workflows import resume as resuming
-from zoo.workflows.job import Options, require_success
-from zoo.workflows.recipe_data import TextLoader
-from zoo.workflows.start import NewRun, Request
+from zoo.store.run_text import TextLoader
+from zoo.training import resume as resuming
+from zoo.training.job import Options, require_success
+from zoo.training.start import NewRun, Request
 
 
 def recipe(name: AnyPath) -> Recipe:

@@ -25,10 +25,10 @@ from zoo.cli.tracking import send
 @options.as_json
 def evaluate(reference: str, paths: tuple[str, ...], as_json: bool, **given: Any) -> None:
     """Score a split, or any text: perplexity and bits per byte."""
-    from zoo.evaluation.comparability import DOUBT_MARK, doubts
+    from zoo.comparison.comparability import DOUBT_MARK, doubts
+    from zoo.evaluation import methods as evaluating
     from zoo.store.loading import load_predictor
     from zoo.terminal import Terminal
-    from zoo.workflows import evaluate as evaluating
 
     if paths and given["split"]:
         raise UserError("give a PATH or --split, not both")

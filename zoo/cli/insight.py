@@ -23,7 +23,7 @@ from zoo.formatting import token_label
 @options.as_json
 def neighbors(reference: str, words: tuple[str, ...], count: int, as_json: bool) -> None:
     """Find the nearest embeddings, and the cosines between the tokens named."""
-    from zoo.insight.embeddings import Embeddings
+    from zoo.reports.embeddings import Embeddings
 
     run = options.open_run(reference)
     embeddings = Embeddings.of(run)
@@ -62,12 +62,12 @@ def neighbors(reference: str, words: tuple[str, ...], count: int, as_json: bool)
 @options.backend
 def inspect(reference: str, text: tuple[str, ...], output: Path | None, **given: Any) -> None:
     """Report on gradients, gates, surprise and context; map the embeddings."""
-    from zoo.insight.embeddings import Embeddings, has_embeddings
-    from zoo.insight.explorer import explorer_page
+    from zoo.reports.embeddings import Embeddings, has_embeddings
+    from zoo.reports.explorer import explorer_page
+    from zoo.reports.inspection import report, text_name
     from zoo.store.files import check_output, write_output
     from zoo.tracking import address
     from zoo.tracking.artifacts import REPORTS
-    from zoo.workflows.inspection import report, text_name
 
     run, files = options.open_run(reference, given["backend"]), options.files(text, given)
     # The package's own folder is not ours to write in.

@@ -88,7 +88,7 @@ def cache(clear: bool) -> None:
 @click.command()
 def doctor() -> None:
     """Report versions, devices, the store and the cache."""
-    from zoo.workflows.doctor import findings
+    from zoo.api.doctor import findings
 
     for subject, finding in findings():
         print(f"{subject:<16} {escape_controls(finding)}", flush=True)

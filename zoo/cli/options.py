@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, get_args
 import click
 
 from data_prep.errors import UserError
-from data_prep.formats import Format
+from data_prep.files.formats import Format
 from zoo.cli.output import warn
 from zoo.settings.scripts import Script, load_script
 
@@ -117,7 +117,7 @@ def only_pairs(arguments: Sequence[str]) -> dict[str, str]:
 
 def text_model(run: "Run", backend_name: str | None) -> "TextModel":
     """Naming a backend asks for Keras, as for a large model on a GPU."""
-    from zoo.inference.cached import quick_text_model
+    from zoo.inference.quick import quick_text_model
     from zoo.store.loading import load_text_model
 
     if backend_name:

@@ -12,7 +12,7 @@ from rich.cells import cell_len
 from zoo.formatting import escape_controls, markdown, spreadsheet_cell
 
 if TYPE_CHECKING:
-    from zoo.insight.ranking import Contender
+    from zoo.comparison.ranking import Contender
 
 Table = Sequence[Sequence[Any]]  # the first row is the header
 _FIGURE = re.compile(r"[-+]?[\d,.]+(e[-+]\d+)?( ?(\*|%|s|min|h|MB|bytes))?†?|")
@@ -61,7 +61,7 @@ def leaderboard(found: Sequence["Contender"]) -> list[list[str]]:
 
 def _group_cells(summaries: Sequence[dict[str, Any]]) -> list[dict[str, str]]:
     """Letters that say whose scores compare. They are empty, and not shown, where all do."""
-    from zoo.evaluation.comparability import letters
+    from zoo.comparison.comparability import letters
 
     groups = [summary["group"] for summary in summaries]
     tests = [summary["test_group"] for summary in summaries]
@@ -79,7 +79,7 @@ def _group_cells(summaries: Sequence[dict[str, Any]]) -> list[dict[str, str]]:
 
 
 def _cells(contender: "Contender", groups: dict[str, str]) -> dict[str, str]:
-    from zoo.insight.ranking import cost_cells, rank_text, status_text
+    from zoo.comparison.ranking import cost_cells, rank_text, status_text
 
     metrics = contender.mean["metrics"]
     cells = {"run": contender.label, "experiment": contender.mean["experiment"]}

@@ -10,7 +10,7 @@ from zoo.cli import options
 from zoo.cli.output import print_json, print_table, say, warn
 
 if TYPE_CHECKING:
-    from zoo.workflows.probe.tasks import Task
+    from zoo.experiments.probe.tasks import Task
 
 
 @click.command()
@@ -25,14 +25,14 @@ def probe(arguments: tuple[str, ...], task: str, as_json: bool, **given: Any) ->
     A small model of each recipe trains on short sequences, and is tested on longer ones too.
     Each takes about two minutes. train.learning_rate=A,B,C sets the rates that are tried.
     """
+    from zoo.experiments.probe import suite
+    from zoo.experiments.probe.plan import ProbePlan
+    from zoo.experiments.probe.tasks import TASKS
     from zoo.store.probe_folder import PLOT, read_results
     from zoo.terminal import Terminal
-    from zoo.workflows.probe import suite
-    from zoo.workflows.probe.plan import Plan
-    from zoo.workflows.probe.tasks import TASKS
 
     scripts, overrides = options.scripts_and_overrides(arguments, given)
-    plans = [Plan.of(*pair, TASKS[task]) for pair in zip(scripts, overrides, strict=True)]
+    plans = [ProbePlan.of(*pair, TASKS[task]) for pair in zip(scripts, overrides, strict=True)]
     for plan in plans:
         if sum(plan.label == other.label for other in plans) > 1:
             raise UserError(f"two of these recipes are named {plan.recipe}: drop or rename one")

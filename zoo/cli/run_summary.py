@@ -12,10 +12,10 @@ if TYPE_CHECKING:
 
 
 def print_summary(ended: "Run", as_json: bool) -> None:
-    from zoo.evaluation.comparability import DOUBT_MARK, doubts
-    from zoo.evaluation.improvement import longer_command, was_still_improving
+    from zoo.comparison.comparability import DOUBT_MARK, doubts
+    from zoo.comparison.improvement import longer_command, was_still_improving
     from zoo.formatting import duration
-    from zoo.insight.comparison import summary
+    from zoo.reports.curves import summary
     from zoo.training.devices import Cluster
 
     record, metrics = ended.record, ended.record.metrics
@@ -49,8 +49,9 @@ def print_summary(ended: "Run", as_json: bool) -> None:
 def print_race(ended: Sequence["Run"], as_json: bool, offline: bool) -> None:
     """The page goes among the winner's reports, where MLflow and `zoo rm` both find it."""
     from zoo.cli.tracking import send
-    from zoo.insight import comparison, ranking
-    from zoo.insight.comparison_page import comparison_page
+    from zoo.comparison import ranking
+    from zoo.reports import curves
+    from zoo.reports.comparison_page import comparison_page
     from zoo.store.files import write_output
     from zoo.tracking import address
     from zoo.tracking.artifacts import REPORTS
@@ -68,12 +69,12 @@ def print_race(ended: Sequence["Run"], as_json: bool, offline: bool) -> None:
     if not as_json:
         say()
         print_table(leaderboard(rows))
-    for line in [*comparison.cautions(ended), *ranking.remarks(rows)]:
+    for line in [*curves.cautions(ended), *ranking.remarks(rows)]:
         warn(line)
 
 
 def _print_links(ended: "Run") -> None:
-    from zoo.insight.embeddings import has_embeddings
+    from zoo.reports.embeddings import has_embeddings
     from zoo.tracking import address
 
     has_map = bool(ended.record.samples) and has_embeddings(ended)

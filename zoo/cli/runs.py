@@ -10,7 +10,7 @@ from zoo.cli import options
 from zoo.cli.output import leaderboard, print_json, print_table, say, warn
 
 if TYPE_CHECKING:
-    from zoo.insight.ranking import Contender
+    from zoo.comparison.ranking import Contender
     from zoo.store.run import Run
 
 _MOST_COMMANDS = 5
@@ -27,7 +27,8 @@ _output = options.together(
 @_output
 def runs(experiment: str | None, style: str | None, plot: Path | None) -> None:
     """List this folder's runs, best first among those whose scores compare."""
-    from zoo.insight import comparison, ranking
+    from zoo.comparison import ranking
+    from zoo.reports import curves
     from zoo.store.run import all_runs
 
     found = [run for run in all_runs(warn) if experiment in (None, run.record.experiment)]
@@ -36,7 +37,7 @@ def runs(experiment: str | None, style: str | None, plot: Path | None) -> None:
         return
     rows = ranking.best_first(ranking.contenders(found, by_experiment=True))
     by_run = ranking.summaries(rows)
-    in_order = sorted(found, key=lambda run: comparison.place(by_run[run]))
+    in_order = sorted(found, key=lambda run: curves.place(by_run[run]))
     _draw(in_order, plot)
     summaries = [by_run[run] for run in in_order]
     if style == "json":
@@ -44,10 +45,10 @@ def runs(experiment: str | None, style: str | None, plot: Path | None) -> None:
             print_json(summary)
     else:
         print_table(
-            comparison.spreadsheet(summaries) if style == "csv" else leaderboard(rows),
+            curves.spreadsheet(summaries) if style == "csv" else leaderboard(rows),
             style or "table",
         )
-    for line in [*comparison.cautions(found), *ranking.remarks(rows, _MOST_COMMANDS)]:
+    for line in [*curves.cautions(found), *ranking.remarks(rows, _MOST_COMMANDS)]:
         warn(line)
 
 
@@ -66,13 +67,14 @@ def compare(
 
     Runs that differ only in their seed share a column.
     """
-    from zoo.insight import comparison, ranking
-    from zoo.insight.comparison_page import check_page_path, comparison_page
+    from zoo.comparison import ranking
+    from zoo.reports import curves
+    from zoo.reports.comparison_page import check_page_path, comparison_page
     from zoo.store.files import write_output
     from zoo.tracking import address
 
     chosen = [options.open_run(reference) for reference in references]
-    comparison.require_results(chosen)
+    curves.require_results(chosen)
     if html:
         check_page_path(html)
     _draw(chosen, plot)
@@ -86,13 +88,13 @@ def compare(
         if any(column.spread is not None for column in columns):
             each = (", ".join(f"{score:.4f}" for score in column.scores) for column in columns)
             rows.append(("valid bpb of each", *each))
-        settings = comparison.differing_settings([column.runs for column in columns])
-        rows += [(key, *map(comparison.spelled, values)) for key, values in settings.items()]
+        settings = curves.differing_settings([column.runs for column in columns])
+        rows += [(key, *map(curves.spelled, values)) for key, values in settings.items()]
         print_table(rows, style or "table")
     if style != "json":
         for verdict in filter(None, (ranking.verdict(columns[0], other) for other in columns[1:])):
             warn(verdict) if style == "csv" else say(f"\n{verdict}")
-    for line in [*comparison.cautions(chosen), *ranking.remarks(columns)]:
+    for line in [*curves.cautions(chosen), *ranking.remarks(columns)]:
         warn(line)
     if html:
         warn(f"Page: {html}") if style else say(f"\nPage: {html}")
@@ -103,9 +105,9 @@ def compare(
 
 
 def _print_each_run(chosen: Sequence["Run"], columns: Sequence["Contender"], style: str) -> None:
-    from zoo.insight import ranking
-    from zoo.insight.comparison import differing_settings, spelled, spreadsheet
-    from zoo.insight.ranking import Contender, difference
+    from zoo.comparison import ranking
+    from zoo.comparison.ranking import Contender, difference
+    from zoo.reports.curves import differing_settings, spelled, spreadsheet
 
     summaries, settings = ranking.summaries(columns), differing_settings([[run] for run in chosen])
     if style == "csv":
@@ -126,8 +128,8 @@ def _print_each_run(chosen: Sequence["Run"], columns: Sequence["Contender"], sty
 
 def _draw(chosen: Sequence["Run"], path: Path | None) -> None:
     if path:
-        from zoo.insight import comparison, plots
+        from zoo.reports import curves, plots
         from zoo.store.files import write_output
 
         plots.check_picture_path(path)
-        write_output(path, plots.draw(comparison.curves(chosen, warn), path.suffix[1:].lower()))
+        write_output(path, plots.draw(curves.curves(chosen, warn), path.suffix[1:].lower()))

@@ -31,7 +31,7 @@ from zoo.formatting import escape_controls, token_label
 @options.as_json
 def generate(reference: str, prompt: str, show_next: bool, as_json: bool, **given: Any) -> None:
     """Continue a prompt."""
-    from zoo.serving import sampling, suggestions
+    from zoo.inference import sampling, suggestions
 
     same_name = ("tokens", "top_k", "top_p", "seed", "samples", "stop_at_end")
     how = sampling.Sampling(

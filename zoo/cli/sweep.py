@@ -12,8 +12,8 @@ from zoo.cli.output import print_json, print_table, say, warn
 from zoo.settings.scripts import load_script
 
 if TYPE_CHECKING:
+    from zoo.experiments.sweep.study import Sweep
     from zoo.store.run import Run
-    from zoo.workflows.sweep.study import Sweep
 
 
 @click.command(cls=TextCommand)
@@ -32,14 +32,14 @@ def sweep(recipe: str, pairs: tuple[str, ...], as_json: bool, **given: Any) -> N
 
     The same command carries an interrupted sweep on, or adds a worker to a running one.
     """
+    from zoo.experiments.sweep.plan import SweepPlan
+    from zoo.experiments.sweep.whole import run_sweep
     from zoo.terminal import Terminal
-    from zoo.workflows.job import Options
-    from zoo.workflows.start import Request
-    from zoo.workflows.sweep.plan import Plan
-    from zoo.workflows.sweep.whole import run_sweep
+    from zoo.training.job import Options
+    from zoo.training.start import Request
 
     shared = Request(load_script(recipe), options.text_overrides(given), None, given["experiment"])
-    plan = Plan.parse(shared, options.only_pairs(pairs), given["seeds"], given["trials"])
+    plan = SweepPlan.parse(shared, options.only_pairs(pairs), given["seeds"], given["trials"])
     with Terminal() as terminal:
         where = given["name"], given["storage"]
         stored, summary, url = run_sweep(plan, *where, Options.of(given), terminal)
@@ -57,10 +57,10 @@ def sweep(recipe: str, pairs: tuple[str, ...], as_json: bool, **given: Any) -> N
 
 
 def _print(summary: dict[str, Any], stored: "Sweep") -> None:
-    from zoo.evaluation.comparability import DOUBT_MARK, letters
-    from zoo.evaluation.improvement import longer_command, was_still_improving
-    from zoo.workflows.sweep.plan import describe
-    from zoo.workflows.sweep.summary import ranked
+    from zoo.comparison.comparability import DOUBT_MARK, letters
+    from zoo.comparison.improvement import longer_command, was_still_improving
+    from zoo.experiments.sweep.plan import describe
+    from zoo.experiments.sweep.summary import ranked
 
     results, runs = ranked(summary["results"]), stored.runs()
 

@@ -40,11 +40,11 @@ def run(arguments: tuple[str, ...], name: str | None, as_json: bool, **given: An
     Several recipes or seeds make a race, which ends with a ranking. With train.minutes=N, each
     trains for the same time.
     """
+    from zoo.experiments.race import Race
     from zoo.terminal import Terminal
     from zoo.tracking.logged_model import check_registry_name
-    from zoo.workflows.job import Options, require_success
-    from zoo.workflows.race import Race
-    from zoo.workflows.start import Request
+    from zoo.training.job import Options, require_success
+    from zoo.training.start import Request
 
     scripts, overrides = options.scripts_and_overrides(arguments, given)
     if given["register"] is not None:
@@ -93,8 +93,8 @@ def resume(reference: str, pairs: tuple[str, ...], as_json: bool, **given: Any) 
     """
     from zoo.terminal import Terminal
     from zoo.tracking.lookup import resolve
-    from zoo.workflows import resume as resuming
-    from zoo.workflows.job import Options, require_success
+    from zoo.training import resume as resuming
+    from zoo.training.job import Options, require_success
 
     stored = resolve(reference, fetch=False)
     overrides = options.only_pairs(pairs) | options.text_overrides(given)
@@ -110,29 +110,29 @@ def resume(reference: str, pairs: tuple[str, ...], as_json: bool, **given: Any) 
 @options.as_json
 def prepare(arguments: tuple[str, ...], as_json: bool, **given: Any) -> None:
     """Read and tokenize text ahead of time, by default as `lstm` would."""
-    from zoo.evaluation.comparability import DOUBT_MARK
+    from zoo.comparison.comparability import DOUBT_MARK
+    from zoo.store import run_text
     from zoo.terminal import Terminal
-    from zoo.workflows import recipe_data
 
     has_recipe = options.split_arguments(arguments)[0]
     scripts, overrides = options.scripts_and_overrides(
         [*arguments, *([] if has_recipe else ["lstm"])], given
     )
-    texts = recipe_data.TextLoader()
+    texts = run_text.TextLoader()
     for script, changes in zip(scripts, overrides, strict=True):
         recipe = script.recipe.overridden_by_user(changes)
         with Terminal() as terminal:
-            prepared = recipe_data.tokenize(recipe, texts.of(recipe.data, terminal), None, terminal)
-        doubts = recipe_data.text_doubts(prepared.text)
+            prepared = run_text.tokenize(recipe, texts.of(recipe.data, terminal), None, terminal)
+        doubts = run_text.text_doubts(prepared.text)
         if as_json:
-            splits = {k: v.model_dump() for k, v in recipe_data.split_records(prepared).items()}
+            splits = {k: v.model_dump() for k, v in run_text.split_records(prepared).items()}
             reading, choices = prepared.text.reading, prepared.text.choices
             form: dict[str, object] = {"documents": reading.documents, "splits": splits}
             form |= {"column": reading.column, "choices": choices}
             form |= {"left_out_bytes": prepared.text.split.left_out_bytes, "doubts": doubts}
             print_json({"vocab_size": prepared.tokenizer.vocab_size, **form})
         else:
-            for line in recipe_data.describe(recipe_data.corpus_name(recipe.data), prepared):
+            for line in run_text.describe(run_text.corpus_name(recipe.data), prepared):
                 say(escape_controls(line))
             for doubt in doubts:
                 say(f"  {DOUBT_MARK} {doubt}")

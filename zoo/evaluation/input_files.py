@@ -6,11 +6,11 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from data_prep.columns import Row
 from data_prep.errors import UserError
-from data_prep.formats import RECORD_FORMATS
+from data_prep.files.formats import RECORD_FORMATS
+from data_prep.files.sources import finding
 from data_prep.reading import Reader, Reading, merge_remarks
-from data_prep.sources import finding
+from data_prep.tables.columns import Row
 from data_prep.tokens import Stream, encode_stream
 from zoo.settings import Data
 from zoo.store.run import Run

@@ -3,8 +3,8 @@
 import json
 from collections.abc import Iterable, Sequence
 
-from data_prep.columns import same_name
 from data_prep.errors import UserError, listed
+from data_prep.tables.columns import same_name
 from zoo.evaluation.input_files import Entry
 
 

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from data_prep.cleaning import END_BYTE
 from data_prep.errors import UserError
+from data_prep.files.cleaning import END_BYTE
 from data_prep.tokens import Stream
 from zoo.contract import Predictor, State
 from zoo.evaluation.regions import Sentence

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from data_prep.cleaning import clean_entry
+from data_prep.files.cleaning import clean_entry
 from data_prep.segments import character_start
 from zoo.evaluation.joining import needs_space
 from zoo.text_model import TextModel

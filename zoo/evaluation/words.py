@@ -19,7 +19,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from data_prep.cleaning import END_BYTE
+from data_prep.files.cleaning import END_BYTE
 from data_prep.tokens import Stream
 from zoo.contract import State
 from zoo.text_model import TextModel

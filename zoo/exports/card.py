@@ -1,6 +1,6 @@
 """The README of an export: what the model is, its scores, and code that runs it."""
 
-from zoo.evaluation.comparability import doubts
+from zoo.comparison.comparability import doubts
 from zoo.exports.disclosure import disclosure
 from zoo.exports.example import Example
 from zoo.exports.public_record import OWN_TEXT, public_record

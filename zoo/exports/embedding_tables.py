@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from zoo.exports.example import Example
-from zoo.insight.embeddings import Embeddings
+from zoo.reports.embeddings import Embeddings
 from zoo.store.run import Run
 
 _EXAMPLE = """import numpy as np

@@ -18,7 +18,7 @@ from zoo.contract import Predictor, State
 from zoo.evaluation.scorer import score
 from zoo.exports.example import Example, example_on_ids
 from zoo.formatting import megabytes
-from zoo.serving.sampling import own_writing
+from zoo.inference.sampling import own_writing
 from zoo.store.loading import load_text_model, require_keras_model
 from zoo.store.run import Run
 from zoo.text_model import TextModel

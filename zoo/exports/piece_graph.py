@@ -3,7 +3,7 @@
 import numpy as np
 import tensorflow as tf
 
-from data_prep.cleaning import END_BYTE
+from data_prep.files.cleaning import END_BYTE
 from data_prep.segments import MAX_SEGMENT_BYTES
 from data_prep.tokenizers.pieces import SPACE_MARK, PieceTokenizer
 from zoo.backend import Tensor

@@ -12,7 +12,7 @@ from zoo.backend import Tensor
 from zoo.evaluation.lines import score_lines
 from zoo.exports.example import DRAWN, PROMPT, SENTENCE, Example, example_on_ids
 from zoo.exports.text_graph import ENCODERS, TextGraph
-from zoo.serving.sampling import Sampling, continuations
+from zoo.inference.sampling import Sampling, continuations
 from zoo.serving.service import SavedPredictor
 from zoo.store.loading import load_text_model
 from zoo.store.run import Run

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from data_prep.cleaning import END_BYTE
+from data_prep.files.cleaning import END_BYTE
 from zoo.backend import Tensor
 from zoo.exports.cleaning_graph import CleaningGraph
 from zoo.exports.piece_graph import PieceGraph
@@ -111,7 +111,7 @@ class TextGraph(tf.Module):
         return tf.concat([[self._boundary], self._ids(text)], 0)
 
     def _cuts(self, prompt: Tensor) -> tuple[Tensor, Tensor]:
-        """As `zoo.serving.healing`: what is kept of the prompt [C], and what may follow [C, V]."""
+        """As `zoo.inference.healing`: what is kept of the prompt [C], and what may follow [C, V]."""
         line, size = self._last_line(prompt), tf.strings.length(prompt)
         lengths = tf.range(tf.minimum(tf.strings.length(line), self._longest) + 1)
         rests = tf.strings.substr(prompt, size - lengths, lengths)

@@ -5,7 +5,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from data_prep.cleaning import END_BYTE
+from data_prep.files.cleaning import END_BYTE
 from data_prep.tokenizers import Tokenizer
 from data_prep.tokenizers.words import NEWLINE_MARK, WORD_OR_MARK, WordTokenizer
 from zoo.backend import Tensor

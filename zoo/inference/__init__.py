@@ -1,1 +1,1 @@
-"""Answers without a training framework, from a graph that is converted once."""
+"""Quick answers from a trained model: its ONNX graph, sampling and suggestions."""

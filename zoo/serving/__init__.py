@@ -1,1 +1,1 @@
-"""Sampling and exports."""
+"""What a logged model answers. Logged models import it, so it cannot move."""

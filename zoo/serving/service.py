@@ -9,8 +9,8 @@ import numpy as np
 from data_prep.errors import UserError
 from zoo.contract import Predictor, State
 from zoo.evaluation.lines import score_lines
-from zoo.serving.sampling import Sampling, continuations
-from zoo.serving.suggestions import next_words
+from zoo.inference.sampling import Sampling, continuations
+from zoo.inference.suggestions import next_words
 from zoo.store.run import Run
 from zoo.text_model import TextModel
 

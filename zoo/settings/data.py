@@ -6,7 +6,7 @@ from typing import Annotated, Literal, Self
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from data_prep.errors import UserError
-from data_prep.formats import Format
+from data_prep.files.formats import Format
 from zoo.settings.base import Count, Settings
 
 _CORPUS = "python-reference"
@@ -55,7 +55,7 @@ class Data(Settings):
         return names if len(names) > 1 else next(iter(names), None)
 
 
-class Tokenizer(Settings):
+class TokenizerSettings(Settings):
     """A tokenizer to learn from the training text, or an existing SentencePiece `file`."""
 
     prefix = "tokenizer."

@@ -7,7 +7,7 @@ from pydantic import Field, InstanceOf
 
 from data_prep.errors import UserError
 from zoo.settings.base import Positive, Settings, Share, unknown
-from zoo.settings.data import Data, Tokenizer
+from zoo.settings.data import Data, TokenizerSettings
 from zoo.settings.model import FAMILIES, ModelSettings
 from zoo.settings.train import Train
 
@@ -52,7 +52,7 @@ class Target(Settings):
 class Recipe(Settings):
     model: InstanceOf[ModelSettings]
     data: Data = Data()
-    tokenizer: Tokenizer = Tokenizer()
+    tokenizer: TokenizerSettings = TokenizerSettings()
     train: Train = Train()
     seed: Annotated[int, Field(ge=0, lt=2**31)] = 0
     target: Target | None = None
@@ -115,7 +115,7 @@ class Recipe(Settings):
         return cls(
             model=section(FAMILIES[family]),
             data=section(Data),
-            tokenizer=section(Tokenizer),
+            tokenizer=section(TokenizerSettings),
             train=section(Train),
             seed=values["seed"],
         )

@@ -11,14 +11,14 @@ from zoo.store.files import replacing
 
 
 @dataclass(frozen=True)
-class Entry:
+class JournalEntry:
     step: int
     tokens: int
     time: float
     metrics: dict[str, float]
 
 
-def read_journal(path: Path, offset: int = 0) -> tuple[list[Entry], int]:
+def read_journal(path: Path, offset: int = 0) -> tuple[list[JournalEntry], int]:
     """The whole lines from `offset` on, and the offset after them."""
     if not path.exists():
         return [], 0
@@ -28,13 +28,13 @@ def read_journal(path: Path, offset: int = 0) -> tuple[list[Entry], int]:
     entries = []
     for line in whole.splitlines():
         try:
-            entries.append(Entry(**json.loads(line)))
+            entries.append(JournalEntry(**json.loads(line)))
         except (TypeError, ValueError):
             continue  # torn by a power cut; the other lines still stand
     return entries, offset + len(whole) + len(newline)
 
 
-def write_journal(path: Path, entries: Iterable[Entry]) -> None:
+def write_journal(path: Path, entries: Iterable[JournalEntry]) -> None:
     with replacing(path) as file:
         file.writelines(f"{json.dumps(asdict(entry))}\n".encode() for entry in entries)
 
@@ -57,5 +57,5 @@ class Journal:
         }
         if new:
             with self._path.open("a") as file:
-                file.write(json.dumps(asdict(Entry(step, tokens, time.time(), new))) + "\n")
+                file.write(json.dumps(asdict(JournalEntry(step, tokens, time.time(), new))) + "\n")
             self._last_step.update(dict.fromkeys(new, step))

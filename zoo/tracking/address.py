@@ -81,7 +81,7 @@ def run_url(link: Mapping[str, Any], tab: str = "") -> str:
 
 def comparison_urls(runs: Sequence["Run"]) -> dict[str, str]:
     """The pages that set `runs` side by side, by what each shows."""
-    from zoo.evaluation.comparability import group_of
+    from zoo.comparison.comparability import group_of
 
     ids = list(dict.fromkeys(run.link["run_id"] for run in runs))
     experiments = list(dict.fromkeys(run.link["experiment_id"] for run in runs))

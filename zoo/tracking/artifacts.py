@@ -7,8 +7,8 @@ from typing import Any
 
 from data_prep import cache
 from zoo.formatting import escape_controls, token_label
-from zoo.insight.embeddings import Embeddings, has_embeddings
-from zoo.insight.explorer import explorer_page
+from zoo.reports.embeddings import Embeddings, has_embeddings
+from zoo.reports.explorer import explorer_page
 from zoo.store.own_files import added_by_use, own_files
 from zoo.store.run import Run
 from zoo.tracking.connection import Client, transferring

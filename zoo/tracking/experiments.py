@@ -4,7 +4,7 @@ import itertools
 import json
 from typing import Any
 
-from zoo.evaluation.comparability import experiment_names, group_of
+from zoo.comparison.comparability import experiment_names, group_of
 from zoo.store.record import Record
 from zoo.store.run import all_runs
 from zoo.tracking import address

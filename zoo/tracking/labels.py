@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-from zoo.evaluation.comparability import doubts, final_score, group_of
+from zoo.comparison.comparability import doubts, final_score, group_of
 from zoo.exports.disclosure import disclosure
 from zoo.formatting import escape_controls, markdown
 from zoo.store.record import Record

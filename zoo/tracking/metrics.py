@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Iterable
 from typing import Any
 
-from zoo.store.journal import Entry, read_journal
+from zoo.store.journal import JournalEntry, read_journal
 from zoo.store.run import Run
 from zoo.tracking.connection import Client
 
@@ -26,7 +26,9 @@ def send_journals(client: Client, run: Run, stored: Any) -> None:
             client.log_batch(stored.info.run_id, tags=tags, synchronous=True)
 
 
-def send_entries(client: Client, stored: Any, entries: Iterable[Entry], **owner: str) -> None:
+def send_entries(
+    client: Client, stored: Any, entries: Iterable[JournalEntry], **owner: str
+) -> None:
     """With its own time, a point sent twice is stored once. Steps are tokens, so curves line up."""
     from mlflow.entities import Metric
 
@@ -39,12 +41,12 @@ def send_entries(client: Client, stored: Any, entries: Iterable[Entry], **owner:
         client.log_batch(stored.info.run_id, points[start : start + _BATCH], synchronous=True)
 
 
-def sizes(run: Run) -> Entry:
+def sizes(run: Run) -> JournalEntry:
     record, entries = run.record, read_journal(run.journal_path)[0]
     # The UI orders its charts by name, and these belong below the curves.
     figures = {"zoo/parameters": record.parameters, "zoo/minutes": record.seconds / 60}
     ended = entries[-1].time if entries else record.created
-    return Entry(record.steps, record.tokens_seen, ended, figures)
+    return JournalEntry(record.steps, record.tokens_seen, ended, figures)
 
 
 def journal_bytes(run: Run) -> bytes:
@@ -80,5 +82,5 @@ def _digest(journal: bytes) -> str:
     return hashlib.sha256(journal).hexdigest()[:16]
 
 
-def _milliseconds(entry: Entry) -> int:
+def _milliseconds(entry: JournalEntry) -> int:
     return int(entry.time * 1000)

@@ -5,8 +5,8 @@ from typing import Any
 from filelock import FileLock
 
 from data_prep import cache
-from zoo.evaluation.comparability import group_of
-from zoo.evaluation.improvement import longer_command, was_still_improving
+from zoo.comparison.comparability import group_of
+from zoo.comparison.improvement import longer_command, was_still_improving
 from zoo.store.files import write_json
 from zoo.store.record import ENDED
 from zoo.store.run import Run

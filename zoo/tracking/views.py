@@ -1,6 +1,6 @@
 """The saved view that shows an experiment as a leaderboard, and its charts as curves.
 
-The format is internal to MLflow's UI, so tests/test_browser.py opens it.
+The format is internal to MLflow's UI, so tests/tracking/test_browser.py opens it.
 """
 
 import json

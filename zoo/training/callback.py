@@ -21,8 +21,8 @@ from zoo.store.run import Run
 from zoo.training.averaging import has_stalled
 from zoo.training.batches import Batches
 from zoo.training.checkpoints import Checkpoints
+from zoo.training.failures import Diverged, Stopped
 from zoo.training.fitter import Pruner
-from zoo.training.outcomes import Diverged, Stopped
 from zoo.training.schedule import FEWEST_CHECKS, Schedule
 from zoo.training.signals import deferred_stop
 from zoo.training.trainer import Trainer

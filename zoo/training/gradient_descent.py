@@ -20,8 +20,8 @@ from zoo.training.batches import Batches
 from zoo.training.candidates import ALWAYS_SCORED, Candidates
 from zoo.training.checkpoints import Checkpoints
 from zoo.training.devices import Devices, Hardware
+from zoo.training.failures import Diverged, check_memory, out_of_memory
 from zoo.training.fitter import FitResult, Fitter
-from zoo.training.outcomes import Diverged, check_memory, out_of_memory
 from zoo.training.schedule import UNBOUNDED, Schedule
 
 if TYPE_CHECKING:

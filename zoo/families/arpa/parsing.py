@@ -9,8 +9,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import BinaryIO
 
-from data_prep.decoding import OPENERS
 from data_prep.errors import UserError
+from data_prep.files.decoding import OPENERS
 
 START, END, UNKNOWN = range(3)  # the ids of these three words, whether the file has them or not
 MOST_NGRAMS, MOST_ORDERS, LONGEST_LINE = 50_000_000, 16, 1 << 16

@@ -1,0 +1,1 @@
+"""Finding files, and turning each into clean text."""

@@ -1,0 +1,124 @@
+"""From a file's bytes to pieces of text, in bounded memory."""
+
+import bz2
+import codecs
+import gzip
+import io
+import lzma
+import re
+import zlib
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any, AnyStr
+
+from data_prep.errors import UserError
+from data_prep.files.formats import COMPRESSIONS, what_instead
+
+Lines = Callable[[], Iterator[str]]  # each call starts at the file's first line
+OPENERS: dict[str, Callable[..., Any]] = dict(
+    zip(COMPRESSIONS, (gzip.open, bz2.open, lzma.open), strict=True)
+)
+CHUNK_BYTES = 1 << 20
+MAX_RECORD_CHARACTERS = 1 << 24
+MAX_WHOLE_BYTES = 1_000_000_000  # of a file that is parsed in memory
+_UTF_32_MARKS = (codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)
+
+
+def text_chunks(path: Path, encoding: str, exact: bool) -> Iterator[str]:
+    """The text without its byte-order mark and with LF line ends, unless it is to stay `exact`."""
+    try:
+        b" ".decode(encoding, "ignore")
+    except (LookupError, ValueError):
+        raise UserError(
+            f"unknown encoding {encoding!r}: try utf-8, cp1252, cp949 or utf-16"
+        ) from None
+    decoder = codecs.getincrementaldecoder(encoding)()
+    newlines = io.IncrementalNewlineDecoder(None, translate=not exact)
+    offset, line = 0, 1
+    for chunk in _byte_chunks(path):
+        try:
+            text = newlines.decode(decoder.decode(chunk, final=not chunk), final=not chunk)
+        except UnicodeError as error:
+            start = 0
+            if isinstance(error, UnicodeDecodeError):
+                start = error.start - (len(error.object) - len(chunk))
+            line += chunk[: max(start, 0)].count(b"\n")
+            raise _binary(path) or UserError(
+                f"{path} is not {encoding} text (line {line}, byte {offset + start}): give its "
+                "--encoding, such as cp1252, cp949 or utf-16"
+            ) from None
+        if "\0" in text:
+            line += text.count("\n", 0, text.index("\0"))
+            raise _binary(path) or UserError(
+                f"{path} is a binary file, not text (a NUL on line {line}); "
+                "if it is UTF-16, say so with --encoding utf-16-le"
+            )
+        yield text if exact or offset else text.removeprefix("\ufeff")
+        offset += len(chunk)
+        line += text.count("\n")
+
+
+def text_lines(path: Path, encoding: str, exact: bool) -> Iterator[str]:
+    """The lines of a file of records, each with its line end."""
+    rest, number = "", 0
+    for chunk in text_chunks(path, encoding, exact):
+        if not (number or rest):
+            chunk = chunk.removeprefix("\ufeff")  # never part of a record, even when exact
+        lines = io.StringIO(rest + chunk, newline="").readlines()
+        if lines and len(lines[0]) > MAX_RECORD_CHARACTERS:
+            raise too_large(path, f"line {number + 1}")
+        rest = lines.pop() if lines else ""
+        number += len(lines)
+        yield from lines
+    if rest:
+        yield rest
+
+
+def whole_text(path: Path, encoding: str) -> str:
+    return "".join(_limited(path, text_chunks(path, encoding, exact=False)))
+
+
+def whole_bytes(path: Path) -> bytes:
+    return b"".join(_limited(path, _byte_chunks(path)))
+
+
+def too_large(path: Path, place: str) -> UserError:
+    return UserError(
+        f"{path}, {place}: a record is over the limit of {MAX_RECORD_CHARACTERS:,} characters; "
+        "split it, or save it as plain text"
+    )
+
+
+def _limited(path: Path, chunks: Iterator[AnyStr]) -> Iterator[AnyStr]:
+    size = 0
+    for chunk in chunks:
+        if (size := size + len(chunk)) > MAX_WHOLE_BYTES:
+            raise UserError(
+                f"{path} is over the limit of {MAX_WHOLE_BYTES:,} bytes for its format: split it, "
+                "or save it as plain text or CSV"
+            )
+        yield chunk
+
+
+def _binary(path: Path) -> UserError | None:
+    """For a file that did not decode, if no encoding would help."""
+    start = next(_byte_chunks(path))[:4096]
+    if what := what_instead(path, start):
+        return UserError(f"{path} is {what}")
+    # UTF-16 has NULs too, but not two in a row as one character.
+    if re.match(rb"(..)*?\0\0", start, re.DOTALL) and not start.startswith(_UTF_32_MARKS):
+        return UserError(f"{path} is a binary file in no format that is read: save it as text")
+    return None
+
+
+def _byte_chunks(path: Path) -> Iterator[bytes]:
+    """The file's content, decompressed, and then one empty chunk."""
+    with OPENERS.get(path.suffix.lower(), open)(path, "rb") as file:
+        try:
+            while chunk := file.read(CHUNK_BYTES):
+                yield chunk
+        except (EOFError, OSError, lzma.LZMAError, zlib.error) as error:
+            raise UserError(
+                f"{path} is truncated or damaged ({error}): copy or download it again"
+            ) from None
+    yield b""

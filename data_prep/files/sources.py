@@ -1,0 +1,195 @@
+"""From what a user names (files, folders, archives, globs, standard input) to lists of files."""
+
+import contextlib
+import functools
+import glob
+import itertools
+import re
+import shlex
+import shutil
+import sys
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+from data_prep import cache
+from data_prep.errors import UserError, listed
+from data_prep.files.archives import is_archive, unpack
+from data_prep.files.formats import (
+    COMPRESSIONS,
+    EXTENSIONS,
+    PLAIN_EXTENSIONS,
+    RECORD_FORMATS,
+    extension,
+)
+from data_prep.rules import Rules
+from data_prep.scratch import scratch_in
+
+_SPLIT_WORDS = {
+    **dict.fromkeys(["train", "training"], "train"),
+    **dict.fromkeys(["valid", "validation", "val", "dev"], "valid"),
+    "test": "test",
+}
+# In capitals the name may go on, as in LICENSE-MIT; licence-plates.txt is someone's text.
+_ABOUT_THE_FOLDER = re.compile(r"(?i:read_?me|licen[cs]e|copying)(\.|$)|(README|LICEN[CS]E)[-_]")
+
+
+class Finder:
+    """Finds files, and keeps a sentence for each choice that it makes. `finding` gives one."""
+
+    def __init__(self, stack: contextlib.ExitStack, scratch_parent: Path, version: int) -> None:
+        self.remarks: list[str] = []
+        self._new_scratch = lambda: stack.enter_context(scratch_in(scratch_parent))
+        self._rules = Rules(version)
+        self._copies: dict[Path, Path] = {}  # of pipes and archives, by the user's name for them
+
+    def files(self, names: Sequence[str], purpose: str = "Files") -> list[Path]:
+        files = self._all(names)
+        if len(files) > 1 or self.shown(files[0]) not in (str(Path(names[0])), "standard input"):
+            self.remarks.append(f"{purpose} ({len(files):,}): {listed(files)}")
+        return files
+
+    def splits(self, names: Sequence[str]) -> dict[str, list[Path]]:
+        """One folder's files by split if their names say so, else all as training text."""
+        files, folder = self.files(names), Path(names[0]).expanduser()
+        folder = self._copies.get(folder, folder)
+        splits: dict[str, list[Path]] = {}
+        for file in files if len(names) == 1 and folder.is_dir() else ():
+            words = re.findall("[a-z]+", str(file.relative_to(folder)).lower())
+            if named := [_SPLIT_WORDS[word] for word in words if word in _SPLIT_WORDS]:
+                splits.setdefault(named[-1], []).append(file)
+        others = sorted(set(files).difference(*splits.values()))
+        # A shelf of books may hold "night-train.txt" and "acid-test.txt" by chance.
+        if "train" not in splits or len(splits) < 2 or 2 * len(others) > len(files):
+            return {"train": files}
+        parts = {**splits, "left out": others}
+        self.remarks[-1] = "The files' names give the split. " + "; ".join(
+            f"{part}: {listed(paths)}" for part, paths in parts.items() if paths
+        )
+        return splits
+
+    def shown(self, text: object) -> str:
+        """With the paths of our temporary copies as the user knows them."""
+        text = str(text)
+        for original, copy in self._copies.items():
+            text = text.replace(str(copy), str(original))
+        return text
+
+    def _all(self, names: Sequence[str]) -> list[Path]:
+        return list(dict.fromkeys(file for name in names for file in self._find(name)))
+
+    def _find(self, name: str) -> list[Path]:
+        path = Path(name).expanduser()
+        if name == "-" or path.is_fifo():  # these can be read only once
+            original = Path("standard input") if name == "-" else path
+            copy = self._copies[original] = self._new_scratch() / original.name
+            with contextlib.ExitStack() as stack, copy.open("wb") as out:
+                pipe = sys.stdin.buffer if name == "-" else stack.enter_context(path.open("rb"))
+                shutil.copyfileobj(pipe, out)
+            return [copy]
+        if name and (path.is_dir() or is_archive(path)):
+            return self._in_folder(self._unpacked(path) if path.is_file() else path)
+        if path.is_file():
+            return [path]
+        if archive := next(filter(is_archive, path.parents), None):
+            path = glob.escape(str(self._unpacked(archive))) / path.relative_to(archive)
+        matches = map(Path, sorted(glob.glob(str(path), recursive=True)))
+        root = Path(*itertools.takewhile(lambda part: not glob.has_magic(part), path.parts))
+        if not (files := self._without_ours(root, filter(Path.is_file, matches))):
+            raise UserError(f"no text at {name!r}: name a file, a folder or a glob that exists")
+        return self._all([str(file.absolute() if str(file)[0] in "-~" else file) for file in files])
+
+    def _unpacked(self, archive: Path) -> Path:
+        if archive not in self._copies:
+            self._copies[archive] = self._new_scratch() / "unpacked"
+            if links := unpack(archive, self._copies[archive]):
+                self.remarks.append(f"Left out of {archive}, as links or devices: {listed(links)}")
+        return self._copies[archive]
+
+    def _in_folder(self, folder: Path) -> list[Path]:
+        paths = (path for path in sorted(folder.rglob("*")) if not _is_hidden(path, folder))
+        visible = self._without_ours(folder, filter(Path.is_file, paths))
+        readmes = visible if self._rules.skips_readmes_and_exports else []
+        about = set(filter(_is_about_the_folder, readmes))
+        read = EXTENSIONS if self._rules.reads_documents else PLAIN_EXTENSIONS
+        known = [file for file in visible if extension(file) in read and file not in about]
+        # Beside other text, a .json file is far more often metadata than more of it.
+        files = [file for file in known if extension(file) != ".json"] or known
+        others = sorted(set(visible).difference(files, about))
+        if not files:
+            rest = "Name a folder with text in it"
+            if visible:
+                rest = f"It has {self._how_to_read(folder, others or sorted(about))}"
+            raise UserError(
+                f"{folder} holds no text file, table, web page or document"
+                f"{' but its README or licence' if about else ''}. {rest}"
+            )
+        if about:
+            self.remarks.append(f"Left out, as a README or licence: {listed(sorted(about))}")
+        if others:
+            self.remarks.append(f"Left out of {folder}: {self._how_to_read(folder, others)}")
+        return files
+
+    def _how_to_read(self, folder: Path, files: list[Path]) -> str:
+        endings = ("".join(file.suffixes[-1 - (file.suffix in COMPRESSIONS) :]) for file in files)
+        types = Counter(endings).most_common()
+        pattern = Path(glob.escape(self.shown(folder)), "**", f"*{types[0][0]}")
+        counts = listed(f"{count:,} {kind or 'other'}" for kind, count in types)
+        return f"{counts} file(s); to read such files, name a glob: {shlex.quote(str(pattern))}"
+
+    def _without_ours(self, root: Path, files: Iterable[Path]) -> list[Path]:
+        """Runs, sweeps, exports and MLflow's store often lie beside the text, in `root`."""
+        depth, kept, ours = len(root.parts), [], []
+
+        @functools.cache
+        def owner(folder: Path) -> Path | None:
+            if len(folder.parts) <= depth:
+                return None
+            return owner(folder.parent) or (folder if _is_ours(folder, self._rules) else None)
+
+        for file in files:
+            if found := owner(file.parent):
+                ours.append(found)
+            elif not file.name.startswith("mlflow.db") or extension(file) in EXTENSIONS:
+                kept.append(file)
+        if ours:
+            self.remarks.append(f"Left out, as written by zoo or MLflow: {listed(ours)}")
+        return kept
+
+
+@contextlib.contextmanager
+def finding(scratch_parent: Path, version: int) -> Iterator[Finder]:
+    """The files that were found last until the end, and errors name them as the user would."""
+    with contextlib.ExitStack() as stack:
+        finder = Finder(stack, scratch_parent, version)
+        try:
+            yield finder
+        except UserError as error:
+            error.args = (finder.shown(error),)
+            raise
+
+
+def _is_hidden(path: Path, folder: Path) -> bool:
+    is_office_lock = path.name.startswith("~$") and extension(path) not in PLAIN_EXTENSIONS
+    return is_office_lock or any(part.startswith(".") for part in path.relative_to(folder).parts)
+
+
+def _is_about_the_folder(file: Path) -> bool:
+    is_text = EXTENSIONS.get(extension(file)) not in RECORD_FORMATS
+    return is_text and bool(_ABOUT_THE_FOLDER.match(file.name))
+
+
+def _is_ours(folder: Path, rules: Rules) -> bool:
+    def holds(*names: str) -> bool:
+        return all((folder / name).exists() for name in names)
+
+    if holds("export.json") and not rules.skips_readmes_and_exports:
+        return False
+    root = cache.cache_root().resolve()
+    return (
+        holds("run.json", "tokenizer.json")
+        or folder.name in ("mlruns", "mlartifacts")
+        or (folder.absolute().parent.name == "sweeps" and holds(".lock"))
+        or folder.resolve() in (root, root / "trusted")
+        or (folder.resolve().parent.parent == root and Path(f"{folder}.lock").exists())
+    )

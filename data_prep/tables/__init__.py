@@ -1,0 +1,1 @@
+"""CSV, JSON, Parquet and workbooks: their columns and records."""

@@ -1,0 +1,77 @@
+"""One sheet of a workbook, as the lines of a CSV file."""
+
+import contextlib
+import csv
+import datetime
+import io
+import itertools
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from data_prep.errors import listed
+from data_prep.files.documents import package, parsing
+from data_prep.tables.columns import NUMBER, SAMPLE_ROWS, Selection, same_name
+from data_prep.tables.headers import TITLE_ROWS
+
+
+def sheet_lines(selection: Selection) -> list[str]:
+    import openpyxl
+
+    with parsing(selection.path, "xlsx"):
+        book = openpyxl.load_workbook(package(selection.path), read_only=True, data_only=True)
+        with contextlib.closing(book):
+            visible = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
+            starts = {s.title: list(itertools.islice(_rows(s), SAMPLE_ROWS)) for s in visible}
+            name = _choose(starts, selection)
+            rows = list(_rows(book[name]))
+    others = [repr(other) for other, start in starts.items() if other != name and any(start)]
+    but = f", and not {listed(others)}" if others else ""
+    selection.remarks.append(f"reading the sheet {name!r}{but}")
+    return _as_csv(rows)
+
+
+def _choose(starts: dict[str, list[list[str]]], selection: Selection) -> str:
+    """The first sheet that has the text's column, or else the one with the most text."""
+    wanted = [*selection.wanted, *selection.preferred, "text"]
+    for column, (name, rows) in itertools.product(wanted, starts.items()):
+        cells = itertools.chain(*rows[:TITLE_ROWS])
+        if not column.isdigit() and any(same_name(cell, column) for cell in cells):
+            return name
+    return max(starts, key=lambda name: _characters(itertools.chain(*starts[name])))
+
+
+def _characters(cells: Iterable[str]) -> int:
+    return sum(1 if NUMBER.fullmatch(cell[:100]) else len(cell) for cell in cells)
+
+
+def _rows(sheet: Any) -> Iterator[list[str]]:
+    """Each without the empty cells at its end."""
+    from openpyxl.utils.escape import unescape
+
+    sheet.reset_dimensions()  # some programs state a size that is too small
+    for values in sheet.iter_rows(values_only=True):
+        row = [unescape(value) if isinstance(value, str) else _shown(value) for value in values]
+        while row and not row[-1]:
+            row.pop()
+        yield row
+
+
+def _shown(value: object) -> str:
+    if isinstance(value, datetime.datetime) and value.time() == datetime.time():
+        value = value.date()
+    if isinstance(value, bool):
+        return str(value).upper()
+    return "" if value is None else str(value)
+
+
+def _as_csv(rows: list[list[str]]) -> list[str]:
+    """Without the empty columns to the left of the table, and the empty rows under it."""
+    while rows and not rows[-1]:
+        rows.pop()
+    left = min((next(i for i, cell in enumerate(row) if cell) for row in rows if row), default=0)
+    width = max(map(len, rows), default=0)
+    out = io.StringIO(newline="")
+    writer = csv.writer(out, lineterminator="\n", quoting=csv.QUOTE_ALL)
+    writer.writerows(row[left:] + [""] * (width - max(len(row), left)) for row in rows)
+    out.seek(0)
+    return out.readlines()

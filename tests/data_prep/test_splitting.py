@@ -1,0 +1,294 @@
+"""Held-out text is new text."""
+
+import json
+import random
+import textwrap
+from collections import Counter
+from pathlib import Path
+
+import pytest
+
+from data_prep.errors import UserError
+from data_prep.prepared_text import TextSource, prepare_text
+from data_prep.progress import Progress
+from data_prep.reading import Reading
+from data_prep.splitting import holdout
+
+SCRIPTS = {
+    "latin": "bdfgklmnprstvaeiou",
+    "cyrillic": "бвгдклмнпрстаеиоу",
+    "han": "天地人山水日月火木金土風雨花草",
+}
+
+
+def wrapped(text, width):
+    return "\n".join(map(str.strip, textwrap.wrap(text, width)))
+
+
+class Writer:
+    """Made-up words, so that no passage stands twice by chance."""
+
+    def __init__(self, seed, script="latin"):
+        self.random = draw = random.Random(seed)
+        self.space = "" if script == "han" else " "
+        self.words = [
+            "".join(draw.choices(SCRIPTS[script], k=draw.randint(3, 8))) for _ in range(3000)
+        ]
+
+    def sentence(self, words=10):
+        return self.space.join(self.random.choices(self.words, k=words)) + "."
+
+    def passage(self, sentences=6):
+        return " ".join(self.sentence() for _ in range(sentences))
+
+    def copy(self, text):
+        """Rewrapped, with a line added, in capitals, or with a word changed."""
+        middle = len(text) // 2
+        return self.random.choice(
+            [
+                text,
+                wrapped(text, self.random.randint(30, 70)),
+                f"{self.sentence(3)}\n{text}",
+                text.upper().replace(".", "!"),
+                text[:middle] + self.sentence(1) + text[middle + 4 :],
+            ]
+        )
+
+
+def prepared(text, valid=None, test=None, reading=Reading(), **settings):  # noqa: B008
+    """Each split's cleaned text. A list is saved as records, and a string as plain text."""
+    paths = {}
+    for name, content in {"text": text, "valid": valid, "test": test}.items():
+        if isinstance(content, list):
+            content, file = (
+                "".join(json.dumps({"text": one}) + "\n" for one in content),
+                f"{name}.jsonl",
+            )
+        else:
+            file = f"{name}.txt"
+        if content:
+            Path(file).write_text(content, "utf-8")
+            paths[name] = [file]
+    found = prepare_text(TextSource(**paths, **settings), reading, Progress())
+    sides = {
+        split: found.path(split).read_bytes().decode("utf-8", "surrogateescape")
+        for split in found.splits
+    }
+    return found, sides
+
+
+def documents(side):
+    return side.split("\udcff")[:-1]
+
+
+def windows(text, length=120):
+    letters = "".join(filter(str.isalpha, text.lower()))
+    return {letters[at : at + length] for at in range(len(letters) - length + 1)}
+
+
+@pytest.mark.parametrize("seed", range(9))
+def test_no_copy_crosses_a_split_whatever_the_order(seed):
+    writer = Writer(seed, [*SCRIPTS][seed % 3])
+    originals = [writer.passage(writer.random.randint(3, 8)) for _ in range(80)]
+    family = {
+        text: number
+        for number, one in enumerate(originals)
+        for text in (one, writer.copy(one), writer.copy(one))
+    }
+    texts, held = [*family], []
+    for _ in range(2):
+        writer.random.shuffle(texts)
+        found, sides = prepared(texts)
+        train, valid = ({family[text] for text in documents(sides[s])} for s in ("train", "valid"))
+        assert valid and not train & valid
+        assert train | valid == set(range(80))
+        assert sum(
+            map(len, map(documents, sides.values()))
+        ) + found.split.left_out_documents == len(texts)
+        held.append(valid)
+    assert held[0] == held[1]
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_an_edit_moves_no_old_document(seed):
+    writer = Writer(seed)
+    first = [writer.sentence(writer.random.randint(1, 12)) for _ in range(400)]
+    second = writer.random.sample(first, 330) + [writer.sentence() for _ in range(150)]
+    writer.random.shuffle(second)
+    before, after = (
+        {s: set(documents(t)) for s, t in prepared(texts)[1].items()} for texts in (first, second)
+    )
+    assert before["valid"] & after["valid"]
+    assert not before["train"] & after["valid"] and not before["valid"] & after["train"]
+    assert 20 < len(before["valid"]) < 60
+
+
+def test_a_documents_side_is_the_same_in_every_release():
+    _, sides = prepared([f"item {number}" for number in range(40)])
+    assert documents(sides["valid"]) == ["item 1", "item 10", "item 20", "item 24", "item 29"]
+
+
+def test_the_share_of_a_large_text_changes_only_when_it_doubles():
+    shares = [holdout.steady_fraction(size * 10**6) for size in (1, 10, 11, 19, 21, 100)]
+    assert shares == [0.1, 0.1, 0.05, 0.05, 0.025, 0.00625]
+
+
+def test_short_lines_that_repeat_are_on_one_side_and_scored_once():
+    writer = Writer(0)
+    names = writer.random.choices(writer.words[:200], k=1500)
+    found, sides = prepared("\n".join(names))
+    train, valid = documents(sides["train"]), documents(sides["valid"])
+    assert found.reading.documents == "lines" and "Read as a list" in found.choices[-1]
+    assert len(valid) == len(set(valid)) > 5
+    assert Counter(train) == Counter(name for name in names if name not in valid)
+
+
+@pytest.mark.parametrize("script", SCRIPTS)
+def test_a_second_edition_in_one_stream_is_left_out_where_it_copies_the_tail(script):
+    writer = Writer(1, script)
+    paragraphs = [writer.passage() for _ in range(50)]
+    revised = (wrapped(p[:150] + "x" + p[151:], 44) for p in paragraphs)
+    text = "\n\n".join([*(wrapped(p, 70) for p in paragraphs), *revised])
+    found, sides = prepared(text)
+    assert text.endswith(sides["valid"].rstrip()) and not windows(sides["train"], 40) & windows(
+        sides["valid"], 40
+    )
+    assert found.split.left_out_bytes == pytest.approx(found.splits["valid"].bytes, rel=0.1)
+    sides["train"].encode()  # no character was cut
+
+
+def test_a_copy_is_found_across_the_edge_of_a_block():
+    writer = Writer(2)
+    quote, filler = writer.passage(5), writer.passage(18_000)[: (1 << 20) - 150]
+    _, sides = prepared(f"{filler} {quote} {writer.passage()}", valid=f"{writer.passage()} {quote}")
+    assert not windows(sides["train"][-3000:], 30) & windows(quote, 30)
+    assert sides["train"].startswith(filler[:-10])
+
+
+def test_a_document_longer_than_a_block_has_one_side():
+    writer = Writer(3)
+    long = writer.passage(20_000)
+    found, sides = prepared(
+        [writer.passage(3000), long, writer.passage()], valid=[textwrap.fill(long)]
+    )
+    assert len(documents(sides["train"])) == 2 and found.split.left_out_bytes == len(long) + 1
+
+
+def test_a_large_held_out_text_is_searched_too(monkeypatch):
+    monkeypatch.setattr("data_prep.splitting.matches._MOST_WINDOWS", 4000)
+    writer = Writer(4)
+    quote = writer.passage(8)
+    _, sides = prepared(
+        f"{writer.passage(90)} {quote} {writer.passage()}", valid=f"{writer.passage(500)} {quote}"
+    )
+    assert not windows(sides["train"], 30) & windows(quote, 30)
+
+
+def test_a_text_that_stands_many_times_keeps_most_of_itself():
+    text = textwrap.fill(Writer(5).passage(150)) + "\n"
+    _, sides = prepared(text * 30)
+    assert len(sides["train"]) > 14 * len(text)
+    assert not windows(sides["train"]) & windows(sides["valid"])
+
+
+def test_given_held_out_text_stays_whole_and_its_lines_leave_training():
+    writer = Writer(6)
+    lines = [writer.sentence(writer.random.randint(4, 12)) + "\n" for _ in range(300)]
+    valid, test = "".join(lines[5:300:40]), "".join(writer.random.sample(lines[:100], 20))
+    _, sides = prepared("".join(lines), valid, test)
+    assert (sides["valid"], sides["test"]) == (valid, test)
+    assert sides["train"] == "".join(line for line in lines if line not in valid + test)
+
+
+def test_validation_text_that_we_take_holds_no_copy_of_the_test_text():
+    writer = Writer(7)
+    texts = [writer.passage(2) for _ in range(200)]
+    _, sides = prepared(texts, test=texts[:100])
+    assert set(documents(sides["train"]) + documents(sides["valid"])) == set(texts[100:])
+
+
+@pytest.mark.parametrize("text", ["\n".join(Writer(8).words[:90]), Writer(8).passage(40)])
+def test_a_text_that_is_its_own_validation_text_is_refused(text):
+    with pytest.raises(UserError, match="nothing to train on but copies.*data.repeats=keep"):
+        prepared(text, text)
+    found, sides = prepared(text, text, repeats="keep")
+    assert sides["train"] == sides["valid"] and found.split.copied["valid"] > 0.95
+
+
+def log(lines):
+    draw = random.Random(0)
+    agents = [f"Reader/{n}.0 ({Writer(n).sentence(22)})" for n in range(25)]
+    pages = [f"/{word}.html" for word in Writer(0).words[:40]]
+    return "".join(
+        f"10.0.{draw.randint(0, 9)}.{draw.randint(0, 99)} "
+        f"[03/May/2020:{n // 3600:02}:{n // 60 % 60:02}:{n % 60:02}] "
+        f'"GET {draw.choice(pages)}" 200 {draw.randint(100, 9999)} "{draw.choice(agents)}"\n'
+        for n in range(lines)
+    )
+
+
+def source_files():
+    writer = Writer(9)
+    licence = "".join(f"# {writer.sentence()}\n" for _ in range(10))
+    body = "import os\n\n\ndef {0}(self, other):\n    if not isinstance(other, self.__class__):\n"
+    body += "        return NotImplemented\n    return self.{1} == other.{2}"
+    return [licence + body.format(*writer.random.sample(writer.words, 3)) for _ in range(150)]
+
+
+@pytest.mark.parametrize(
+    ("text", "form"),
+    [
+        (log(400), "auto"),
+        (log(400), "lines"),
+        (log(6000), "auto"),
+        (source_files(), "auto"),
+        ("\n\n".join(source_files()), "auto"),
+        (
+            "".join(f"{Writer(n % 7 + 10).passage(n)[-200:]}\n\n“Yes.”\n\n" for n in range(4, 90)),
+            "auto",
+        ),
+        ([f"{n:b}".replace("0", ".").replace("1", "-") for n in range(300)], "auto"),
+    ],
+    ids=["log", "log by line", "long log", "files", "joined files", "dialogue", "morse"],
+)
+def test_text_that_only_resembles_itself_keeps_its_training_text(text, form):
+    found, _ = prepared(text, reading=Reading(documents=form))
+    assert (
+        found.split.left_out_bytes == 0
+        and found.splits["valid"].bytes < found.splits["train"].bytes / 5
+    )
+    assert (found.reading.documents == "lines") == (form == "lines")
+
+
+@pytest.mark.parametrize(
+    ("text", "is_a_list"),
+    [
+        ("\n".join(Writer(0).words[:50]), True),
+        ("\n".join(sorted(Writer(n).sentence(12) for n in range(30))), True),
+        ("\n".join(Writer(n).sentence(12) for n in range(30)), False),
+        (textwrap.fill(Writer(0).passage(40), 38), False),
+        (textwrap.fill(Writer(0, "han").passage(40), 35), False),
+        ("\n\n".join("\n".join(Writer(n).sentence(3) for _ in range(4)) for n in range(9)), False),
+        ("".join(f"12:{n:02}:07 worker {n} is up\n" for n in range(60)), False),
+    ],
+    ids=["names", "sorted", "sentences", "narrow", "chinese", "stanzas", "short log"],
+)
+def test_only_a_list_is_read_as_one(text, is_a_list):
+    assert (prepared(text)[0].reading.documents == "lines") == is_a_list
+    assert prepared(text, reading=Reading(documents="stream"))[0].reading.documents == "stream"
+
+
+def test_a_named_corpus_is_never_touched_but_a_copied_validation_text_is_measured():
+    whole = prepare_text(TextSource(), Reading(), Progress())
+    Path("part.txt").write_bytes(whole.path("train").read_bytes()[:5000])
+    given = prepare_text(TextSource(valid=["part.txt"]), Reading(), Progress())
+    assert given.splits["train"].bytes == sum(split.bytes for split in whole.splits.values())
+    assert given.split.copied["valid"] > 0.95 and not whole.split.copied
+
+
+def test_the_earlier_rules_split_by_place_and_keep_copies():
+    names = Writer(0).words[:20] * 2
+    found, sides = prepared(names, reading=Reading(version=2))
+    held = [name for n, name in enumerate(names, 1) if n * (5**0.5 - 1) / 2 % 1 <= 0.1]
+    assert documents(sides["valid"]) == held and len(documents(sides["train"])) == 40 - len(held)
+    assert prepared("\n".join(names), reading=Reading(version=2))[0].reading.documents == "stream"

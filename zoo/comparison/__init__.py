@@ -1,0 +1,1 @@
+"""Which scores compare, the one ranking, and the one table."""

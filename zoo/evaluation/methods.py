@@ -1,0 +1,111 @@
+"""Scoring a run by a method: as it is, or with a cache, dynamic evaluation or other runs."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass
+from functools import partial
+
+import numpy as np
+
+from data_prep.errors import UserError
+from data_prep.progress import Progress
+from data_prep.tokens import Stream
+from zoo.contract import Predictor
+from zoo.evaluation.mixture import mixed, mixture_weights
+from zoo.evaluation.neural_cache import Cache, reader_of
+from zoo.evaluation.scorer import Score, summed, token_nats
+from zoo.settings import Data
+from zoo.store.journal import Journal, read_journal
+from zoo.store.loading import load_predictor, recipe_of, require_keras_model
+from zoo.store.run import Run
+from zoo.store.run_text import prepare_again
+
+Nats = Callable[[np.ndarray], np.ndarray]  # ids -> -ln p of each after the first
+_FITTING_TOKENS = 40_000
+_DYNAMIC_FITTING_TOKENS = 8_000  # each try takes a step of training for every few tokens
+
+
+@dataclass(frozen=True)
+class Method:
+    cache: bool = False
+    dynamic: bool = False
+    mix: Sequence[Run] = ()
+    rows: int | None = None
+
+    @property
+    def name(self) -> str:
+        parts = (part for part in ("dynamic", "cache", "mix") if getattr(self, part))
+        return "+".join(parts) or "static"
+
+
+@dataclass
+class Fitted:
+    """A method whose settings have been chosen, on validation text alone."""
+
+    parts: list[Nats]
+    weights: np.ndarray
+    settings: dict[str, float]
+
+    def nats(self, ids: np.ndarray) -> np.ndarray:
+        return mixed(np.stack([part(ids) for part in self.parts]), self.weights)
+
+    def score(self, stream: Stream) -> Score:
+        return summed(self.nats(stream.ids), stream)
+
+
+def fit(run: Run, predictor: Predictor, method: Method, progress: Progress) -> Fitted:
+    _check(run, method)
+    parts: dict[str, Nats] = {
+        "model": partial(token_nats, predictor, rows=method.rows, progress=progress)
+    }
+    weights, settings = np.ones(1), dict[str, float]()
+    if method.name != "static":
+        valid = run.held_out("valid").ids[: _FITTING_TOKENS + 1]
+    if method.cache or method.dynamic:
+        model = require_keras_model(run, predictor, "--cache and --dynamic need")
+    if method.dynamic:
+        from zoo.evaluation.dynamic import Adapter  # it imports Keras
+
+        train = prepare_again(run, recipe_of(run).data, progress).streams["train"].ids
+        adapter = Adapter(model, train, progress)
+        rates = adapter.fit(valid[: _DYNAMIC_FITTING_TOKENS + 1])
+        parts["model"] = partial(adapter.nats, rates=rates)
+        settings |= asdict(rates)
+    if method.cache:
+        progress.advance("fitting the cache", 0, 1)
+        read = reader_of(model)
+        cache = Cache.fit(read, valid)
+        parts["cache"] = partial(cache.nats, read)
+        settings |= asdict(cache)
+    for number, other in enumerate(map(load_predictor, method.mix), 1):
+        parts[f"mix_{number}"] = partial(token_nats, other, rows=method.rows)
+    if len(parts) > 1:
+        weights = mixture_weights(np.stack([part(valid) for part in parts.values()]))
+        settings |= {f"{name}_weight": float(w) for name, w in zip(parts, weights, strict=True)}
+    return Fitted(list(parts.values()), weights, settings)
+
+
+def held_out(run: Run, split: str, progress: Progress) -> Stream:
+    """An export holds no text, but a named corpus can be fetched again."""
+    if run.is_export and run.record.settings.get("data.corpus") and split in run.record.splits:
+        given = {k.removeprefix("data."): v for k, v in run.record.settings.items() if "data." in k}
+        return prepare_again(run, Data(**given), progress).streams[split]
+    return run.held_out(split)
+
+
+def record(run: Run, method: Method, split: str, score: Score) -> None:
+    """Under the method's own keys, and apart from the run's results, which stay static."""
+    figures = score.figures(f"{method.name.replace('+', '_')}/{split}/")
+    number = len(read_journal(run.evaluations_path)[0])
+    Journal(run.evaluations_path).log(number, run.record.tokens_seen + number, figures)
+
+
+def _check(run: Run, method: Method) -> None:
+    if method.name != "static" and run.is_export:
+        raise UserError(f"{run.name} holds no validation text to fit {method.name} on: use a run")
+    for other in method.mix:
+        same = ("tokenizer_digest", "boundary_id")
+        if any(getattr(other.record, key) != getattr(run.record, key) for key in same):
+            raise UserError(
+                f"{other.name} and {run.name} have different tokens, and cannot be mixed: train "
+                "both on the same text with the same tokenizer"
+            )

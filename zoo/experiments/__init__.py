@@ -1,0 +1,1 @@
+"""Races, sweeps and probes: many trainings, through one scheduler."""

@@ -1,0 +1,74 @@
+"""Probing several models on one task. Each result is saved as soon as it is known."""
+
+import uuid
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from data_prep.progress import Progress
+from zoo import backend
+from zoo.experiments.probe.plan import ProbePlan
+from zoo.experiments.probe.tasks import Task
+from zoo.reports.plots import Panel, draw
+from zoo.store import probe_folder
+from zoo.store.files import write_output
+from zoo.training.failures import check_memory, out_of_memory
+
+
+def probe(plans: Sequence[ProbePlan], backend_name: str | None, progress: Progress) -> Path:
+    task = plans[0].task
+    backend.start(backend_name)
+    from zoo.experiments.probe.answer_training import run_probe
+
+    for plan in plans:  # so that no model fails after the others' minutes
+        train = plan.trainings[0].changed({"window": task.tokens_at(task.trained_length)})
+        check_memory(plan.model, train, task.vocab_size, bool(backend.gpu_name()))
+        plan.model.build_model(task.vocab_size, task.boundary_id, plan.seed)
+    folder, results = None, []
+    for plan in plans:
+        progress.tell(_announcement(plan))
+        try:
+            results.append({"id": uuid.uuid4().hex, **run_probe(plan, progress)})
+        except Exception as error:
+            raise out_of_memory(error) or error from None
+        folder = folder or probe_folder.new_folder(task.name)
+        probe_folder.write_results(folder, results)
+        write_output(folder / probe_folder.PLOT, plot(task, results))
+        progress.tell(f"  Validation accuracy: {', '.join(map(_outcome, results[-1]['tried']))}")
+    assert folder
+    return folder
+
+
+def plot(task: Task, results: Sequence[dict[str, Any]]) -> bytes:
+    curves = {
+        result["label"]: (task.lengths, [100 * share for share in result["accuracy"].values()])
+        for result in results
+    }
+    panel = Panel(
+        f"length in {task.unit}",
+        f"% right on {task.name}",
+        curves,
+        log_x=True,
+        legend_below=True,
+        x_marks={"longest in training": task.trained_length},
+        y_marks={"chance": 100 * task.chance},
+        y_range=(-2, 104),
+    )
+    return draw([panel])
+
+
+def _announcement(plan: ProbePlan) -> str:
+    task, train = plan.task, plan.trainings[0]
+    rates = ", ".join(f"{each.learning_rate:g}" for each in plan.trainings)
+    shrunk = " ".join(f"{key}={value}".lower() for key, value in plan.shrunk.items())
+    return (
+        f"Probing {plan.label} on {task.name} of up to {task.trained_length} {task.unit}: "
+        f"{train.max_steps:,} steps at each learning rate of {rates}"
+        + f"; for this it has {shrunk}"
+        * bool(shrunk)
+    )
+
+
+def _outcome(tried: dict[str, Any]) -> str:
+    outcome = "diverged" if tried["diverged"] else f"{tried['validation']:.1%}"
+    return f"{outcome} at {tried['learning_rate']:g}"

@@ -1,0 +1,150 @@
+"""What a sweep tries: lists of values make a grid, and ranges a search."""
+
+import itertools
+import json
+import math
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from data_prep import cache
+from data_prep.errors import UserError
+from zoo.settings import Recipe, text_rule
+from zoo.settings.scripts import find_script
+from zoo.training.start import Request
+
+_MOST_TRIALS = 10_000
+_FORMAT_1_RECIPES = Path(__file__).with_name("format_1_recipes.json")
+_NUMBER = r"(\d+(?:\.\d+)?(?:e[-+]?\d+)?)"
+_RANGE = re.compile(rf"{_NUMBER}\.\.{_NUMBER}", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class SweepPlan:
+    request: Request  # with the overrides that every trial shares
+    choices: dict[str, list[str]]
+    ranges: dict[str, tuple[float, float]]
+    search_trials: int | None
+
+    @classmethod
+    def parse(
+        cls, request: Request, keys: Mapping[str, str], seeds: int | None, trials: int | None
+    ) -> "SweepPlan":
+        fixed, choices, ends = dict(request.overrides), {}, {}
+        for key, text in keys.items():
+            if match := _RANGE.fullmatch(text):
+                ends[key] = list(match.groups())
+            elif "," in text and key != "train.keep_at":  # whose one value is a list
+                choices[key] = list(dict.fromkeys(value.strip() for value in text.split(",")))
+            else:
+                fixed[key] = text
+        if seeds:
+            if "seed" in keys or ends or trials:
+                raise UserError("--seeds repeats a grid: drop the seed key, ranges and --trials")
+            choices["seed"] = [str(seed) for seed in range(seeds)]
+        if not choices and not ends:
+            raise UserError("there is nothing to vary: give KEY=A,B,C or KEY=LOW..HIGH, or --seeds")
+        plan = cls(replace(request, overrides=fixed), choices, {}, trials or (20 if ends else None))
+        if plan.size > _MOST_TRIALS:
+            raise UserError(f"that is {plan.size:,} trials, and the limit is {_MOST_TRIALS:,}")
+        corners = replace(plan, choices=choices | ends)
+        for key, values in corners.choices.items():
+            # A bad value is refused now, not an hour in.
+            recipes = [corners.first_recipe({key: value}) for value in values]
+            if key in ends:
+                plan.ranges[key] = _range_of(key, values, recipes[0])
+        if plan.is_piped and any(key.startswith("data.") for key in corners.choices):
+            raise UserError(
+                "standard input can be read once, and a sweep over data keys reads its text for "
+                "each value: save it to a file"
+            )
+        return plan
+
+    @property
+    def is_piped(self) -> bool:
+        data = self.shared_recipe().data
+        return "-" in (*data.text, *data.valid, *data.test)
+
+    @property
+    def size(self) -> int:
+        return self.search_trials or math.prod(map(len, self.choices.values()))
+
+    @property
+    def digest(self) -> str:
+        """The same for every worker of one sweep, wherever each keeps the text."""
+        # Defaults are left out, so that a release with one more setting can carry a sweep on.
+        recipe = self.shared_recipe()
+        sections = (recipe.data, recipe.tokenizer, recipe.model, recipe.train)
+        places = {"text", "valid", "test"}
+        shared = [part.model_dump(exclude=places, exclude_defaults=True) for part in sections]
+        shared.append({"family": recipe.model.family(), "seed": recipe.seed})
+        if recipe.fit_to_text:
+            shared.append({"fitted": text_rule.open_keys(recipe)})
+        return cache.key_of(shared, self.choices, self.ranges, bool(self.search_trials))
+
+    def as_in_format_1(self) -> "SweepPlan":
+        """With a built-in recipe as it then stood, so that old and new trials compare."""
+        script = self.request.script
+        earlier = json.loads(_FORMAT_1_RECIPES.read_bytes()).get(script.name)
+        if not earlier or script.source != find_script(script.name).read_bytes():
+            return self
+        recipe = Recipe.from_flat(earlier.pop("family"), earlier | {"seed": 0})
+        script = replace(script, recipe=recipe, source=None)
+        return replace(self, request=replace(self.request, script=script))
+
+    def grid(self) -> list[dict[str, str]]:
+        if self.search_trials:
+            return []
+        points = itertools.product(*self.choices.values())
+        return [dict(zip(self.choices, point, strict=True)) for point in points]
+
+    def suggest(self, trial: Any) -> None:
+        for key, values in self.choices.items():
+            trial.suggest_categorical(key, values)
+        for key, (low, high) in self.ranges.items():
+            draw = trial.suggest_int if isinstance(low, int) else trial.suggest_float
+            draw(key, low, high, log=low > 0 and high >= 10 * low)
+
+    def request_for(self, settings: Mapping[str, object]) -> Request:
+        return replace(self.request, overrides={**self.request.overrides, **settings})
+
+    def recipe_for(self, settings: Mapping[str, object]) -> Recipe:
+        return self.request_for(settings).recipe()
+
+    def accepts(self, settings: Mapping[str, object]) -> bool:
+        try:
+            return bool(self.recipe_for(settings))
+        except UserError:
+            return False
+
+    def shared_recipe(self) -> Recipe:
+        """With the fixed keys alone, unless they hold only together with those that vary."""
+        return self.recipe_for({}) if self.accepts({}) else self.first_recipe({})
+
+    def first_recipe(self, settings: Mapping[str, object]) -> Recipe:
+        """With `settings`, and the first values of the other varied keys that go with them."""
+        space: dict[str, Any] = self.choices | self.ranges
+        space |= {key: [value] for key, value in settings.items()}
+        points = (dict(zip(space, p, strict=True)) for p in itertools.product(*space.values()))
+        first = next(points)
+        candidates = itertools.chain([first], itertools.islice(points, _MOST_TRIALS))
+        return self.recipe_for(next(filter(self.accepts, candidates), first))
+
+
+def describe(settings: Mapping[str, Any]) -> str:
+    pairs = (
+        f"{key}={value:.3g}" if isinstance(value, float) else f"{key}={value}"
+        for key, value in settings.items()
+    )
+    return " ".join(pairs) or "as given"
+
+
+def _range_of(key: str, ends: list[str], example: Recipe) -> tuple[float, float]:
+    # A key that a recipe takes but does not list, as an n-gram does model.context, is a count.
+    kind = type(example.flat().get(key, 0))
+    if kind not in (int, float):
+        raise UserError(f"{key} is not a number, and has no range: list its values, as {key}=A,B")
+    low, high = sorted(kind(float(end)) for end in ends)
+    return low, high

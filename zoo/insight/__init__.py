@@ -1,1 +1,0 @@
-"""Looking into runs: comparisons, embeddings, gradient flow."""

@@ -1,0 +1,218 @@
+"""The page that `zoo inspect` writes."""
+
+import base64
+import html
+import math
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from data_prep.tokenizers import StreamDecoder
+from data_prep.tokens import Stream
+from zoo.evaluation.scorer import token_nats
+from zoo.formatting import escape_controls, token_label
+from zoo.reports import measurements
+from zoo.reports.plots import Panel, draw
+from zoo.store.journal import read_journal
+from zoo.store.loading import load_text_model
+from zoo.store.run import Run
+from zoo.text_model import TextModel
+
+_COLOURED_TOKENS = 400
+_SENTENCE_TOKENS = 36
+_UNITS_SHOWN, _HEADS_SHOWN = 3, 8
+_DARKEST_BITS = 16
+
+
+def report_page(run: Run, text: Stream, text_name: str, remarks: Sequence[str] = ()) -> str:
+    """`remarks` say how the text was read."""
+    model = load_text_model(run)
+    network, sentence = (
+        model.predictor.keras_model,
+        np.asarray(text.ids[:_SENTENCE_TOKENS], "int32"),
+    )
+    matrices = network.recurrent_matrices() if network else {}
+    gates = network.gate_activations(sentence) if network else {}
+    sections = [_gradient(network, text)] if matrices or gates else []
+    sections += [_singular_values(matrices)] if matrices else []
+    sections += _forgetting(network, text) if network else []
+    sections += _clipping(run)
+    sections += [_gates(gates, model, sentence)] if gates else []
+    sections += [_surprise(model, text), _context(model, text)]
+    record = run.record
+    about = (
+        f"{record.recipe} on {record.corpus}: {record.family}, {record.parameters:,} parameters."
+    )
+    if not (matrices or gates):
+        about += " Gradient flow and gates are shown for recurrent families."
+    source = " ".join([f"This report reads {text_name} ({text.tokens:,} tokens).", *remarks])
+    title = _text(f"{run.name} on {text_name}")
+    body = f"<title>{title}</title><h1>{title}</h1><p>{_text(about)}</p><p>{_text(source)}</p>"
+    body += "".join(sections)
+    return Path(__file__).with_name("report.html").read_text("utf-8").replace("BODY", body, 1)
+
+
+def _gradient(keras_model: Any, text: Stream) -> str:
+    if text.tokens < 3:
+        return _too_short("Gradient flow", "a line of two points")
+    norms = measurements.gradient_flow(keras_model, text.ids)
+    factor = (norms[-1] / norms[0]) ** (1 / max(len(norms) - 1, 1))
+    curve = range(1, len(norms) + 1), norms.tolist()
+    return _section(
+        "Gradient flow",
+        "The gradient of one token's loss at the state so many steps before it. A line that falls "
+        "is a vanishing gradient, and one that rises an exploding one. Here each step back "
+        f"multiplies it by {factor:.2f} on average.",
+        _plot(Panel("steps back in time", "gradient norm", {"": curve}, log_y=True)),
+    )
+
+
+def _singular_values(layers: dict[str, dict[str, Any]]) -> str:
+    names = [*map(_text, next(iter(layers.values())))]
+    head = "".join(f"<th>{gate}</th>" for gate in names)
+    rows = "".join(
+        f"<tr><th>{name}</th>"
+        + "".join(f"<td>{np.linalg.norm(matrix, 2):.2f}</td>" for matrix in gates.values())
+        + "</tr>"
+        for name, gates in layers.items()
+    )
+    meaning = (
+        "In a gated model like this one, values over 1 are usual and do not mean that the gradient "
+        "explodes. The gates decide how much of it passes, which the plot of gradient flow shows."
+        if len(names) > 1
+        else "In a plain RNN like this one, a value under 1 makes the gradient vanish, and a value "
+        "over 1 allows it to explode."
+    )
+    return _section(
+        "Largest singular values",
+        f"The most that each recurrent matrix can stretch the hidden vector. {meaning}",
+        f'<div class="wide"><table class="figures"><tr><th></th>{head}</tr>{rows}</table></div>',
+    )
+
+
+def _forgetting(keras_model: Any, text: Stream) -> Iterator[str]:
+    title, plots = "How fast each head forgets", ""
+    for layer, gates in keras_model.forget_gates(measurements.passages(text.ids, 16, 256)).items():
+        if len(left := measurements.retention(np.asarray(gates))) < 2:
+            yield _too_short(title, "a line of two points")
+            return
+        shares = np.array([*left.values()])  # [distances, heads]
+        order = np.argsort(-shares.mean(axis=0))
+        noun = "head" if len(order) <= _HEADS_SHOWN else "unit"
+        shown = order[np.unique(np.linspace(0, len(order) - 1, _HEADS_SHOWN).round().astype(int))]
+        curves = {f"{noun} {head}": (list(left), shares[:, head].tolist()) for head in shown}
+        labels = "tokens later", f"share left in {layer}"
+        plots += _plot(Panel(*labels, curves, log_x=True, y_range=(-0.02, 1.02)))
+    if plots:
+        yield _section(
+            title,
+            "The share of a memory that the forget gate leaves after so many tokens, in the mean "
+            "over the text. A line that stays high is a long memory, though later tokens may still "
+            f"overwrite or drown it. At most {_HEADS_SHOWN} heads or units are drawn, "
+            "evenly from the slowest to the fastest.",
+            plots,
+        )
+
+
+def _clipping(run: Run) -> Iterator[str]:
+    entries = [e for e in read_journal(run.journal_path)[0] if "train/clipped" in e.metrics]
+    if not entries:
+        return
+    steps = [entry.step for entry in entries]
+    shares, norms = ([e.metrics[f"train/{k}"] for e in entries] for k in ("clipped", "grad_norm"))
+    limit = run.record.settings.get("train.clipnorm")
+    overall = np.average(shares, weights=np.diff(steps, prepend=0))
+    curves = {"mean norm": (steps, norms)}
+    meaning, plots = "Clipping was off.", ""
+    if limit:
+        curves["limit"] = steps, [limit] * len(steps)
+        meaning = f"In training, the gradient's norm stayed under the limit of {limit:g}."
+    if limit and overall:
+        meaning = (
+            f"In training, the gradient's norm was over the limit of {limit:g}, and was clipped, "
+            f"on {100 * overall:.3g}% of the steps. Each point stands for all the steps since the "
+            "point before, so their mean can be under the limit though some of them were clipped."
+        )
+        percentages = steps, [100 * share for share in shares]
+        plots = _plot(Panel("step", "% of steps clipped", {"": percentages}))
+    plots += _plot(Panel("step", "gradient norm before clipping", curves, log_y=True))
+    yield _section("Clipping", meaning, plots)
+
+
+def _gates(layers: dict[str, dict[str, Any]], model: TextModel, ids: np.ndarray) -> str:
+    labels = (_text(token_label(model.tokenizer.label(i))) for i in ids.tolist())
+    rows = ["<tr><td></td>" + "".join(f"<th><bdi>{label}</bdi></th>" for label in labels) + "</tr>"]
+    for layer, gates in layers.items():
+        for gate, values in zip(map(_text, gates), map(np.asarray, gates.values()), strict=True):
+            rows.append(_heat_row(f"<b>{layer} {gate}, mean</b>", values.mean(axis=1)))
+            for unit in np.argsort(-values.std(axis=0))[:_UNITS_SHOWN]:
+                rows.append(_heat_row(f"unit {unit}", values[:, unit]))
+    return _section(
+        "Gate activations",
+        "Each gate as the model reads a sentence: its mean, then the units that vary most. "
+        "Blue is 1, white 0 and red -1.",
+        f'<div class="wide"><table class="heat">{"".join(rows)}</table></div>',
+    )
+
+
+def _heat_row(name: str, values: np.ndarray) -> str:
+    cells = (
+        f'<td title="{v:.2f}" style="background:rgba({"11,87,208" if v > 0 else "194,40,15"},'
+        f'{min(abs(v), 1):.2f})"></td>'
+        for v in values.tolist()
+    )
+    return f'<tr><td class="name">{name}</td>{"".join(cells)}</tr>'
+
+
+def _surprise(model: TextModel, text: Stream) -> str:
+    ids = text.ids[: _COLOURED_TOKENS + 1]
+    decoder, spans, bits = StreamDecoder(model.tokenizer), [], 0.0
+    for token, nats in zip(ids[1:].tolist(), token_nats(model.predictor, ids), strict=True):
+        bits += nats / math.log(2)
+        if piece := decoder.push(token):  # the bytes of one character are shown together
+            shown = html.escape(escape_controls(piece, keep="\n").replace("\n", "↵\n"))
+            shade = f"rgba(240,110,20,{min(bits / _DARKEST_BITS, 1):.2f})"
+            spans.append(f'<span title="{bits:.1f} bits" style="background:{shade}">{shown}</span>')
+            bits = 0.0
+    return _section(
+        "Surprise",
+        f"Each token, from white (certain) to orange ({_DARKEST_BITS} bits or more). Point at one "
+        "for its figure.",
+        f'<pre dir="auto">{"".join(spans)}</pre>',
+    )
+
+
+def _context(model: TextModel, text: Stream) -> str:
+    losses = measurements.loss_by_context(model.predictor, text.ids)
+    if len(losses) < 2:
+        return _too_short(
+            "Loss against context", f"a mean of {measurements.FEWEST_PASSAGES} losses"
+        )
+    curve = list(losses), list(losses.values())
+    return _section(
+        "Loss against context",
+        "The mean loss of the same tokens, predicted from more and more of the text before them. "
+        "Where the line goes flat, the model has stopped using what it reads.",
+        _plot(Panel("tokens of context", "nats a token", {"": curve}, log_x=True)),
+    )
+
+
+def _too_short(title: str, purpose: str) -> str:
+    return _section(title, f"The text is too short for {purpose}: give a longer one.", "")
+
+
+def _section(title: str, explanation: str, content: str) -> str:
+    return f"<h2>{title}</h2><p>{explanation}</p>{content}"
+
+
+def _plot(panel: Panel) -> str:
+    """One panel a picture, so that a narrow page stacks them and does not shrink them."""
+    picture = base64.b64encode(draw([panel])).decode()
+    alternative = f"{panel.y_label} against {panel.x_label}"
+    return f'<img alt="{alternative}" src="data:image/png;base64,{picture}">'
+
+
+def _text(text: str) -> str:
+    return html.escape(escape_controls(text))

@@ -1,0 +1,162 @@
+"""A recipe's text: preparing it, describing it, and finding it again."""
+
+import re
+import sys
+from dataclasses import fields, replace
+from pathlib import Path
+
+from data_prep import cache
+from data_prep.errors import UserError
+from data_prep.prepared_text import Text, TextSource, TextSplit, prepare_text
+from data_prep.progress import Progress
+from data_prep.reading import Reading
+from data_prep.splitting.split import Split
+from data_prep.tokenizers.words import Folding
+from data_prep.tokens import Prepared, prepare_tokens
+from zoo.comparison.comparability import SPLIT_NAMES, copied_share
+from zoo.settings import Data, Recipe, text_rule
+from zoo.store.record import LeftOut, SplitRecord
+from zoo.store.run import Run
+
+PATH_KEYS = ("data.text", "data.valid", "data.test")  # a text may move and stay the same text
+_DOCUMENTS = {
+    "stream": "one stream",
+    "lines": "one document a line",
+    "records": "one document a record",
+    "files": "one document a file",
+    "marker": "documents split at {marker}",
+}
+
+
+class TextLoader:
+    """Reads each source once, however many recipes ask: a pipe cannot be read again."""
+
+    def __init__(self, version: int = Reading.version) -> None:
+        self._version = version
+        self._known: dict[Data, Text] = {}
+
+    def of(self, data: Data, progress: Progress) -> Text:
+        if data not in self._known:
+            source = TextSource(
+                **{field.name: getattr(data, field.name) for field in fields(TextSource)}
+            )
+            shared = {field.name for field in fields(Reading)} & Data.model_fields.keys()
+            reading = Reading(**{key: getattr(data, key) for key in shared}, version=self._version)
+            self._known[data] = prepare_text(source, reading, progress)
+        return self._known[data]
+
+
+def tokenize(recipe: Recipe, text: Text, parent: Run | None, progress: Progress) -> Prepared:
+    if own := recipe.model.own_tokenizer():
+        with cache.scratch() as folder:
+            own.save(folder)
+            return prepare_tokens(text, "", None, folder, progress)
+    settings = recipe.tokenizer
+    existing = parent.folder if parent else Path(settings.file) if settings.file else None
+    at_least = text_rule.least_vocabulary(recipe, text.splits["train"].bytes)
+    folding = Folding(settings.fold_case, settings.split_punctuation)
+    kind, size = settings.kind, settings.vocab_size
+    return prepare_tokens(text, kind, size, existing, progress, at_least, folding)
+
+
+def prepare_again(run: Run, data: Data, progress: Progress) -> Prepared:
+    """The text that `run` trained on, from its sources or, if they are gone, from the cache."""
+    names = [*data.text, *data.valid, *data.test]
+    if "-" in names and (text := _cached(run)):
+        return prepare_tokens(text, "", None, run.folder, progress)
+    try:
+        if "-" in names and sys.stdin.isatty():
+            raise UserError("there is nothing on standard input")
+        text = TextLoader(run.record.reading.version).of(data, progress)
+    except UserError as error:
+        if "-" in names:
+            raise UserError(
+                f"{run.name} read standard input, and the cached copy is gone or damaged: pipe "
+                "the same text in again, or give `zoo resume` --text"
+            ) from None
+        if all(Path(name).exists() for name in names) or not (text := _cached(run)):
+            raise UserError(
+                f"{error} (put the run's text back, or give `zoo resume` --text)"
+            ) from None
+    digests = {split: facts.digest for split, facts in text.splits.items()}
+    if digests != {split: facts.digest for split, facts in run.record.splits.items()}:
+        raise UserError(
+            f"the text has changed since {run.name} began: put the old text back, or start from "
+            f"its weights with `zoo run {run.record.recipe} --from {run.handle} --text PATH`"
+        )
+    # Whatever the cache was read with, the run's own account of it stands.
+    return prepare_tokens(replace(text, reading=run.record.reading), "", None, run.folder, progress)
+
+
+def _cached(run: Run) -> Text | None:
+    """The cache's copy of a run's text, checked against the run's own digests."""
+    record = run.record
+    splits = {name: TextSplit(f.bytes, f.documents, f.digest) for name, f in record.splits.items()}
+    digests = {f"{name}.txt": split.digest for name, split in splits.items()}
+    folder = cache.existing("texts", record.text_key, digests)
+    return Text(folder, record.reading, splits, Split()) if folder else None
+
+
+def corpus_name(data: Data) -> str:
+    if not data.text:
+        return data.corpus
+    if data.text[0] == "-":
+        return "standard-input"
+    path = Path(data.text[0]).expanduser().resolve()
+    stem = path.name.partition(".")[0]
+    # Many files are called input.txt or train.txt: their folder says more.
+    generic = stem.lower() in ("", "input", "train", "text", "data") or re.search(r"[*?\[]", stem)
+    folder = next((parent.name for parent in path.parents if parent.name != "**"), "")
+    name = (
+        re.sub(r"\.(zip|tgz|tar(\.\w+)?)$", "", folder) if generic or len(data.text) > 1 else stem
+    )
+    return re.sub(r"[^\w. -]+", "-", name).strip("-. ")[:80] or "text"
+
+
+def split_records(prepared: Prepared) -> dict[str, SplitRecord]:
+    return {
+        split: SplitRecord(
+            **vars(prepared.text.splits[split]), tokens=ids.tokens, lost=ids.lost, folded=ids.folded
+        )
+        for split, ids in prepared.streams.items()
+    }
+
+
+def describe(name: str, prepared: Prepared) -> list[str]:
+    """What was chosen, with counts."""
+    text, tokenizer = prepared.text, prepared.tokenizer
+    form = _DOCUMENTS[text.reading.documents].format(marker=text.reading.marker)
+    held = f"; validation takes {text.split.held_out}" if text.split.held_out else ""
+    lines = [f"Text: {name}, {form}{held}; {tokenizer.vocab_size:,} {tokenizer.kind} tokens"]
+    for split, facts in split_records(prepared).items():
+        counts = [f"{facts.documents:,} documents"] if facts.documents else []
+        counts += [f"{facts.bytes:,} bytes", f"{facts.tokens:,} tokens"]
+        counts += [f"{facts.lost / facts.tokens:.2%} unknown"] if facts.lost else []
+        lines.append(f"  {split:<5} {', '.join(counts)}")
+    lines += [f"  {choice}" for choice in text.choices]
+    if tokenizer.folds:
+        lines.append("  Folding loses case or spacing, so the scores are marked as lossy.")
+    if (gone := left_out(text)).bytes:
+        documents = f" ({gone.documents:,} whole documents)" * (gone.documents > 1)
+        lines.append(
+            f"  Left out of training: {gone.bytes:,} bytes{documents} that are copies of held-out "
+            "text; data.repeats=keep would keep them"
+        )
+    return lines
+
+
+def left_out(text: Text) -> LeftOut:
+    return LeftOut(bytes=text.split.left_out_bytes, documents=text.split.left_out_documents)
+
+
+def text_doubts(text: Text) -> list[str]:
+    """Of the copies that still stand on both sides of a split."""
+    sentences = []
+    for pair, share in text.split.copied.items():
+        split, _, other = pair.partition(" in ")
+        if percentage := copied_share(share):
+            sentences.append(
+                f"{percentage} of its {SPLIT_NAMES[split]} text also stands in its "
+                f"{SPLIT_NAMES.get(other, 'training')} text."
+            )
+    return sentences

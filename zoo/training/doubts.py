@@ -1,0 +1,33 @@
+"""Whether the runs that a fine-tuned run descends from have seen its held-out text."""
+
+from data_prep import cache
+from data_prep.prepared_text import Text
+from data_prep.splitting.copies import find_copies
+from zoo.comparison.comparability import SPLIT_NAMES, copied_share
+from zoo.store.record import Record, TrainingText
+
+
+def earlier_texts(parent: Record) -> list[TrainingText]:
+    """All that the parent's weights were trained on."""
+    own = TrainingText(key=parent.text_key, digest=parent.splits["train"].digest)
+    # A run that was fine-tuned before this was stored came from some text, but from which?
+    unknown = [TrainingText(key="", digest="")] if parent.parent else []
+    return list(dict.fromkeys([*(parent.earlier_texts or unknown), own]))
+
+
+def inherited_doubts(parent: Record, text: Text) -> list[str]:
+    held_out = [split for split in text.splits if split != "train"]
+    # The run's own check covers a text that it trains on too.
+    others = [one for one in earlier_texts(parent) if one.digest != text.splits["train"].digest]
+    folders = [cache.existing("texts", one.key, {"train.txt": one.digest}) for one in others]
+    if None in folders:
+        return ["It started from a model whose text is not at hand, and which may have seen this."]
+    shares = {
+        split: max(find_copies(f / "train.txt", text.path(split)).held_share for f in folders if f)
+        for split in held_out * bool(folders)
+    }
+    return [
+        f"It started from a model that had trained on {share} of its {SPLIT_NAMES[split]} text."
+        for split in shares
+        if (share := copied_share(shares[split]))
+    ]

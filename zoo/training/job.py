@@ -1,0 +1,130 @@
+"""A run's lifecycle: fit, score, record how it ended, and keep MLflow told."""
+
+import atexit
+import contextlib
+import shutil
+import sys
+import tempfile
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, fields, replace
+from pathlib import Path
+from typing import Any
+
+from data_prep.errors import UserError
+from data_prep.progress import Progress
+from data_prep.tokens import Prepared
+from zoo import backend
+from zoo.settings import Recipe
+from zoo.store.journal import Journal
+from zoo.store.run import RUNS, Run
+from zoo.tracking.mirror import LONGEST_WAIT_SECONDS, Mirror
+from zoo.training.borrowing import Borrowing
+from zoo.training.counting import Counting
+from zoo.training.devices import Cluster, Hardware, lost_worker
+from zoo.training.failures import out_of_memory
+from zoo.training.finish import final_results
+from zoo.training.fitter import Fitter, Pruner
+from zoo.training.gradient_descent import GradientDescent
+
+FITTERS: dict[str, type[Fitter]] = {
+    "gradients": GradientDescent,
+    "counting": Counting,
+    "nothing": Borrowing,
+}
+_WAIT_AFTER_STOP_SECONDS = 5
+
+
+@dataclass(frozen=True)
+class Options:
+    """How to run, as against what: none of this changes the result."""
+
+    backend: str | None = None
+    device: str = "auto"
+    offline: bool = False
+    devices: int = 1
+
+    @classmethod
+    def of(cls, given: Mapping[str, Any]) -> "Options":
+        return cls(**{field.name: given[field.name] for field in fields(cls)})
+
+    def defaulting_to(self, earlier_backend: str | None) -> "Options":
+        """With the backend that a run began on, unless another is asked for or already running."""
+        is_free = not self.backend and "keras" not in sys.modules
+        usable = earlier_backend in backend.BACKENDS and backend.is_installed(str(earlier_backend))
+        return replace(self, backend=earlier_backend) if is_free and usable else self
+
+
+class Job:
+    """Once this is constructed, everything that could be refused has been checked."""
+
+    def __init__(
+        self, recipe: Recipe, prepared: Prepared, options: Options, pruner: Pruner | None = None
+    ) -> None:
+        kind = FITTERS[recipe.model.fitted_by]
+        self._is_tracked = not options.offline and Cluster.from_environment().is_chief
+        # Keras loads on one core, so MLflow can load meanwhile at no cost to training.
+        is_early = self._is_tracked and kind.needs_keras and "keras" not in sys.modules
+        self._mirror = Mirror.if_installed() if is_early else None
+        hardware = Hardware(options.backend, options.device, options.devices)
+        self.fitter = kind(recipe, prepared, hardware, pruner)
+
+    def heading(self, name: str) -> str:
+        system = self.fitter.system
+        replicas = f", in {system['replicas']} replicas" if "replicas" in system else ""
+        return f"{name} on {system['device']} with {system['backend']}{replicas}"
+
+    def execute(self, run: Run, progress: Progress) -> None:
+        """Train a claimed run to its end. However that comes, the record and MLflow say so."""
+        mirror = (self._mirror or Mirror.if_installed()) if self._is_tracked else None
+        if mirror:
+            mirror.follow(run)
+        elif self._is_tracked:
+            progress.tell("MLflow is not installed: `zoo sync` sends this run where it is.")
+        patience = LONGEST_WAIT_SECONDS
+        try:
+            run.update(**self._fit_and_score(run, progress))
+        except KeyboardInterrupt:
+            patience = _WAIT_AFTER_STOP_SECONDS
+            with contextlib.suppress(OSError):
+                run.update(status="stopped")
+            raise
+        except Exception as error:
+            explained = out_of_memory(error) or lost_worker(error) or error
+            with contextlib.suppress(OSError):  # such as the full disk that brought us here
+                run.update(status="failed", problem=str(explained)[:500])
+            if explained is error:
+                raise
+            raise explained from None
+        finally:
+            if mirror:
+                mirror.finish(patience, progress)
+
+    def _fit_and_score(self, run: Run, progress: Progress) -> dict[str, Any]:
+        """The changes that complete the run's record."""
+        fitted, began = self.fitter.fit(run, progress), time.monotonic()
+        results: dict[str, Any] = {"status": "finished", "metrics": fitted.figures}
+        if fitted.predictor:
+            prepared = self.fitter.prepared
+            results |= final_results(run, fitted.predictor, prepared, fitted.figures, progress)
+            scores = {k: v for k, v in results["metrics"].items() if not k.startswith("train/")}
+            Journal(run.journal_path).log(fitted.steps, fitted.tokens, scores)
+        seconds = fitted.seconds + time.monotonic() - began
+        totals = {"steps": fitted.steps, "tokens_seen": fitted.tokens, "seconds": seconds}
+        return results | totals | fitted.changes
+
+
+def runs_folder() -> Path:
+    """Only the chief keeps its run. Other hosts decide as it does, in a scratch folder."""
+    if Cluster.from_environment().is_chief:
+        return RUNS
+    scratch = Path(tempfile.mkdtemp())
+    atexit.register(shutil.rmtree, scratch, ignore_errors=True)
+    return scratch
+
+
+def require_success(run: Run) -> Run:
+    if run.record.status == "diverged":
+        kept = "its best weights are kept" if run.weights_path.exists() else "before any validation"
+        raise UserError(f"{run.name}: {run.record.problem} ({kept})")
+    return run

@@ -1,0 +1,84 @@
+"""Carrying a run on from its last checkpoint."""
+
+import shutil
+from collections.abc import Mapping
+
+from data_prep.errors import UserError
+from data_prep.progress import Progress
+from zoo.settings import Recipe
+from zoo.store import run_text
+from zoo.store.loading import recipe_of
+from zoo.store.run import RUNS, Run
+from zoo.training.checkpoints import rewind_journal
+from zoo.training.fitter import Pruner
+from zoo.training.job import Job, Options, runs_folder
+
+_LENGTH = [f"train.{key}" for key in ("epochs", "max_steps", "token_budget", "max_epochs")]
+# The text itself is checked by its digest.
+_HARMLESS = [*run_text.PATH_KEYS, "data.corpus", "train.checkpoint_seconds", "train.log_every"]
+_HARMLESS += ["train.keep_at"]
+_PACE = ["train.minutes", "train.accumulate", "train.patience", "train.learning_rate"]
+
+
+def resume(
+    run: Run,
+    overrides: Mapping[str, object],
+    options: Options,
+    progress: Progress,
+    pruner: Pruner | None = None,
+) -> Run:
+    if run.is_export:
+        raise UserError(
+            f"{run.name} holds only a model: fine-tune it with `zoo run RECIPE --from RUN`"
+        )
+    if not run.held_out_path.exists():
+        raise UserError(f"{run.held_out_path} is missing: restore it from a copy")
+    if (root := runs_folder()) != RUNS:
+        run = Run(shutil.copytree(run.folder, root / run.name, ignore=shutil.ignore_patterns(".*")))
+    with run.claimed():
+        record, before = run.record, recipe_of(run)
+        recipe, changes = _changed(run, before, overrides)
+        is_altered = bool(changes.keys() - set(_HARMLESS))
+        if record.status in ("finished", "pruned") and not is_altered:
+            longer = ": train.epochs=N would extend it" if record.is_trained else ""
+            progress.tell(f"{run.name} has finished{longer}.")
+            return run
+        if record.status == "diverged" and "train.learning_rate" not in changes:
+            raise UserError(
+                f"{run.name} diverged, and would again: give it a lower train.learning_rate=X"
+            )
+        prepared = run_text.prepare_again(run, recipe.data, progress)
+        job = Job(recipe, prepared, options.defaulting_to(record.system.get("backend")), pruner)
+        remarks = job.fitter.describe_change(run, before) if is_altered else []
+        first_weights = run.folder / "initial_weights.npz"
+        job.fitter.build(first_weights if first_weights.exists() else None)
+        if "train.learning_rate" in changes:
+            rewind_journal(run)
+        run.update(
+            status="running",
+            problem=None,
+            reproduced=None,
+            settings=recipe.flat(),
+            overrides=record.overrides | {k: v for k, v in changes.items() if k != "data.corpus"},
+            target=None if is_altered else record.target,
+        )
+        for line in [job.heading(run.name), *job.fitter.notices(), *remarks]:
+            progress.tell(line)
+        job.execute(run, progress)
+    return run
+
+
+def _changed(
+    run: Run, before: Recipe, overrides: Mapping[str, object]
+) -> tuple[Recipe, dict[str, object]]:
+    if "train.epochs" in overrides:  # which an earlier train.max_steps would overrule
+        overrides = {"train.max_steps": None, **overrides}
+    recipe, old = before.with_overrides(overrides), before.flat()
+    changes = {key: value for key, value in recipe.flat().items() if old[key] != value}
+    for key in changes:
+        if key not in _LENGTH + _HARMLESS + _PACE:
+            raise UserError(
+                f"{key} cannot change in a run that has begun (its length and learning rate can): "
+                f"start another with `zoo run {run.record.recipe} {key}=...`"
+            )
+    return recipe, changes

@@ -1,0 +1,230 @@
+"""Starting a new run."""
+
+import re
+import shutil
+import time
+import uuid
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from data_prep.errors import UserError
+from data_prep.progress import Progress
+from data_prep.tokens import tokenizer_digest
+from zoo.comparison.comparability import experiment_names, group_of
+from zoo.settings import Recipe, text_rule
+from zoo.settings.code_digest import code_digest
+from zoo.settings.scripts import Script, is_as_stated
+from zoo.store import run_text
+from zoo.store.files import write_arrays
+from zoo.store.loading import recipe_of, trust
+from zoo.store.record import Record
+from zoo.store.run import Run, all_runs, check_name
+from zoo.training import doubts
+from zoo.training.devices import Cluster
+from zoo.training.fitter import Pruner
+from zoo.training.job import Job, Options, runs_folder
+
+
+@dataclass(frozen=True)
+class SweepPlace:
+    """Which trial of which sweep a run is."""
+
+    name: str
+    id: str | None  # None in a sweep from before there were ids
+    trial: int
+    settings: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Request:
+    script: Script
+    overrides: Mapping[str, object] = field(default_factory=dict)
+    name: str | None = None
+    experiment: str | None = None
+    parent: Run | None = None
+    sweep: SweepPlace | None = None
+
+    def recipe(self) -> Recipe:
+        if self.parent:
+            return _starting_from(self.parent, self.script.recipe, self.overrides)
+        return self.script.recipe.overridden_by_user(self.overrides)
+
+
+class _Held(Progress):
+    """Keeps remarks back until nothing can be refused, so that an error stands alone."""
+
+    def __init__(self, progress: Progress) -> None:
+        self._progress = progress
+        self.remarks: list[str] = []
+
+    def tell(self, message: str) -> None:
+        self.remarks.append(message)
+
+    def advance(self, task: str, done: int, total: int, detail: str = "") -> None:
+        self._progress.advance(task, done, total, detail)
+
+
+class NewRun:
+    """Constructing this checks the request and prepares its text; nothing is created yet."""
+
+    def __init__(
+        self,
+        request: Request,
+        options: Options,
+        known: run_text.TextLoader,
+        progress: Progress,
+        pruner: Pruner | None = None,
+    ) -> None:
+        self.request, self.progress = request, progress
+        self.recipe = request.recipe()
+        if request.name is not None and Cluster.from_environment().is_chief:
+            check_name(request.name)
+        self._held = _Held(progress)
+        text = known.of(self.recipe.data, self._held)
+        self._pinned = {f"model.{k}": value for k, value in self.recipe.model.pinned().items()}
+        self.recipe = self.recipe.with_overrides(self._pinned)
+        self.prepared = run_text.tokenize(self.recipe, text, request.parent, self._held)
+        sizes = self.prepared.streams["train"].tokens, self.prepared.tokenizer.vocab_size
+        self._fitted = text_rule.choices(self.recipe, *sizes)
+        if request.parent:  # decay would undo what the parent has learnt
+            self._fitted.pop("train.weight_decay", None)
+        self.recipe = self.recipe.with_overrides(self._fitted)
+        self.job = Job(self.recipe, self.prepared, options, pruner)
+        self._notices = self.job.fitter.notices()
+        self.run: Run | None = None
+
+    def announce(self) -> None:
+        while self._notices:
+            self.progress.tell(self._notices.pop(0))
+
+    def train(self) -> Run:
+        self.announce()
+        parent = self.request.parent
+        record = self._record(self.job.fitter.build(parent.weights_path if parent else None))
+        self.run = run = Run.create(record, self.request.name, self._fill, runs_folder())
+        with run.claimed():
+            self.progress.tell(self.job.heading(record.recipe))
+            for line in [*self._held.remarks, *run_text.describe(record.corpus, self.prepared)]:
+                self.progress.tell(line)
+            if self._fitted:
+                pairs = " ".join(f"{key}={value}".lower() for key, value in self._fitted.items())
+                self.progress.tell(f"Fitted to the text: {pairs}")
+            self.job.execute(run, self.progress)
+        return run
+
+    def difference_from(self, run: Run) -> str | None:
+        """The first thing in which an earlier run is not this one."""
+        ours, theirs = self._record(0), run.record
+        settings, stored = self.recipe.flat(), recipe_of(run, may_be_edited=True).flat()
+        del settings["data.repeats"]  # the text's digests show whether it made a difference
+        alike = {"model": ours.family == theirs.family}
+        alike |= {key: stored.get(key) == value for key, value in settings.items()}
+        alike |= {"text": ours.splits == theirs.splits, "parent": ours.parent == theirs.parent}
+        if theirs.code_digest or not ours.is_custom:
+            alike["model's code"] = ours.code_digest == theirs.code_digest
+        else:  # a run from before code had digests is known only by its script, if it has one
+            source = run.script_path.exists() and run.script_path.read_bytes()
+            alike["model's code, perhaps"] = source == self.request.script.source
+        return next((key for key, is_alike in alike.items() if not is_alike), None)
+
+    def _record(self, parameters: int) -> Record:
+        request, recipe, prepared = self.request, self.recipe, self.prepared
+        settings, stated = recipe.flat(), request.script.recipe.flat()
+        left_open = [*text_rule.open_keys(request.script.recipe), *self._pinned]
+        # Where the recipe leaves a key open, any value that the user gives is a change.
+        overrides = {
+            key: value
+            for key, value in settings.items()
+            if (key in request.overrides if key in left_open else stated.get(key) != value)
+        }
+        corpus, splits = run_text.corpus_name(recipe.data), run_text.split_records(prepared)
+        as_stated = not request.parent and is_as_stated(request.script, request.recipe())
+        is_checked = prepared.text.reading.rules.keeps_copies_apart
+        record = Record(
+            id=uuid.uuid4().hex,
+            created=time.time(),
+            recipe=request.script.name,
+            description=request.script.description,
+            family=recipe.model.family(),
+            code_digest=code_digest(type(recipe.model)) if recipe.model.is_custom() else None,
+            settings=settings,
+            overrides=overrides,
+            fitted=self._fitted,
+            target=recipe.target.model_dump() if recipe.target and as_stated else None,
+            parent=request.parent.record.id if request.parent else None,
+            corpus=corpus,
+            experiment=request.experiment or corpus,
+            reading=prepared.text.reading,
+            text_choices=prepared.text.choices,
+            text_key=prepared.text.folder.name,
+            splits=splits,
+            left_out=run_text.left_out(prepared.text) if is_checked else None,
+            doubts=run_text.text_doubts(prepared.text),
+            tokenizer_kind=prepared.tokenizer.kind,
+            tokenizer_digest=tokenizer_digest(prepared.folder),
+            vocab_size=prepared.tokenizer.vocab_size,
+            boundary_id=prepared.boundary_id,
+            parameters=parameters,
+            parameters_by_layer=recipe.model.parameters_by_layer(prepared.tokenizer.vocab_size),
+            system=self.job.fitter.system,
+        )
+        if parent := request.parent:
+            record.earlier_texts = doubts.earlier_texts(parent.record)
+            record.doubts += doubts.inherited_doubts(parent.record, prepared.text)
+        if not request.experiment:
+            record.experiment = _default_experiment(record)
+        if sweep := request.sweep:
+            record.sweep, record.sweep_id = sweep.name, sweep.id
+            record.trial, record.trial_settings = sweep.trial, sweep.settings
+        return record
+
+    def _fill(self, folder: Path) -> None:
+        self.prepared.tokenizer.save(folder)
+        streams = self.prepared.streams
+        write_arrays(
+            folder / "held_out.npz", {s: streams[s].ids for s in streams if s != "train"}, {}
+        )
+        if source := self.request.script.source:
+            (folder / "recipe.py").write_bytes(source)
+        if self.recipe.model.is_custom() and source:
+            trust(source)
+        if parent := self.request.parent:  # so that it can start over without its parent
+            shutil.copyfile(parent.weights_path, folder / "initial_weights.npz")
+
+
+def _default_experiment(record: Record) -> str:
+    """Runs stand together when they are scored on the same text."""
+    plain, apart = experiment_names(record.corpus, record)
+    held = {run.record.experiment: group_of(run.record).text for run in reversed(all_runs())}
+    text = group_of(record).text
+    return apart if apart in held or held.get(plain, text) != text else plain
+
+
+def _starting_from(parent: Run, recipe: Recipe, overrides: Mapping[str, object]) -> Recipe:
+    """The recipe's text and training, with the parent's tokenizer and model."""
+    stored = recipe_of(parent, may_be_edited=True)  # new code may start from old weights
+    if not parent.record.is_trained:
+        raise UserError(
+            f"{parent.name} has no trained weights of its own to fine-tune: drop --from"
+        )
+    if stored.model.family() != recipe.model.family():
+        raise UserError(
+            f"{parent.name}'s model is {stored.model.family()} and this recipe's is "
+            f"{recipe.model.family()}: use a recipe of its family, such as {parent.record.recipe}"
+        )
+    parent.require_weights()
+    model = type(recipe.model)(**stored.model.model_dump())  # of the recipe's own class
+    base = recipe.changed({"model": model, "tokenizer": stored.tokenizer})
+    result = base.overridden_by_user(overrides)
+    for key, value in result.flat().items():
+        if (
+            key.startswith(("model.", "tokenizer."))
+            and not re.search("drop|penalty", key)
+            and value != base.flat()[key]
+        ):
+            raise UserError(
+                f"{key} comes from {parent.name} and cannot change with --from: drop it"
+            )
+    return result

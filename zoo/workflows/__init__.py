@@ -1,1 +1,0 @@
-"""A run from start to end: text, training, final scores and tracking, put together."""
