@@ -7,8 +7,9 @@ import subprocess
 import sys
 from pathlib import Path
 
-from zoo.reports import measurements, plots
 from zoo.store.loading import load_predictor
+
+from zoo.reports import measurements, plots
 from zoo.store.run import SWEEPS, find_run
 
 DOCS = Path(__file__).absolute().parents[1] / "docs"

@@ -14,6 +14,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+from zoo.store.loading import load_predictor
 
 import zoo
 from zoo.comparison.significance import block_nats
@@ -22,7 +23,6 @@ from zoo.exports.disclosure import disclosure
 from zoo.exports.public_record import public_record
 from zoo.formatting import duration
 from zoo.store.files import write_arrays, write_json
-from zoo.store.loading import load_predictor
 from zoo.store.run import RUNS, Run
 
 TRAINED = Path(__file__).absolute().parents[1] / "recipes" / "trained"

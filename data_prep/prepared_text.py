@@ -48,6 +48,10 @@ class Text:
     split: Split
     choices: list[str] = field(default_factory=list)  # what was chosen for the user, in words
 
+    @property
+    def digests(self) -> dict[str, str]:
+        return {split: facts.digest for split, facts in self.splits.items()}
+
     def path(self, split: str) -> Path:
         return self.folder / f"{split}.txt"
 

@@ -107,8 +107,7 @@ def prepare_tokens(
         lost = {s: _write(folder / f"{s}.bin", text, s, tokenizer, progress) for s in text.splits}
         (folder / "tokens.json").write_text(json.dumps({"lost": lost}))
 
-    digests = {split: facts.digest for split, facts in text.splits.items()}
-    key = cache.key_of(digests, text.reading.documents == "stream", identity)
+    key = cache.key_of(text.digests, text.reading.documents == "stream", identity)
     return Prepared.open(cache.entry("tokens", key, fill), text)
 
 

@@ -1,4 +1,4 @@
-"""GPT-2 (124 million parameters) as a yardstick: it is scored on your text, and not trained."""
+"""GPT-2 (124 million parameters) as a yardstick: scored, not trained."""
 
 from zoo import Pretrained, Recipe
 

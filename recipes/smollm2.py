@@ -1,4 +1,4 @@
-"""SmolLM2 (135 million parameters) as a yardstick: it is scored on your text, and not trained."""
+"""SmolLM2 (135 million parameters) as a yardstick: scored, not trained."""
 
 from zoo import Pretrained, Recipe
 

@@ -16,6 +16,7 @@ import pytest
 
 import zoo
 from zoo.settings.model import built_in_families
+from zoo.store.lookup import locate
 
 ROOT = Path(__file__).parents[1]
 STORED = Path(__file__).parent / "stored" / "format-1"
@@ -57,6 +58,15 @@ def documented(page, word):
     blocks = (ROOT / "docs" / page).read_text().split("```")
     (code,) = (block for block in blocks if block.startswith("python") and word in block)
     return code.removeprefix("python")
+
+
+def find_run(reference):
+    return locate(str(reference)).run()
+
+
+def source_of(reference):
+    """The `ModelSource` of a name or a folder."""
+    return locate(str(reference)).model()
 
 
 def tiny(recipe="lstm", overrides=None, **options):

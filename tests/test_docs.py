@@ -7,12 +7,11 @@ import pytest
 
 import zoo
 from benchmarks import results
-from tests.helpers import ROOT, json_lines
+from tests.helpers import ROOT, find_run, json_lines
 from zoo.cli.main import cli as group
 from zoo.settings import text_rule
 from zoo.settings.scripts import load_script
 from zoo.settings.verdicts import recorded_results
-from zoo.store.run import find_run
 
 PAGES = [*ROOT.glob("*.md"), *sorted((ROOT / "docs").glob("*.md"))]
 SMALL_RECIPE = """

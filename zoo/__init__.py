@@ -25,24 +25,28 @@ from zoo.settings import TokenizerSettings as Tokenizer
 from zoo.settings.model import built_in_families
 
 if TYPE_CHECKING:
-    from zoo.api import Documents, TrainedModel, compare, load, recipe, resume, run, runs, sweep
+    from zoo.api.comparing import compare, runs
+    from zoo.api.model import TrainedModel, load
+    from zoo.api.racing import race
+    from zoo.api.sweeping import sweep
+    from zoo.api.texts import Documents
+    from zoo.api.training import recipe, resume, run
     from zoo.exports.keras_file import LanguageModelLayer
     from zoo.layers.language_model import LanguageModel
 
 __all__ = ["Data", "Recipe", "Target", "Tokenizer", "Train", "UserError"]
 __all__ += ["LanguageModel", "LanguageModelLayer", "NeuralSettings", "Recurrent"]
-__all__ += [
-    "Documents",
-    "TrainedModel",
-    "compare",
-    "load",
-    "recipe",
-    "resume",
-    "run",
-    "runs",
-    "sweep",
-]
+__all__ += ["Documents", "TrainedModel", "load", "recipe", "resume", "run"]
+__all__ += ["compare", "race", "runs", "sweep"]
 __all__ += [kind.__name__ for kind in built_in_families().values()]
+_API = {
+    **dict.fromkeys(["compare", "runs"], "zoo.api.comparing"),
+    **dict.fromkeys(["TrainedModel", "load"], "zoo.api.model"),
+    **dict.fromkeys(["recipe", "resume", "run"], "zoo.api.training"),
+    "Documents": "zoo.api.texts",
+    "race": "zoo.api.racing",
+    "sweep": "zoo.api.sweeping",
+}
 _KERAS_CLASSES = {
     "LanguageModel": "zoo.layers.language_model",
     "LanguageModelLayer": "zoo.exports.keras_file",
@@ -54,6 +58,6 @@ def __getattr__(name: str) -> Any:
     if name in _KERAS_CLASSES:
         importlib.import_module("zoo.backend").start()
         return getattr(importlib.import_module(_KERAS_CLASSES[name]), name)
-    if name in __all__:
-        return getattr(importlib.import_module("zoo.api"), name)
+    if name in _API:
+        return getattr(importlib.import_module(_API[name]), name)
     raise AttributeError(f"module 'zoo' has no attribute {name!r}")

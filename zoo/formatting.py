@@ -1,11 +1,14 @@
 """Showing things: users' text stays text in a terminal, a spreadsheet or Markdown."""
 
 import re
+from collections.abc import Mapping
 
 # Controls, line separators, the marks that reorder or hide text, and lone surrogates.
 _UNSEEN = re.compile(
     "[\x00-\x1f\x7f-\x9f\u200b\u200e\u200f\u2028-\u202e\u2066-\u2069\ufeff\ud800-\udfff]"
 )
+_FORMULA = re.compile(r"\s*[=+@-].*\w", re.DOTALL)
+_NUMBER = re.compile(r"\s*[-+](\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?%?\s*")
 
 
 def escape_controls(text: str, keep: str = "") -> str:
@@ -20,10 +23,14 @@ def token_label(token: str) -> str:
     )
 
 
+def is_formula(text: str) -> bool:
+    """Whether a spreadsheet would run it."""
+    return bool(_FORMULA.match(text)) and not _NUMBER.fullmatch(text)
+
+
 def spreadsheet_cell(text: str) -> str:
     """An apostrophe keeps a cell from being run as a formula."""
-    text = escape_controls(text)
-    return "'" + text if len(text) > 1 and text.lstrip().startswith(tuple("=+-@")) else text
+    return "'" * is_formula(text) + escape_controls(text.replace("\r\n", "\n"), keep="\n\t")
 
 
 def markdown(text: str) -> str:
@@ -40,3 +47,16 @@ def duration(seconds: float) -> str:
 
 def megabytes(size: int) -> str:
     return f"{size / 1e6:,.1f} MB"
+
+
+def perplexity_text(value: float) -> str:
+    return f"{value:,.2f}" if value < 1e7 else f"{value:.2e}"
+
+
+def score_line(figures: Mapping[str, float], prefix: str = "") -> str:
+    line = f"perplexity {perplexity_text(figures[f'{prefix}perplexity'])}, "
+    if f"{prefix}bpb" in figures:
+        return f"{line}{figures[f'{prefix}bpb']:.4f} bits per byte"
+    lossy, rate = figures[f"{prefix}bpb_lossy"], figures[f"{prefix}unknown_rate"]
+    cause = f"{rate:.2%} of the tokens are unknown" if rate else "the text is folded"
+    return f"{line}{lossy:.4f} bits per byte (lossy: {cause})"

@@ -29,6 +29,7 @@ class Terminal(Progress):
             redirect_stderr=False,
             disable=not console.is_interactive,
         )
+        self.is_live = console.is_interactive
         self._task, self._logged_at = "", 0.0
 
     def __enter__(self) -> Self:

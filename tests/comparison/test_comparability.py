@@ -7,11 +7,11 @@ from pathlib import Path
 import pytest
 
 import zoo
-from tests.helpers import STORED, json_lines, story
+from tests.helpers import STORED, find_run, json_lines, story
 from zoo.comparison import ranking
 from zoo.comparison.comparability import deciding_group, group_of, scores_compare
 from zoo.reports import curves
-from zoo.store.run import Run, all_runs, find_run
+from zoo.store.run import Run, all_runs
 
 STRANGE = "Ada sees the zebra and Bo feeds a hippopotamus .\n" * 5
 

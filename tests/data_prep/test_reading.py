@@ -22,8 +22,7 @@ from data_prep.prepared_text import TextSource, prepare_text
 from data_prep.progress import Progress
 from data_prep.reading import Reader, Reading
 from data_prep.tables import records
-from tests.helpers import data_path, json_lines, shell, story
-from zoo.store.run import find_run
+from tests.helpers import data_path, find_run, json_lines, shell, story
 
 TEXT = "Zoé sees 고래,\n\nand a café.\n"
 DOCUMENTS = ["Zoé, a cat", 'said "고래"\nand left', "the; end"]

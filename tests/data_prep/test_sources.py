@@ -14,10 +14,8 @@ import pytest
 import zoo
 from data_prep.files import archives
 from data_prep.progress import Progress
-from tests.helpers import STORED, json_lines, story
+from tests.helpers import STORED, find_run, json_lines, source_of, story
 from zoo.settings import Data
-from zoo.store.loading import recipe_of
-from zoo.store.run import find_run
 from zoo.store.run_text import TextLoader, prepare_again
 
 SCRIPT = "import zoo\nopen('ran', 'w')\nrecipe = zoo.recipe('bigram')\n"
@@ -225,7 +223,7 @@ def test_a_run_of_version_0_1_finds_the_text_as_it_read_it(cli, name):
     shutil.copytree(STORED.with_name("format-1-texts"), ".", dirs_exist_ok=True)
     path = Path("runs", name, "run.json")
     stored = json.loads(path.read_bytes())
-    data = recipe_of(find_run(name)).data
+    data = source_of(name).recipe.data
 
     def digests_today():
         return {
@@ -248,7 +246,7 @@ def test_a_run_whose_text_is_gone_believes_only_a_whole_cached_copy(cli):
     (result,) = json_lines(cli("run", "bigram", "--text", "gone.txt", "--offline", "--json").out)
     Path("gone.txt").unlink()
     run = find_run(result["name"])
-    train = prepare_again(run, recipe_of(run).data, Progress()).text.path("train")
+    train = prepare_again(run, run.recipe.data, Progress()).text.path("train")
     train.write_bytes(train.read_bytes()[:-9])
     with pytest.raises(zoo.UserError, match="put the run's text back"):
-        prepare_again(run, recipe_of(run).data, Progress())
+        prepare_again(run, run.recipe.data, Progress())

@@ -12,9 +12,8 @@ import pytest
 import zoo
 from data_prep.reading import Reader, Reading
 from data_prep.tables import records
-from tests.helpers import json_lines, story
+from tests.helpers import find_run, json_lines, story
 from zoo.settings import Data
-from zoo.store.run import find_run
 
 SENTENCES = list(dict.fromkeys(story(40).splitlines()))[:30]
 LABELS = ["garden", "river"] * 15

@@ -7,11 +7,10 @@ import pytest
 
 import zoo
 from data_prep.progress import Progress
-from tests.helpers import STORED, json_lines
+from tests.helpers import STORED, json_lines, source_of
 from zoo.evaluation import methods, neural_cache
 from zoo.evaluation.mixture import mixture_weights
 from zoo.store.journal import read_journal
-from zoo.store.loading import load_predictor
 from zoo.store.run import Run
 
 ALL = {"cache": True, "dynamic": True, "mix": [Run(STORED / "kneser-ney")]}
@@ -23,8 +22,8 @@ ALL = {"cache": True, "dynamic": True, "mix": [Run(STORED / "kneser-ney")]}
     ids="+".join,
 )
 def test_no_method_sees_the_future_and_probabilities_sum_to_one(parts):
-    run = Run(STORED / "gru")
-    predictor = load_predictor(run)
+    run = source_of(STORED / "gru")
+    predictor = run.predictor()
     before = predictor.keras_model.get_weights()
     fitted = methods.fit(run, predictor, methods.Method(**{p: ALL[p] for p in parts}), Progress())
     ids = np.array(run.held_out("valid").ids[:40])
@@ -42,8 +41,8 @@ def test_no_method_sees_the_future_and_probabilities_sum_to_one(parts):
 
 def test_the_cache_by_hand(monkeypatch):
     monkeypatch.setattr(neural_cache, "_CHUNK", 16)
-    run = Run(STORED / "gru")
-    model, ids = load_predictor(run).keras_model, run.held_out("valid").ids[:60].astype(np.int32)
+    run = source_of(STORED / "gru")
+    model, ids = run.predictor().keras_model, run.held_out("valid").ids[:60].astype(np.int32)
     h = np.asarray(model.features(ids[None, :-1], model.initial_state(1))[0])[0]
     expected = []
     for t in range(1, 59):

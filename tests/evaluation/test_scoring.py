@@ -15,6 +15,7 @@ from tests.helpers import (
     data_path,
     json_lines,
     python,
+    source_of,
     story,
     users_environment,
 )
@@ -23,7 +24,6 @@ from zoo.comparison.significance import paired_interval
 from zoo.contract import Predictor
 from zoo.evaluation.lines import score_lines
 from zoo.evaluation.scorer import score, token_nats
-from zoo.store.loading import load_text_model
 from zoo.store.run import Run
 from zoo.text_model import TextModel
 
@@ -120,7 +120,7 @@ def test_lines_tokenized_together_keep_their_own_tokens(name, odd):
 @pytest.mark.parametrize("name", ["kneser-ney", "gru"])
 @pytest.mark.parametrize("words", [40, 520, 1030, 20_000])
 def test_the_work_follows_the_text_whatever_its_line_lengths(name, words, monkeypatch):
-    model, sizes = load_text_model(Run(STORED / name)), []
+    model, sizes = source_of(STORED / name).text_model(), []
     nats = model.predictor.nats
     monkeypatch.setattr(model.predictor, "nats", lambda *a: sizes.append(a[0].size) or nats(*a))
     lines = list(score_lines(model, ["cat " * words] * (20_000 // words)))
@@ -142,7 +142,7 @@ def test_a_long_line_takes_a_few_bytes_a_token(stored, cli):
 
 def test_long_lines_are_not_read_far_ahead():
     lines = iter(["a" * 300_000] * 50)
-    next(score_lines(load_text_model(Run(STORED / "bigram")), lines))
+    next(score_lines(source_of(STORED / "bigram").text_model(), lines))
     assert len(list(lines)) > 40
 
 

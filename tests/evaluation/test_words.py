@@ -11,10 +11,8 @@ import pytest
 
 import zoo
 from data_prep.tokenizers.words import Folding, WordTokenizer
-from tests.helpers import STORED, json_lines, story, tiny
+from tests.helpers import STORED, json_lines, source_of, story, tiny
 from zoo.contract import log_softmax
-from zoo.store.loading import load_text_model
-from zoo.store.run import Run
 
 KINDS = ["bigram", "rnn", "lstm", "cbow", "kneser-ney"]  # byte, char, bpe, unigram, word
 
@@ -25,7 +23,7 @@ def bits(line):
 
 @pytest.mark.parametrize("name", KINDS[:4])
 def test_surprisal_is_the_formula_worked_by_hand(name):
-    model, words = load_text_model(Run(STORED / name)), ["Zoé", " sees", "  the", " 고래."]
+    model, words = source_of(STORED / name).text_model(), ["Zoé", " sees", "  the", " 고래."]
     parts = [model.tokenizer.encode(word) for word in words]
     ids = np.array([[model.boundary_id, *itertools.chain(*parts)]], np.int32)
     p = np.exp(log_softmax(model.predictor.step(ids, model.predictor.initial_state(1))[0][0]))

@@ -8,11 +8,11 @@ from types import SimpleNamespace
 import pytest
 
 from data_prep.progress import Progress
-from tests.helpers import TINY, json_lines, tiny
+from tests.helpers import TINY, find_run, json_lines, tiny
 from zoo import system
 from zoo.experiments.race import Race
 from zoo.settings.scripts import load_script
-from zoo.store.run import all_runs, find_run
+from zoo.store.run import all_runs
 from zoo.training import callback
 from zoo.training.job import Options
 from zoo.training.start import Request

@@ -32,7 +32,7 @@ def summary_of(done):
 
 
 def scores_by(key):
-    return {run.record.settings[key]: run.metrics().get("valid/bpb") for run in all_runs()}
+    return {run.record.settings[key]: run.results().metrics.get("valid/bpb") for run in all_runs()}
 
 
 @pytest.fixture
@@ -78,7 +78,7 @@ def test_two_workers_lose_and_repeat_no_trial_and_mlflow_nests_them():
     assert sum(errors.count("Trial ") for _, errors in outputs) == 18
     summary = json.loads(next(Path("sweeps").glob("*/summary.json")).read_text())
     assert summary["complete"]
-    assert summary["best"]["mean"] == min(run.metrics()["valid/bpb"] for run in all_runs())
+    assert summary["best"]["mean"] == min(run.results().metrics["valid/bpb"] for run in all_runs())
 
     shell("sync")
     client = client_for()
@@ -167,7 +167,7 @@ def test_two_processes_in_two_folders_share_one_storage(cli, monkeypatch, tmp_pa
     )
     assert tried == [(order, seed) for order in (1, 2, 3, 4) for seed in (0, 1, 2)]
     assert len({run.record.sweep_id for run in runs}) == 1
-    best = min(runs, key=lambda run: run.metrics()["valid/bpb"])
+    best = min(runs, key=lambda run: run.results().metrics["valid/bpb"])
     for folder in ("one", "two"):  # each knows the other's trials, and takes none for removed
         monkeypatch.chdir(tmp_path / folder)
         summary = summary_of(again := cli(*BYTES, *grid))

@@ -20,13 +20,12 @@ from tests.helpers import (
     json_lines,
     on_both_backends,
     python,
+    source_of,
     story,
 )
 from zoo.evaluation.lines import score_lines
 from zoo.exports import folder as exporting
 from zoo.exports.example import SENTENCE
-from zoo.store.loading import load_predictor, load_text_model
-from zoo.store.run import Run
 
 WITHOUT_US = """
 import contextlib, io, json, os, sys
@@ -63,8 +62,8 @@ for name in sys.argv[1:]:
 
 
 def tokens_and_logits(name):
-    run = Run(STORED / name)
-    predictor = load_predictor(run)
+    run = source_of(STORED / name)
+    predictor = run.predictor()
     tokens = run.held_out("valid").ids[:57].reshape(3, 19).astype(np.int32)
     return tokens, predictor.step(tokens, predictor.initial_state(3))[0], predictor
 
@@ -75,7 +74,7 @@ def check_card(folder, printed, name):
     stated = Path(folder, "README.md").read_text("utf-8").split("```")[3].splitlines()[1:]
     assert (float(figure), text) == (pytest.approx(float(stated[0]), abs=0.011), stated[1]), folder
     if name:
-        expected = load_text_model(Run(STORED / name))
+        expected = source_of(STORED / name).text_model()
         (line,) = score_lines(expected, [SENTENCE])
         assert float(figure) == pytest.approx(line.log_probability, abs=0.006), folder
 
@@ -101,7 +100,7 @@ def test_exports_agree_with_the_scorer_where_our_code_cannot_be_imported():
 @pytest.mark.parametrize("name", ["bigram", "rnn", "mlp", "kneser-ney", "lstm", "cbow"])
 def test_text_in_and_text_out(name):
     model = zoo.load(STORED / name)
-    graph = text_graph(Run(STORED / name))
+    graph = text_graph(source_of(STORED / name))
     for text in ("", "Zoé sees  the 고래\nand\ta\u00a0b 🙂"):
         ids = model.encode(text)[1:]
         assert graph.encode(text).numpy().tolist() == ids
@@ -125,7 +124,7 @@ UNCLEAN += [unicodedata.normalize("NFD", "a 고래"), "a\\1 \nBo\na\\1\nsees\na\
 def test_unclean_text_gives_what_zoo_gives(reading):
     settings = {f"data.{key}": value for key, value in reading.items()} | {"data.marker": "a\\1"}
     model = zoo.run("bigram", settings | {"tokenizer.kind": "char"}, text="story.txt", offline=True)
-    graph = text_graph(Run(model.folder))
+    graph = text_graph(source_of(model.folder))
     for text in UNCLEAN:
         assert float(graph.score(text)) == pytest.approx(model.score(text).log_probability, 1e-4)
         assert graph.encode(text).numpy().tolist() == model.encode(text)[1:]
@@ -162,7 +161,7 @@ def test_the_example_on_ids_cleans_its_sentence(monkeypatch, capsys):
 
 def text_graph(run):
     """Its functions as they are, since tracing and saving them takes most of an export's time."""
-    _, initial_state, step = load_predictor(run).as_tensorflow()
+    _, initial_state, step = run.predictor().as_tensorflow()
     from zoo.exports.text_graph import TextGraph
 
     return TextGraph(run, initial_state, step)
@@ -183,7 +182,7 @@ def test_the_graph_gives_the_tokenizers_ids_on_awkward_strings(kind):
     Path("awkward.txt").write_text("\n".join([story(), *texts[:300]]).replace("\0", ""), "utf-8")
     folding = dict.fromkeys(["tokenizer.fold_case", "tokenizer.split_punctuation"], kind == "word")
     settings = {"tokenizer.kind": kind, "tokenizer.vocab_size": 500, **folding}
-    run = Run(zoo.run("bigram", settings, text="awkward.txt", offline=True).folder)
+    run = source_of(zoo.run("bigram", settings, text="awkward.txt", offline=True).folder)
     graph, texts = text_graph(run), list(map(normalize, texts))
     if kind == "word":  # the limit in docs/exports.md
         texts = [t for t in texts if max(map(len, t.encode().split()), default=0) <= 4096]

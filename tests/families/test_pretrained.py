@@ -13,7 +13,15 @@ import pytest
 import zoo
 from data_prep.tokenizers import pretrained as tokenizing
 from data_prep.tokens import encode_stream
-from tests.helpers import AWKWARD, all_mlflow_runs, client_for, data_path, json_lines, story
+from tests.helpers import (
+    AWKWARD,
+    all_mlflow_runs,
+    client_for,
+    data_path,
+    json_lines,
+    source_of,
+    story,
+)
 from tests.yardsticks import (
     CONTEXT,
     END,
@@ -26,7 +34,6 @@ from tests.yardsticks import (
 from zoo.contract import log_softmax
 from zoo.families.pretrained.settings import Pretrained
 from zoo.families.pretrained.source import Source
-from zoo.store.loading import load_text_model
 from zoo.store.run import Run
 
 torch = pytest.importorskip("torch")
@@ -60,7 +67,7 @@ def test_every_token_is_scored_once_with_at_least_half_a_window(kind, documents)
 
 
 def test_the_logits_do_not_depend_on_how_a_text_is_cut_or_on_its_neighbours(tiny_yardstick):
-    predictor = load_text_model(Run(yardstick(tiny_yardstick).folder)).predictor
+    predictor = source_of(yardstick(tiny_yardstick).folder).text_model().predictor
     ids = np.random.default_rng(0).integers(300, size=(2, 70), dtype=np.int32)
     expected = [reference_nats(tiny_yardstick, row.tolist()) for row in ids]
     # The second row starts five tokens ahead, as the cuts of a healed prompt may.
@@ -256,7 +263,7 @@ def test_offline_or_without_the_extra_there_is_one_line(tiny_yardstick, cli, mon
 def test_words_are_scored_by_the_white_space_that_the_text_has(tiny_yardstick):
     model = yardstick(tiny_yardstick)
     predictor, spellings = (
-        load_text_model(Run(model.folder)).predictor,
+        source_of(model.folder).text_model().predictor,
         Run(model.folder).tokenizer.spellings,
     )
     for text, breaks in (("Bo sees", b" "), ("Bo\nsees", b" \t\n\r\v\f")):

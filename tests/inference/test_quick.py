@@ -9,14 +9,12 @@ import pytest
 
 import zoo
 from data_prep.cache import cache_root
-from tests.helpers import NEURAL_RUNS, STORED, python, story
+from tests.helpers import NEURAL_RUNS, STORED, python, source_of, story
 from zoo.evaluation.scorer import token_nats
 from zoo.inference import conversion
 from zoo.inference.quick import quick_text_model
 from zoo.inference.runtime import GraphPredictor
 from zoo.store.files import read_arrays, write_arrays
-from zoo.store.loading import load_predictor
-from zoo.store.run import Run
 
 WITHOUT_FRAMEWORKS = """
 import sys
@@ -36,10 +34,10 @@ def graphs():
 
 @pytest.mark.parametrize("name", NEURAL_RUNS)
 def test_every_family_converts_and_scores_as_keras_does(name):
-    run = Run(STORED / name)
+    run = source_of(STORED / name)
     quick, ids = quick_text_model(run).predictor, run.held_out("valid").ids
     assert isinstance(quick, GraphPredictor)
-    found, expected = (token_nats(p, ids).sum(dtype=float) for p in (quick, load_predictor(run)))
+    found, expected = (token_nats(p, ids).sum(dtype=float) for p in (quick, run.predictor()))
     assert found == pytest.approx(expected, rel=1e-5)
 
 
@@ -85,7 +83,7 @@ def test_a_graph_that_is_slightly_off_is_not_used_or_tried_again(own_cache, monk
 
     monkeypatch.setattr(conversion, "onnx_graph", off)
     for _ in range(2):
-        assert quick_text_model(Run(STORED / "gru")).predictor.keras_model is not None
+        assert quick_text_model(source_of(STORED / "gru")).predictor.keras_model is not None
     assert len(calls) == 1 and not graphs()
 
 

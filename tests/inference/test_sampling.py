@@ -7,9 +7,8 @@ import pytest
 
 import zoo
 from data_prep.errors import UserError
-from tests.helpers import STORED, STORED_RUNS, json_lines, story
+from tests.helpers import STORED, STORED_RUNS, json_lines, source_of, story
 from zoo.inference.sampling import Sampling, draw_tokens, odds
-from zoo.store.loading import load_text_model
 from zoo.store.run import Run
 
 P = np.array([0.1, 0.5, 0.15, 0.25])
@@ -37,7 +36,7 @@ def test_cuts_fall_exactly(settings, weights):
 
 
 def test_draws_follow_the_models_distribution():
-    model = load_text_model(Run(STORED / "gru"))
+    model = source_of(STORED / "gru").text_model()
     prompt = model.prompt_ids("Ada")
     logits, _ = model.predictor.step(np.array([prompt], np.int32), model.predictor.initial_state(1))
     expected = np.exp(logits[0, -1]) / np.exp(logits[0, -1]).sum() * 20_000
@@ -140,7 +139,7 @@ def test_a_saved_model_completes_a_word_as_we_do():
 
 def test_each_cut_of_a_prompt_weighs_what_the_model_gives_its_tokens():
     model, prompt = zoo.load(STORED / "lstm"), "Ada sees the red cat and Bo " * 12 + "f"
-    text_model, expected = load_text_model(Run(STORED / "lstm")), {}
+    text_model, expected = source_of(STORED / "lstm").text_model(), {}
     predictor, tokenizer = text_model.predictor, text_model.tokenizer
     for cut in range(len(prompt) - 2, len(prompt) + 1):
         ids, rest = np.array(model.encode(prompt[:cut]), np.int32), prompt[cut:].encode()

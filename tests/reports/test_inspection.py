@@ -9,7 +9,7 @@ import pytest
 
 import zoo
 from data_prep.tokenizers.words import WordTokenizer
-from tests.helpers import AWKWARD, STORED, json_lines, story
+from tests.helpers import AWKWARD, STORED, json_lines, source_of, story
 from zoo import backend
 from zoo.evaluation.scorer import token_nats
 from zoo.reports import embeddings as embeddings_module
@@ -17,7 +17,6 @@ from zoo.reports import inspection_page, measurements, plots
 from zoo.reports.embeddings import Embeddings
 from zoo.reports.explorer import explorer_page, lay_out
 from zoo.store.journal import Journal
-from zoo.store.loading import load_predictor
 from zoo.store.run import Run
 
 
@@ -37,7 +36,7 @@ def test_neighbours_are_the_largest_cosines(stored, cli):
         np.sort(cosines)[-2:-12:-1], abs=1e-5
     )
     assert cat["cosines"]["dog"] == pytest.approx(cosines[model.encode("dog")[1]], abs=1e-5)
-    embeddings = Embeddings.of(Run(Path("runs/gru")))
+    embeddings = Embeddings.of(source_of(Path("runs/gru")))
     listed = [embeddings.labels[i] for i in embeddings.graph[0][model.encode("cat")[1]]]
     assert listed == [n["token"] for n in cat["neighbors"]]
     assert "tokens, so this is for the mean" in cli("neighbors", "lstm", "zebra").out
@@ -137,7 +136,7 @@ def test_a_linear_rnns_gradient_follows_its_singular_value(scale):
 
 
 def test_gates_explain_the_hidden_vectors():
-    model = load_predictor(Run(STORED / "lstm")).keras_model
+    model = source_of(STORED / "lstm").predictor().keras_model
     ids = np.array([1, 300, 7], np.int32)
     i, f, g, o = map(np.asarray, model.gate_activations(ids)["lstm_2"].values())
     cell = (i[0] * g[0] * f[1] + i[1] * g[1]) * f[2] + i[2] * g[2]
@@ -146,7 +145,7 @@ def test_gates_explain_the_hidden_vectors():
 
 
 def test_context_stops_helping_at_an_ngrams_order():
-    run = Run(STORED / "kneser-ney")
+    run = source_of(STORED / "kneser-ney")
     losses = measurements.loss_by_context(load_predictor(run), run.held_out("valid").ids)
     assert losses[1] > losses[3] == losses[64]
 
@@ -161,8 +160,8 @@ def test_inspect_reports_what_applies(stored, cli, name, sections):
 
 
 def test_loss_against_context_is_a_mean_on_a_short_text():
-    run = Run(STORED / "bigram")
-    predictor, ids = load_predictor(run), run.held_out("valid").ids[:45]
+    run = source_of(STORED / "bigram")
+    predictor, ids = run.predictor(), run.held_out("valid").ids[:45]
     losses = measurements.loss_by_context(predictor, ids)
     assert list(losses) == [1, 2, 3, 4, 6, 8, 12]
     # A bigram reads one token, so every context gives the plain mean over the last 33 tokens.

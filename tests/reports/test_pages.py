@@ -9,11 +9,10 @@ import pytest
 
 import zoo
 from data_prep.tokenizers.words import WordTokenizer
-from tests.helpers import STORED
+from tests.helpers import STORED, source_of
 from zoo.reports import embeddings as embeddings_module
 from zoo.reports.embeddings import Embeddings
 from zoo.reports.explorer import explorer_page
-from zoo.store.run import Run
 
 WIDE, NARROW = {"width": 1300, "height": 800}, {"width": 514, "height": 600}
 # Notes where the canvas is really told to put text, and how often its size is asked for.
@@ -95,7 +94,7 @@ def test_moving_about_keeps_the_selection_and_reads_no_sizes(page):
 
 
 def test_search_finds_a_word_however_it_is_typed_and_shows_it(page):
-    embeddings = Embeddings.of(Run(STORED / "lstm"))
+    embeddings = Embeddings.of(source_of(STORED / "lstm"))
     explore(page, embeddings)
     opening = [label["text"] for label in labels(page)]
     assert sum(len(text) > 1 for text in opening[:15]) == 15

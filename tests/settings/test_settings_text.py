@@ -3,8 +3,8 @@
 import pytest
 
 import zoo
-from zoo.families.pretrained.settings import Pretrained
 from zoo import Data, Tokenizer
+from zoo.families.pretrained.settings import Pretrained
 
 
 @pytest.mark.parametrize("typed", ["607e530", "1e3", "1E-2", "0e0", "007", "inf"])

@@ -7,9 +7,9 @@ from pathlib import Path
 import pytest
 
 import zoo
-from tests.helpers import NEURAL_FAMILIES, TINY, tiny
+from tests.helpers import NEURAL_FAMILIES, TINY, find_run, tiny
 from zoo.settings import text_rule
-from zoo.store.run import Run, find_run
+from zoo.store.run import Run
 
 
 def test_a_million_tokens_get_what_the_formulas_give_by_hand():

@@ -11,10 +11,10 @@ import zoo
 from data_prep.progress import Progress
 from tests.helpers import TINY, json_lines, last_step, shell, start, story, tiny, wait_for
 from tests.training.test_training import curve
+from zoo.signals import deferred_stop
 from zoo.store.journal import read_journal
 from zoo.store.run import Run
 from zoo.training.failures import out_of_memory
-from zoo.training.signals import deferred_stop
 
 OFTEN = {"train.checkpoint_seconds": 0, "train.log_every": 2, "train.validate_every": 5}
 REGULARISERS = ["token_dropout", "weight_drop", "activation_penalty", "change_penalty"]

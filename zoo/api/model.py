@@ -1,9 +1,8 @@
 """A trained model, from Python."""
 
-import os
 import reprlib
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from numbers import Integral
 from pathlib import Path
@@ -12,15 +11,15 @@ from typing import TYPE_CHECKING, overload
 import numpy as np
 
 from data_prep.errors import UserError
-from data_prep.progress import Progress
+from zoo import backend as backends
+from zoo.api import evaluating, exporting
 from zoo.api.display import Page, Plot
-from zoo.api.texts import AnyPath, AnyText, text_keys
-from zoo.evaluation import methods as evaluating
-from zoo.evaluation.input_files import Files
+from zoo.api.messages import Messages, tell
+from zoo.api.references import AnyPath, AnyRun, open_model
+from zoo.api.texts import AnyText, files_of
+from zoo.comparison.ranking import Ranking
 from zoo.evaluation.lines import LineScore, score_lines
 from zoo.evaluation.scorer import Score
-from zoo.exports.folder import export, holds_the_same
-from zoo.formatting import escape_controls
 from zoo.inference.quick import quick_text_model
 from zoo.inference.sampling import Sampling, continuations, next_tokens
 from zoo.inference.suggestions import next_words
@@ -28,11 +27,8 @@ from zoo.reports import curves, plots
 from zoo.reports.embeddings import Embeddings
 from zoo.reports.inspection import report
 from zoo.settings import Recipe
-from zoo.store.journal import read_journal
-from zoo.store.loading import load_text_model, recipe_of, require_keras_model
-from zoo.store.run import Run
+from zoo.store.model_source import ModelSource
 from zoo.text_model import TextModel, check_texts
-from zoo.tracking.lookup import resolve
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -41,36 +37,37 @@ if TYPE_CHECKING:
 
 
 class TrainedModel:
-    """A run's best model. `zoo.run`, `zoo.resume` and `zoo.load` return one."""
+    """One model, whatever then becomes of its run. `zoo.run`, `resume` and `load` return one."""
 
-    def __init__(self, run: Run) -> None:
-        self._run = run
+    def __init__(self, source: ModelSource, on_keras: bool = False) -> None:
+        self.source = source
+        self._is_on_keras = on_keras or not source.card.is_trained
         self._is_lent = False  # whether the caller has the Keras model, and so may change it
 
     def __repr__(self) -> str:
-        record = self._run.record
-        return f"<TrainedModel {self.name}: {record.family}, {record.parameters:,} parameters>"
+        card = self.source.card
+        return f"<TrainedModel {self.name}: {card.family}, {card.parameters:,} parameters>"
 
     @property
     def name(self) -> str:
-        return self._run.name
+        return self.source.name
 
     @property
     def folder(self) -> Path:
-        return self._run.folder
+        return self.source.path
 
     @property
     def run_id(self) -> str | None:
         """MLflow's id for the run, or None until it is synced."""
-        return self._run.link.get("run_id")
+        return self.source.run.link.get("run_id") if self.source.run else None
 
     @property
     def parameters(self) -> int:
-        return self._run.record.parameters
+        return self.source.card.parameters
 
     @property
     def metrics(self) -> dict[str, float]:
-        return dict(self._run.metrics())
+        return dict(self.source.results.metrics) if self.source.results else {}
 
     @property
     def history(self) -> "pd.DataFrame":
@@ -78,31 +75,30 @@ class TrainedModel:
         import pandas as pd
 
         rows: dict[int, dict[str, float]] = {}
-        for entry in read_journal(self._run.journal_path)[0]:
-            if self._run.step is None or entry.step <= self._run.step:
-                rows.setdefault(entry.step, {"step": entry.step, "tokens": entry.tokens}).update(
-                    entry.metrics
-                )
+        for entry in self.source.results.journal if self.source.results else []:
+            rows.setdefault(entry.step, {"step": entry.step, "tokens": entry.tokens}).update(
+                entry.metrics
+            )
         return pd.DataFrame([*rows.values()])
 
     @property
     def recipe(self) -> Recipe:
-        return recipe_of(self._run)
+        return self.source.recipe
 
     @property
     def model(self) -> "LanguageModel":
         """The Keras model: `logits, state = model(tokens, model.initial_state(len(tokens)))`."""
-        model = require_keras_model(self._run, self._as_trained.predictor, "has a Keras model")
-        self._is_lent = True
+        model = self.source.keras_model(self._as_trained.predictor, "has a Keras model")
+        self._is_on_keras = self._is_lent = True
         return model
 
     def encode(self, text: str) -> list[int]:
         """The ids that the model reads for `text`, with the boundary token first."""
-        return self._text_model.prompt_ids(text)
+        return self.text_model.prompt_ids(text)
 
     def decode(self, ids: Iterable[int]) -> str:
         """The text of one row of ids, which may be an array or a tensor."""
-        tokenizer = self._run.tokenizer
+        tokenizer = self.source.tokenizer
         row = np.asarray(ids).tolist() if hasattr(ids, "__array__") else ids
         row = list(row) if isinstance(row, Iterable) and not isinstance(row, str) else [row]
         for token in row:
@@ -135,15 +131,15 @@ class TrainedModel:
             stop_at_end=stop_at_end,
             allow_unknown=allow_unknown,
         )
-        return prompt + continuations(self._text_model, prompt, sampling)[0]
+        return prompt + continuations(self.text_model, prompt, sampling)[0]
 
     def next_tokens(self, prompt: str = "", count: int = 10) -> list[tuple[str, float]]:
         """The likeliest tokens after `prompt`, with their probabilities."""
-        return [(token, p) for token, p, _ in next_tokens(self._text_model, prompt, count)]
+        return [(token, p) for token, p, _ in next_tokens(self.text_model, prompt, count)]
 
     def next_words(self, prompt: str = "", count: int = 10) -> list[tuple[str, float]]:
         """The likeliest whole words after `prompt`, or that complete its last one."""
-        return [(word, p) for word, p, _ in next_words(self._text_model, prompt, count)]
+        return [(word, p) for word, p, _ in next_words(self.text_model, prompt, count)]
 
     @overload
     def score(  # type: ignore[overload-overlap]
@@ -177,7 +173,7 @@ class TrainedModel:
         lines = list(lines)
         contexts = [context] * len(lines) if isinstance(context, str) else context
         return list(
-            score_lines(self._text_model, lines, by_word=by_word, contexts=contexts, end=end)
+            score_lines(self.text_model, lines, by_word=by_word, contexts=contexts, end=end)
         )
 
     def evaluate(
@@ -197,21 +193,14 @@ class TrainedModel:
 
         `path` is whatever `zoo.run` takes as text, such as a list of files.
         """
-        if path is not None and split is not None:
-            raise UserError("give a path or a split, not both")
-        if split not in (None, "", "valid", "test"):
-            raise UserError(f"split cannot be {reprlib.repr(split)}: give 'valid' or 'test'")
-        if path is None:
-            stream = evaluating.held_out(self._run, split or self._run.final_split, Progress())
-        else:
-            files = Files(_file_names(path), encoding, column, format, header)
-            stream = files.stream(self._run)
-            for choice in files.choices:
-                tell(choice)
+        files = files_of(path, encoding, column, format, header)
         others = mix if isinstance(mix, Iterable) and not isinstance(mix, str) else [mix]
-        method = evaluating.Method(cache, dynamic, [run_of(other) for other in others if other])
-        fitted = evaluating.fit(self._run, self._as_trained.predictor, method, Progress())
-        return fitted.score(stream)
+        method = evaluating.Method(cache, dynamic, [open_model(other) for other in others if other])
+        predictor = self._as_trained.predictor
+        evaluation = evaluating.evaluate(self.source, predictor, files, split, method, Messages())
+        if not self._is_lent:
+            evaluating.record(self.source, evaluation, offline=self.run_id is None)
+        return evaluation.score
 
     def neighbors(self, token: str, count: int = 10) -> list[tuple[str, float]]:
         """The tokens whose embeddings are nearest, with their cosines."""
@@ -219,13 +208,13 @@ class TrainedModel:
 
     def plot(self) -> Plot:
         """The validation and training curves."""
-        curves.require_results([self._run])
-        return Plot(plots.draw(curves.curves([self._run], tell)))
+        if not self.source.results:
+            raise UserError(f"{self.name} is only a model's file, and has no curves")
+        return Plot(plots.draw(curves.curves(Ranking.of_runs([self.source.results]), tell)))
 
     def inspect(self, path: AnyText | None = None) -> Page:
         """The report of `zoo inspect`, on the text at `path` or else the validation text."""
-        files = Files([] if path is None else _file_names(path))
-        return Page(report(self._run, files, tell).encode())
+        return Page(report(self.source, files_of(path), tell).encode())
 
     def export(
         self,
@@ -236,54 +225,29 @@ class TrainedModel:
         quantize: bool = False,
     ) -> Path:
         """In a format of `zoo export`. Only with `force` does it replace another model's export."""
-        destination = Path(_path(folder, "a folder")).expanduser()
-        replace = force or holds_the_same(self._run, destination, format, quantize)
-        return export(self._run, destination, str(format), replace, quantize)
+        return exporting.export(self.source, folder, format, force, quantize, again=True)
 
     @property
-    def _text_model(self) -> TextModel:
-        return self._as_trained if self._is_lent or not self._run.record.is_trained else self._quick
+    def text_model(self) -> TextModel:
+        """What answers: the quick graph, unless Keras was asked for."""
+        return self._as_trained if self._is_on_keras else self._quick
 
     @cached_property
     def _as_trained(self) -> TextModel:
-        return load_text_model(self._run)
+        return self.source.text_model()
 
     @cached_property
     def _quick(self) -> TextModel:
-        return quick_text_model(self._run)
+        return quick_text_model(self.source, tell if sys.stderr.isatty() else lambda _: None)
 
     @cached_property
     def _embeddings(self) -> Embeddings:
-        return Embeddings.of(self._run)
+        return Embeddings.of(self.source)
 
 
-def load(run: AnyPath) -> TrainedModel:
-    """Whatever the command line takes as a RUN."""
-    return TrainedModel(run_of(run))
-
-
-def run_of(run: TrainedModel | AnyPath, fetch: bool = True) -> Run:
-    reference = run._run.reference if isinstance(run, TrainedModel) else _path(run, "a run")
-    return resolve(reference, fetch)
-
-
-def _path(given: object, what: str) -> str:
-    name = os.fspath(given) if isinstance(given, os.PathLike) else given
-    if not isinstance(name, str) or "\0" in name:
-        raise UserError(f"{reprlib.repr(given)} does not name {what}: give one string or path")
-    return name
-
-
-def _file_names(text: AnyText) -> list[str]:
-    """Text in memory gets a file. An iterator, as of `Path.glob`, counts as a list."""
-    (paths,) = text_keys(text=list(text) if isinstance(text, Iterator) else text).values()
-    names = [
-        _path(one, "a file") for one in (paths if isinstance(paths, list | tuple) else [paths])
-    ]
-    if not names:
-        raise UserError("the list of files is empty: name at least one")
-    return names
-
-
-def tell(remark: str) -> None:
-    print(escape_controls(remark), file=sys.stderr)
+def load(run: AnyRun, *, backend: str | None = None) -> TrainedModel:
+    """Whatever the command line takes as a RUN. With a `backend`, it answers on Keras."""
+    source = open_model(run)
+    if backend and source.card.is_trained:
+        backends.start(backend)
+    return TrainedModel(source, on_keras=bool(backend))

@@ -3,14 +3,15 @@
 import hashlib
 import json
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from data_prep import cache
 from data_prep.errors import UserError
+from zoo.api.references import AnyPath, path_of
+from zoo.evaluation.input_files import Files
 from zoo.text_model import check_texts, checked
 
-AnyPath = str | os.PathLike[str]
 _MANY_PATHS = 10
 
 
@@ -27,6 +28,26 @@ AnyText = AnyPath | Documents | Sequence[AnyPath]
 
 def text_keys(**given: AnyText | None) -> dict[str, object]:
     return {f"data.{key}": _paths(text) for key, text in given.items() if text is not None}
+
+
+def files_of(
+    text: AnyText | None,
+    encoding: str | None = None,
+    column: str | int | Sequence[str | int] | None = None,
+    format: str | None = None,
+    header: bool | None = None,
+    whole: bool = False,
+) -> Files:
+    """Text to score. That in memory gets a file, and an iterator counts as a list."""
+    names = []
+    if text is not None:
+        paths = _paths(list(text) if isinstance(text, Iterator) else text)
+        names = [
+            path_of(p, "a file") for p in (paths if isinstance(paths, list | tuple) else [paths])
+        ]
+        if not names:
+            raise UserError("the list of files is empty: name at least one")
+    return Files(names, encoding, column, format, header, whole=whole)
 
 
 def _paths(text: AnyText) -> object:

@@ -1,39 +1,42 @@
-"""Training from Python."""
+"""Training one run, carrying it on, and preparing its text."""
 
-import contextlib
-import os
-from collections.abc import Iterator, Mapping
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 from data_prep.errors import UserError
-from data_prep.progress import Progress
-from zoo.api.model import TrainedModel, run_of
-from zoo.api.texts import AnyPath, AnyText, text_keys
+from zoo.api.messages import shown_progress
+from zoo.api.model import TrainedModel
+from zoo.api.references import AnyPath, AnyRun, open_model, open_run
+from zoo.api.requests import AnyRecipe, Machine, Overrides, Workplace, script_of, with_their_keys
+from zoo.api.texts import AnyText, text_keys
+from zoo.comparison.comparability import DOUBT_MARK
+from zoo.experiments.sweep.running import follow_trial
 from zoo.settings import Recipe
-from zoo.settings.scripts import Script, load_script
+from zoo.store import run_text
+from zoo.store.model_source import ModelSource
 from zoo.store.run import RUNS, Run
-from zoo.store.run_text import TextLoader
 from zoo.training import resume as resuming
-from zoo.training.job import Options, require_success
+from zoo.training.doubts import text_doubts
+from zoo.training.job import Follower, require_success
 from zoo.training.start import NewRun, Request
 
 
 def recipe(name: AnyPath) -> Recipe:
     """A built-in recipe by name, or the one that a script sets."""
-    return load_script(os.fspath(name)).recipe
+    return script_of(name).recipe
 
 
 def run(
-    recipe: Recipe | AnyPath,
-    overrides: Mapping[str, Any] | None = None,
+    recipe: AnyRecipe,
+    overrides: Overrides | None = None,
     *,
     text: AnyText | None = None,
     valid: AnyText | None = None,
     test: AnyText | None = None,
     name: str | None = None,
     experiment: str | None = None,
-    start_from: TrainedModel | AnyPath | None = None,
+    start_from: AnyRun | None = None,
     backend: str | None = None,
     device: str = "auto",
     devices: int = 1,
@@ -45,30 +48,17 @@ def run(
     If the very same run has that `name` already, it is carried to its end and returned.
     """
     changes = {**(overrides or {}), **text_keys(text=text, valid=valid, test=test)}
-    parent = None if start_from is None else run_of(start_from)
+    parent = None if start_from is None else open_model(start_from)
     request = Request(script_of(recipe), changes, name, experiment, parent)
-    options = Options(backend, device, offline, devices)
-    with shown_progress(quiet) as progress:
-        if not name or not (RUNS / name / "run.json").exists():
-            new = NewRun(request, options, TextLoader(), progress)
-            return TrainedModel(require_success(new.train()))
-        earlier = Run(RUNS / name)
-        texts = TextLoader(earlier.record.reading.version)
-        trial = NewRun(replace(request, name=None), replace(options, offline=True), texts, progress)
-        if difference := trial.difference_from(earlier):
-            raise UserError(
-                f"a run named {name} exists, with another {difference}: choose another name, or "
-                f"`zoo rm {name}`"
-            )
-        progress.tell(f"{name} exists with the same settings and text, so it is not begun anew.")
-        if earlier.status != "finished":
-            earlier = resuming.resume(earlier, {}, options, progress)
-        return TrainedModel(require_success(earlier))
+    with Machine(backend, device, devices, offline, quiet).at_work() as here:
+        is_taken = name and (RUNS / name / "run.json").exists()
+        ended = _same_run_again(request, here) if is_taken else train(request, here)
+    return TrainedModel(ModelSource.of_run(require_success(ended)))
 
 
 def resume(
-    run: TrainedModel | AnyPath,
-    overrides: Mapping[str, Any] | None = None,
+    run: AnyRun,
+    overrides: Overrides | None = None,
     *,
     backend: str | None = None,
     device: str = "auto",
@@ -77,26 +67,66 @@ def resume(
     quiet: bool = False,
 ) -> TrainedModel:
     """Carry a run on, as `zoo resume` does."""
-    with shown_progress(quiet) as progress:
-        options = Options(backend, device, offline, devices)
-        ended = resuming.resume(run_of(run, fetch=False), overrides or {}, options, progress)
-        return TrainedModel(require_success(ended))
+    ended = carry_on(run, overrides or {}, Machine(backend, device, devices, offline, quiet))
+    return TrainedModel(ModelSource.of_run(require_success(ended)))
 
 
-def script_of(recipe: Recipe | AnyPath) -> Script:
-    if isinstance(recipe, Recipe):
-        return Script(recipe.model.short_name(), recipe)
-    if not isinstance(recipe, str | os.PathLike):
+def train(request: Request, here: Workplace) -> Run:
+    new = NewRun(request, here.options, run_text.TextLoader(), here.progress)
+    for notice in new.notices():
+        here.progress.tell(notice)
+    return new.train(here.progress)
+
+
+def carry_on(given: AnyRun, overrides: Overrides, machine: Machine) -> Run:
+    stored = open_run(given, "fine-tune it with `zoo run RECIPE --from RUN`")
+    with machine.at_work() as here:
+        ended = resuming.resume(stored, overrides, here.options, here.progress)
+        follow_trial(ended.record, ended.name, here.tracker)
+    return ended
+
+
+def _same_run_again(request: Request, here: Workplace) -> Run:
+    earlier = Run(RUNS / str(request.name))
+    texts = run_text.TextLoader(earlier.record.reading.version)
+    unfollowed = replace(here.options, follower=Follower())
+    again = NewRun(replace(request, name=None), unfollowed, texts, here.progress)
+    if difference := again.difference_from(earlier):
         raise UserError(
-            f"a recipe is a name, a path or a zoo.Recipe, and this is a {type(recipe).__name__}: "
-            "give one at a time"
+            f"a run named {earlier.name} exists, with another {difference}: choose another name, "
+            f"or `zoo rm {earlier.name}`"
         )
-    return load_script(os.fspath(recipe))
+    here.progress.tell(
+        f"{earlier.name} exists with the same settings and text, so it is not begun anew."
+    )
+    if earlier.status == "finished":
+        return earlier
+    return resuming.resume(earlier, {}, here.options, here.progress)
 
 
-@contextlib.contextmanager
-def shown_progress(quiet: bool) -> Iterator[Progress]:
-    from zoo.terminal import Terminal  # importing Rich draws from the global random generator
+@dataclass(frozen=True)
+class PreparedText:
+    lines: list[str]  # for people
+    facts: dict[str, Any]  # the same, as JSON
 
-    with Terminal() as terminal:
-        yield Progress() if quiet else terminal
+
+def prepare(recipes: Sequence[AnyRecipe], overrides: Overrides) -> Iterator[PreparedText]:
+    """Read and tokenize each recipe's text, ahead of its training."""
+    texts = run_text.TextLoader()
+    for script, changes in with_their_keys(recipes, overrides):
+        recipe = script.recipe.overridden_by_user(changes)
+        with shown_progress() as progress:
+            text = texts.of(recipe.data, progress)
+            prepared = run_text.tokenize(recipe, text, None, progress)
+        lines = run_text.describe(run_text.corpus_name(recipe.data), prepared)
+        lines += [*run_text.choices(text), *(f"  {DOUBT_MARK} {d}" for d in text_doubts(text))]
+        facts = {
+            "vocab_size": prepared.tokenizer.vocab_size,
+            "documents": text.reading.documents,
+            "splits": {k: v.model_dump() for k, v in run_text.split_records(prepared).items()},
+            "column": text.reading.column,
+            "choices": text.choices,
+            "left_out_bytes": text.split.left_out_bytes,
+            "doubts": text_doubts(text),
+        }
+        yield PreparedText(lines, facts)

@@ -4,11 +4,9 @@ from typing import Any
 
 import click
 
-from data_prep.errors import UserError
 from zoo.cli import options
-from zoo.cli.output import print_json, say, warn
-from zoo.cli.run_summary import score_line
-from zoo.cli.tracking import send
+from zoo.cli.output import print_json, say
+from zoo.formatting import score_line
 
 
 @click.command("eval")
@@ -25,38 +23,26 @@ from zoo.cli.tracking import send
 @options.as_json
 def evaluate(reference: str, paths: tuple[str, ...], as_json: bool, **given: Any) -> None:
     """Score a split, or any text: perplexity and bits per byte."""
-    from zoo.comparison.comparability import DOUBT_MARK, doubts
-    from zoo.evaluation import methods as evaluating
-    from zoo.store.loading import load_predictor
-    from zoo.terminal import Terminal
+    from zoo.api import evaluating
+    from zoo.api.messages import shown_progress
+    from zoo.api.model import load
 
-    if paths and given["split"]:
-        raise UserError("give a PATH or --split, not both")
-    run = options.open_run(reference, given["backend"])
-    split = given["split"] or run.final_split
-    files = options.files(paths, given)
-    others = [options.open_run(other, given["backend"]) for other in given["mix"]]
+    source, *others = (
+        load(one, backend=given["backend"]).source for one in (reference, *given["mix"])
+    )
     method = evaluating.Method(given["cache"], given["dynamic"], others, given["rows"])
-    with Terminal() as terminal:
-        stream = files.stream(run) if paths else evaluating.held_out(run, split, terminal)
-        fitted = evaluating.fit(run, load_predictor(run), method, terminal)
-        result = fitted.score(stream)
-    text = ", ".join(paths) or split
-    for choice in files.choices:
-        warn(choice)
-    for doubt in [] if paths else doubts(run.record):
-        warn(f"{DOUBT_MARK} {doubt}")
+    with shown_progress() as progress:
+        files = options.files(paths, given)
+        found = evaluating.evaluate(
+            source, source.predictor(), files, given["split"], method, progress
+        )
     if as_json:
-        counts = {"nats": result.nats, "tokens": result.tokens, "bytes": result.bytes}
-        about = {"name": run.name, "text": text, "method": method.name, "choices": files.choices}
-        print_json({**about, **counts, **result.figures(), "settings": fitted.settings})
+        print_json(found.as_json())
     else:
-        say(f"{run.name} on {text} ({result.tokens:,} tokens, {result.bytes:,} bytes)")
-        say(f"  {method.name}: {score_line(result.figures())}")
-        if fitted.settings:
-            chosen = ", ".join(f"{key} {value:.4g}" for key, value in fitted.settings.items())
+        sizes = f"{found.score.tokens:,} tokens, {found.score.bytes:,} bytes"
+        say(f"{found.name} on {found.text} ({sizes})")
+        say(f"  {method.name}: {score_line(found.score.figures())}")
+        if found.settings:
+            chosen = ", ".join(f"{key} {value:.4g}" for key, value in found.settings.items())
             say(f"  fitted on validation: {chosen}")
-    if method.name != "static" and not paths and run.step is None:
-        evaluating.record(run, method, split, result)
-        if not given["offline"]:
-            send(run)
+    evaluating.record(source, found, given["offline"])

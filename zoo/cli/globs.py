@@ -7,7 +7,7 @@ from pathlib import Path
 import click
 
 from data_prep.errors import UserError
-from zoo.settings.scripts import built_in_paths, looks_like_a_recipe
+from zoo.api.choices import built_in_paths, looks_like_a_recipe
 
 _PATH_FLAGS = ("--text", "--valid", "--test")
 

@@ -11,19 +11,19 @@ import click
 from data_prep.errors import UserError
 from zoo.cli import (
     evaluating,
-    insight,
-    maintenance,
+    housekeeping,
+    inspecting,
     probe,
     recipes,
     runs,
     scoring,
-    serving,
     sweep,
     tracking,
     training,
+    using,
 )
 from zoo.formatting import escape_controls
-from zoo.training.signals import stopping_signals
+from zoo.signals import stopping_signals
 
 _INTERRUPTED = 130
 _WAYS_OUT = {
@@ -52,10 +52,10 @@ def cli() -> None:
 
 for command in (
     *(recipes.ls, recipes.show, recipes.cp, training.run, training.resume, sweep.sweep),
-    *(runs.runs, runs.compare, maintenance.rm, tracking.ui, tracking.sync),
-    *(evaluating.evaluate, scoring.score, serving.generate, serving.export),
-    *(insight.neighbors, insight.inspect, probe.probe),
-    *(training.prepare, maintenance.cache, maintenance.doctor),
+    *(runs.runs, runs.compare, housekeeping.rm, tracking.ui, tracking.sync),
+    *(evaluating.evaluate, scoring.score, using.generate, using.export),
+    *(inspecting.neighbors, inspecting.inspect, probe.probe),
+    *(training.prepare, housekeeping.cache, housekeeping.doctor),
 ):
     cli.add_command(command)
 

@@ -1,25 +1,22 @@
 """Options and arguments that several commands share."""
 
 import functools
-import sys
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, get_args
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from data_prep.errors import UserError
-from data_prep.files.formats import Format
-from zoo.cli.output import warn
-from zoo.settings.scripts import Script, load_script
+from zoo.api.choices import TEXT_FORMATS
 
 if TYPE_CHECKING:
+    from zoo.api.requests import Machine
     from zoo.evaluation.input_files import Files
-    from zoo.store.run import Run
-    from zoo.text_model import TextModel
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 _TEXT_KEYS = ("text", "valid", "test", "encoding", "column", "format", "exact")
+_MACHINE_KEYS = ("backend", "device", "devices", "offline")
 
 
 def together(*decorators: Decorator) -> Decorator:
@@ -51,7 +48,7 @@ reading = together(
     ),
     click.option(
         "--format",
-        type=click.Choice(get_args(Format)),
+        type=click.Choice(TEXT_FORMATS),
         help="If the extension does not tell. text keeps any markup.",
     ),
 )
@@ -79,11 +76,12 @@ def text_overrides(given: Mapping[str, Any]) -> dict[str, object]:
     return {f"data.{key}": given[key] for key in _TEXT_KEYS if given.get(key)} | header
 
 
-def files(names: Sequence[str], given: Mapping[str, Any]) -> "Files":
+def files(names: Sequence[str], given: Mapping[str, Any], whole: bool = False) -> "Files":
     """Text to score, to be read as the `reading` options say."""
-    from zoo.evaluation.input_files import Files
+    from zoo.api.texts import files_of
 
-    return Files(names, given["encoding"], given["column"], given["format"], given["header"])
+    how = {key: given[key] for key in ("encoding", "column", "format", "header")}
+    return files_of(list(names) or None, **how, whole=whole)
 
 
 def split_arguments(arguments: Sequence[str]) -> tuple[list[str], dict[str, str]]:
@@ -92,20 +90,10 @@ def split_arguments(arguments: Sequence[str]) -> tuple[list[str], dict[str, str]
     return names, dict(word.split("=", 1) for word in arguments if word not in names)
 
 
-def scripts_and_overrides(
-    arguments: Sequence[str], given: Mapping[str, Any]
-) -> tuple[list[Script], list[dict[str, object]]]:
-    """Each recipe gets the keys that it has. A key that none has goes to all, to be refused."""
-    names, pairs = split_arguments(arguments)
-    if not names:
-        raise UserError("name a recipe, as in `zoo run lstm`: `zoo ls` lists them")
-    scripts = [load_script(name) for name in names]
-    known = {key for key in pairs if any(script.recipe.has_key(key) for script in scripts)}
-    return scripts, [
-        {k: v for k, v in pairs.items() if script.recipe.has_key(k) or k not in known}
-        | text_overrides(given)
-        for script in scripts
-    ]
+def machine_of(given: Mapping[str, Any]) -> "Machine":
+    from zoo.api.requests import Machine
+
+    return Machine(**{key: given[key] for key in _MACHINE_KEYS if key in given})
 
 
 def only_pairs(arguments: Sequence[str]) -> dict[str, str]:
@@ -113,23 +101,3 @@ def only_pairs(arguments: Sequence[str]) -> dict[str, str]:
     if names:
         raise UserError(f"{names[0]!r} is not a setting: write KEY=VALUE, such as train.epochs=3")
     return pairs
-
-
-def text_model(run: "Run", backend_name: str | None) -> "TextModel":
-    """Naming a backend asks for Keras, as for a large model on a GPU."""
-    from zoo.inference.quick import quick_text_model
-    from zoo.store.loading import load_text_model
-
-    if backend_name:
-        return load_text_model(run)
-    return quick_text_model(run, warn if sys.stderr.isatty() else lambda _: None)
-
-
-def open_run(reference: str, backend_name: str | None = None) -> "Run":
-    from zoo import backend as backends
-    from zoo.tracking.lookup import resolve
-
-    run = resolve(reference)
-    if backend_name and run.record.is_trained:
-        backends.start(backend_name)
-    return run

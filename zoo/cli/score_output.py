@@ -1,21 +1,17 @@
 """The forms in which `zoo score` prints its results."""
 
 import codecs
-import json
+import io
 import sys
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any
 
-from data_prep.errors import UserError
-from zoo.cli.output import perplexity_text, print_json, print_table, say, warn
-from zoo.cli.tidy import Row
-from zoo.evaluation import pairs
-from zoo.formatting import escape_controls, token_label
+from zoo.cli.output import print_json, print_table, say, warn
+from zoo.comparison.table import Table, csv_line, figure
+from zoo.formatting import escape_controls, perplexity_text, token_label
 
 if TYPE_CHECKING:
     from zoo.evaluation.entries import Scored
-    from zoo.evaluation.lines import LineScore
 
 
 def print_rows(scored: Iterable["Scored"]) -> None:
@@ -40,7 +36,7 @@ def print_rows(scored: Iterable["Scored"]) -> None:
 def print_objects(scored: Iterable["Scored"], by_token: bool, by_word: bool) -> None:
     for one in scored:
         for name, (line,) in one.by_run.items():
-            result = one.place | {"run": name, "text": line.text, **_totals(line), **line.figures()}
+            result = one.place | {"run": name, "text": line.text, **line.totals(), **line.figures()}
             if by_token:
                 result["by_token"] = [{"token": t, "log_probability": p} for t, p in line.by_token]
             if by_word:
@@ -48,85 +44,34 @@ def print_objects(scored: Iterable["Scored"], by_token: bool, by_word: bool) -> 
             print_json(result)
 
 
-def tidy_rows(scored: Iterable["Scored"], detail: str | None) -> Iterator[Row]:
-    """A row for each entry and run, or with a `detail`, for each word or token of it."""
-    for one in scored:
-        for name, lines in one.by_run.items():
-            for cells in _pair_cells(*lines) if len(lines) > 1 else _cells(lines[0], detail):
-                yield one.entry.row.fields, one.place | {"run": name} | cells
+def print_csv(rows: Iterable[Sequence[object]]) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", newline="")
+    sys.stdout.writelines(map(csv_line, rows))
 
 
-def print_pairs(scored: Iterable["Scored"], as_json: bool) -> None:
-    tallies: dict[str, dict[str | None, Counter[pairs.Outcome]]] = {}
-    for one in scored:
-        for name, (good, bad) in one.by_run.items():
-            outcome = pairs.outcome(good.log_probability, bad.log_probability)
-            tallies.setdefault(name, defaultdict(Counter))[one.entry.file][outcome] += 1
-    table = [["run", "file", "pairs", "ties", "accuracy", "95% interval"]]
-    rows = [(name, f, tally) for name in tallies for f, tally in tallies[name].items() if f]
-    rows += [(name, "", sum(by_file.values(), Counter())) for name, by_file in tallies.items()]
-    for name, file, tally in rows:
-        found = pairs.figures(tally)
+def print_pairs(accuracies: Sequence[dict[str, Any]], as_json: bool) -> None:
+    rows = []
+    for one in accuracies:
         if as_json:
-            print_json({"run": name, "file": file or None, **found})
-        counts = [f"{found['pairs']:,}", f"{found['ties']:,}", f"{found['accuracy']:.1%}"]
-        table.append([name, file or "(all)", *counts, f"{found['low']:.1%} to {found['high']:.1%}"])
+            print_json(one)
+        counts = [
+            figure(one["pairs"], ","),
+            figure(one["ties"], ","),
+            figure(one["accuracy"], ".1%"),
+        ]
+        rows.append(
+            [one["run"], one["file"] or "(all)", *counts, f"{one['low']:.1%} to {one['high']:.1%}"]
+        )
     if not as_json:
-        print_table(table)
+        print_table(Table(["run", "file", "pairs", "ties", "accuracy", "95% interval"], rows))
         warn("A pair is right if its whole good sentence is the likelier. A tie is not right.")
 
 
-def print_passing(scored: Iterable["Scored"], max_bpb: float, encoding: str) -> None:
-    """Each record as its file has it, in the file's own encoding and line ends."""
-    counts, header, last = Counter[str](), "", "\n"
-    encode = codecs.getincrementalencoder(encoding)().encode
-
-    def write(source: str) -> None:
-        nonlocal last
-        source, last = "\n" * (last not in "\r\n") + source, source[-1]
-        if sys.stdout.isatty():
-            print(escape_controls(source, keep="\r\n\t"), end="")
-        else:
-            sys.stdout.buffer.write(encode(source))
-
-    for one in scored:
-        row, ((line,),) = one.entry.row, one.by_run.values()
-        if one.number == 1 and one.entry.has_mark and not sys.stdout.isatty():
-            sys.stdout.buffer.write(encode("\ufeff"))
-        if one.number == 1 and (header := row.header):
-            write(header)
-        if row.header.split() != header.split():
-            raise UserError(f"{one.entry.file} has another header: filter it on its own")
-        # An unknown word is cheap, so a line of nonsense would pass.
-        verdict = "unknown" if line.lost else "kept" if line.bpb <= max_bpb else "dropped"
-        counts.update([verdict, "all"] + ["converted"] * (row.source is None))
-        if verdict == "kept":
-            write(row.source or json.dumps(row.fields, ensure_ascii=False, default=str) + "\n")
-    warn(f"Kept {counts['kept']:,} of {counts['all']:,}.")
-    if counts["unknown"]:
-        warn(f"{counts['unknown']:,} are left out for their unknown words, whose score flatters.")
-    if counts["converted"]:
-        warn("Records of JSON and Parquet files are written as JSON Lines.")
-
-
-def _totals(line: "LineScore") -> dict[str, object]:
-    return {"log_probability": line.log_probability, "tokens": line.tokens, "bytes": line.bytes}
-
-
-def _cells(line: "LineScore", detail: str | None) -> list[dict[str, object]]:
-    """A text with no word still has its row, so that no item goes missing."""
-    if detail == "word":
-        empty = dict.fromkeys(["position", "word", "surprisal", "unknown"])
-        return list(map(vars, line.by_word)) or [empty]
-    if detail == "token":
-        names = "position", "token", "log_probability"
-        rows = ((position, *pair) for position, pair in enumerate(line.by_token, 1))
-        return [dict(zip(names, row, strict=True)) for row in rows] or [dict.fromkeys(names)]
-    lossy = {"unknown_tokens": line.lost, "lossy": line.is_lossy}
-    return [_totals(line) | {"perplexity": line.perplexity, "bpb": line.bpb} | lossy]
-
-
-def _pair_cells(*lines: "LineScore") -> list[dict[str, object]]:
-    good, bad = (line.log_probability for line in lines)
-    both = {"log_probability_good": good, "log_probability_bad": bad}
-    return [{**both, "outcome": pairs.outcome(good, bad)}]
+def print_records(records: Iterable[str], encoding: str) -> None:
+    """In their file's own encoding and line ends, unless they go to a terminal."""
+    if sys.stdout.isatty():
+        for record in records:
+            print(escape_controls(record.removeprefix("\ufeff"), keep="\r\n\t"), end="")
+    else:
+        sys.stdout.buffer.writelines(codecs.iterencode(records, encoding))

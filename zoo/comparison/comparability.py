@@ -10,7 +10,7 @@ from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import NamedTuple, TypeVar
 
 from data_prep.errors import listed
-from zoo.store.record import Record
+from zoo.store.record import ENDED, Record
 
 Key = TypeVar("Key", bound=Hashable)
 SPLIT_NAMES = {"valid": "validation", "test": "test"}
@@ -40,14 +40,9 @@ def group_of(record: Record, split: str = "valid") -> Group:
 
 def final_score(record: Record, split: str = "valid") -> float | None:
     """Bits per byte of the whole split. An unfinished run has only estimates from a part of it."""
-    if split not in record.splits or record.status not in ("finished", "diverged", "pruned"):
+    if split not in record.splits or record.status not in ENDED:
         return None
     return record.metrics.get(f"{split}/{group_of(record, split).metric}")
-
-
-def scores_compare(first: Record, second: Record, split: str = "valid") -> bool:
-    are_final = None not in (final_score(first, split), final_score(second, split))
-    return are_final and group_of(first, split) == group_of(second, split)
 
 
 def deciding_group(groups: Iterable[Group]) -> Group | None:
@@ -102,7 +97,7 @@ def doubts(record: Record, beside: Iterable[Record] = ()) -> list[str]:
     """
     if record.is_borrowed:
         return ["It was trained elsewhere, and may have seen this text."]
-    if record.left_out is not None or not record.splits:
+    if record.left_out is not None:
         return record.doubts
     if record.parent:
         return ["It started from another run, which may have seen this text."]
@@ -126,8 +121,8 @@ def doubt_cautions(records: Mapping[str, Record]) -> list[str]:
 
 
 def cautions(records: Sequence[Record]) -> list[str]:
-    """All that a reader of these runs' figures, side by side, should not conclude from them."""
-    found = group_cautions(map(group_of, records))
+    """Why the perplexities and test scores of these runs may not compare."""
+    found = []
     texts = {group_of(record).text for record in records}
     if len({(group_of(record).text, record.tokenizer_digest) for record in records}) > len(texts):
         found.append("Perplexity does not compare across tokenizers; bits per byte does.")
@@ -141,6 +136,4 @@ def cautions(records: Sequence[Record]) -> list[str]:
         group_of(r, "test").lossy_vocabulary and not group_of(r).lossy_vocabulary for r in tested
     ):
         found.append("Test scores marked * leave out the spelling of unknown words.")
-    if len(records) > 1 and any(final_score(record) is None for record in records):
-        found.append("A run with no final score is in no group, and is not ranked.")
     return found

@@ -11,22 +11,20 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from zoo.store.journal import read_journal
-from zoo.store.run import Run
+from zoo.store.results import Results
 
 _LEAST_GAIN = 0.01  # of the validation loss
 _LEAST_SHARE_OF_TRAINING_GAIN = 0.2
 _MOST_PASSES_WHILE_TEXT_IS_NEW = 1.5
 
 
-def was_still_improving(run: Run) -> bool | None:
+def was_still_improving(run: Results) -> bool | None:
     """None for a run that is counted or unfinished, or whose journal cannot tell."""
     record = run.record
     if not record.is_trained or record.status != "finished":
         return None
-    entries = read_journal(run.journal_path)[0]
     losses, perplexities = (
-        {entry.step: entry.metrics[key] for entry in entries if key in entry.metrics}
+        {entry.step: entry.metrics[key] for entry in run.journal if key in entry.metrics}
         for key in ("train/loss", "valid/latest_perplexity")
     )
     if len(losses) < 2 or not perplexities:
@@ -52,7 +50,7 @@ def was_still_improving(run: Run) -> bool | None:
     return before - after > max(_LEAST_GAIN * before, _LEAST_SHARE_OF_TRAINING_GAIN * training_gain)
 
 
-def longer_command(runs: Sequence[Run]) -> str:
+def longer_command(runs: Sequence[Results]) -> str:
     """What doubles the training of these seeds of one recipe, alike so that they stay one row."""
     settings, pairs = runs[0].record.settings, []
     if minutes := settings.get("train.minutes"):

@@ -4,7 +4,6 @@ Each source of luck gets its own 95% margin, from Student's t, and the margins a
 Unlike Welch's test, that stays under one false alarm in twenty with only two or three seeds.
 """
 
-import functools
 import math
 from dataclasses import dataclass
 
@@ -49,23 +48,10 @@ class BlockScores:
         return gaps.mean(axis=-1), margin
 
 
-def paired_interval(first: np.ndarray, second: np.ndarray, size: int) -> tuple[float, float, float]:
-    """Bits per byte of `second` less `first`, and the ends of its 95% interval."""
-    gap, margin = BlockScores.of(second, size).gap_from(BlockScores.of(first, size))
-    return float(gap), float(gap - margin), float(gap + margin)
-
-
 def _margin(samples: np.ndarray) -> np.ndarray:
     """Half the 95% interval of the mean over the last axis."""
     if (count := samples.shape[-1]) == 1:
         return np.zeros(samples.shape[:-1])
-    return np.asarray(student_t(count - 1) * samples.std(axis=-1, ddof=1) / math.sqrt(count))
+    from scipy.special import stdtrit  # Student's t
 
-
-@functools.cache
-def student_t(freedom: int) -> float:
-    """The value that |t| stays under 95% of the time."""
-    # With t = sqrt(freedom) tan(angle), the angle's density goes as cos(angle) ** (freedom - 1).
-    edges = np.linspace(0, math.pi / 2, 4001)
-    mass = np.cumsum(np.cos((edges[1:] + edges[:-1]) / 2) ** (freedom - 1))
-    return math.sqrt(freedom) * math.tan(np.interp(0.95 * mass[-1], mass, edges[1:]))
+    return np.asarray(stdtrit(count - 1, 0.975) * samples.std(axis=-1, ddof=1) / math.sqrt(count))

@@ -10,7 +10,6 @@ from data_prep.errors import UserError
 from zoo.evaluation.input_files import Entry, Files
 from zoo.evaluation.items import items_of
 from zoo.evaluation.lines import LineScore, score_regions
-from zoo.store.run import Run
 from zoo.text_model import TextModel
 
 Item = list[tuple[int, Entry]]  # the rows of one sentence, each with its number
@@ -47,21 +46,18 @@ class Scored(NamedTuple):
 
 
 def score_entries(
-    runs: Sequence[Run],
-    load: Callable[[Run], TextModel],
+    models: Mapping[str, TextModel],
     files: Files,
     scoring: Scoring,
     tell: Callable[[str], None],
 ) -> Iterator[Scored]:
     """In the files' order. They are read once, however many runs there are, as a pipe must be."""
     files, tell = scoring.applied_to(files), functools.cache(tell)
-    entries = files.entries(runs[0])
+    entries = files.entries(next(iter(models.values())).reading)
     items: Iterable[Item] = ([numbered] for numbered in enumerate(entries, 1))
     if scoring.item_columns:
         items = items_of(entries, scoring.item_columns)
-    names = [run.name for run in runs]
-    names = [run.name if names.count(run.name) == 1 else run.handle for run in runs]
-    scored = _scored(dict(zip(names, map(load, runs), strict=True)), items, scoring)
+    scored = _scored(models, items, scoring)
     # The rows of an item need not be next to each other.
     for one in sorted(scored, key=lambda one: one.number) if scoring.item_columns else scored:
         for choice in files.choices if one.number == 1 else []:

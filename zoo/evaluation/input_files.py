@@ -13,7 +13,7 @@ from data_prep.reading import Reader, Reading, merge_remarks
 from data_prep.tables.columns import Row
 from data_prep.tokens import Stream, encode_stream
 from zoo.settings import Data
-from zoo.store.run import Run
+from zoo.store.model_source import ModelSource
 
 
 @dataclass(frozen=True)
@@ -50,15 +50,15 @@ class Files:
     whole: bool = False
     choices: list[str] = field(default_factory=list)  # in words; filled as the files are read
 
-    def stream(self, run: Run) -> Stream:
-        with self._opened(run) as (paths, reader, _):
-            stream = encode_stream(reader.read(paths), run.tokenizer, run.record.reading)
+    def stream(self, source: ModelSource) -> Stream:
+        with self._opened(source.card.reading) as (paths, reader, _):
+            stream = encode_stream(reader.read(paths), source.tokenizer, source.card.reading)
         if not stream.tokens:
             raise UserError(f"{self.names[0]} is empty: give a file with text in it")
         return stream
 
-    def entries(self, run: Run) -> Iterator[Entry]:
-        with self._opened(run) as (paths, reader, note_choices):
+    def entries(self, trained_on: Reading) -> Iterator[Entry]:
+        with self._opened(trained_on) as (paths, reader, note_choices):
             for path, name in paths.items():
                 is_record = reader.format_of(path) in RECORD_FORMATS
                 has_mark = self.whole and reader.begins_with_mark(path)
@@ -69,14 +69,16 @@ class Files:
                     yield Entry(name, number, row, is_record, len(paths) > 1, has_mark)
 
     @contextlib.contextmanager
-    def _opened(self, run: Run) -> Iterator[tuple[dict[Path, str], Reader, Callable[[], None]]]:
+    def _opened(
+        self, trained_on: Reading
+    ) -> Iterator[tuple[dict[Path, str], Reader, Callable[[], None]]]:
         """The files with the user's names for them, their reader, and what fills `choices`."""
         given = {key: getattr(self, key) for key in ("encoding", "column", "format", "header")}
         checked = Data(**{key: value for key, value in given.items() if value not in (None, "")})
-        own = replace(run.record.reading, **{key: getattr(checked, key) for key in given})
+        own = replace(trained_on, **{key: getattr(checked, key) for key in given})
         with finding(Path(tempfile.gettempdir()), Reading.version) as finder:
             paths = finder.files(self.names)
-            reader = Reader(own.decided_for(paths), trained_on=run.record.reading)
+            reader = Reader(own.decided_for(paths), trained_on=trained_on)
 
             def note_choices() -> None:
                 told = [*finder.remarks, *merge_remarks(paths, reader.remarks(paths))]

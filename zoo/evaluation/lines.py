@@ -36,6 +36,9 @@ class LineScore(Score):
         super().__post_init__()
         object.__setattr__(self, "log_probability", -self.nats)
 
+    def totals(self) -> dict[str, float]:
+        return {"log_probability": self.log_probability, "tokens": self.tokens, "bytes": self.bytes}
+
 
 def score_lines(
     model: TextModel,

@@ -15,7 +15,7 @@ from zoo.evaluation.neural_cache import Cache, reader_of
 from zoo.evaluation.scorer import Score, summed, token_nats
 from zoo.settings import Data
 from zoo.store.journal import Journal, read_journal
-from zoo.store.loading import load_predictor, recipe_of, require_keras_model
+from zoo.store.model_source import ModelSource
 from zoo.store.run import Run
 from zoo.store.run_text import prepare_again
 
@@ -28,7 +28,7 @@ _DYNAMIC_FITTING_TOKENS = 8_000  # each try takes a step of training for every f
 class Method:
     cache: bool = False
     dynamic: bool = False
-    mix: Sequence[Run] = ()
+    mix: Sequence[ModelSource] = ()
     rows: int | None = None
 
     @property
@@ -52,20 +52,20 @@ class Fitted:
         return summed(self.nats(stream.ids), stream)
 
 
-def fit(run: Run, predictor: Predictor, method: Method, progress: Progress) -> Fitted:
-    _check(run, method)
+def fit(source: ModelSource, predictor: Predictor, method: Method, progress: Progress) -> Fitted:
+    _check(source, method)
     parts: dict[str, Nats] = {
         "model": partial(token_nats, predictor, rows=method.rows, progress=progress)
     }
     weights, settings = np.ones(1), dict[str, float]()
     if method.name != "static":
-        valid = run.held_out("valid").ids[: _FITTING_TOKENS + 1]
+        valid = source.held_out("valid").ids[: _FITTING_TOKENS + 1]
     if method.cache or method.dynamic:
-        model = require_keras_model(run, predictor, "--cache and --dynamic need")
+        model = source.keras_model(predictor, "--cache and --dynamic need")
     if method.dynamic:
         from zoo.evaluation.dynamic import Adapter  # it imports Keras
 
-        train = prepare_again(run, recipe_of(run).data, progress).streams["train"].ids
+        train = prepare_again(source, source.recipe.data, progress).streams["train"].ids
         adapter = Adapter(model, train, progress)
         rates = adapter.fit(valid[: _DYNAMIC_FITTING_TOKENS + 1])
         parts["model"] = partial(adapter.nats, rates=rates)
@@ -76,7 +76,7 @@ def fit(run: Run, predictor: Predictor, method: Method, progress: Progress) -> F
         cache = Cache.fit(read, valid)
         parts["cache"] = partial(cache.nats, read)
         settings |= asdict(cache)
-    for number, other in enumerate(map(load_predictor, method.mix), 1):
+    for number, other in enumerate(map(ModelSource.predictor, method.mix), 1):
         parts[f"mix_{number}"] = partial(token_nats, other, rows=method.rows)
     if len(parts) > 1:
         weights = mixture_weights(np.stack([part(valid) for part in parts.values()]))
@@ -84,12 +84,15 @@ def fit(run: Run, predictor: Predictor, method: Method, progress: Progress) -> F
     return Fitted(list(parts.values()), weights, settings)
 
 
-def held_out(run: Run, split: str, progress: Progress) -> Stream:
+def held_out(source: ModelSource, split: str, progress: Progress) -> Stream:
     """An export holds no text, but a named corpus can be fetched again."""
-    if run.is_export and run.record.settings.get("data.corpus") and split in run.record.splits:
-        given = {k.removeprefix("data."): v for k, v in run.record.settings.items() if "data." in k}
-        return prepare_again(run, Data(**given), progress).streams[split]
-    return run.held_out(split)
+    is_of_a_corpus = source.results and source.card.settings.get("data.corpus")
+    if not source.has_held_out_text and is_of_a_corpus and split in source.record.splits:
+        given = {
+            k.removeprefix("data."): v for k, v in source.record.settings.items() if "data." in k
+        }
+        return prepare_again(source, Data(**given), progress).streams[split]
+    return source.held_out(split)
 
 
 def record(run: Run, method: Method, split: str, score: Score) -> None:
@@ -99,13 +102,15 @@ def record(run: Run, method: Method, split: str, score: Score) -> None:
     Journal(run.evaluations_path).log(number, run.record.tokens_seen + number, figures)
 
 
-def _check(run: Run, method: Method) -> None:
-    if method.name != "static" and run.is_export:
-        raise UserError(f"{run.name} holds no validation text to fit {method.name} on: use a run")
+def _check(source: ModelSource, method: Method) -> None:
+    if method.name != "static" and not source.has_held_out_text:
+        raise UserError(
+            f"{source.name} holds no validation text to fit {method.name} on: use a run"
+        )
     for other in method.mix:
         same = ("tokenizer_digest", "boundary_id")
-        if any(getattr(other.record, key) != getattr(run.record, key) for key in same):
+        if any(getattr(other.card, key) != getattr(source.card, key) for key in same):
             raise UserError(
-                f"{other.name} and {run.name} have different tokens, and cannot be mixed: train "
+                f"{other.name} and {source.name} have different tokens, and cannot be mixed: train "
                 "both on the same text with the same tokenizer"
             )

@@ -1,98 +1,126 @@
-"""Several recipes and seeds, one after another on equal terms."""
+"""Several recipes and seeds on equal terms. The same race, begun again, carries on."""
 
-import time
+import itertools
+import uuid
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 
+from data_prep import cache
 from data_prep.errors import UserError
 from data_prep.progress import Progress
+from zoo.experiments.scheduler import Task, outcome_of, schedule
+from zoo.experiments.seeds import depends_on_seed, seeds_for
 from zoo.formatting import duration
-from zoo.store.run import check_name
+from zoo.settings.code_digest import code_digest
+from zoo.store.record import ENDED
+from zoo.store.run import Run, all_runs
 from zoo.store.run_text import TextLoader
-from zoo.training.devices import Cluster
 from zoo.training.job import Options
-from zoo.training.start import NewRun, Request
+from zoo.training.resume import resume
+from zoo.training.start import NewRun, Request, check_free
 
-# Roughly what a run spends outside its training time.
-_SCORING_SECONDS, _LOGGING_SECONDS = 3, 10
+_SCORING_SECONDS = 3  # roughly what a run spends after its training
+
+
+def entrants(recipes: Sequence[Request], seeds: int) -> list[Request]:
+    """Round by round, so that a machine which slows down, or Ctrl-C, costs every recipe alike."""
+    by_recipe = []
+    for request in recipes:
+        own = seeds_for(request.recipe(), seeds)
+        by_recipe.append([_seeded(request, seed) for seed in own] if len(own) > 1 else [request])
+    return [one for round_ in itertools.zip_longest(*by_recipe) for one in round_ if one]
 
 
 class Race:
     """Constructing this checks every run and prepares its text; nothing is created yet."""
 
-    def __init__(
-        self, entries: Sequence[Request], seeds: int, options: Options, progress: Progress
-    ) -> None:
+    def __init__(self, requests: Sequence[Request], options: Options, progress: Progress) -> None:
         self._options, self._progress, self._texts = options, progress, TextLoader()
-        # Round by round, so that a machine which slows down, or Ctrl-C, costs every recipe alike.
-        self._rounds = [
-            [_seeded(entry, number, seeds) for entry in entries if not number or _has_luck(entry)]
-            for number in range(seeds)
-        ]
-        requests = [request for requests in self._rounds for request in requests]
-        self._count = len([request.recipe() for request in requests])  # before any text is read
         for name, count in Counter(request.name for request in requests if request.name).items():
             if count > 1:
                 raise UserError(f"two of these runs would be named {name}: drop --name")
-            if Cluster.from_environment().is_chief:
-                check_name(name)
-        self._first_round = [self._new(request) for request in self._rounds[0]]
+        digest = cache.key_of([*map(_identity, requests)])
+        self._begun = self._unfinished(requests, digest)
+        race = next(
+            (run.record.race for run in self._begun.values()), f"{digest}-{uuid.uuid4().hex}"
+        )
+        self._requests = [replace(one, race=race, trial=n) for n, one in enumerate(requests)]
+        waiting = [one for one in self._requests if one.trial not in self._begun]
+        for request in waiting:
+            check_free(request.name)
+        # A recipe's other seeds would be refused for the same reasons as its first.
+        firsts = {id(one.script): one for one in reversed(waiting)}
+        self._checked = {
+            one.trial: NewRun(one, options, self._texts, progress)
+            for one in reversed(firsts.values())
+        }
 
-    def __iter__(self) -> Iterator[NewRun]:
-        """Each run, to be trained before the next is asked for."""
-        if self._count > 1 or len(self._rounds) > 1:
-            for line in self._plan():
-                self._progress.tell(line)
-        for waiting in self._first_round:
-            waiting.announce()
-        round_seconds = 0.0
-        while self._first_round:  # which lets go of each model once it is trained
-            new, began = self._first_round.pop(0), time.monotonic()
-            yield new
-            round_seconds += (time.monotonic() - began) * _has_luck(new.request)
-        for number, requests in enumerate(filter(None, self._rounds[1:]), 1):
-            left = duration(round_seconds * (len(self._rounds) - number))
-            self._progress.tell(f"Round {number + 1} of {len(self._rounds)}: about {left} to go.")
-            began = time.monotonic()
-            yield from map(self._new, requests)
-            round_seconds = time.monotonic() - began
+    def __iter__(self) -> Iterator[Run]:
+        """Each run as it ends, beginning with those that ended before."""
+        ended = {n: run for n, run in self._begun.items() if run.record.status in ENDED}
+        left = [one for one in self._requests if one.trial not in ended]
+        self._progress.tell(self._plan(left))
+        for notice in dict.fromkeys(
+            line for new in self._checked.values() for line in new.notices()
+        ):
+            self._progress.tell(notice)
+        yield from ended.values()
+        tasks = (Task(one.script.name, partial(self._train, one), _outcome) for one in left)
+        way_on = "The same command carries the race on."
+        yield from schedule(tasks, len(self._requests), self._progress, way_on, len(ended))
 
-    def _new(self, request: Request) -> NewRun:
-        return NewRun(request, self._options, self._texts, self._progress)
+    def _train(self, request: Request, progress: Progress) -> Run:
+        if run := self._begun.get(request.trial):
+            return resume(run, {}, self._options, progress)
+        new = self._checked.pop(
+            request.trial, None
+        )  # which lets go of its model once it is trained
+        return (new or NewRun(request, self._options, self._texts, progress)).train(progress)
 
-    def _plan(self) -> Iterator[str]:
-        runs = f"This race has {self._count} run" + "s" * (self._count > 1)
-        expected = [new.job.fitter.expected_seconds() for new in self._first_round]
-        if None in expected:
-            yield f"{runs}. How long they take will be known after the first round."
-        else:
-            counts = (
-                len(self._rounds) if _has_luck(new.request) else 1 for new in self._first_round
-            )
-            fitting = sum(n * (seconds or 0) for n, seconds in zip(counts, expected, strict=True))
-            each = _SCORING_SECONDS + _LOGGING_SECONDS * (not self._options.offline)
-            yield f"{runs}, and will take about {duration(fitting + each * self._count)}."
-        trained = [request.recipe() for request in self._rounds[0] if _has_luck(request)]
-        if len(trained) > 1 and not all(recipe.train.minutes for recipe in trained):
-            yield "Each trains as long as its recipe says: train.minutes=N gives all the same time."
-        for request in self._rounds[0]:
-            name, train = request.script.name, request.recipe().train
-            if not _has_luck(request):
-                if len(self._rounds) > 1:
-                    yield f"{name} has no luck of the seed, so it has one run."
-            elif train.minutes and (train.max_steps or train.epochs):
-                key = "train.max_steps" if train.max_steps else "train.epochs"
-                yield f"{name} may end before its time is up, since it also has {key}."
+    def _unfinished(self, requests: Sequence[Request], digest: str) -> dict[int | None, Run]:
+        """The runs of the latest such race, by place. A finished one is run anew, unless named."""
+        alike = [run for run in all_runs() if (run.record.race or "").startswith(digest)]
+        runs = {run.record.trial: run for run in alike if run.record.race == alike[-1].record.race}
+        is_over = sum(run.record.status in ENDED for run in runs.values()) == len(requests)
+        if is_over and not requests[0].name:
+            return {}
+        for place, run in runs.items():
+            text = self._texts.of(requests[place or 0].recipe().data, self._progress)
+            if text.digests != run.record.digests:
+                return {}
+        return runs
+
+    def _plan(self, left: Sequence[Request]) -> str:
+        total = len(self._requests)
+        plan = f"This race has {total} runs"
+        if self._begun:
+            return f"{plan}, and carries on with the {len(left)} that are left."
+        seconds = {id(new.request.script): new.expected_seconds() for new in self._checked.values()}
+        if None not in seconds.values():
+            fitting = sum(seconds[id(one.script)] or 0 for one in left)
+            rest = total * (_SCORING_SECONDS + self._options.follower.seconds_a_run)
+            plan += f", and will take about {duration(fitting + rest)}"
+        recipes = {one.script.name: one.recipe() for one in left}
+        trained = {name: one.train for name, one in recipes.items() if depends_on_seed(one)}
+        if len(trained) > 1 and not all(train.minutes for train in trained.values()):
+            return f"{plan}; each trains as long as its recipe says."
+        limited = [n for n, t in trained.items() if t.minutes and (t.max_steps or t.epochs)]
+        return plan + "".join(f"; {name} may end before its time is up" for name in limited) + "."
 
 
-def _has_luck(request: Request) -> bool:
-    return request.script.recipe.model.fitted_by == "gradients"
-
-
-def _seeded(request: Request, number: int, seeds: int) -> Request:
-    if seeds == 1 or not _has_luck(request):
-        return request
-    seed = request.recipe().seed + number
+def _seeded(request: Request, seed: int) -> Request:
     name = request.name and f"{request.name}-seed{seed}"
     return replace(request, overrides={**request.overrides, "seed": seed}, name=name)
+
+
+def _identity(request: Request) -> object:
+    recipe, parent = request.recipe(), request.parent and request.parent.record.id
+    code = recipe.model.is_custom() and code_digest(type(recipe.model))
+    about = request.script.name, request.name, request.experiment, parent
+    return [*about, recipe.model.family(), code, recipe.flat()]
+
+
+def _outcome(run: Run) -> str:
+    return f"{run.name}: {outcome_of(run)}"

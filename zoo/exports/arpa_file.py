@@ -7,8 +7,7 @@ import numpy as np
 from data_prep.errors import UserError
 from zoo.exports.example import Example, example_on_ids
 from zoo.families.arpa.naming import ESCAPED_UPPER_UNKNOWN, UPPER_UNKNOWN, note_on, token_names
-from zoo.store.loading import load_predictor
-from zoo.store.run import Run
+from zoo.store.model_source import ModelSource
 
 _READING = """entries = {}  # n-gram: log10 of its probability and of its backoff
 for line in open("model.arpa", encoding="utf-8", newline="\\n"):
@@ -56,20 +55,20 @@ _OF_HIGH_ORDER = (
 )
 
 
-def write(run: Run, folder: Path) -> Example:
-    predictor = None if run.record.is_trained else load_predictor(run)
+def write(source: ModelSource, folder: Path) -> Example:
+    predictor = None if source.card.is_trained else source.predictor()
     if not predictor or not (levels := predictor.as_backoff()):
         raise UserError(
-            f"an ARPA file holds only n-grams, and {run.name} is not such a model: export a run "
+            f"an ARPA file holds only n-grams, and {source.name} is not such a model: export a run "
             "of kneser-ney"
         )
-    size, boundary = run.record.vocab_size, run.record.boundary_id
-    names = grams = token_names(run.tokenizer, boundary)
+    size, boundary = source.card.vocab_size, source.card.boundary_id
+    names = grams = token_names(source.tokenizer, boundary)
     if len(levels) == 1:  # KenLM needs a 2-gram, so it gets one that changes no score: <s> </s>
         keys, p, _ = levels[0]
         levels = [levels[0], (np.array([boundary * size + boundary]), p[[boundary]], None)]
     with (folder / "model.arpa").open("w", encoding="utf-8", newline="\n") as file:
-        file.write(f"{note_on(run.tokenizer)}\\data\\\n")
+        file.write(f"{note_on(source.tokenizer)}\\data\\\n")
         for order, (keys, *_) in enumerate(levels, 1):
             file.write(f"ngram {order}={len(keys) + (order == 1)}\n")
         for order, (keys, p, backoffs) in enumerate(levels, 1):
@@ -90,10 +89,12 @@ def write(run: Run, folder: Path) -> Example:
                 file.write(start)
                 grams = [*names[:boundary], "<s>", *names[boundary + 1 :]]
         file.write("\n\\end\\\n")
-    notes = _NOTES + _OF_PIECES * (run.tokenizer.kind != "word") + _FOLDED * run.tokenizer.folds
+    notes = (
+        _NOTES + _OF_PIECES * (source.tokenizer.kind != "word") + _FOLDED * source.tokenizer.folds
+    )
     notes += _OF_UPPER_UNKNOWN * (ESCAPED_UPPER_UNKNOWN in names)
     if len(levels) > _KENLM_MOST_ORDERS:
         notes += _OF_HIGH_ORDER.format(most=_KENLM_MOST_ORDERS, order=len(levels))
     return example_on_ids(
-        run, predictor, folder, "", _READING.replace("ORDER", str(len(levels))), notes
+        source, predictor, folder, "", _READING.replace("ORDER", str(len(levels))), notes
     )

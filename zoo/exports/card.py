@@ -3,18 +3,19 @@
 from zoo.comparison.comparability import doubts
 from zoo.exports.disclosure import disclosure
 from zoo.exports.example import Example
-from zoo.exports.public_record import OWN_TEXT, public_record
+from zoo.exports.public_record import OWN_TEXT, public_record_of
 from zoo.formatting import markdown
-from zoo.store.run import Run
+from zoo.store.model_source import ModelSource
 
 
-def card(run: Run, example: Example) -> str:
-    record, tokenizer = public_record(run), run.tokenizer
+def card(source: ModelSource, example: Example) -> str:
+    record, tokenizer = public_record_of(source), source.tokenizer
     text = "its maker's own text" if record.corpus == OWN_TEXT else markdown(record.corpus)
-    scores = {k: v for k, v in run.metrics().items() if k.startswith(("valid/", "test/"))}
+    metrics = source.results.metrics if source.results else {}
+    scores = {k: v for k, v in metrics.items() if k.startswith(("valid/", "test/"))}
     rows = [f"| {markdown(key)} | {value:.5g} |" for key, value in scores.items()]
     paragraphs = [
-        f"# {markdown(run.name)}",
+        f"# {markdown(source.name)}",
         f"A language model ({markdown(record.family)}, {record.parameters:,} parameters) over "
         f"{record.vocab_size:,} {markdown(tokenizer.kind)} tokens, trained on "
         f"{text} by the recipe {markdown(record.recipe)} of keras-lm-zoo. "

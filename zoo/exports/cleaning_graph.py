@@ -1,4 +1,4 @@
-"""`data_prep.files.cleaning` in TensorFlow operations, which have no Unicode normalisation built in."""
+"""Cleaning text in TensorFlow operations, which have no Unicode normalisation built in."""
 
 import functools
 import unicodedata

@@ -6,7 +6,7 @@ import numpy as np
 
 from zoo.exports.example import Example
 from zoo.reports.embeddings import Embeddings
-from zoo.store.run import Run
+from zoo.store.model_source import ModelSource
 
 _EXAMPLE = """import numpy as np
 
@@ -17,8 +17,8 @@ print(len(tokens), round(float(np.linalg.norm(vectors[-1])), 3))  # the last vec
 """
 
 
-def write(run: Run, folder: Path) -> Example:
-    (embeddings := Embeddings.of(run)).write_tables(folder, word2vec=True)
+def write(source: ModelSource, folder: Path) -> Example:
+    (embeddings := Embeddings.of(source)).write_tables(folder, word2vec=True)
     length = round(float(np.linalg.norm(embeddings.vectors[-1])), 3)
     notes = "These are only the tokens' vectors, which can neither score nor continue a text."
     return Example(_EXAMPLE, [f"{len(embeddings.vectors)} {length}"], notes)

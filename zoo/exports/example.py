@@ -9,7 +9,7 @@ from data_prep.tokenizers import Tokenizer
 from data_prep.tokenizers.pieces import PieceTokenizer
 from data_prep.tokenizers.words import WORD_OR_MARK, WordTokenizer
 from zoo.contract import Predictor, log_softmax
-from zoo.store.run import Run
+from zoo.store.model_source import ModelSource
 
 SENTENCE, PROMPT, DRAWN = "It is the end .", "It is", 12
 _HEAD = """import json
@@ -69,16 +69,21 @@ class Example:
 
 
 def example_on_ids(
-    run: Run, predictor: Predictor, folder: Path, imports: str, reading: str, notes: str = ""
+    source: ModelSource,
+    predictor: Predictor,
+    folder: Path,
+    imports: str,
+    reading: str,
+    notes: str = "",
 ) -> Example:
     """`reading` defines `first_state`, and `read(ids, state)`, which gives logits and a state."""
-    tokenizer, boundary = run.tokenizer, run.record.boundary_id
+    tokenizer, boundary = source.tokenizer, source.card.boundary_id
     (folder / "spellings.txt").write_bytes(
         b"".join(s.hex().encode() + b"\n" for s in tokenizer.spellings)
     )
     library, encoder = _encoder(tokenizer)
     head = _HEAD.format(imports="".join(f"{line}\n" for line in (library, imports) if line))
-    encoder += _NO_CLEANING if run.record.reading.exact else _CLEANING
+    encoder += _NO_CLEANING if source.card.reading.exact else _CLEANING
 
     def logits_after(ids: list[int], state: object) -> tuple[np.ndarray, object]:
         rows = []

@@ -2,77 +2,73 @@
 
 import contextlib
 import errno
-import filecmp
 import os
-import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
 from data_prep import folders
 from data_prep.errors import UserError, listed
 from data_prep.scratch import clear_abandoned, scratch_in
-from zoo.exports.disclosure import disclosure
 from zoo.exports.formats import FORMATS, write_format
 from zoo.exports.manifest import MANIFEST, export_facts, exported_files, write_manifest
-from zoo.exports.public_record import public_record
+from zoo.exports.public_record import public_record_of
 from zoo.exports.public_script import public_script
 from zoo.exports.public_tokenizer import save_public_tokenizer
-from zoo.store.files import read_json, write_json
-from zoo.store.loading import is_trusted, trust
-from zoo.store.run import Run
-from zoo.terminal import Terminal
+from zoo.store.custom_code import is_trusted, trust
+from zoo.store.files import digest_of, read_arrays, read_json, write_arrays, write_json
+from zoo.store.model_source import ModelSource
+from zoo.store.record import write_record
 
 
 def export(
-    run: Run,
+    source: ModelSource,
     destination: Path,
     format: str = "savedmodel",
     replace: bool = False,
     quantize: bool = False,
 ) -> Path:
-    """Also says, on standard error, what the model holds of its text."""
     destination = destination.expanduser().resolve()
     _replaceable(destination, replace)
     if format not in FORMATS:
         raise UserError(f"no export format {format!r}: choose from {', '.join(FORMATS)}")
     if quantize and not FORMATS[format].quantizes:
         raise UserError(f"a {format} export cannot be quantised: use --format litert")
-    run.require_own_weights("to export")
+    source.own_weights("to export")
     beside = destination if destination.exists() else destination.parent
     with _naming_a_full_disk(destination), scratch_in(beside) as scratch:
         draft = scratch / "new"
         draft.mkdir()
-        write_model(run, draft, format, *["quantize"] * quantize)
-        shutil.copyfile(run.weights_path, draft / "weights.npz")
-        if run.record.is_custom and run.script_path.exists():
-            _write_script(run, draft)
+        write_model(source, draft, format, *["quantize"] * quantize)
+        write_arrays(draft / "weights.npz", source.weights, {})
+        if source.card.is_custom and source.script:
+            _write_script(source, source.script, draft)
         write_manifest(draft)
         if destination.exists():
             _swap(draft, destination, _replaceable(destination, replace, scratch), scratch / "old")
         else:
             draft.rename(destination)
-    Terminal().tell(disclosure(run.record))
     return destination
 
 
-def holds_the_same(run: Run, destination: Path, format: str, quantize: bool) -> bool:
+def holds_the_same(source: ModelSource, destination: Path, format: str, quantize: bool) -> bool:
     """Whether exporting again would replace only an export of these weights in this form."""
     stated, weights = read_json(destination / MANIFEST), destination / "weights.npz"
-    is_alike = stated.items() >= export_facts(run, format, quantize).items() and weights.is_file()
-    return is_alike and filecmp.cmp(weights, run.weights_path, shallow=False)
+    is_alike = (
+        stated.items() >= export_facts(source, format, quantize).items() and weights.is_file()
+    )
+    return is_alike and digest_of(read_arrays(weights)[0]) == digest_of(source.weights)
 
 
-def write_model(run: Run, folder: Path, format: str, *options: str) -> None:
+def write_model(source: ModelSource, folder: Path, format: str, *options: str) -> None:
     """The model in `format`, with its tokenizer, its record and a card."""
-    write_format(run, folder, format, *options)
-    save_public_tokenizer(run.tokenizer, folder)
-    write_json(folder / "run.json", public_record(run).model_dump(mode="json"))
-    write_json(folder / MANIFEST, export_facts(run, format, "quantize" in options))
+    write_format(source, folder, format, *options)
+    save_public_tokenizer(source.tokenizer, folder)
+    write_record(folder, public_record_of(source))
+    write_json(folder / MANIFEST, export_facts(source, format, "quantize" in options))
 
 
-def _write_script(run: Run, folder: Path) -> None:
-    whole = run.script_path.read_bytes()
-    (folder / "recipe.py").write_bytes(script := public_script(whole, public_record(run)))
+def _write_script(source: ModelSource, whole: bytes, folder: Path) -> None:
+    (folder / "recipe.py").write_bytes(script := public_script(whole, public_record_of(source)))
     if is_trusted(whole):  # then so is a part of it
         trust(script)
 

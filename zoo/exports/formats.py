@@ -1,4 +1,4 @@
-"""The export formats. Each has a module whose `write(run, folder)` returns an `Example`."""
+"""The export formats. Each has a module whose `write(source, folder)` returns an `Example`."""
 
 import importlib
 import subprocess
@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from data_prep.errors import UserError
 
 if TYPE_CHECKING:
-    from zoo.store.run import Run
+    from zoo.store.model_source import ModelSource
 
 
 class Format(NamedTuple):
@@ -28,32 +28,36 @@ FORMATS = {
 }
 
 
-def write_format(run: "Run", folder: Path, format: str, *options: str) -> None:
+def write_format(source: "ModelSource", folder: Path, format: str, *options: str) -> None:
     """The model in `format`, and a card. `options` are the switches of its `write` to turn on."""
+    from data_prep import cache
     from zoo import backend
     from zoo.exports.card import card
-    from zoo.store.loading import recipe_of
 
     module, needs, _ = FORMATS[format]
     for package in needs:
         backend.require(package, f"{format} export")
     keras = sys.modules.get("keras")
     if "tensorflow" in needs and keras and keras.backend.backend() != "tensorflow":
-        recipe_of(run)  # a refusal is better raised here than read from another process
-        # Keras cannot change its backend, so this takes a process of its own.
-        command = [sys.executable, "-P", "-m", __name__, run.reference, str(folder), format]
-        done = subprocess.run([*command, *options], capture_output=True, text=True)
+        _ = source.recipe  # a refusal is better raised here than read from another process
+        with cache.scratch() as copy:  # Keras cannot change its backend, so another process does it
+            source.save(copy)
+            command = [sys.executable, "-P", "-m", __name__, str(copy), source.name, str(folder)]
+            done = subprocess.run([*command, format, *options], capture_output=True, text=True)
         if done.returncode:
             cause = done.stderr.strip().rpartition("\n")[2]
-            raise UserError(f"TensorFlow could not export {run.name}: {cause}")
+            raise UserError(f"TensorFlow could not export {source.name}: {cause}")
         return
     if needs:
         backend.start("tensorflow" if "tensorflow" in needs else None)
-    example = importlib.import_module(module).write(run, folder, **dict.fromkeys(options, True))
-    (folder / "README.md").write_bytes(card(run, example).encode())
+    example = importlib.import_module(module).write(source, folder, **dict.fromkeys(options, True))
+    (folder / "README.md").write_bytes(card(source, example).encode())
 
 
 if __name__ == "__main__":
-    from zoo.store.views import find_model
+    from zoo.store import model_source
 
-    write_format(find_model(sys.argv[1]), Path(sys.argv[2]), *sys.argv[3:])
+    copy, name, destination, *form = sys.argv[1:]
+    write_format(
+        model_source.ModelSource.of_folder(Path(copy), name, name), Path(destination), *form
+    )

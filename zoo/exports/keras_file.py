@@ -10,8 +10,7 @@ from zoo.exports.example import Example, example_on_ids
 from zoo.families.base.settings import NeuralSettings
 from zoo.layers.stock import call_with
 from zoo.settings.model import FAMILIES
-from zoo.store.loading import load_predictor, recipe_of, require_keras_model
-from zoo.store.run import Run
+from zoo.store.model_source import ModelSource
 
 _READING = """model = keras.saving.load_model("model.keras")  # ids [B, T] -> logits [B, T, V]
 first_state = []  # it keeps no state, so it reads all the ids again
@@ -27,21 +26,21 @@ _NOTES = (
 )
 
 
-def write(run: Run, folder: Path) -> Example:
-    record, predictor = run.record, load_predictor(run)
-    ours = require_keras_model(run, predictor, "a keras export needs: use --format savedmodel")
+def write(source: ModelSource, folder: Path) -> Example:
+    record, predictor = source.record, source.predictor()
+    ours = source.keras_model(predictor, "a keras export needs: use --format savedmodel")
     model, imports, reading = ours.as_stock_keras(), "import keras", _READING
     if model is None:
-        settings = recipe_of(run).model.model_dump()
+        settings = source.recipe.model.model_dump()
         layer = LanguageModelLayer(record.family, settings, record.vocab_size, record.boundary_id)
         tokens = keras.Input((None,), dtype="int32", name="tokens")
         model = keras.Model(tokens, call_with(layer, tokens, *ours.weights))
         imports += "\nfrom zoo import LanguageModelLayer  # tells Keras of this layer"
-        if record.is_custom and run.script_path.exists():
+        if record.is_custom and source.script:
             imports += "\nimport runpy"
             reading = f'runpy.run_path("recipe.py")  # defines the model\n{reading}'
     model.save(folder / "model.keras")
-    return example_on_ids(run, predictor, folder, imports, reading, _NOTES)
+    return example_on_ids(source, predictor, folder, imports, reading, _NOTES)
 
 
 @keras.saving.register_keras_serializable("zoo")

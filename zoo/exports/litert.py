@@ -19,8 +19,7 @@ from zoo.evaluation.scorer import score
 from zoo.exports.example import Example, example_on_ids
 from zoo.formatting import megabytes
 from zoo.inference.sampling import own_writing
-from zoo.store.loading import load_text_model, require_keras_model
-from zoo.store.run import Run
+from zoo.store.model_source import ModelSource
 from zoo.text_model import TextModel
 
 _MEASURED_TOKENS = 20_000
@@ -38,20 +37,18 @@ def read(ids, state):
 """
 
 
-def write(run: Run, folder: Path, quantize: bool = False) -> Example:
-    model = load_text_model(run)
-    network = require_keras_model(
-        run, model.predictor, "a litert export needs: use --format savedmodel"
-    )
+def write(source: ModelSource, folder: Path, quantize: bool = False) -> Example:
+    model = source.text_model()
+    network = source.keras_model(model.predictor, "a litert export needs: use --format savedmodel")
     first = np.asarray(network.initial_state(1))
     content = _converted(network, first, quantize=False)
     exact = shipped = _Interpreted(content, first)
-    _check(exact, model.predictor, run.record.vocab_size)
+    _check(exact, model.predictor, source.card.vocab_size)
     notes = f"`model.tflite` takes {megabytes(len(content))}, with its weights in 32 bits."
     if quantize:
         size, content = len(content), _converted(network, first, quantize=True)
         shipped = _Interpreted(content, first)
-        name, text = _text_to_measure(run, TextModel(exact, model.tokenizer, model.reading))
+        name, text = _text_to_measure(source, TextModel(exact, model.tokenizer, model.reading))
         before, after = (score(predictor, text, rows=1).bpb for predictor in (exact, shipped))
         notes = (
             f"`model.tflite` takes {megabytes(len(content))} with its weights in 8 bits, against "
@@ -68,7 +65,7 @@ def write(run: Run, folder: Path, quantize: bool = False) -> Example:
         f" It has only built-in operations. It reads one token a call, and its state is {state}."
     )
     imports = "from ai_edge_litert.interpreter import Interpreter  # pip install ai-edge-litert"
-    return example_on_ids(run, shipped, folder, imports, _READING, notes)
+    return example_on_ids(source, shipped, folder, imports, _READING, notes)
 
 
 def _converted(network: Any, first: np.ndarray, quantize: bool) -> bytes:
@@ -140,8 +137,8 @@ def _check(converted: Predictor, original: Predictor, vocab_size: int) -> None:
             raise UserError("this model converts to one with other logits: use --format savedmodel")
 
 
-def _text_to_measure(run: Run, model: TextModel) -> tuple[str, Stream]:
-    if run.is_export:
+def _text_to_measure(source: ModelSource, model: TextModel) -> tuple[str, Stream]:
+    if not source.has_held_out_text:
         return "its own writing", own_writing(model)
-    ids = run.held_out("valid").ids[: _MEASURED_TOKENS + 1]
+    ids = source.held_out("valid").ids[: _MEASURED_TOKENS + 1]
     return "the validation text", Stream(ids, len(model.tokenizer.decode(ids[1:]).encode()), 0)

@@ -6,8 +6,9 @@ from pathlib import Path
 from data_prep import folders
 from data_prep.errors import UserError
 from zoo.store.files import read_json, write_json
+from zoo.store.model_source import ModelSource
 from zoo.store.own_files import added_by_use
-from zoo.store.run import Run
+from zoo.store.record import read_record
 
 MANIFEST = "export.json"
 # Version 0.1 listed no files. These are what it wrote for each format, and the form of its card.
@@ -24,9 +25,9 @@ _UNLISTED_CARD = re.compile(
 )
 
 
-def export_facts(run: Run, format: str, quantize: bool) -> dict[str, object]:
-    tokens = {"boundary_id": run.record.boundary_id, "vocab_size": run.record.vocab_size}
-    return {"format": format, "run": run.name, "quantized": quantize, **tokens}
+def export_facts(source: ModelSource, format: str, quantize: bool) -> dict[str, object]:
+    tokens = {"boundary_id": source.card.boundary_id, "vocab_size": source.card.vocab_size}
+    return {"format": format, "run": source.name, "quantized": quantize, **tokens}
 
 
 def write_manifest(folder: Path) -> None:
@@ -54,7 +55,7 @@ def exported_files(folder: Path) -> list[str] | None:
 
 
 def _unlisted(folder: Path, format: str) -> list[str]:
-    record, card = Run(folder).record, folder / "README.md"
+    record, card = read_record(folder), folder / "README.md"
     names = ["weights.npz", "tokenizer.json", *_UNLISTED[format].split()]
     if record.tokenizer_kind not in ("word", "char", "byte"):
         names.append("tokenizer.model")

@@ -4,8 +4,7 @@ from pathlib import Path
 
 from zoo.exports.example import Example, example_on_ids
 from zoo.inference.conversion import onnx_graph
-from zoo.store.loading import load_predictor, require_keras_model
-from zoo.store.run import Run
+from zoo.store.model_source import ModelSource
 
 _READING = """model = onnxruntime.InferenceSession("model.onnx")
 first = json.loads(model.get_modelmeta().custom_metadata_map["initial_state"])
@@ -19,9 +18,9 @@ def read(ids, state):
 """
 
 
-def write(run: Run, folder: Path) -> Example:
-    predictor = load_predictor(run)
-    model = require_keras_model(run, predictor, "an onnx export needs: use --format savedmodel")
-    graph = onnx_graph(model, run.record.vocab_size)
+def write(source: ModelSource, folder: Path) -> Example:
+    predictor = source.predictor()
+    model = source.keras_model(predictor, "an onnx export needs: use --format savedmodel")
+    graph = onnx_graph(model, source.card.vocab_size)
     (folder / "model.onnx").write_bytes(graph.SerializeToString())
-    return example_on_ids(run, predictor, folder, "import onnxruntime", _READING)
+    return example_on_ids(source, predictor, folder, "import onnxruntime", _READING)

@@ -4,8 +4,9 @@ import re
 from dataclasses import replace
 from typing import Any
 
+from zoo.store.model_source import ModelSource
 from zoo.store.record import Record, SplitRecord
-from zoo.store.run import Run
+from zoo.store.shipped import is_shipped
 
 # In place of a user's paths, and of the text's name, which may be that of their home folder.
 OWN_TEXT = "own-text"
@@ -27,18 +28,16 @@ _PLAIN_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_.]{0,39}")
 _DOUBTED_HEADER = "the first row reads like the others"  # as earlier releases stored it
 
 
-def public_record(run: Run, text_name: str | None = None) -> Record:
+def public_record(record: Record, text_name: str = OWN_TEXT) -> Record:
     """Enough to open, score, fine-tune and compare the model. `text_name` is a public text's."""
-    record = run.record
-    name = text_name or (record.corpus if run.is_shipped else OWN_TEXT)
-    corpus = record.settings.get("data.corpus") or name
+    corpus = record.settings.get("data.corpus") or text_name
     splits = {
         split: SplitRecord(**facts.model_dump(include=set(SplitRecord.model_fields)))
         for split, facts in record.splits.items()
     }
     return Record(
         **record.model_dump(include=_FIELDS),
-        settings=_settings(record.settings, name),
+        settings=_settings(record.settings, text_name),
         target=record.target and record.target | {"source": ""},
         corpus=corpus,
         experiment=corpus,
@@ -46,6 +45,11 @@ def public_record(run: Run, text_name: str | None = None) -> Record:
         splits=splits,
         system={key: fact for key, fact in record.system.items() if _SYSTEM.fullmatch(key)},
     )
+
+
+def public_record_of(source: ModelSource) -> Record:
+    record = source.record
+    return public_record(record, record.corpus if is_shipped(source.path) else OWN_TEXT)
 
 
 def _settings(settings: dict[str, Any], text_name: str) -> dict[str, Any]:

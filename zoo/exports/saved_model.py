@@ -14,8 +14,7 @@ from zoo.exports.example import DRAWN, PROMPT, SENTENCE, Example, example_on_ids
 from zoo.exports.text_graph import ENCODERS, TextGraph
 from zoo.inference.sampling import Sampling, continuations
 from zoo.serving.service import SavedPredictor
-from zoo.store.loading import load_text_model
-from zoo.store.run import Run
+from zoo.store.model_source import ModelSource
 
 _WITH_TEXT = f"""import tensorflow as tf
 
@@ -35,9 +34,9 @@ def read(ids, state):
 """
 
 
-def write(run: Run, folder: Path, ids_only: bool = False) -> Example:
+def write(source: ModelSource, folder: Path, ids_only: bool = False) -> Example:
     """`ids_only` leaves out the functions on text, which take most of the time."""
-    module, model = tf.Module(), load_text_model(run)
+    module, model = tf.Module(), source.text_model()
     module.weights, initial_state, step = model.predictor.as_tensorflow()
     signatures, traced = {}, {}  # a traced function is not traced again by those that call it
 
@@ -62,9 +61,9 @@ def write(run: Run, folder: Path, ids_only: bool = False) -> Example:
     publish("step", step, "logits", "state", tokens=tokens, state=state)
     publish("logits", logits, "logits", tokens=tokens)
     signatures["serving_default"] = signatures["logits"]
-    has_text = run.tokenizer.kind in ENCODERS and not ids_only
+    has_text = source.tokenizer.kind in ENCODERS and not ids_only
     if has_text:
-        module.text = graph = TextGraph(run, initial_state, traced["step"])
+        module.text = graph = TextGraph(source, initial_state, traced["step"])
         publish("encode", graph.encode, "tokens", text=text)
         publish("decode", graph.decode, "text", tokens=([None], tf.int32))
         publish("score", graph.score, "log_probability", text=text)
@@ -78,7 +77,7 @@ def write(run: Run, folder: Path, ids_only: bool = False) -> Example:
         )
     )
     if not has_text:
-        return example_on_ids(run, predictor, folder, "import tensorflow as tf", _READING)
+        return example_on_ids(source, predictor, folder, "import tensorflow as tf", _READING)
     model = replace(model, predictor=predictor)
     (line,) = score_lines(model, [SENTENCE], by_token=False)
     (drawn,) = continuations(model, PROMPT, Sampling(tokens=DRAWN, temperature=0))

@@ -12,7 +12,7 @@ from zoo.backend import Tensor
 from zoo.exports.cleaning_graph import CleaningGraph
 from zoo.exports.piece_graph import PieceGraph
 from zoo.exports.token_graphs import CharacterGraph, WordGraph, replaced
-from zoo.store.run import Run
+from zoo.store.model_source import ModelSource
 
 ENCODERS: dict[str, Any] = {"word": WordGraph, "bpe": PieceGraph, "unigram": PieceGraph}
 ENCODERS |= {"char": CharacterGraph, "byte": CharacterGraph}
@@ -20,13 +20,13 @@ ENCODERS |= {"char": CharacterGraph, "byte": CharacterGraph}
 
 class TextGraph(tf.Module):
     def __init__(
-        self, run: Run, initial_state: Callable[..., Any], step: Callable[..., Any]
+        self, source: ModelSource, initial_state: Callable[..., Any], step: Callable[..., Any]
     ) -> None:
         super().__init__()
         self._initial_state, self._step = initial_state, step
-        tokenizer = run.tokenizer
+        tokenizer = source.tokenizer
         self._is_words, self._unknown = tokenizer.kind == "word", tokenizer.unknown_id
-        self._reading, self._boundary = run.record.reading, run.record.boundary_id
+        self._reading, self._boundary = source.card.reading, source.card.boundary_id
         self._separator = self._reading.separator
         self._longest = max(map(len, tokenizer.spellings))
         self._is_known = np.arange(tokenizer.vocab_size) != tokenizer.unknown_id
@@ -111,7 +111,7 @@ class TextGraph(tf.Module):
         return tf.concat([[self._boundary], self._ids(text)], 0)
 
     def _cuts(self, prompt: Tensor) -> tuple[Tensor, Tensor]:
-        """As `zoo.inference.healing`: what is kept of the prompt [C], and what may follow [C, V]."""
+        """As in healing.py: what is kept of the prompt [C], and what may follow [C, V]."""
         line, size = self._last_line(prompt), tf.strings.length(prompt)
         lengths = tf.range(tf.minimum(tf.strings.length(line), self._longest) + 1)
         rests = tf.strings.substr(prompt, size - lengths, lengths)

@@ -4,7 +4,7 @@ import contextlib
 import hashlib
 import os
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from functools import cache as remembered
 from pathlib import Path
 
@@ -13,8 +13,8 @@ import numpy as np
 from data_prep import cache
 from zoo import backend
 from zoo.contract import Predictor
-from zoo.store.loading import load_text_model, recipe_of
-from zoo.store.run import Run
+from zoo.store.files import digest_of
+from zoo.store.model_source import ModelSource
 from zoo.text_model import TextModel
 
 TOLERANCE = 1e-5  # of a graph's nats, relative to Keras's
@@ -24,33 +24,34 @@ _CHECKED_SHAPE = 3, 70  # rows, and tokens enough to cross a chunk of a parallel
 _CODE = ("backend", "families", "inference", "layers")  # the packages that a graph is made from
 
 
-def quick_text_model(run: Run, tell: Callable[[str], None] = lambda _: None) -> TextModel:
+def quick_text_model(
+    source: ModelSource, tell: Callable[[str], None] = lambda _: None
+) -> TextModel:
     # A user's own class may be edited while its weights stay the same.
-    if run.record.is_trained and not run.record.is_custom:
+    if source.card.is_trained and not source.card.is_custom:
         with contextlib.suppress(OSError):  # a cache that cannot be written only costs time
-            if graph := _graph(run, tell):
+            if graph := _graph(source, tell):
                 from zoo.inference.runtime import GraphPredictor
 
-                return TextModel(GraphPredictor(graph), run.tokenizer, run.record.reading)
-    return load_text_model(run)
+                return source.text_model(GraphPredictor(graph))
+    return source.text_model()
 
 
-def _graph(run: Run, tell: Callable[[str], None]) -> Path | None:
-    record, arrays = run.record, run.weights()  # read once, as training may replace the file
+def _graph(source: ModelSource, tell: Callable[[str], None]) -> Path | None:
+    card, arrays = source.card, source.weights
     if sum(array.nbytes for array in arrays.values()) > _LARGEST_WEIGHTS:
         return None
-    settings = {key: value for key, value in record.settings.items() if key.startswith("model.")}
-    key = cache.key_of(record.family, settings, record.boundary_id, _digest(arrays), _code_digest())
+    settings = {key: value for key, value in card.settings.items() if key.startswith("model.")}
+    key = cache.key_of(card.family, settings, card.boundary_id, digest_of(arrays), _code_digest())
 
     def fill(folder: Path) -> None:
         """A model that will not convert leaves it empty, and so is not tried again."""
-        described = recipe_of(run).model
-        tell(f"Converting {run.name}, so that it starts at once from now on...")
-        predictor = described.load_predictor(arrays, record.vocab_size, record.boundary_id)
+        tell(f"Converting {source.name}, so that it starts at once from now on...")
+        predictor = source.predictor()
         try:
-            graph = _checked_graph(predictor, record.vocab_size)
+            graph = _checked_graph(predictor, card.vocab_size)
         except Exception:  # the converters raise every kind
-            tell(f"{run.name} does not convert exactly, so it stays on Keras.")
+            tell(f"{source.name} does not convert exactly, so it stays on Keras.")
         else:
             (folder / _GRAPH).write_bytes(graph)
 
@@ -83,13 +84,6 @@ def _checked_graph(predictor: Predictor, vocab_size: int) -> bytes:
     found = first[:, 0] + rest.sum(1, np.float64)
     np.testing.assert_allclose(found, expected.sum(1, np.float64), TOLERANCE, equal_nan=False)
     return serialized
-
-
-def _digest(arrays: Mapping[str, np.ndarray]) -> str:
-    digest = hashlib.sha256()
-    for array in arrays.values():
-        digest.update(np.ascontiguousarray(array).data)
-    return digest.hexdigest()
 
 
 @remembered

@@ -10,7 +10,7 @@ from data_prep.errors import UserError
 from data_prep.files.cleaning import normalize
 from data_prep.tokenizers import Tokenizer
 from zoo.formatting import spreadsheet_cell, token_label
-from zoo.store.run import Run
+from zoo.store.model_source import ModelSource
 from zoo.text_model import check_count, checked
 
 GRAPH_TOKENS = 40_000  # the first ones, which are the commonest
@@ -18,8 +18,8 @@ GRAPH_NEIGHBOURS = 10
 _ROWS_AT_ONCE = 512
 
 
-def has_embeddings(run: Run) -> bool:
-    return _table(run) is not None
+def has_embeddings(source: ModelSource) -> bool:
+    return _table(source) is not None
 
 
 @dataclass(frozen=True)
@@ -28,12 +28,14 @@ class Embeddings:
     tokenizer: Tokenizer
 
     @classmethod
-    def of(cls, run: Run) -> "Embeddings":
-        run.require_own_weights("to look into")
-        table = _table(run)
+    def of(cls, source: ModelSource) -> "Embeddings":
+        source.own_weights("to look into")
+        table = _table(source)
         if table is None:
-            raise UserError(f"{run.name} ({run.record.family}) has no embeddings: use a neural run")
-        return cls(table, run.tokenizer)
+            raise UserError(
+                f"{source.name} ({source.card.family}) has no embeddings: use a neural run"
+            )
+        return cls(table, source.tokenizer)
 
     @cached_property
     def labels(self) -> list[str]:
@@ -96,9 +98,9 @@ class Embeddings:
                     print(label, *(f"{value:.6g}" for value in vector), file=file)
 
 
-def _table(run: Run) -> np.ndarray | None:
-    tables = run.weights(only="embeddings").values()
-    return next((table for table in tables if len(table) == run.record.vocab_size), None)
+def _table(source: ModelSource) -> np.ndarray | None:
+    tables = (array for name, array in source.weights.items() if "embeddings" in name)
+    return next((table for table in tables if len(table) == source.card.vocab_size), None)
 
 
 def _unit(vectors: np.ndarray) -> np.ndarray:

@@ -6,24 +6,25 @@ from data_prep.errors import listed
 from zoo.evaluation.input_files import Files
 from zoo.inference.quick import quick_text_model
 from zoo.inference.sampling import own_writing
-from zoo.store.run import Run
+from zoo.store.model_source import ModelSource
+from zoo.store.shipped import is_shipped
 
 
-def report(run: Run, files: Files, tell: Callable[[str], None]) -> str:
+def report(source: ModelSource, files: Files, tell: Callable[[str], None]) -> str:
     """The page of `zoo inspect`."""
     from zoo.reports.inspection_page import report_page
 
-    run.require_own_weights("to look into")
+    source.own_weights("to look into")
     if files.names:
-        stream, name = files.stream(run), text_name(files)
-    elif run.is_shipped:
-        tell(f"{run.name} holds no text, so this reads what it writes. You may name a text.")
-        stream, name = own_writing(quick_text_model(run)), "its own writing"
+        stream, name = files.stream(source), text_name(files)
+    elif is_shipped(source.path):
+        tell(f"{source.name} holds no text, so this reads what it writes. You may name a text.")
+        stream, name = own_writing(quick_text_model(source)), "its own writing"
     else:
-        stream, name = run.held_out("valid"), "its validation text"
+        stream, name = source.held_out("valid"), "its validation text"
     for choice in files.choices:
         tell(choice)
-    return report_page(run, stream, name, files.choices)
+    return report_page(source, stream, name, files.choices)
 
 
 def text_name(files: Files) -> str:

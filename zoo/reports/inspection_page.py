@@ -15,9 +15,7 @@ from zoo.evaluation.scorer import token_nats
 from zoo.formatting import escape_controls, token_label
 from zoo.reports import measurements
 from zoo.reports.plots import Panel, draw
-from zoo.store.journal import read_journal
-from zoo.store.loading import load_text_model
-from zoo.store.run import Run
+from zoo.store.model_source import ModelSource
 from zoo.text_model import TextModel
 
 _COLOURED_TOKENS = 400
@@ -26,9 +24,11 @@ _UNITS_SHOWN, _HEADS_SHOWN = 3, 8
 _DARKEST_BITS = 16
 
 
-def report_page(run: Run, text: Stream, text_name: str, remarks: Sequence[str] = ()) -> str:
+def report_page(
+    source: ModelSource, text: Stream, text_name: str, remarks: Sequence[str] = ()
+) -> str:
     """`remarks` say how the text was read."""
-    model = load_text_model(run)
+    model = source.text_model()
     network, sentence = (
         model.predictor.keras_model,
         np.asarray(text.ids[:_SENTENCE_TOKENS], "int32"),
@@ -38,18 +38,18 @@ def report_page(run: Run, text: Stream, text_name: str, remarks: Sequence[str] =
     sections = [_gradient(network, text)] if matrices or gates else []
     sections += [_singular_values(matrices)] if matrices else []
     sections += _forgetting(network, text) if network else []
-    sections += _clipping(run)
+    sections += _clipping(source)
     sections += [_gates(gates, model, sentence)] if gates else []
     sections += [_surprise(model, text), _context(model, text)]
-    record = run.record
+    record = source.record
     about = (
         f"{record.recipe} on {record.corpus}: {record.family}, {record.parameters:,} parameters."
     )
     if not (matrices or gates):
         about += " Gradient flow and gates are shown for recurrent families."
-    source = " ".join([f"This report reads {text_name} ({text.tokens:,} tokens).", *remarks])
-    title = _text(f"{run.name} on {text_name}")
-    body = f"<title>{title}</title><h1>{title}</h1><p>{_text(about)}</p><p>{_text(source)}</p>"
+    reading = " ".join([f"This report reads {text_name} ({text.tokens:,} tokens).", *remarks])
+    title = _text(f"{source.name} on {text_name}")
+    body = f"<title>{title}</title><h1>{title}</h1><p>{_text(about)}</p><p>{_text(reading)}</p>"
     body += "".join(sections)
     return Path(__file__).with_name("report.html").read_text("utf-8").replace("BODY", body, 1)
 
@@ -116,13 +116,17 @@ def _forgetting(keras_model: Any, text: Stream) -> Iterator[str]:
         )
 
 
-def _clipping(run: Run) -> Iterator[str]:
-    entries = [e for e in read_journal(run.journal_path)[0] if "train/clipped" in e.metrics]
+def _clipping(source: ModelSource) -> Iterator[str]:
+    entries = [
+        e
+        for e in (source.results.journal if source.results else [])
+        if "train/clipped" in e.metrics
+    ]
     if not entries:
         return
     steps = [entry.step for entry in entries]
     shares, norms = ([e.metrics[f"train/{k}"] for e in entries] for k in ("clipped", "grad_norm"))
-    limit = run.record.settings.get("train.clipnorm")
+    limit = source.record.settings.get("train.clipnorm")
     overall = np.average(shares, weights=np.diff(steps, prepend=0))
     curves = {"mean norm": (steps, norms)}
     meaning, plots = "Clipping was off.", ""

@@ -11,8 +11,7 @@ from zoo.contract import Predictor, State
 from zoo.evaluation.lines import score_lines
 from zoo.inference.sampling import Sampling, continuations
 from zoo.inference.suggestions import next_words
-from zoo.store.run import Run
-from zoo.text_model import TextModel
+from zoo.store.model_source import ModelSource
 
 MOST_TEXTS = 256
 MOST_CHARACTERS = 10_000  # in one text
@@ -47,8 +46,8 @@ class Service:
     def __init__(self, folder: Path) -> None:
         import tensorflow as tf
 
-        run, saved = Run(folder), tf.saved_model.load(str(folder))
-        self._model = TextModel(SavedPredictor(saved), run.tokenizer, run.record.reading)
+        source = ModelSource.of_folder(folder, folder.name, str(folder))
+        self._model = source.text_model(SavedPredictor(tf.saved_model.load(str(folder))))
 
     def answer(self, texts: Sequence[object], params: Mapping[str, Any]) -> list[dict[str, Any]]:
         params = {**DEFAULTS, **params}

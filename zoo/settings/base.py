@@ -39,6 +39,8 @@ class Settings(BaseModel):
         if value.lower() in ("none", "null") and type(None) in get_args(field.annotation):
             return None
         kinds = _kinds(field.annotation)
+        if tuple in kinds and int in kinds and value.startswith(("[", "(")):  # such as [512,256]
+            return [part for part in value.strip("[]()").split(",") if part.strip()]
         if int not in kinds or str in kinds or "e" not in value.lower():
             return value
         try:

@@ -104,8 +104,8 @@ class Recipe(Settings):
         return {"seed": self.seed, **values} | ({"data.corpus": None} if self.data.text else {})
 
     @classmethod
-    def from_flat(cls, family: str, values: Mapping[str, Any]) -> Self:
-        if family not in FAMILIES:
+    def from_flat(cls, family: str | type[ModelSettings], values: Mapping[str, Any]) -> Self:
+        if isinstance(family, str) and family not in FAMILIES:
             raise UserError(f"this version has no model family {family!r}: upgrade keras-lm-zoo")
 
         def section(kind: type[Settings]) -> Any:
@@ -113,7 +113,7 @@ class Recipe(Settings):
             return kind(**{k[len(prefix) :]: v for k, v in values.items() if k.startswith(prefix)})
 
         return cls(
-            model=section(FAMILIES[family]),
+            model=section(FAMILIES[family] if isinstance(family, str) else family),
             data=section(Data),
             tokenizer=section(TokenizerSettings),
             train=section(Train),

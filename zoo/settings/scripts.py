@@ -55,12 +55,12 @@ def load_script(name: str) -> Script:
     if model := model_in_file(name):
         return Script(Path(name).name.partition(".")[0], Recipe(model=model))
     path = find_script(name)
-    recipe = getattr(execute(path), "recipe", None)
+    source = path.read_bytes()
+    recipe = getattr(execute(source, path), "recipe", None)
     if not isinstance(recipe, Recipe):
         raise UserError(
             f"{path} must set `recipe = zoo.Recipe(...)`: start from `zoo cp lstm FILE`"
         )
-    source = path.read_bytes()
     summary = (ast.get_docstring(ast.parse(source)) or "").partition("\n")[0]
     return Script(name if name in built_in_paths() else path.stem, recipe, source, summary)
 
@@ -79,12 +79,16 @@ def looks_like_a_recipe(path: Path) -> bool:
     )
 
 
-def execute(path: Path) -> types.ModuleType:
+def is_from_a_script(kind: type) -> bool:
+    return kind.__module__.startswith(SCRIPT_MODULE)
+
+
+def execute(source: bytes, path: Path) -> types.ModuleType:
     module = types.ModuleType(SCRIPT_MODULE + uuid.uuid4().hex)
     module.__file__ = str(path)
     sys.modules[module.__name__] = module  # pydantic and Keras look classes up by module
     try:
-        exec(compile(path.read_bytes(), path, "exec"), module.__dict__)
+        exec(compile(source, path, "exec"), module.__dict__)
     except Exception as error:
         frames = [f for f in traceback.extract_tb(error.__traceback__) if f.filename == str(path)]
         line = frames[-1].lineno if frames else getattr(error, "lineno", None)

@@ -15,14 +15,6 @@ def recorded_results() -> dict[str, dict[str, Any]]:
     return {row["recipe"]: row for row in rows if row["in_full"]}
 
 
-def standing(target: Target, result: dict[str, Any] | None) -> str:
-    """Whether the target was met, in the form that `zoo ls --json` has always given."""
-    if result is None:
-        return NOT_YET
-    value = result["metrics"][target.metric]
-    return f"{'yes' if target.is_met_by(value) else 'no'}: {value:.5g}"
-
-
 def outcome(target: Target, result: dict[str, Any] | None) -> tuple[str, str]:
     """Our figure, or its range over the machines or seeds tried, and the recorded run's verdict."""
     if result is None:

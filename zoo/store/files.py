@@ -1,6 +1,7 @@
 """Files that appear whole or not at all, and hold no pickle."""
 
 import contextlib
+import hashlib
 import json
 import os
 import zipfile
@@ -88,3 +89,10 @@ def read_arrays(path: Path, only: str = "") -> tuple[dict[str, np.ndarray], dict
 
 def read_notes(path: Path) -> dict[str, Any]:
     return read_arrays(path, only=_NOTES)[1]
+
+
+def digest_of(arrays: Mapping[str, np.ndarray]) -> str:
+    digest = hashlib.sha256()
+    for array in arrays.values():
+        digest.update(np.ascontiguousarray(array).data)
+    return digest.hexdigest()

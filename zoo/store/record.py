@@ -1,12 +1,16 @@
 """run.json: what a run is, how it was made and how it ended. docs/formats.md describes it."""
 
+from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, field_validator
+from pydantic import BaseModel, ConfigDict, Field
 
+from data_prep.errors import UserError
 from data_prep.reading import Reading
 from zoo.settings import Target
 from zoo.settings.model import CUSTOM
+from zoo.store.files import DamagedFile, read_json, write_json
+from zoo.store.migrations import upgraded_record
 
 FORMAT = 1
 
@@ -40,72 +44,18 @@ class TrainingText(BaseModel, frozen=True):
     digest: str
 
 
-class Record(_Stored):
-    format: int = FORMAT
-    id: Annotated[str, Field(pattern="^[0-9a-f]{32}$")]
-    created: float
-    status: Status = "running"
-    problem: str | None = None
+class Card(_Stored):
+    """What a model is, and how it reads text."""
 
-    recipe: str
-    description: str = ""
     family: str
     code_digest: str | None = None  # of a user's own class
     settings: dict[str, Any]
-    overrides: dict[str, Any] = {}
-    fitted: dict[str, Any] = {}  # the settings that were chosen for the text
-    target: dict[str, Any] | None = None  # only while the run is the recipe as stated
-    parent: str | None = None  # the id of the run it started from
-    earlier_texts: list[TrainingText] = []  # what that run's weights had been trained on
-    sweep: str | None = None
-    sweep_id: str | None = None  # tells apart sweeps that had the same name
-    trial: int | None = None  # its number in the sweep
-    trial_settings: dict[str, Any] = {}  # what the sweep varied, as this trial has it
-
-    corpus: str
-    experiment: str
     reading: Reading
-    text_choices: list[str] = []  # what was chosen for the user, as it was printed
-    text_key: str
-    splits: dict[str, SplitRecord]
-    left_out: LeftOut | None = None  # None if the run is from before copies were looked for
-    doubts: list[str] = []  # why its held-out text may not be new to it, in sentences
     tokenizer_kind: str
     tokenizer_digest: str
     vocab_size: int
     boundary_id: int
-
     parameters: int = 0
-    parameters_by_layer: dict[str, int] = {}
-    system: dict[str, str] = {}
-    steps: int = 0
-    rewinds: int = 0  # how often a resume dropped the journal's last points
-    tokens_seen: int = 0
-    seconds: float = 0.0
-    metrics: dict[str, float] = {}
-    reproduced: bool | None = None
-    samples: list[dict[str, str]] = []
-
-    @field_validator("reading", mode="before")
-    @classmethod
-    def _as_it_was_read(cls, reading: object) -> object:
-        return {"version": 1, **reading} if isinstance(reading, dict) else reading
-
-    @field_validator("settings")
-    @classmethod
-    def _without_an_unused_corpus(cls, settings: dict[str, Any]) -> dict[str, Any]:
-        """Version 0.1 stored the recipe's corpus even where other text took its place."""
-        return settings | {"data.corpus": None} if settings.get("data.text") else settings
-
-    @field_validator("settings")
-    @classmethod
-    def _with_repeats_kept_unless_stated(cls, settings: dict[str, Any]) -> dict[str, Any]:
-        return settings | {"data.repeats": settings.get("data.repeats", "keep")}
-
-    @field_validator("overrides")
-    @classmethod
-    def _only_what_the_user_set(cls, overrides: dict[str, Any]) -> dict[str, Any]:
-        return {k: v for k, v in overrides.items() if (k, v) != ("data.corpus", None)}
 
     @property
     def is_custom(self) -> bool:
@@ -122,9 +72,76 @@ class Record(_Stored):
         """Whether it was trained elsewhere: only then does a run store no tokenizer settings."""
         return "tokenizer.kind" not in self.settings
 
+
+class Record(Card):
+    """A card, with how zoo trained that model."""
+
+    format: int = FORMAT
+    id: Annotated[str, Field(pattern="^[0-9a-f]{32}$")]
+    created: float
+    status: Status = "running"
+    problem: str | None = None
+
+    recipe: str
+    description: str = ""
+    overrides: dict[str, Any] = {}
+    fitted: dict[str, Any] = {}  # the settings that were chosen for the text
+    target: dict[str, Any] | None = None  # only while the run is the recipe as stated
+    parent: str | None = None  # the id of the run it started from
+    earlier_texts: list[TrainingText] = []  # what that run's weights had been trained on
+    sweep: str | None = None
+    sweep_id: str | None = None  # tells apart sweeps that had the same name
+    race: str | None = None  # a digest of the race's recipes and text, and then an id
+    trial: int | None = None  # its number in the sweep or the race
+    trial_settings: dict[str, Any] = {}  # what the sweep varied, as this trial has it
+
+    corpus: str
+    experiment: str
+    text_choices: list[str] = []  # what was chosen for the user, as it was printed
+    text_key: str
+    splits: dict[str, SplitRecord]
+    left_out: LeftOut | None = None  # None if the run is from before copies were looked for
+    doubts: list[str] = []  # why its held-out text may not be new to it, in sentences
+
+    parameters_by_layer: dict[str, int] = {}
+    system: dict[str, str] = {}
+    steps: int = 0
+    rewinds: int = 0  # how often a resume dropped the journal's last points
+    tokens_seen: int = 0
+    seconds: float = 0.0
+    metrics: dict[str, float] = {}
+    reproduced: bool | None = None
+    samples: list[dict[str, str]] = []
+
     @property
     def verdict(self) -> str | None:
         """How it did against its target, in words. `reproduced` only says whether it met it."""
         if not self.target or self.reproduced is None:
             return None
         return Target(**self.target).verdict(self.metrics[self.target["metric"]])
+
+    @property
+    def digests(self) -> dict[str, str]:
+        return {split: facts.digest for split, facts in self.splits.items()}
+
+    @property
+    def final_split(self) -> str:
+        return "test" if "test" in self.splits else "valid"
+
+
+def read_record(folder: Path) -> Record:
+    stored = read_json(path := folder / "run.json")
+    try:
+        if stored["format"] > FORMAT:
+            raise UserError(
+                f"{folder.name} has run format {stored['format']}, and this version reads up to "
+                f"{FORMAT}: upgrade keras-lm-zoo"
+            )
+        return Record.model_validate(upgraded_record(stored))
+    except (AttributeError, KeyError, TypeError, ValueError):
+        raise DamagedFile(f"{path} is damaged or missing: restore it from a copy") from None
+
+
+def write_record(folder: Path, record: Record) -> None:
+    first = dict.fromkeys(["format", "id", "created", "status"])  # by which a damaged one is known
+    write_json(folder / "run.json", first | record.model_dump(mode="json"))

@@ -11,12 +11,12 @@ from data_prep.prepared_text import Text, TextSource, TextSplit, prepare_text
 from data_prep.progress import Progress
 from data_prep.reading import Reading
 from data_prep.splitting.split import Split
+from data_prep.tokenizers import Tokenizer
 from data_prep.tokenizers.words import Folding
 from data_prep.tokens import Prepared, prepare_tokens
-from zoo.comparison.comparability import SPLIT_NAMES, copied_share
 from zoo.settings import Data, Recipe, text_rule
+from zoo.store.model_source import ModelSource
 from zoo.store.record import LeftOut, SplitRecord
-from zoo.store.run import Run
 
 PATH_KEYS = ("data.text", "data.valid", "data.test")  # a text may move and stay the same text
 _DOCUMENTS = {
@@ -37,33 +37,37 @@ class TextLoader:
 
     def of(self, data: Data, progress: Progress) -> Text:
         if data not in self._known:
-            source = TextSource(
-                **{field.name: getattr(data, field.name) for field in fields(TextSource)}
-            )
+            source = TextSource(**{f.name: getattr(data, f.name) for f in fields(TextSource)})
             shared = {field.name for field in fields(Reading)} & Data.model_fields.keys()
             reading = Reading(**{key: getattr(data, key) for key in shared}, version=self._version)
             self._known[data] = prepare_text(source, reading, progress)
         return self._known[data]
 
 
-def tokenize(recipe: Recipe, text: Text, parent: Run | None, progress: Progress) -> Prepared:
-    if own := recipe.model.own_tokenizer():
-        with cache.scratch() as folder:
-            own.save(folder)
-            return prepare_tokens(text, "", None, folder, progress)
+def tokenize(
+    recipe: Recipe, text: Text, parent: ModelSource | None, progress: Progress
+) -> Prepared:
+    if known := parent.tokenizer if parent else recipe.model.own_tokenizer():
+        return _tokenized_with(known, text, progress)
     settings = recipe.tokenizer
-    existing = parent.folder if parent else Path(settings.file) if settings.file else None
+    existing = Path(settings.file) if settings.file else None
     at_least = text_rule.least_vocabulary(recipe, text.splits["train"].bytes)
     folding = Folding(settings.fold_case, settings.split_punctuation)
     kind, size = settings.kind, settings.vocab_size
     return prepare_tokens(text, kind, size, existing, progress, at_least, folding)
 
 
-def prepare_again(run: Run, data: Data, progress: Progress) -> Prepared:
+def _tokenized_with(tokenizer: Tokenizer, text: Text, progress: Progress) -> Prepared:
+    with cache.scratch() as folder:
+        tokenizer.save(folder)
+        return prepare_tokens(text, "", None, folder, progress)
+
+
+def prepare_again(run: ModelSource, data: Data, progress: Progress) -> Prepared:
     """The text that `run` trained on, from its sources or, if they are gone, from the cache."""
     names = [*data.text, *data.valid, *data.test]
     if "-" in names and (text := _cached(run)):
-        return prepare_tokens(text, "", None, run.folder, progress)
+        return _tokenized_with(run.tokenizer, text, progress)
     try:
         if "-" in names and sys.stdin.isatty():
             raise UserError("there is nothing on standard input")
@@ -78,17 +82,16 @@ def prepare_again(run: Run, data: Data, progress: Progress) -> Prepared:
             raise UserError(
                 f"{error} (put the run's text back, or give `zoo resume` --text)"
             ) from None
-    digests = {split: facts.digest for split, facts in text.splits.items()}
-    if digests != {split: facts.digest for split, facts in run.record.splits.items()}:
+    if text.digests != run.record.digests:
         raise UserError(
             f"the text has changed since {run.name} began: put the old text back, or start from "
             f"its weights with `zoo run {run.record.recipe} --from {run.handle} --text PATH`"
         )
     # Whatever the cache was read with, the run's own account of it stands.
-    return prepare_tokens(replace(text, reading=run.record.reading), "", None, run.folder, progress)
+    return _tokenized_with(run.tokenizer, replace(text, reading=run.card.reading), progress)
 
 
-def _cached(run: Run) -> Text | None:
+def _cached(run: ModelSource) -> Text | None:
     """The cache's copy of a run's text, checked against the run's own digests."""
     record = run.record
     splits = {name: TextSplit(f.bytes, f.documents, f.digest) for name, f in record.splits.items()}
@@ -123,7 +126,7 @@ def split_records(prepared: Prepared) -> dict[str, SplitRecord]:
 
 
 def describe(name: str, prepared: Prepared) -> list[str]:
-    """What was chosen, with counts."""
+    """How the text was cut up, with counts."""
     text, tokenizer = prepared.text, prepared.tokenizer
     form = _DOCUMENTS[text.reading.documents].format(marker=text.reading.marker)
     held = f"; validation takes {text.split.held_out}" if text.split.held_out else ""
@@ -133,30 +136,21 @@ def describe(name: str, prepared: Prepared) -> list[str]:
         counts += [f"{facts.bytes:,} bytes", f"{facts.tokens:,} tokens"]
         counts += [f"{facts.lost / facts.tokens:.2%} unknown"] if facts.lost else []
         lines.append(f"  {split:<5} {', '.join(counts)}")
-    lines += [f"  {choice}" for choice in text.choices]
     if tokenizer.folds:
         lines.append("  Folding loses case or spacing, so the scores are marked as lossy.")
-    if (gone := left_out(text)).bytes:
-        documents = f" ({gone.documents:,} whole documents)" * (gone.documents > 1)
-        lines.append(
-            f"  Left out of training: {gone.bytes:,} bytes{documents} that are copies of held-out "
-            "text; data.repeats=keep would keep them"
-        )
     return lines
+
+
+def choices(text: Text) -> list[str]:
+    """What was chosen for the user in reading and splitting it."""
+    gone = left_out(text)
+    documents = f" ({gone.documents:,} whole documents)" * (gone.documents > 1)
+    copies = (
+        f"Left out of training: {gone.bytes:,} bytes{documents} that are copies of held-out text; "
+        "data.repeats=keep would keep them"
+    )
+    return [f"  {choice}" for choice in [*text.choices, *[copies] * bool(gone.bytes)]]
 
 
 def left_out(text: Text) -> LeftOut:
     return LeftOut(bytes=text.split.left_out_bytes, documents=text.split.left_out_documents)
-
-
-def text_doubts(text: Text) -> list[str]:
-    """Of the copies that still stand on both sides of a split."""
-    sentences = []
-    for pair, share in text.split.copied.items():
-        split, _, other = pair.partition(" in ")
-        if percentage := copied_share(share):
-            sentences.append(
-                f"{percentage} of its {SPLIT_NAMES[split]} text also stands in its "
-                f"{SPLIT_NAMES.get(other, 'training')} text."
-            )
-    return sentences

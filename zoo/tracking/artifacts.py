@@ -9,13 +9,13 @@ from data_prep import cache
 from zoo.formatting import escape_controls, token_label
 from zoo.reports.embeddings import Embeddings, has_embeddings
 from zoo.reports.explorer import explorer_page
+from zoo.store.model_source import ModelSource
 from zoo.store.own_files import added_by_use, own_files
-from zoo.store.run import Run
+from zoo.store.run import REPORTS, Run
 from zoo.tracking.connection import Client, transferring
 from zoo.tracking.lookup import RUN_ARTIFACT
 from zoo.tracking.relocation import write_directly
 
-REPORTS = "reports"
 _NOT_COPIED = (".", "checkpoints/", "snapshots/", "mlflow.json", "initial_", f"{REPORTS}/")
 _NEIGHBOURS_LISTED = 2000
 
@@ -51,8 +51,8 @@ def _write_results(run: Run, folder: Path) -> list[str]:
         for s in run.record.samples
     ]
     tables = {"samples.json": {"columns": ["prompt", "continuation"], "data": samples}}
-    if has_embeddings(run):
-        embeddings = Embeddings.of(run)
+    if run.record.is_trained and has_embeddings(source := ModelSource.of_run(run)):
+        embeddings = Embeddings.of(source)
         (folder / "embeddings").mkdir()
         embeddings.write_tables(folder / "embeddings")
         page = explorer_page(embeddings, run.name)

@@ -10,6 +10,7 @@ from zoo import backend
 from zoo.exports.folder import write_model
 from zoo.exports.public_record import public_record
 from zoo.store.journal import read_journal
+from zoo.store.model_source import ModelSource
 from zoo.store.run import Run
 from zoo.tracking import labels, metrics
 from zoo.tracking.connection import Client, Tell, transferring
@@ -73,7 +74,7 @@ def _upload(client: Client, stored: Any, run: Run, unfinished: Any, digest: str,
         export, package = scratch / "export", scratch / "model"
         export.mkdir()
         try:
-            write_model(run, export, "savedmodel", "ids_only")
+            write_model(ModelSource.of_run(run), export, "savedmodel", "ids_only")
         except UserError as error:
             tell(f"The model is not logged to MLflow: {error}")
             return None
@@ -89,7 +90,7 @@ def _upload(client: Client, stored: Any, run: Run, unfinished: Any, digest: str,
 
 def _describe(client: Client, stored: Any, run: Run, model: Any) -> None:
     """Give the model what the Models page ranks and filters by."""
-    record = public_record(run)
+    record = public_record(run.record)
     if not model.params:
         client.log_model_params(model.model_id, labels.params(record))
     if "mlflow.note.content" not in model.tags:

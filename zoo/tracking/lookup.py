@@ -8,8 +8,8 @@ from typing import Any
 
 from data_prep import cache
 from data_prep.errors import UserError
-from zoo.store.run import SHORTEST_PREFIX, NoSuchRun, Run, all_runs
-from zoo.store.views import find_model
+from zoo.store.lookup import SHORTEST_PREFIX, Location, NoSuchRun, locate
+from zoo.store.run import Run, all_runs
 from zoo.tracking import address
 from zoo.tracking.connection import Client, connect, transferring
 from zoo.tracking.failures import explained
@@ -49,17 +49,14 @@ def find_stored(client: Client, location: RunLocation, link: Mapping[str, Any]) 
     return max(found, key=location.is_named_by, default=None)
 
 
-def resolve(reference: str, fetch: bool = True) -> Run:
+def resolve(reference: str, fetch: bool = True) -> Location:
     """A run in this folder, also by the name that it was given in MLflow's UI.
 
     Without `fetch`, the run is to be changed, and so must be a real one. With it, it may be a
     snapshot, a model's file, or a run in the store that MLFLOW_TRACKING_URI names.
     """
     try:
-        found = find_model(reference)
-        if not fetch and found.step is not None:
-            raise UserError(f"{found.name} is a snapshot, which can only be read: name its run")
-        return found
+        return locate(reference)
     except NoSuchRun as missing:
         fetch = fetch and bool(address.chosen_uri())
         if not fetch and not (address.has_store() and any(run.link for run in all_runs())):
@@ -80,7 +77,7 @@ def resolve(reference: str, fetch: bool = True) -> Run:
             raise NoSuchRun(problem) from None
         if not here and not (fetch and whole):
             raise
-        return here[0] if here else Run(_fetched(client, whole[0]))
+        return Location.of_folder(here[0].folder if here else _fetched(client, whole[0]))
 
 
 def _is_fetchable(stored: Any) -> bool:

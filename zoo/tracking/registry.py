@@ -5,6 +5,7 @@ import json
 from data_prep.errors import UserError
 from zoo.exports.disclosure import disclosure
 from zoo.exports.public_record import public_record
+from zoo.store.model_source import ModelSource
 from zoo.store.run import Run
 from zoo.tracking import labels
 from zoo.tracking.connection import Client, Tell, registry_uri, tracking_uri
@@ -19,7 +20,7 @@ _VERSIONS = "mlflow.modelVersions"  # what the logged model's page links to
 def register(client: Client, run: Run, name: str, tell: Tell) -> str:
     """Put a synced run's model in the registry, once, and return its address there."""
     check_registry_name(name)
-    run.require_own_weights("to register")
+    ModelSource.of_run(run).own_weights("to register")
     with explained():
         stored = stored_run(client, run)
         if not stored or stored.info.lifecycle_stage == "deleted":
@@ -39,7 +40,7 @@ def register(client: Client, run: Run, name: str, tell: Tell) -> str:
             name,
             source,
             stored.info.run_id,
-            description=labels.model_description(public_record(run)),
+            description=labels.model_description(public_record(run.record)),
             model_id=None if is_apart else model.model_id,
         )
         listed = json.loads(model.tags.get(_VERSIONS, "[]"))

@@ -11,7 +11,7 @@ from filelock import FileLock
 from zoo.formatting import markdown
 from zoo.store.files import read_json
 from zoo.store.record import Record
-from zoo.store.run import RUNS, SWEEPS, Run
+from zoo.store.run import RUNS, SWEEPS
 from zoo.tracking.connection import Client, transferring
 from zoo.tracking.failures import explained
 from zoo.tracking.labels import canonical
@@ -49,9 +49,8 @@ def follow_trial(client: Client, stored: Any, status: str) -> None:
                 _set_status(client, parent, is_complete=False)
 
 
-def sync_sweeps(client: Client, runs: Iterable[Run]) -> list[dict[str, str]]:
-    """Bring the parents of these synced runs up to date. Returns their links."""
-    sweeps = {(run.record.sweep, run.record.sweep_id): None for run in runs if run.record.sweep}
+def sync_sweeps(client: Client, sweeps: Iterable[tuple[str, str | None]]) -> list[dict[str, str]]:
+    """Bring the parents of these sweeps, by name and id, up to date. Returns their links."""
     links = []
     with explained():
         for name, sweep_id in sweeps:

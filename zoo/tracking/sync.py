@@ -121,9 +121,9 @@ def _send_labels(client: Client, run: Run, stored: Any, status: str, tell: Tell)
     from mlflow.entities import RunTag
 
     location, tags = RunLocation.of(run), labels.tags(run.record, status)
-    improving = was_still_improving(run)
+    improving = was_still_improving(results := run.results())
     tags["zoo.still_improving"] = None if improving is None else labels.canonical(improving)
-    tags["zoo.longer"] = labels.canonical(longer_command([run])) if improving else None
+    tags["zoo.longer"] = labels.canonical(longer_command([results])) if improving else None
     # Among machines, the run belongs to the folder that last trained it.
     if not location.may_be_elsewhere(stored) or metrics.unsent_bytes(run, stored):
         tags |= location.tags()

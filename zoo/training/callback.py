@@ -15,6 +15,7 @@ from data_prep.progress import Progress
 from data_prep.tokens import Stream
 from zoo.evaluation.scorer import Score, perplexity, quick_rows, score
 from zoo.layers.language_model import NeuralPredictor, weights_of
+from zoo.signals import deferred_stop
 from zoo.store.files import DamagedFile, read_notes, write_arrays
 from zoo.store.journal import Journal
 from zoo.store.run import Run
@@ -24,7 +25,6 @@ from zoo.training.checkpoints import Checkpoints
 from zoo.training.failures import Diverged, Stopped
 from zoo.training.fitter import Pruner
 from zoo.training.schedule import FEWEST_CHECKS, Schedule
-from zoo.training.signals import deferred_stop
 from zoo.training.trainer import Trainer
 
 _HOPELESS_LOSS = 700  # nats a token, past which perplexity is no longer a number
@@ -214,7 +214,7 @@ class TrainingCallback(keras.callbacks.Callback):
             position.checks.append(nats)
             if has_stalled(position.checks, self.train.average_after or 0):
                 trainer.average.begin()
-                self.progress.tell(
+                self.progress.note(
                     f"Validation has stalled: averaging from step {position.step:,}."
                 )
         # Judged against the file, which may be ahead of a checkpoint that was fallen back on.

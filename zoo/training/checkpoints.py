@@ -58,5 +58,5 @@ def rewind_journal(run: Run) -> None:
     """Drop the points past the newest checkpoint: with other settings, they will not come again."""
     entries, step = read_journal(run.journal_path)[0], Checkpoints(run.folder).newest_step
     if any(entry.step > step for entry in entries):
-        run.update(rewinds=getattr(run.record, "rewinds", 0) + 1)
+        run.update(rewinds=run.record.rewinds + 1)
         write_journal(run.journal_path, (entry for entry in entries if entry.step <= step))

@@ -41,9 +41,9 @@ class Cluster:
 
 @dataclass(frozen=True)
 class Hardware:
-    backend: str | None
-    device: str  # auto, cpu or gpu
-    count: int  # of devices on this host
+    backend: str | None = None
+    device: str = "auto"  # or cpu, gpu
+    count: int = 1  # of devices on this host
 
 
 class Devices:

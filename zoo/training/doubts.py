@@ -1,10 +1,23 @@
-"""Whether the runs that a fine-tuned run descends from have seen its held-out text."""
+"""Why a new run's held-out text may not be new to it: its copies, or a parent that saw it."""
 
 from data_prep import cache
 from data_prep.prepared_text import Text
 from data_prep.splitting.copies import find_copies
 from zoo.comparison.comparability import SPLIT_NAMES, copied_share
 from zoo.store.record import Record, TrainingText
+
+
+def text_doubts(text: Text) -> list[str]:
+    """Of the copies that still stand on both sides of a split."""
+    sentences = []
+    for pair, share in text.split.copied.items():
+        split, _, other = pair.partition(" in ")
+        if percentage := copied_share(share):
+            sentences.append(
+                f"{percentage} of its {SPLIT_NAMES[split]} text also stands in its "
+                f"{SPLIT_NAMES.get(other, 'training')} text."
+            )
+    return sentences
 
 
 def earlier_texts(parent: Record) -> list[TrainingText]:

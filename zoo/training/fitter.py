@@ -1,10 +1,11 @@
 """The one interface to fitting a model, whether by gradients, by counting or not at all."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from data_prep.progress import Progress
 from data_prep.tokens import Prepared
@@ -42,7 +43,7 @@ class Fitter(ABC):
     def start(self, hardware: Hardware) -> dict[str, str]:
         """Check the recipe and take the hardware. Returns what the run records of the machine."""
 
-    def build(self, weights: Path | None) -> int:
+    def build(self, weights: Mapping[str, np.ndarray] | None) -> int:
         """Make the model to start from. Returns its parameters, if they are known by now."""
         return 0
 

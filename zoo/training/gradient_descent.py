@@ -1,9 +1,9 @@
 """Fitting by gradients: the batches, the devices and the model, put together and trained."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
@@ -13,7 +13,7 @@ from data_prep.progress import Progress
 from zoo import backend, system
 from zoo.families.base.settings import NeuralSettings
 from zoo.settings import Recipe
-from zoo.store.files import read_arrays, read_notes
+from zoo.store.files import read_arrays
 from zoo.store.run import Run
 from zoo.training import speed_trial
 from zoo.training.batches import Batches
@@ -56,14 +56,14 @@ class GradientDescent(Fitter):
             facts["training_loss"] = "estimated by a sampled softmax"
         return system.describe(devices.backend, gpu) | facts
 
-    def build(self, weights: Path | None) -> int:
+    def build(self, weights: Mapping[str, np.ndarray] | None) -> int:
         from zoo.layers.language_model import load_weights
 
         self.model = model = self._new_model()
         if self.batches.candidates and not hasattr(model.head, "sampled_loss"):
             raise UserError("this model has a head of its own, so it needs train.softmax=full")
         if weights:
-            load_weights(model, read_arrays(weights)[0])
+            load_weights(model, weights)
         elif self.recipe.train.start_from_unigram and getattr(model.head, "bias", None) is not None:
             # Left to learn the tokens' frequencies, a recurrent layer saturates to supply them.
             counts = self.batches.token_counts(self.prepared.tokenizer.vocab_size) + 0.5
@@ -79,7 +79,7 @@ class GradientDescent(Fitter):
             trainer, valid = self._trainer(run, progress), self.prepared.streams["valid"]
             training = TrainingCallback(run, trainer, self.batches, valid, progress, self.pruner)
             position = training.position
-            progress.tell(self._plan(run, training.schedule, position.step))
+            progress.note(self._plan(run, training.schedule, position.step))
             if run.record.steps and training.share_done < 1:
                 position.checks_since_best = 0  # a run that is asked to go on gets new patience
             try:
@@ -89,10 +89,10 @@ class GradientDescent(Fitter):
                 changes = {"status": "diverged", "problem": problem, "reproduced": None}
             if training.is_pruned:
                 changes = {"status": "pruned", "reproduced": None}
-                progress.tell("Pruned: it trails the trials before it.")
+                progress.note("Pruned: it trails the trials before it.")
             if not changes and training.share_done < 1:
                 checks = position.checks_since_best
-                progress.tell(f"Stopped early: {checks} checks without a new best.")
+                progress.note(f"Stopped early: {checks} checks without a new best.")
             keep_at = self.recipe.train.keep_at
             if missed := [step for step in keep_at if not run.snapshot_path(step).exists()]:
                 progress.tell(
@@ -100,8 +100,9 @@ class GradientDescent(Fitter):
                 )
             figures, predictor = dict(position.latest), None
             if training.best:
-                load_weights(self.model, run.weights())
-                figures["valid/best_step"] = read_notes(run.weights_path)["step"]
+                weights, notes = read_arrays(run.weights_path)
+                load_weights(self.model, weights)
+                figures["valid/best_step"] = notes["step"]
                 predictor = training.predictor
         tokens = position.step * self.batches.tokens_per_step
         return FitResult(predictor, figures, position.step, tokens, position.seconds, changes)

@@ -1,13 +1,13 @@
-"""A run's lifecycle: fit, score, record how it ended, and keep MLflow told."""
+"""A run's lifecycle: fit, score, record how it ended, and let a follower watch."""
 
 import atexit
 import contextlib
+import shlex
 import shutil
 import sys
 import tempfile
 import time
-from collections.abc import Mapping
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +18,6 @@ from zoo import backend
 from zoo.settings import Recipe
 from zoo.store.journal import Journal
 from zoo.store.run import RUNS, Run
-from zoo.tracking.mirror import LONGEST_WAIT_SECONDS, Mirror
 from zoo.training.borrowing import Borrowing
 from zoo.training.counting import Counting
 from zoo.training.devices import Cluster, Hardware, lost_worker
@@ -32,27 +31,33 @@ FITTERS: dict[str, type[Fitter]] = {
     "counting": Counting,
     "nothing": Borrowing,
 }
-_WAIT_AFTER_STOP_SECONDS = 5
+
+
+class Follower:
+    """Watches a run's folder while it trains. This one does nothing; the tracker is another."""
+
+    seconds_a_run = 0  # roughly what it adds to each
+
+    def warm_up(self) -> None:
+        """Do beforehand whatever takes long."""
+
+    def following(self, run: Run, progress: Progress) -> contextlib.AbstractContextManager[None]:
+        return contextlib.nullcontext()
 
 
 @dataclass(frozen=True)
 class Options:
     """How to run, as against what: none of this changes the result."""
 
-    backend: str | None = None
-    device: str = "auto"
-    offline: bool = False
-    devices: int = 1
-
-    @classmethod
-    def of(cls, given: Mapping[str, Any]) -> "Options":
-        return cls(**{field.name: given[field.name] for field in fields(cls)})
+    hardware: Hardware = Hardware()
+    follower: Follower = Follower()
 
     def defaulting_to(self, earlier_backend: str | None) -> "Options":
         """With the backend that a run began on, unless another is asked for or already running."""
-        is_free = not self.backend and "keras" not in sys.modules
+        is_free = not self.hardware.backend and "keras" not in sys.modules
         usable = earlier_backend in backend.BACKENDS and backend.is_installed(str(earlier_backend))
-        return replace(self, backend=earlier_backend) if is_free and usable else self
+        hardware = replace(self.hardware, backend=earlier_backend)
+        return replace(self, hardware=hardware) if is_free and usable else self
 
 
 class Job:
@@ -61,13 +66,10 @@ class Job:
     def __init__(
         self, recipe: Recipe, prepared: Prepared, options: Options, pruner: Pruner | None = None
     ) -> None:
-        kind = FITTERS[recipe.model.fitted_by]
-        self._is_tracked = not options.offline and Cluster.from_environment().is_chief
-        # Keras loads on one core, so MLflow can load meanwhile at no cost to training.
-        is_early = self._is_tracked and kind.needs_keras and "keras" not in sys.modules
-        self._mirror = Mirror.if_installed() if is_early else None
-        hardware = Hardware(options.backend, options.device, options.devices)
-        self.fitter = kind(recipe, prepared, hardware, pruner)
+        kind, self._follower = FITTERS[recipe.model.fitted_by], options.follower
+        if kind.needs_keras and "keras" not in sys.modules:
+            self._follower.warm_up()  # Keras loads on one core, which leaves the others free
+        self.fitter = kind(recipe, prepared, options.hardware, pruner)
 
     def heading(self, name: str) -> str:
         system = self.fitter.system
@@ -75,30 +77,22 @@ class Job:
         return f"{name} on {system['device']} with {system['backend']}{replicas}"
 
     def execute(self, run: Run, progress: Progress) -> None:
-        """Train a claimed run to its end. However that comes, the record and MLflow say so."""
-        mirror = (self._mirror or Mirror.if_installed()) if self._is_tracked else None
-        if mirror:
-            mirror.follow(run)
-        elif self._is_tracked:
-            progress.tell("MLflow is not installed: `zoo sync` sends this run where it is.")
-        patience = LONGEST_WAIT_SECONDS
-        try:
-            run.update(**self._fit_and_score(run, progress))
-        except KeyboardInterrupt:
-            patience = _WAIT_AFTER_STOP_SECONDS
-            with contextlib.suppress(OSError):
-                run.update(status="stopped")
-            raise
-        except Exception as error:
-            explained = out_of_memory(error) or lost_worker(error) or error
-            with contextlib.suppress(OSError):  # such as the full disk that brought us here
-                run.update(status="failed", problem=str(explained)[:500])
-            if explained is error:
+        """Train a claimed run to its end. However that comes, the record says so."""
+        with self._follower.following(run, progress):
+            try:
+                run.update(**self._fit_and_score(run, progress))
+            except KeyboardInterrupt:
+                with contextlib.suppress(OSError):
+                    run.update(status="stopped")
+                progress.note(f"Stopped. To carry on: zoo resume {shlex.quote(run.handle)}")
                 raise
-            raise explained from None
-        finally:
-            if mirror:
-                mirror.finish(patience, progress)
+            except Exception as error:
+                explained = out_of_memory(error) or lost_worker(error) or error
+                with contextlib.suppress(OSError):  # such as the full disk that brought us here
+                    run.update(status="failed", problem=str(explained)[:500])
+                if explained is error:
+                    raise
+                raise explained from None
 
     def _fit_and_score(self, run: Run, progress: Progress) -> dict[str, Any]:
         """The changes that complete the run's record."""

@@ -7,7 +7,8 @@ from data_prep.errors import UserError
 from data_prep.progress import Progress
 from zoo.settings import Recipe
 from zoo.store import run_text
-from zoo.store.loading import recipe_of
+from zoo.store.files import read_arrays
+from zoo.store.model_source import ModelSource
 from zoo.store.run import RUNS, Run
 from zoo.training.checkpoints import rewind_journal
 from zoo.training.fitter import Pruner
@@ -27,16 +28,13 @@ def resume(
     progress: Progress,
     pruner: Pruner | None = None,
 ) -> Run:
-    if run.is_export:
-        raise UserError(
-            f"{run.name} holds only a model: fine-tune it with `zoo run RECIPE --from RUN`"
-        )
     if not run.held_out_path.exists():
         raise UserError(f"{run.held_out_path} is missing: restore it from a copy")
     if (root := runs_folder()) != RUNS:
         run = Run(shutil.copytree(run.folder, root / run.name, ignore=shutil.ignore_patterns(".*")))
     with run.claimed():
-        record, before = run.record, recipe_of(run)
+        source = ModelSource.of_run(run)
+        record, before = run.record, source.recipe
         recipe, changes = _changed(run, before, overrides)
         is_altered = bool(changes.keys() - set(_HARMLESS))
         if record.status in ("finished", "pruned") and not is_altered:
@@ -47,11 +45,11 @@ def resume(
             raise UserError(
                 f"{run.name} diverged, and would again: give it a lower train.learning_rate=X"
             )
-        prepared = run_text.prepare_again(run, recipe.data, progress)
+        prepared = run_text.prepare_again(source, recipe.data, progress)
         job = Job(recipe, prepared, options.defaulting_to(record.system.get("backend")), pruner)
         remarks = job.fitter.describe_change(run, before) if is_altered else []
         first_weights = run.folder / "initial_weights.npz"
-        job.fitter.build(first_weights if first_weights.exists() else None)
+        job.fitter.build(read_arrays(first_weights)[0] if first_weights.exists() else None)
         if "train.learning_rate" in changes:
             rewind_journal(run)
         run.update(
@@ -63,7 +61,7 @@ def resume(
             target=None if is_altered else record.target,
         )
         for line in [job.heading(run.name), *job.fitter.notices(), *remarks]:
-            progress.tell(line)
+            progress.note(line)
         job.execute(run, progress)
     return run
 

@@ -1,7 +1,6 @@
 """Starting a new run."""
 
 import re
-import shutil
 import time
 import uuid
 from collections.abc import Mapping
@@ -17,8 +16,9 @@ from zoo.settings import Recipe, text_rule
 from zoo.settings.code_digest import code_digest
 from zoo.settings.scripts import Script, is_as_stated
 from zoo.store import run_text
+from zoo.store.custom_code import trust
 from zoo.store.files import write_arrays
-from zoo.store.loading import recipe_of, trust
+from zoo.store.model_source import ModelSource
 from zoo.store.record import Record
 from zoo.store.run import Run, all_runs, check_name
 from zoo.training import doubts
@@ -29,11 +29,10 @@ from zoo.training.job import Job, Options, runs_folder
 
 @dataclass(frozen=True)
 class SweepPlace:
-    """Which trial of which sweep a run is."""
+    """Which sweep a run is a trial of, and with what settings."""
 
     name: str
     id: str | None  # None in a sweep from before there were ids
-    trial: int
     settings: dict[str, Any]
 
 
@@ -43,27 +42,15 @@ class Request:
     overrides: Mapping[str, object] = field(default_factory=dict)
     name: str | None = None
     experiment: str | None = None
-    parent: Run | None = None
+    parent: ModelSource | None = None
     sweep: SweepPlace | None = None
+    race: str | None = None
+    trial: int | None = None  # its number in either
 
     def recipe(self) -> Recipe:
         if self.parent:
             return _starting_from(self.parent, self.script.recipe, self.overrides)
         return self.script.recipe.overridden_by_user(self.overrides)
-
-
-class _Held(Progress):
-    """Keeps remarks back until nothing can be refused, so that an error stands alone."""
-
-    def __init__(self, progress: Progress) -> None:
-        self._progress = progress
-        self.remarks: list[str] = []
-
-    def tell(self, message: str) -> None:
-        self.remarks.append(message)
-
-    def advance(self, task: str, done: int, total: int, detail: str = "") -> None:
-        self._progress.advance(task, done, total, detail)
 
 
 class NewRun:
@@ -73,54 +60,56 @@ class NewRun:
         self,
         request: Request,
         options: Options,
-        known: run_text.TextLoader,
+        texts: run_text.TextLoader,
         progress: Progress,
         pruner: Pruner | None = None,
     ) -> None:
-        self.request, self.progress = request, progress
-        self.recipe = request.recipe()
-        if request.name is not None and Cluster.from_environment().is_chief:
-            check_name(request.name)
-        self._held = _Held(progress)
-        text = known.of(self.recipe.data, self._held)
-        self._pinned = {f"model.{k}": value for k, value in self.recipe.model.pinned().items()}
-        self.recipe = self.recipe.with_overrides(self._pinned)
-        self.prepared = run_text.tokenize(self.recipe, text, request.parent, self._held)
+        self.request, recipe = request, request.recipe()
+        check_free(request.name)
+        text = texts.of(recipe.data, progress)
+        self._pinned = {f"model.{k}": value for k, value in recipe.model.pinned().items()}
+        recipe = recipe.with_overrides(self._pinned)
+        self.prepared = run_text.tokenize(recipe, text, request.parent, progress)
         sizes = self.prepared.streams["train"].tokens, self.prepared.tokenizer.vocab_size
-        self._fitted = text_rule.choices(self.recipe, *sizes)
+        self._fitted = text_rule.choices(recipe, *sizes)
         if request.parent:  # decay would undo what the parent has learnt
             self._fitted.pop("train.weight_decay", None)
-        self.recipe = self.recipe.with_overrides(self._fitted)
+        self.recipe = recipe.with_overrides(self._fitted)
         self.job = Job(self.recipe, self.prepared, options, pruner)
-        self._notices = self.job.fitter.notices()
-        self.run: Run | None = None
 
-    def announce(self) -> None:
-        while self._notices:
-            self.progress.tell(self._notices.pop(0))
+    def notices(self) -> list[str]:
+        return self.job.fitter.notices()
 
-    def train(self) -> Run:
-        self.announce()
+    def expected_seconds(self) -> float | None:
+        return self.job.fitter.expected_seconds()
+
+    def train(self, progress: Progress) -> Run:
         parent = self.request.parent
-        record = self._record(self.job.fitter.build(parent.weights_path if parent else None))
-        self.run = run = Run.create(record, self.request.name, self._fill, runs_folder())
+        record = self._record(self.job.fitter.build(parent.weights if parent else None))
+        run = Run.create(record, self.request.name, self._fill, runs_folder())
         with run.claimed():
-            self.progress.tell(self.job.heading(record.recipe))
-            for line in [*self._held.remarks, *run_text.describe(record.corpus, self.prepared)]:
-                self.progress.tell(line)
+            for line in [
+                self.job.heading(record.recipe),
+                *run_text.describe(record.corpus, self.prepared),
+            ]:
+                progress.note(line)
+            for line in run_text.choices(self.prepared.text):
+                progress.tell(line)
             if self._fitted:
                 pairs = " ".join(f"{key}={value}".lower() for key, value in self._fitted.items())
-                self.progress.tell(f"Fitted to the text: {pairs}")
-            self.job.execute(run, self.progress)
+                progress.note(f"Fitted to the text: {pairs}")
+            self.job.execute(run, progress)
         return run
 
     def difference_from(self, run: Run) -> str | None:
         """The first thing in which an earlier run is not this one."""
         ours, theirs = self._record(0), run.record
-        settings, stored = self.recipe.flat(), recipe_of(run, may_be_edited=True).flat()
+        if ours.family != theirs.family:
+            return "model"
+        settings = self.recipe.flat()
+        stored = Recipe.from_flat(type(self.recipe.model), theirs.settings).flat()
         del settings["data.repeats"]  # the text's digests show whether it made a difference
-        alike = {"model": ours.family == theirs.family}
-        alike |= {key: stored.get(key) == value for key, value in settings.items()}
+        alike = {key: stored.get(key) == value for key, value in settings.items()}
         alike |= {"text": ours.splits == theirs.splits, "parent": ours.parent == theirs.parent}
         if theirs.code_digest or not ours.is_custom:
             alike["model's code"] = ours.code_digest == theirs.code_digest
@@ -154,6 +143,8 @@ class NewRun:
             fitted=self._fitted,
             target=recipe.target.model_dump() if recipe.target and as_stated else None,
             parent=request.parent.record.id if request.parent else None,
+            race=request.race,
+            trial=request.trial,
             corpus=corpus,
             experiment=request.experiment or corpus,
             reading=prepared.text.reading,
@@ -161,7 +152,7 @@ class NewRun:
             text_key=prepared.text.folder.name,
             splits=splits,
             left_out=run_text.left_out(prepared.text) if is_checked else None,
-            doubts=run_text.text_doubts(prepared.text),
+            doubts=doubts.text_doubts(prepared.text),
             tokenizer_kind=prepared.tokenizer.kind,
             tokenizer_digest=tokenizer_digest(prepared.folder),
             vocab_size=prepared.tokenizer.vocab_size,
@@ -177,7 +168,7 @@ class NewRun:
             record.experiment = _default_experiment(record)
         if sweep := request.sweep:
             record.sweep, record.sweep_id = sweep.name, sweep.id
-            record.trial, record.trial_settings = sweep.trial, sweep.settings
+            record.trial_settings = sweep.settings
         return record
 
     def _fill(self, folder: Path) -> None:
@@ -191,7 +182,12 @@ class NewRun:
         if self.recipe.model.is_custom() and source:
             trust(source)
         if parent := self.request.parent:  # so that it can start over without its parent
-            shutil.copyfile(parent.weights_path, folder / "initial_weights.npz")
+            write_arrays(folder / "initial_weights.npz", parent.weights, {})
+
+
+def check_free(name: str | None) -> None:
+    if name is not None and Cluster.from_environment().is_chief:
+        check_name(name)
 
 
 def _default_experiment(record: Record) -> str:
@@ -202,21 +198,21 @@ def _default_experiment(record: Record) -> str:
     return apart if apart in held or held.get(plain, text) != text else plain
 
 
-def _starting_from(parent: Run, recipe: Recipe, overrides: Mapping[str, object]) -> Recipe:
+def _starting_from(parent: ModelSource, recipe: Recipe, overrides: Mapping[str, object]) -> Recipe:
     """The recipe's text and training, with the parent's tokenizer and model."""
-    stored = recipe_of(parent, may_be_edited=True)  # new code may start from old weights
-    if not parent.record.is_trained:
+    if not parent.card.is_trained:
         raise UserError(
             f"{parent.name} has no trained weights of its own to fine-tune: drop --from"
         )
-    if stored.model.family() != recipe.model.family():
+    if parent.card.family != recipe.model.family():
         raise UserError(
-            f"{parent.name}'s model is {stored.model.family()} and this recipe's is "
+            f"{parent.name}'s model is {parent.card.family} and this recipe's is "
             f"{recipe.model.family()}: use a recipe of its family, such as {parent.record.recipe}"
         )
-    parent.require_weights()
-    model = type(recipe.model)(**stored.model.model_dump())  # of the recipe's own class
-    base = recipe.changed({"model": model, "tokenizer": stored.tokenizer})
+    parent.own_weights("to fine-tune")
+    # Of the recipe's own class, since new code may start from old weights.
+    stored = Recipe.from_flat(type(recipe.model), parent.card.settings)
+    base = recipe.changed({"model": stored.model, "tokenizer": stored.tokenizer})
     result = base.overridden_by_user(overrides)
     for key, value in result.flat().items():
         if (

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from data_prep.errors import UserError
-from zoo.experiments.probe.tasks import Task
+from zoo.experiments.probe.tasks import MemoryTask
 from zoo.families.base.settings import NeuralSettings
 from zoo.settings import Train
 from zoo.settings.scripts import Script
@@ -19,7 +19,7 @@ _MOST_RATES = 20
 @dataclass(frozen=True)
 class ProbePlan:
     recipe: str
-    task: Task
+    task: MemoryTask
     model: NeuralSettings
     trainings: tuple[Train, ...]  # one for each learning rate
     seed: int
@@ -27,7 +27,7 @@ class ProbePlan:
     shrunk: dict[str, Any]  # what we changed in the recipe's model
 
     @classmethod
-    def of(cls, script: Script, overrides: Mapping[str, object], task: Task) -> "ProbePlan":
+    def of(cls, script: Script, overrides: Mapping[str, object], task: MemoryTask) -> "ProbePlan":
         if not isinstance(script.recipe.model, NeuralSettings):
             raise UserError(
                 f"{script.name} is not trained by gradients, so it cannot be probed: leave it out"
@@ -68,7 +68,7 @@ class ProbePlan:
         return {"seed": self.seed, **model, **train}
 
 
-def _small_model(stated: Mapping[str, Any], task: Task) -> dict[str, Any]:
+def _small_model(stated: Mapping[str, Any], task: MemoryTask) -> dict[str, Any]:
     """For whichever of these keys the model has."""
     sizes = {"hidden_size": WIDTH, "embedding_size": WIDTH, "layers": LAYERS, "tied": False}
     sizes["context"] = task.tokens_at(task.trained_length)  # so that it sees a whole sequence

@@ -2,13 +2,15 @@
 
 import uuid
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from data_prep.progress import Progress
 from zoo import backend
 from zoo.experiments.probe.plan import ProbePlan
-from zoo.experiments.probe.tasks import Task
+from zoo.experiments.probe.tasks import MemoryTask
+from zoo.experiments.scheduler import Task, schedule
 from zoo.reports.plots import Panel, draw
 from zoo.store import probe_folder
 from zoo.store.files import write_output
@@ -18,28 +20,32 @@ from zoo.training.failures import check_memory, out_of_memory
 def probe(plans: Sequence[ProbePlan], backend_name: str | None, progress: Progress) -> Path:
     task = plans[0].task
     backend.start(backend_name)
-    from zoo.experiments.probe.answer_training import run_probe
-
     for plan in plans:  # so that no model fails after the others' minutes
         train = plan.trainings[0].changed({"window": task.tokens_at(task.trained_length)})
         check_memory(plan.model, train, task.vocab_size, bool(backend.gpu_name()))
         plan.model.build_model(task.vocab_size, task.boundary_id, plan.seed)
     folder, results = None, []
-    for plan in plans:
-        progress.tell(_announcement(plan))
-        try:
-            results.append({"id": uuid.uuid4().hex, **run_probe(plan, progress)})
-        except Exception as error:
-            raise out_of_memory(error) or error from None
+    tasks = (Task(plan.label, partial(_probed, plan), _outcome) for plan in plans)
+    for result in schedule(tasks, len(plans), progress, "The results so far are saved."):
+        results.append(result)
         folder = folder or probe_folder.new_folder(task.name)
         probe_folder.write_results(folder, results)
         write_output(folder / probe_folder.PLOT, plot(task, results))
-        progress.tell(f"  Validation accuracy: {', '.join(map(_outcome, results[-1]['tried']))}")
     assert folder
     return folder
 
 
-def plot(task: Task, results: Sequence[dict[str, Any]]) -> bytes:
+def _probed(plan: ProbePlan, progress: Progress) -> dict[str, Any]:
+    from zoo.experiments.probe.answer_training import run_probe  # it imports Keras
+
+    progress.tell(_announcement(plan))
+    try:
+        return {"id": uuid.uuid4().hex, **run_probe(plan, progress)}
+    except Exception as error:
+        raise out_of_memory(error) or error from None
+
+
+def plot(task: MemoryTask, results: Sequence[dict[str, Any]]) -> bytes:
     curves = {
         result["label"]: (task.lengths, [100 * share for share in result["accuracy"].values()])
         for result in results
@@ -69,6 +75,10 @@ def _announcement(plan: ProbePlan) -> str:
     )
 
 
-def _outcome(tried: dict[str, Any]) -> str:
-    outcome = "diverged" if tried["diverged"] else f"{tried['validation']:.1%}"
-    return f"{outcome} at {tried['learning_rate']:g}"
+def _outcome(result: dict[str, Any]) -> str:
+    tries = (
+        ("diverged" if one["diverged"] else f"{one['validation']:.1%}")
+        + f" at {one['learning_rate']:g}"
+        for one in result["tried"]
+    )
+    return f"{result['label']}: validation accuracy {', '.join(tries)}"

@@ -15,7 +15,7 @@ _SHARE_OF_STEPS_GROWING = 0.7
 
 
 @dataclass(frozen=True)
-class Task:
+class MemoryTask:
     name: str
     unit: str  # of its length
     answers: int
@@ -85,7 +85,7 @@ def _copy(random: np.random.Generator, length: int) -> Example:
     return np.concatenate([[START], symbols, [SEPARATOR], symbols[:-1]]), symbols
 
 
-_PARITY = Task(
+_PARITY = MemoryTask(
     name="parity",
     unit="bits",
     answers=2,
@@ -98,7 +98,7 @@ _PARITY = Task(
     learning_rates="3e-3,1e-2,3e-2",
     asks_only_the_last=True,
 )
-_RECALL = Task(
+_RECALL = MemoryTask(
     name="recall",
     unit="pairs",
     answers=_SYMBOLS,
@@ -109,7 +109,7 @@ _RECALL = Task(
     steps=2000,
     rows=16,
 )
-_COPY = Task(
+_COPY = MemoryTask(
     name="copy",
     unit="symbols",
     answers=_SYMBOLS,

@@ -1,24 +1,25 @@
 """What a sweep tries: lists of values make a grid, and ranges a search."""
 
 import itertools
-import json
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
-from pathlib import Path
+from functools import cached_property
 from typing import Any
 
 from data_prep import cache
 from data_prep.errors import UserError
+from zoo.experiments.seeds import seeds_for
 from zoo.settings import Recipe, text_rule
 from zoo.settings.scripts import find_script
+from zoo.store.migrations import first_recipe
 from zoo.training.start import Request
 
 _MOST_TRIALS = 10_000
-_FORMAT_1_RECIPES = Path(__file__).with_name("format_1_recipes.json")
 _NUMBER = r"(\d+(?:\.\d+)?(?:e[-+]?\d+)?)"
 _RANGE = re.compile(rf"{_NUMBER}\.\.{_NUMBER}", re.IGNORECASE)
+_VALUE = re.compile(r"\s*([\[(][^\])]*[\])]|[^,]*?)\s*,")  # commas within brackets part nothing
 
 
 @dataclass(frozen=True)
@@ -27,34 +28,42 @@ class SweepPlan:
     choices: dict[str, list[str]]
     ranges: dict[str, tuple[float, float]]
     search_trials: int | None
+    seeds: int | None = None  # how many --seeds asked for
 
     @classmethod
-    def parse(
-        cls, request: Request, keys: Mapping[str, str], seeds: int | None, trials: int | None
+    def of(
+        cls, request: Request, keys: Mapping[str, object], seeds: int | None, trials: int | None
     ) -> "SweepPlan":
+        """A key's value is text from a command line, one value, or a list of those to try."""
         fixed, choices, ends = dict(request.overrides), {}, {}
-        for key, text in keys.items():
-            if match := _RANGE.fullmatch(text):
+        for key, given in keys.items():
+            if isinstance(given, str) and (match := _RANGE.fullmatch(given)):
                 ends[key] = list(match.groups())
-            elif "," in text and key != "train.keep_at":  # whose one value is a list
-                choices[key] = list(dict.fromkeys(value.strip() for value in text.split(",")))
+            elif key == "train.keep_at" or len(values := _values(given)) == 1:  # its one is a list
+                fixed[key] = given if key == "train.keep_at" else values[0]
             else:
-                fixed[key] = text
+                choices[key] = list(dict.fromkeys(map(_stored, values)))
         if seeds:
-            if "seed" in keys or ends or trials:
-                raise UserError("--seeds repeats a grid: drop the seed key, ranges and --trials")
-            choices["seed"] = [str(seed) for seed in range(seeds)]
+            if "seed" in choices or ends or trials:
+                raise UserError(
+                    "--seeds repeats a grid: drop the list of seeds, ranges and --trials"
+                )
+            first = request.script.recipe.changed(
+                {k: fixed[k] for k in fixed.keys() & {"seed"}}
+            ).seed
+            choices["seed"] = [str(first + number) for number in range(seeds)]
         if not choices and not ends:
             raise UserError("there is nothing to vary: give KEY=A,B,C or KEY=LOW..HIGH, or --seeds")
-        plan = cls(replace(request, overrides=fixed), choices, {}, trials or (20 if ends else None))
-        if plan.size > _MOST_TRIALS:
-            raise UserError(f"that is {plan.size:,} trials, and the limit is {_MOST_TRIALS:,}")
+        trials = trials or (20 if ends else None)
+        plan = cls(replace(request, overrides=fixed), choices, {}, trials, seeds)
+        if (size := trials or math.prod(map(len, choices.values()))) > _MOST_TRIALS:
+            raise UserError(f"that is {size:,} trials, and the limit is {_MOST_TRIALS:,}")
         corners = replace(plan, choices=choices | ends)
-        for key, values in corners.choices.items():
+        for key, texts in corners.choices.items():
             # A bad value is refused now, not an hour in.
-            recipes = [corners.first_recipe({key: value}) for value in values]
+            recipes = [corners.first_recipe({key: value}) for value in texts]
             if key in ends:
-                plan.ranges[key] = _range_of(key, values, recipes[0])
+                plan.ranges[key] = _range_of(key, texts, recipes[0])
         if plan.is_piped and any(key.startswith("data.") for key in corners.choices):
             raise UserError(
                 "standard input can be read once, and a sweep over data keys reads its text for "
@@ -67,9 +76,9 @@ class SweepPlan:
         data = self.shared_recipe().data
         return "-" in (*data.text, *data.valid, *data.test)
 
-    @property
+    @cached_property
     def size(self) -> int:
-        return self.search_trials or math.prod(map(len, self.choices.values()))
+        return self.search_trials or len(self.grid())
 
     @property
     def digest(self) -> str:
@@ -87,18 +96,24 @@ class SweepPlan:
     def as_in_format_1(self) -> "SweepPlan":
         """With a built-in recipe as it then stood, so that old and new trials compare."""
         script = self.request.script
-        earlier = json.loads(_FORMAT_1_RECIPES.read_bytes()).get(script.name)
-        if not earlier or script.source != find_script(script.name).read_bytes():
+        recipe = first_recipe(script.name)
+        if not recipe or script.source != find_script(script.name).read_bytes():
             return self
-        recipe = Recipe.from_flat(earlier.pop("family"), earlier | {"seed": 0})
         script = replace(script, recipe=recipe, source=None)
         return replace(self, request=replace(self.request, script=script))
+
+    def with_seeds_from_zero(self) -> "SweepPlan":
+        """As earlier releases counted them, whatever the recipe's own seed."""
+        seeds = {"seed": [*map(str, range(self.seeds))]} if self.seeds else {}
+        return replace(self, choices=self.choices | seeds)
 
     def grid(self) -> list[dict[str, str]]:
         if self.search_trials:
             return []
-        points = itertools.product(*self.choices.values())
-        return [dict(zip(self.choices, point, strict=True)) for point in points]
+        choices = dict(self.choices)
+        if self.seeds:
+            choices["seed"] = choices["seed"][: len(seeds_for(self.shared_recipe(), self.seeds))]
+        return [dict(zip(choices, p, strict=True)) for p in itertools.product(*choices.values())]
 
     def suggest(self, trial: Any) -> None:
         for key, values in self.choices.items():
@@ -139,6 +154,20 @@ def describe(settings: Mapping[str, Any]) -> str:
         for key, value in settings.items()
     )
     return " ".join(pairs) or "as given"
+
+
+def _values(given: object) -> list[object]:
+    if isinstance(given, str):
+        return list(_VALUE.findall(f"{given},"))
+    values = list(given) if isinstance(given, Iterable) else [given]
+    if not values:
+        raise UserError("a list of values to try is empty: give at least one")
+    return values
+
+
+def _stored(value: object) -> str:
+    """As a command line would give it, so that either way of asking finds the same sweep."""
+    return f"[{','.join(map(str, value))}]" if isinstance(value, list | tuple) else str(value)
 
 
 def _range_of(key: str, ends: list[str], example: Recipe) -> tuple[float, float]:

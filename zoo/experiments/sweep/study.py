@@ -19,6 +19,7 @@ from zoo.comparison.comparability import Group, group_of
 from zoo.experiments.sweep.plan import SweepPlan
 from zoo.settings import text_rule
 from zoo.store.files import replacing
+from zoo.store.migrations import is_sweep_without_id
 from zoo.store.run import SWEEPS, Run, all_runs
 from zoo.store.run_text import PATH_KEYS, TextLoader
 
@@ -85,9 +86,7 @@ class Sweep:
         self.note(number, run=run.name, group=group_of(run.record))
 
     def runs(self) -> list[Run]:
-        """Those in the working folder that this very sweep started."""
-        own = (self.name, self.id)
-        return [run for run in all_runs() if (run.record.sweep, run.record.sweep_id) == own]
+        return runs_of(self.name, self.id)
 
     def run_of(self, trial: Trial, runs: list[Run]) -> Run | None:
         """The one of `runs` that was started as this trial, and still has its settings."""
@@ -148,6 +147,13 @@ class Sweep:
         return study
 
 
+def runs_of(name: str, sweep_id: str | None) -> list[Run]:
+    """Those in the working folder that this very sweep started."""
+    return [
+        run for run in all_runs() if (run.record.sweep, run.record.sweep_id) == (name, sweep_id)
+    ]
+
+
 def _identity(plan: SweepPlan, texts: TextLoader, progress: Progress) -> str:
     try:
         text = texts.of(plan.shared_recipe().data, progress)
@@ -155,7 +161,7 @@ def _identity(plan: SweepPlan, texts: TextLoader, progress: Progress) -> str:
         if not any(key.startswith("data.") for key in plan.choices):
             raise
         text = texts.of(plan.first_recipe({}).data, progress)
-    return cache.key_of(plan.digest, [split.digest for split in text.splits.values()])
+    return cache.key_of(plan.digest, [*text.digests.values()])
 
 
 def _default_name(plan: SweepPlan, ending: str) -> str:
@@ -164,25 +170,17 @@ def _default_name(plan: SweepPlan, ending: str) -> str:
 
 def _as_it_began(plan: SweepPlan, name: str | None) -> tuple[SweepPlan, TextLoader] | None:
     """An earlier release's sweep goes on with the recipe and the reading of its day."""
-
-    def has_no_id(folder: Path) -> bool:
-        return any(not mark.suffix and not mark.stat().st_size for mark in folder.glob(".[0-9]*"))
-
-    if not plan.is_piped and any(map(has_no_id, SWEEPS.glob(name or _default_name(plan, "*")))):
-        with contextlib.suppress(UserError):
-            old_plan = plan.as_in_format_1()
-            identity = _identity(old_plan, texts := TextLoader(version=1), Progress())
-            if name or has_no_id(SWEEPS / _default_name(plan, identity[:6])):
-                return old_plan, texts
     pattern = name or _default_name(plan, "*")
-    begun = {
-        run.record.sweep: run.record.reading.version
+    versions = {  # of the rules for reading, by the sweep's name
+        str(run.record.sweep): run.record.reading.version
         for run in all_runs()
         if fnmatch(run.record.sweep or "", pattern) and (SWEEPS / str(run.record.sweep)).is_dir()
     }
-    for version in () if plan.is_piped else {*begun.values()} - {1, Reading.version}:
+    versions |= {folder.name: 1 for folder in SWEEPS.glob(pattern) if is_sweep_without_id(folder)}
+    for version in () if plan.is_piped else sorted({*versions.values()} - {Reading.version}):
         with contextlib.suppress(UserError):
-            identity = _identity(plan, texts := TextLoader(version), Progress())
-            if begun.get(name or _default_name(plan, identity[:6])) == version:
-                return plan, texts
+            earlier = (plan.as_in_format_1() if version == 1 else plan).with_seeds_from_zero()
+            identity = _identity(earlier, texts := TextLoader(version), Progress())
+            if versions.get(name or _default_name(earlier, identity[:6])) == version:
+                return earlier, texts
     return None

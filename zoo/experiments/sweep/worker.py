@@ -3,6 +3,7 @@
 import functools
 import itertools
 import math
+from collections.abc import Generator
 from dataclasses import replace
 from typing import Any
 
@@ -11,6 +12,8 @@ from filelock import FileLock, Timeout
 from data_prep.errors import UserError
 from data_prep.progress import Progress
 from zoo.comparison.comparability import Group, final_score, group_of
+from zoo.experiments.scheduler import Task, outcome_of
+from zoo.experiments.sweep.plan import describe
 from zoo.experiments.sweep.pruning import should_prune
 from zoo.experiments.sweep.study import SKIPPED, Sweep, Trial
 from zoo.store.run import RUNS, Run
@@ -23,13 +26,17 @@ _MOST_REDRAWS = 200
 
 
 class Worker:
-    def __init__(self, sweep: Sweep, options: Options, progress: Progress) -> None:
-        self.sweep, self.options, self.progress = sweep, options, progress
+    def __init__(self, sweep: Sweep, options: Options) -> None:
+        self.sweep, self.options = sweep, options
         self.plan, self.study = sweep.plan, sweep.study
 
-    def work(self) -> None:
+    def review(self, progress: Progress) -> int:
+        """Before any task. Returns how many trials have ended."""
         with self.sweep.lock:
-            self._review()
+            self._review(progress)
+            return sum(trial.state not in ("WAITING", "RUNNING") for trial in self.sweep.trials())
+
+    def tasks(self) -> Generator[Task[str], None, None]:
         while True:
             with self.sweep.lock:
                 taken = self._abandoned() or self._fresh()
@@ -37,11 +44,11 @@ class Worker:
                 return
             live, claim = taken
             try:
-                self._run_trial(live)
+                yield Task(describe(live.params), functools.partial(self._run_trial, live), str)
             finally:
                 claim.release()
 
-    def _review(self) -> None:
+    def _review(self, progress: Progress) -> None:
         """Check the trials that have ended against their runs, which the user may have removed."""
         ended = [t for t in self.sweep.trials() if t.state in ("COMPLETE", "PRUNED") or t.group]
         ended = [trial for trial in ended if trial.state != "RUNNING"]
@@ -66,7 +73,7 @@ class Worker:
                 self.sweep.note(trial.number, run=trial.run_name, is_removed=True)
             else:
                 continue
-            self.progress.tell(f"The run of trial {trial.number} is gone or changed, so {fate}.")
+            progress.tell(f"The run of trial {trial.number} is gone or changed, so {fate}.")
 
     def _abandoned(self) -> tuple[Any, FileLock] | None:
         """A trial begun in this folder whose worker is gone."""
@@ -119,25 +126,25 @@ class Worker:
         self.sweep.mark_as_begun_here(number)
         return claim
 
-    def _run_trial(self, live: Any) -> None:
+    def _run_trial(self, live: Any, progress: Progress) -> str:
+        """Returns how it went."""
         from optuna.trial import TrialState
 
         trial = next(trial for trial in self.sweep.trials() if trial.number == live.number)
         run = self.sweep.run_of(trial, self.sweep.runs())
         name = run.name if run else _free_name(f"{self.sweep.name}-{trial.number}")
         self.sweep.note(trial.number, run=name)
-        changes = " ".join(f"{key}={value}" for key, value in trial.settings.items())
-        self.progress.tell(f"Trial {name}: {changes}")
+        outcome = "refused"
         pruner = self._pruner(live, trial) if self.plan.search_trials else None
         try:
             if not run:
-                self._start(trial, name, pruner)
+                self._start(trial, name, pruner, progress)
             elif run.record.status != "diverged":
-                resume(run, {}, self.options, self.progress, pruner)
+                resume(run, {}, self.options, progress, pruner)
         except UserError as refusal:  # such as a model too large for memory
             if run and Run(run.folder).record.problem != str(refusal)[:500]:
                 raise  # not the trial's fault: say, its text is missing
-            self.progress.tell(f"Trial {name} is refused: {refusal}")
+            outcome = f"refused ({refusal})"
         score, state = None, TrialState.FAIL
         if run := self.sweep.run_of(trial, self.sweep.runs()):
             self.sweep.note_run(trial.number, run)
@@ -147,12 +154,18 @@ class Worker:
                 has_diverged = run.record.status == "diverged"
                 score = math.inf if has_diverged else final_score(run.record)
                 state = TrialState.COMPLETE
+            outcome = outcome if state == TrialState.FAIL else outcome_of(run)
         self.study.tell(trial.number, score, state)
+        return f"Trial {name}, {describe(trial.settings)}: {outcome}"
 
-    def _start(self, trial: Trial, name: str, pruner: Pruner | None) -> None:
-        place = SweepPlace(self.sweep.name, self.sweep.id, trial.number, trial.settings)
-        request = replace(self.plan.request_for(trial.settings), name=name, sweep=place)
-        NewRun(request, self.options, self.sweep.texts, self.progress, pruner).train()
+    def _start(self, trial: Trial, name: str, pruner: Pruner | None, progress: Progress) -> None:
+        place = SweepPlace(self.sweep.name, self.sweep.id, trial.settings)
+        request = self.plan.request_for(trial.settings)
+        request = replace(request, name=name, sweep=place, trial=trial.number)
+        new = NewRun(request, self.options, self.sweep.texts, progress, pruner)
+        for notice in new.notices():
+            progress.tell(notice)
+        new.train(progress)
 
     def _pruner(self, live: Any, trial: Trial) -> Pruner:
         checks = dict(trial.checks)

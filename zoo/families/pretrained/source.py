@@ -24,7 +24,7 @@ _WEIGHTS = ["model*.safetensors", _INDEX]
 _NO_CODE = {"trust_remote_code": False, "local_files_only": True}
 
 
-def open_source(name: str, revision: str | None) -> "TextSource":
+def open_source(name: str, revision: str | None) -> "Source":
     if not all(map(backend.is_installed, ("torch", "transformers"))):
         raise UserError(NEEDS_EXTRA)
     folder = Path(name).expanduser()
@@ -35,7 +35,7 @@ def open_source(name: str, revision: str | None) -> "TextSource":
     return _on_hub(name, revision)
 
 
-class TextSource:
+class Source:
     """Constructing this reads all but the weights, and refuses what could not be scored."""
 
     def __init__(self, name: str, revision: str, folder: Path) -> None:
@@ -145,7 +145,7 @@ class TextSource:
         return UserError(f"{self.name} has no model.safetensors, the only weights that zoo reads")
 
 
-def _in_folder(folder: Path, revision: str | None) -> TextSource:
+def _in_folder(folder: Path, revision: str | None) -> Source:
     """A folder has no commit, so the digest of its files stands for one."""
     files = sorted(file for pattern in _DESCRIPTION + _WEIGHTS for file in folder.glob(pattern))
     digest = _digest(tuple((file, file.stat().st_mtime_ns) for file in files))
@@ -162,7 +162,7 @@ def _digest(files: tuple[tuple[Path, int], ...]) -> str:
     return cache.key_of([cache.file_digest(file) for file, _ in files])
 
 
-def _on_hub(name: str, revision: str | None) -> TextSource:
+def _on_hub(name: str, revision: str | None) -> Source:
     folder = None
     if revision and re.fullmatch("[0-9a-f]{40}", revision):  # a commit cannot have changed
         with contextlib.suppress(UserError):
@@ -171,7 +171,7 @@ def _on_hub(name: str, revision: str | None) -> TextSource:
     return _source(name, folder.name, folder)
 
 
-_source = functools.cache(TextSource)
+_source = functools.cache(Source)
 
 
 def _download(name: str, revision: str | None, patterns: list[str], **how: bool) -> Any:

@@ -5,9 +5,10 @@ from typing import Any
 
 import click
 
+from zoo.api.choices import EXPORT_FORMATS
 from zoo.cli import options
 from zoo.cli.output import print_json, print_table, say
-from zoo.exports.formats import FORMATS
+from zoo.comparison.table import Table, figure
 from zoo.formatting import escape_controls, token_label
 
 
@@ -31,29 +32,27 @@ from zoo.formatting import escape_controls, token_label
 @options.as_json
 def generate(reference: str, prompt: str, show_next: bool, as_json: bool, **given: Any) -> None:
     """Continue a prompt."""
-    from zoo.inference import sampling, suggestions
+    from zoo.api import generating
+    from zoo.api.model import load
 
     same_name = ("tokens", "top_k", "top_p", "seed", "samples", "stop_at_end")
-    how = sampling.Sampling(
+    how = generating.Sampling(
         **{key: given[key] for key in same_name},
         temperature=0 if given["greedy"] else given["temperature"],
         allow_unknown=not given["no_unk"],
     )
-    model = options.text_model(options.open_run(reference, given["backend"]), given["backend"])
-    if given["words"]:
-        _print_next("word", suggestions.next_words(model, prompt, how.top_k or 10), as_json)
-    elif show_next:
-        _print_next("token", sampling.next_tokens(model, prompt, how.top_k or 10), as_json)
+    model = load(reference, backend=given["backend"])
+    if given["words"] or show_next:
+        unit = "word" if given["words"] else "token"
+        _print_next(unit, generating.likeliest(model, prompt, how.top_k or 10, unit), as_json)
     elif as_json or how.samples > 1:
-        for number, text in enumerate(sampling.continuations(model, prompt, how), 1):
+        for number, text in enumerate(generating.samples(model, prompt, how), 1):
             if as_json:
                 print_json({"prompt": prompt, "continuation": text, "text": prompt + text})
             else:
                 say(f"--- sample {number}\n{prompt}{text}")
     else:
-        model.prompt_ids(prompt)  # refused, if it must be, before anything is printed
-        print(escape_controls(prompt, keep="\n\t"), end="", flush=True)
-        for (piece,) in sampling.generate(model, prompt, how):
+        for piece in generating.pieces(model, prompt, how):
             print(escape_controls(piece, keep="\n\t"), end="", flush=True)
         print()
 
@@ -64,20 +63,23 @@ def _print_next(unit: str, tokens: list[tuple[str, float, str]], as_json: bool) 
             print_json({unit: token, "probability": p, "replaces": repeated})
         return
     columns = 3 if any(repeated for *_, repeated in tokens) else 2
-    rows = [[token_label(token), f"{p:.4f}", token_label(rest)] for token, p, rest in tokens]
-    print_table([row[:columns] for row in [[unit, "probability", "replaces"], *rows]])
+    rows = [[token_label(token), figure(p, ".4f"), token_label(rest)] for token, p, rest in tokens]
+    print_table(Table([unit, "probability", "replaces"][:columns], [row[:columns] for row in rows]))
 
 
 @click.command()
 @options.run_argument
 @click.argument("folder", metavar="DIR", type=click.Path(path_type=Path))
-@click.option("--format", type=click.Choice(FORMATS), default="savedmodel", show_default=True)
+@click.option(
+    "--format", type=click.Choice(EXPORT_FORMATS), default="savedmodel", show_default=True
+)
 @click.option("--force", is_flag=True, help="Replace an earlier export in DIR.")
 @click.option("--quantize", is_flag=True, help="Store a litert model's weights in 8 bits.")
 def export(reference: str, folder: Path, format: str, force: bool, quantize: bool) -> None:
     """Write a run's model for use without this package."""
-    from zoo.exports import folder as exporting
+    from zoo.api import exporting
+    from zoo.api.references import open_model
 
-    run = options.open_run(reference)
-    exporting.export(run, folder, format, force, quantize)
-    say(f"Exported {run.name} as {format}; {folder / 'README.md'} shows how to run it.")
+    source = open_model(reference)
+    exporting.export(source, folder, format, force, quantize)
+    say(f"Exported {source.name} as {format}; {folder / 'README.md'} shows how to run it.")

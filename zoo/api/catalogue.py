@@ -1,0 +1,97 @@
+"""The recipes and the trained models that come with the package."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from data_prep.errors import UserError
+from zoo.settings import Recipe, Target, text_rule
+from zoo.settings.scripts import Script, built_in_paths, find_script, load_script
+from zoo.settings.verdicts import outcome, recorded_results
+from zoo.store.shipped import PREFIX, shipped_folder, shipped_folders
+
+_USUAL_VOCABULARY = {"word": 10_000, "char": 257, "byte": 257, "bpe": 1024, "unigram": 1024}
+
+
+@dataclass(frozen=True)
+class RecipeCard:
+    name: str
+    description: str
+    recipe: Recipe
+    ours: str = ""  # the figure that it reached, if it has a target
+    verdict: str = ""
+
+    @property
+    def target(self) -> Target | None:
+        return self.recipe.target
+
+    @property
+    def is_for_any_text(self) -> bool:
+        return not self.target and "corpus" not in self.recipe.data.model_fields_set
+
+    @property
+    def vocab_size(self) -> int:
+        """The stated one, or else a usual one."""
+        return self.recipe.tokenizer.vocab_size or _USUAL_VOCABULARY[self.recipe.tokenizer.kind]
+
+    @property
+    def parameters_by_layer(self) -> dict[str, int]:
+        return self.recipe.model.parameters_by_layer(self.vocab_size)
+
+    @property
+    def parameters(self) -> int | None:
+        return sum(self.parameters_by_layer.values()) or None
+
+    @property
+    def fitted_keys(self) -> list[str]:
+        return text_rule.open_keys(self.recipe)
+
+
+@dataclass(frozen=True)
+class ShippedCard:
+    name: str
+    record: dict[str, Any]  # run.json
+    readme: Path
+
+
+def recipes() -> list[RecipeCard]:
+    results = recorded_results()
+
+    def card(script: Script) -> RecipeCard:
+        target = script.recipe.target
+        reached = outcome(target, results.get(script.name)) if target else ()
+        return RecipeCard(script.name, script.description, script.recipe, *reached)
+
+    cards = (card(load_script(name)) for name in built_in_paths())
+    return sorted(cards, key=lambda one: not one.is_for_any_text)
+
+
+def shipped_models() -> list[ShippedCard]:
+    return [*map(_shipped, shipped_folders())]
+
+
+def card_of(name: str, overrides: dict[str, str]) -> RecipeCard | ShippedCard:
+    if not name.startswith(PREFIX):
+        script = load_script(name)
+        return RecipeCard(
+            script.name, script.description, script.recipe.overridden_by_user(overrides)
+        )
+    if overrides:
+        raise UserError(f"{name} is trained, so its settings cannot change: drop {[*overrides][0]}")
+    return _shipped(name)
+
+
+def copy_recipe(name: str, file: Path) -> Path:
+    source = find_script(name)
+    file = file / source.name if file.is_dir() else file
+    if file.exists() or file.is_symlink():
+        raise UserError(f"{file} exists: name a new file")
+    file.parent.mkdir(parents=True, exist_ok=True)
+    file.write_bytes(source.read_bytes())
+    return file
+
+
+def _shipped(name: str) -> ShippedCard:
+    folder = shipped_folder(name)
+    return ShippedCard(name, json.loads((folder / "run.json").read_bytes()), folder / "README.md")

@@ -1,0 +1,69 @@
+"""One score for a whole text."""
+
+import reprlib
+from dataclasses import dataclass
+from typing import Any
+
+from data_prep.errors import UserError
+from data_prep.progress import Progress
+from zoo.api.messages import Messages
+from zoo.comparison.comparability import DOUBT_MARK, doubts
+from zoo.contract import Predictor
+from zoo.evaluation import methods
+from zoo.evaluation.input_files import Files
+from zoo.evaluation.methods import Method
+from zoo.evaluation.scorer import Score
+from zoo.store.model_source import ModelSource
+from zoo.tracking.tracker import Tracker
+
+__all__ = ["Evaluation", "Method", "evaluate", "record"]
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    name: str
+    files: Files
+    split: str | None  # if there were no files
+    method: Method
+    settings: dict[str, float]  # the method's, as fitted on validation text
+    score: Score
+
+    @property
+    def text(self) -> str:
+        return self.split or ", ".join(self.files.names)
+
+    def as_json(self) -> dict[str, Any]:
+        about = {"name": self.name, "text": self.text, "method": self.method.name}
+        counts = {"nats": self.score.nats, "tokens": self.score.tokens, "bytes": self.score.bytes}
+        figures = {**counts, **self.score.figures(), "settings": self.settings}
+        return {**about, "choices": self.files.choices, **figures}
+
+
+def evaluate(
+    source: ModelSource,
+    predictor: Predictor,
+    files: Files,
+    split: str | None,
+    method: Method,
+    progress: Progress,
+) -> Evaluation:
+    """Of the files if there are any, or else of a split: by default "test", if there is one."""
+    if files.names and split:
+        raise UserError("give a path or a split, not both")
+    if split not in (None, "", "valid", "test"):
+        raise UserError(f"split cannot be {reprlib.repr(split)}: give 'valid' or 'test'")
+    split = None if files.names else split or source.record.final_split
+    stream = methods.held_out(source, split, progress) if split else files.stream(source)
+    fitted = methods.fit(source, predictor, method, progress)
+    score = fitted.score(stream)
+    marks = (f"{DOUBT_MARK} {doubt}" for doubt in (doubts(source.record) if split else []))
+    for line in [*files.choices, *marks]:
+        progress.tell(line)
+    return Evaluation(source.name, files, split, method, fitted.settings, score)
+
+
+def record(source: ModelSource, evaluation: Evaluation, offline: bool) -> None:
+    """A split's score by another method than the static one is kept with the run that it is of."""
+    if evaluation.split and evaluation.method.name != "static" and (run := source.unchanged_run()):
+        methods.record(run, evaluation.method, evaluation.split, evaluation.score)
+        Tracker(Messages(), offline).send(run)

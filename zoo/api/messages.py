@@ -1,0 +1,27 @@
+"""What a call says while it works, on standard error."""
+
+import contextlib
+import sys
+from collections.abc import Iterator
+
+from data_prep.progress import Progress
+from zoo.formatting import escape_controls
+
+
+def tell(message: str) -> None:
+    print(escape_controls(message), file=sys.stderr, flush=True)
+
+
+class Messages(Progress):
+    """Lines, and no bar."""
+
+    def tell(self, message: str) -> None:
+        tell(message)
+
+
+@contextlib.contextmanager
+def shown_progress(quiet: bool = False) -> Iterator[Progress]:
+    from zoo.terminal import Terminal  # importing Rich draws from the global random generator
+
+    with Terminal() as terminal:
+        yield Progress() if quiet else terminal

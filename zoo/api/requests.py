@@ -1,0 +1,69 @@
+"""From recipes, keys and options as a user gives them, to what training takes."""
+
+import contextlib
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from data_prep.errors import UserError
+from data_prep.progress import Progress
+from zoo.api.messages import shown_progress
+from zoo.api.references import AnyPath
+from zoo.settings import Recipe
+from zoo.settings.scripts import Script, load_script
+from zoo.tracking.tracker import Tracker
+from zoo.training.devices import Cluster, Hardware
+from zoo.training.job import Options
+
+AnyRecipe = Recipe | AnyPath
+Overrides = Mapping[str, object]  # by dotted key
+
+
+class Workplace(NamedTuple):
+    options: Options
+    tracker: Tracker
+    progress: Progress
+
+
+@dataclass(frozen=True)
+class Machine:
+    """How to train, as against what."""
+
+    backend: str | None = None
+    device: str = "auto"
+    devices: int = 1
+    offline: bool = False
+    quiet: bool = False
+
+    @contextlib.contextmanager
+    def at_work(self) -> Iterator[Workplace]:
+        with shown_progress(self.quiet) as progress:
+            tracker = Tracker(progress, self.offline or not Cluster.from_environment().is_chief)
+            hardware = Hardware(self.backend, self.device, self.devices)
+            yield Workplace(Options(hardware, tracker), tracker, progress)
+
+
+def script_of(recipe: AnyRecipe) -> Script:
+    if isinstance(recipe, Recipe):
+        return Script(recipe.model.short_name(), recipe)
+    if not isinstance(recipe, str | os.PathLike):
+        raise UserError(
+            f"a recipe is a name, a path or a zoo.Recipe, and this is a {type(recipe).__name__}: "
+            "give one, or several to zoo.race"
+        )
+    return load_script(os.fspath(recipe))
+
+
+def with_their_keys(
+    recipes: Sequence[AnyRecipe], overrides: Overrides
+) -> list[tuple[Script, dict[str, object]]]:
+    """Each recipe gets the keys that it has. A key that none has goes to all, to be refused."""
+    if not recipes:
+        raise UserError("name a recipe, as in `zoo run lstm`: `zoo ls` lists them")
+    scripts = [*map(script_of, recipes)]
+    known = {key for key in overrides if any(script.recipe.has_key(key) for script in scripts)}
+    return [
+        (script, {k: v for k, v in overrides.items() if script.recipe.has_key(k) or k not in known})
+        for script in scripts
+    ]

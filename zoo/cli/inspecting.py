@@ -1,0 +1,75 @@
+"""zoo neighbors and inspect."""
+
+import shlex
+from itertools import combinations
+from pathlib import Path
+from typing import Any
+
+import click
+
+from zoo.cli import options
+from zoo.cli.globs import TextCommand
+from zoo.cli.output import print_json, print_table, say, warn
+from zoo.comparison.table import Table, figure
+from zoo.formatting import token_label
+
+
+@click.command()
+@options.run_argument
+@click.argument("words", nargs=-1, required=True, metavar="TOKEN...")
+@click.option("--count", type=click.IntRange(1), default=10, show_default=True)
+@options.as_json
+def neighbors(reference: str, words: tuple[str, ...], count: int, as_json: bool) -> None:
+    """Find the nearest embeddings, and the cosines between the tokens named."""
+    from zoo.api import inspecting
+    from zoo.api.references import open_model
+
+    source = open_model(reference)
+    found = inspecting.neighbourhoods(source, words, count)
+    for one in found:
+        if as_json:
+            nearest = [{"token": token, "cosine": cosine} for token, cosine in one.nearest]
+            print_json(
+                {
+                    "word": one.word,
+                    "tokens": one.tokens,
+                    "neighbors": nearest,
+                    "cosines": one.cosines,
+                }
+            )
+            continue
+        if len(one.tokens) > 1:
+            say(f"{one.word!r} is {len(one.tokens)} tokens, so this is for their mean vector.")
+        rows = [[token_label(token), figure(cosine, ".3f")] for token, cosine in one.nearest]
+        print_table(
+            Table([f"nearest to {' + '.join(map(token_label, one.tokens))}", "cosine"], rows)
+        )
+        say()
+    if len(found) > 1 and not as_json:
+        pairs = [
+            [a.word, b.word, figure(a.cosines[b.word], ".3f")] for a, b in combinations(found, 2)
+        ]
+        print_table(Table(["between", "and", "cosine"], pairs))
+    if not as_json and inspecting.can_be_mapped(source):
+        warn(f"`zoo inspect {shlex.quote(source.handle)}` writes a map of the tokens to explore.")
+
+
+@click.command(cls=TextCommand)
+@options.run_argument
+@click.option("--text", multiple=True, metavar="PATH", help="[default: the validation text]")
+@click.option("--output", type=click.Path(path_type=Path), help="[default: in the run's folder]")
+@options.offline
+@options.reading
+@options.backend
+def inspect(reference: str, text: tuple[str, ...], output: Path | None, **given: Any) -> None:
+    """Report on gradients, gates, surprise and context; map the embeddings."""
+    from zoo.api import inspecting
+    from zoo.api.model import load
+
+    source = load(reference, backend=given["backend"]).source
+    written = inspecting.inspect(source, options.files(text, given), output, given["offline"])
+    say(f"Report: {written.report}")
+    if written.explorer:
+        say(f"Embedding explorer: {written.explorer}")
+    if written.link:
+        say(f"In MLflow: {written.link}")

@@ -1,0 +1,52 @@
+"""A ranking in sentences: what a gap means, and what to try next."""
+
+from zoo.comparison.comparability import DOUBT_MARK
+from zoo.comparison.improvement import longer_command
+from zoo.comparison.ranking import Contender, Ranking, difference
+
+_MOST_COMMANDS = 5
+
+
+def verdict(first: Contender, second: Contender) -> str | None:
+    if not (gap := difference(first, second)):
+        return None
+    seeds = " and of the seeds" * (len(first.runs) + len(second.runs) > 2)
+    meaning = f"which could be the luck of the validation text{seeds}, so they are tied."
+    if gap.low > 0 or gap.high < 0:
+        better, worse = (second, first) if gap.high < 0 else (first, second)
+        meaning = f"so {better.label} is better on this text"
+        if gap.one_seed:
+            meaning += f", unless that is the luck of one seed of {' and '.join(gap.one_seed)}"
+        if better.doubts:
+            meaning += f", though it may have seen that text ({DOUBT_MARK})"
+        meaning += "." + f" {worse.label} was still improving." * worse.was_still_improving
+    return (
+        f"{second.label} less {first.label}: {gap.bpb:+.4f} bits per byte "
+        f"(95% interval {gap.low:+.4f} to {gap.high:+.4f}), {meaning}"
+    )
+
+
+def advice(ranking: Ranking) -> list[str]:
+    """What the ranks leave out, and how to find it out. The most useful comes first."""
+    rows = ranking.best_first
+    improving = [one for one in rows if one.was_still_improving and one.results[0].can_resume]
+    lines = [
+        f"{one.label} was still improving. To give it longer: {longer_command(one.results)}"
+        for one in improving[:_MOST_COMMANDS]
+    ]
+    if more := len(improving[_MOST_COMMANDS:]):
+        lines.append(f"`zoo compare RUN` gives that command for the {more:,} others.")
+    contested = [one for one in rows if one.has_rivals]
+    if any(one.lacks_seeds for one in contested):
+        lines.append(
+            "A model that was trained with one seed may owe its rank to that seed: "
+            "--seeds 3 measures this."
+        )
+    if any(len(one.scores) == 2 and one.tied_with for one in contested):
+        lines.append("Two seeds can tell only very large gaps from luck: try --seeds 3 or more.")
+    if untested := [one.label for one in contested if not one.blocks]:
+        lines.append(
+            f"Ties were not tested for {', '.join(untested)}, whose valid_blocks.npz is damaged "
+            "or not at hand."
+        )
+    return lines

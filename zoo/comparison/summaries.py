@@ -1,0 +1,94 @@
+"""A ranking for programs: an object or a row for each run, however the leaderboard groups them."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from zoo.comparison.comparability import doubts, final_score, group_of
+from zoo.comparison.improvement import longer_command, was_still_improving
+from zoo.comparison.leaderboard import differing_settings
+from zoo.comparison.ranking import Contender, Ranking, RunScore, difference
+from zoo.comparison.table import Table
+from zoo.store.results import Results
+
+Summary = dict[str, Any]  # a JSON object
+_BEFORE_METRICS = ["name", "recipe", "experiment", "status", "parameters", "seconds"]
+_AFTER_METRICS = ["group", "test_group", "passes", "still_improving", "longer", "rank", "tied_with"]
+_AFTER_METRICS += ["seeds", "mean", "spread", "left_out_bytes", "doubts"]
+_GAPS = {"difference": "bpb", "difference_low": "low", "difference_high": "high"}
+
+
+def summary(run: Results) -> Summary:
+    record, is_improving = run.record, was_still_improving(run)
+    valid_group, test_group = (
+        None if final_score(record, split) is None else str(group_of(record, split))
+        for split in ("valid", "test")
+    )
+    return {
+        "name": run.name,
+        "run_id": run.mlflow_id,
+        "recipe": record.recipe,
+        "experiment": record.experiment,
+        "status": run.status,
+        "parameters": record.parameters,
+        "seconds": record.seconds,
+        "verdict": record.verdict,
+        "metrics": run.metrics,
+        "group": valid_group,
+        "test_group": test_group,
+        "passes": run.passes,
+        "still_improving": is_improving,
+        "longer": longer_command([run]) if is_improving and run.can_resume else None,
+        "left_out_bytes": record.left_out and record.left_out.bytes,
+        "doubts": doubts(record),
+    }
+
+
+def ranked_summaries(ranking: Ranking) -> dict[Results, Summary]:
+    """Best first, each with the standing of its row."""
+    return {
+        run: summary(run) | standing(one) | {"seeds": len(one.runs), "doubts": ranking.doubts(run)}
+        for one in ranking.best_first
+        for run in sorted(one.results, key=lambda run: final_score(run.record) or float("inf"))
+    }
+
+
+def standing(one: Contender) -> Summary:
+    return {"rank": one.rank, "tied_with": one.tied_with, "mean": one.mean, "spread": one.spread}
+
+
+def compared_summaries(ranking: Ranking, runs: Sequence[Results]) -> list[Summary]:
+    """In the order of `runs`, each with the settings that differ and its gap from the first."""
+    ranked, settings = ranked_summaries(ranking), differing_settings([[run] for run in runs])
+    alone = [Contender([RunScore.of(run)], run.name) for run in runs]
+    first, *others = ranking.as_given
+    of_means = {run: difference(first, one) for one in others for run in one.results}
+    found = []
+    for number, run in enumerate(runs):
+        own = {key: cell.value for key, cells in settings.items() if (cell := cells[number])}
+        gaps = {
+            "difference": difference(alone[0], alone[number]) if number else None,
+            "mean_difference": of_means.get(run),
+        }
+        found.append(
+            ranked[run] | {"settings": own} | {k: g and g._asdict() for k, g in gaps.items()}
+        )
+    return found
+
+
+def spreadsheet(summaries: Sequence[Summary]) -> Table:
+    metrics = sorted({key for one in summaries for key in one["metrics"]})
+    header, rows = [*_BEFORE_METRICS, *metrics, *_AFTER_METRICS], []
+    for one in summaries:
+        joined = {key: " ".join(map(str, one[key])) for key in ("tied_with", "doubts")}
+        rows.append([*map((one | one["metrics"] | joined).get, header)])
+    return Table(header, rows)
+
+
+def compared_spreadsheet(ranking: Ranking, runs: Sequence[Results]) -> Table:
+    summaries = compared_summaries(ranking, runs)
+    table, settings = spreadsheet(summaries), differing_settings([[run] for run in runs])
+    gaps = ([(one["difference"] or {}).get(key) for key in _GAPS.values()] for one in summaries)
+    rows = zip(table.rows, gaps, *settings.values(), strict=True)
+    return Table(
+        [*table.header, *_GAPS, *settings], [[*row, *gap, *own] for row, gap, *own in rows]
+    )

@@ -1,0 +1,43 @@
+"""One worker's part in a sweep: its trials, the summary, and telling MLflow."""
+
+import contextlib
+
+from filelock import FileLock
+
+from data_prep.progress import Progress
+from zoo.experiments.scheduler import schedule
+from zoo.experiments.sweep.study import Sweep
+from zoo.experiments.sweep.summary import SweepSummary
+from zoo.experiments.sweep.worker import Worker
+from zoo.store.record import Record
+from zoo.store.run import SWEEPS
+from zoo.tracking.tracker import Tracker
+from zoo.training.job import Options
+
+
+def run_sweep(
+    sweep: Sweep, options: Options, tracker: Tracker, progress: Progress
+) -> tuple[SweepSummary, str | None]:
+    """The summary, and the address of its plot in MLflow."""
+    worker = Worker(sweep, options)
+    try:
+        done = worker.review(progress)
+        with contextlib.closing(worker.tasks()) as tasks:
+            way_on = "The same command carries the sweep on."
+            for _ in schedule(tasks, sweep.plan.size, progress, way_on, done):
+                pass
+    finally:  # however it ended, so that MLflow does not show it as running for ever
+        with sweep.lock:
+            (summary := SweepSummary.of(sweep)).write()
+        url = tracker.send_sweep(sweep.name, sweep.id, sweep.runs())
+    return summary, url
+
+
+def follow_trial(trial: Record, name: str, tracker: Tracker) -> None:
+    """Bring a sweep's summary and its parent up to date with a run that was resumed or deleted."""
+    if trial.sweep and (SWEEPS / trial.sweep / "summary.json").exists():
+        with FileLock(SWEEPS / trial.sweep / ".lock"):
+            if not (summary := SweepSummary.read(trial.sweep, trial.sweep_id)):
+                return
+            summary.following(trial.trial, name).write()
+        tracker.send_sweep(trial.sweep, trial.sweep_id, [])

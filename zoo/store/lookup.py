@@ -1,0 +1,147 @@
+"""From what a user types for a run or a model, to where it is and what it is."""
+
+import os
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Literal, Self
+
+from data_prep.errors import UserError
+from zoo.settings.model import model_in_file
+from zoo.store.files import DamagedFile
+from zoo.store.model_source import ModelSource
+from zoo.store.own_files import creation_time, holds_a_run
+from zoo.store.record import read_record
+from zoo.store.results import Results
+from zoo.store.run import RUNS, Run, may_be_a_run, open_all
+from zoo.store.shipped import PREFIX, is_shipped, shipped_folder
+
+SHORTEST_PREFIX = 4  # of an id; fewer characters would match some run by chance
+_KINDS = {
+    "snapshot": "a snapshot",
+    "export": "an export",
+    "shipped": "a model that comes with the package",
+    "file": "a model's file",
+}
+
+
+class NoSuchRun(UserError):
+    pass
+
+
+@dataclass(frozen=True)
+class Location:
+    """Each kind gives a model. All but snapshots and files have results. Only a run changes."""
+
+    kind: Literal["run", "snapshot", "export", "shipped", "file"]
+    path: Path
+    step: int = 0  # of a snapshot
+
+    @classmethod
+    def of_folder(cls, folder: Path) -> Self:
+        folder = folder.absolute()
+        if is_shipped(folder):
+            return cls("shipped", folder)
+        is_export = (folder / "export.json").exists() and not (folder / "held_out.npz").exists()
+        return cls("export" if is_export else "run", folder)
+
+    @property
+    def name(self) -> str:
+        prefix, suffix = (
+            PREFIX * (self.kind == "shipped"),
+            f"@{self.step}" * (self.kind == "snapshot"),
+        )
+        return prefix + self.path.name + suffix
+
+    def model(self) -> ModelSource:
+        if self.kind == "run":
+            return ModelSource.of_run(Run(self.path))
+        if self.kind == "snapshot":
+            return ModelSource.of_snapshot(Run(self.path), self.step)
+        if self.kind == "file" and (settings := model_in_file(str(self.path))):
+            return ModelSource.of_file(str(self.path), settings)
+        return ModelSource.of_folder(self.path, self.name, self._handle)
+
+    def results(self) -> Results:
+        if self.kind in ("snapshot", "file"):
+            raise UserError(
+                f"{self.name} has no results of its own to compare: score it with `zoo eval`"
+            )
+        if self.kind == "run":
+            return Run(self.path).results()
+        record = read_record(self.path)
+        return Results.read(self.path, self.name, self._handle, record, record.status)
+
+    def run(self, way_out: str = "name a run") -> Run:
+        if self.kind != "run":
+            raise UserError(f"{self.name} is {_KINDS[self.kind]}, not a run: {way_out}")
+        return Run(self.path)
+
+    @property
+    def _handle(self) -> str:
+        return self.name if self.kind == "shipped" else str(self.path)
+
+
+def locate(reference: str) -> Location:
+    """A name, a folder, an id or its start, `latest`, `zoo:NAME`, RUN@STEP or a model's file."""
+    try:
+        return Location.of_folder(_folder_of(reference))
+    except NoSuchRun:
+        name, _, step = reference.rpartition("@")
+        if name and step.isdecimal():
+            run = Location.of_folder(_folder_of(name))
+            run.run("only a run has snapshots")
+            return replace(run, kind="snapshot", step=int(step[:30]))
+        if model_in_file(reference):
+            return Location("file", Path(reference))
+        raise
+
+
+def may_name_a_model(argument: str) -> bool:
+    """For a place where either a model or a text may stand. What could be both is refused."""
+    if is_run_folder(argument) or model_in_file(argument) or not os.path.exists(argument):
+        return True
+    if os.path.basename(argument) != argument or argument in (".", ".."):  # plainly a path
+        return False
+    try:
+        found = locate(argument)
+    except NoSuchRun:
+        return False
+    raise UserError(
+        f"{argument} is both a run and a {'folder' if os.path.isdir(argument) else 'file'} here: "
+        f"write {RUNS / found.name} for the run, or ./{argument} for the text"
+    )
+
+
+def is_run_folder(path: str) -> bool:
+    """An export's folder is one too. Other programs also write a run.json."""
+    folder = Path(path).expanduser()
+    return os.path.exists(folder / "run.json") and os.path.exists(folder / "tokenizer.json")
+
+
+def _folder_of(reference: str) -> Path:
+    if reference.startswith(PREFIX):
+        return shipped_folder(reference)
+    for folder in (RUNS / reference, Path(reference).expanduser()):
+        if reference and may_be_a_run(folder):
+            return folder.resolve() if folder.name in ("", "..") else folder
+    runs, unopened = open_all()
+    if reference == "latest":
+        for folder in filter(holds_a_run, unopened):
+            if not runs or creation_time(folder) >= runs[-1].record.created:
+                raise DamagedFile(f"the latest run is {folder.name}, but {unopened[folder]}")
+        if runs:
+            return runs[-1].folder
+    ids = {run: (run.link.get("run_id", ""), run.record.id) for run in runs}
+    matches = [run for run in runs if reference and any(i.startswith(reference) for i in ids[run])]
+    if matches and len(reference) < SHORTEST_PREFIX:
+        raise NoSuchRun(
+            f"no run is named {reference!r}, and the start of an id needs several characters: "
+            f"give at least {SHORTEST_PREFIX}, or a name from `zoo runs`"
+        )
+    if len(matches) > 1:
+        names = ", ".join(run.name for run in matches[:8])
+        raise UserError(f"{reference!r} begins the ids of several runs ({names}): give more of it")
+    if not matches:
+        empty = f"{RUNS.absolute()} has none yet; try `zoo run lstm`"
+        raise NoSuchRun(f"no run {reference!r}: {'`zoo runs` lists them' if runs else empty}")
+    return matches[0].folder

@@ -1,0 +1,233 @@
+"""A model as every use of it takes it: weights, tokenizer and card, read once."""
+
+import contextlib
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Self, TypeVar
+
+import numpy as np
+
+from data_prep import cache
+from data_prep.errors import UserError, listed
+from data_prep.reading import Reading
+from data_prep.tokenizers import Tokenizer, load_tokenizer
+from data_prep.tokens import Stream
+from zoo.contract import Predictor
+from zoo.settings import Data, ModelSettings, Recipe, Target
+from zoo.settings.model import FAMILIES, BorrowedSettings
+from zoo.store.custom_code import class_of
+from zoo.store.files import DamagedFile, read_arrays, read_notes, write_arrays
+from zoo.store.journal import write_journal
+from zoo.store.record import Card, Record, read_record, write_record
+from zoo.store.results import Results
+from zoo.store.run import Run
+from zoo.text_model import TextModel
+
+Arrays = dict[str, np.ndarray]
+Value = TypeVar("Value")
+
+
+@dataclass(frozen=True, eq=False)
+class ModelSource:
+    """A run, a snapshot, an export, a shipped model and an ARPA file each give one.
+
+    Whatever then happens to the files, it stays the model that it was.
+    """
+
+    name: str
+    handle: str  # what to type for it in the working folder
+    path: Path
+    card: Card
+    _tokenizer: Callable[[], Tokenizer]
+    _weights: Callable[[], Arrays]
+    _held_out: Callable[[], Arrays] = dict
+    results: Results | None = None  # unless it was not trained by zoo
+    script: bytes | None = None  # the recipe's, which may define a user's own class
+    run: Run | None = None  # the training that it is from, if that is at hand
+    step: int | None = None  # of a snapshot
+    _defined: type[ModelSettings] | None = None  # the class that had its family's name then
+
+    @classmethod
+    def of_folder(cls, folder: Path, name: str, handle: str) -> Self:
+        """An export's, or a shipped model's."""
+        record = read_record(folder)
+        return cls._read(folder, Results.read(folder, name, handle, record, record.status))
+
+    @classmethod
+    def of_run(cls, run: Run) -> Self:
+        """Its best model so far."""
+        source = cls._read(run.folder, run.results())
+        if not run.weights_path.exists():
+            problem = UserError(
+                f"{run.name} has no weights yet (it is {run.status}): they are saved at its "
+                f"first validation; `zoo resume {run.handle}` carries a stopped run on"
+            )
+            source = replace(source, _weights=functools.partial(_raise, problem))
+        return replace(source, run=run)
+
+    @classmethod
+    def of_snapshot(cls, run: Run, step: int) -> Self:
+        """The run as it was at one step. Its final scores are not the snapshot's."""
+        if not (path := run.snapshot_path(step)).exists():
+            names = (path.stem for path in path.parent.glob("*.npz"))
+            steps = sorted(int(name) for name in names if name.isdecimal())
+            kept = f"it has {listed(steps, 12)}" if steps else "train.keep_at=STEP,… keeps some"
+            raise UserError(f"{run.name} has no snapshot of step {step}: {kept}")
+        whole = run.results()
+        then = {"status": "finished", "steps": step, "tokens_seen": read_notes(path)["tokens_seen"]}
+        unscored: dict[str, Any] = {
+            "metrics": {},
+            "samples": [],
+            "target": None,
+            "reproduced": None,
+        }
+        results = replace(
+            whole,
+            name=f"{run.name}@{step}",
+            handle=f"{run.handle}@{step}",
+            record=whole.record.model_copy(update=then | unscored),
+            journal=[entry for entry in whole.journal if entry.step <= step],
+            valid_blocks=None,
+        )
+        return replace(cls._read(run.folder, results, path), run=run, step=step)
+
+    @classmethod
+    def of_file(cls, path: str, model: BorrowedSettings) -> Self:
+        """It has no text of its own, and reads each line as a sentence."""
+        tokenizer, model = model.own_tokenizer(), model.changed(model.pinned())
+        card = Card(
+            family=model.family(),
+            settings=Recipe(model=model, data=Data(documents="lines")).flat(),
+            reading=Reading(documents="lines"),
+            tokenizer_kind=tokenizer.kind,
+            tokenizer_digest=cache.key_of(model.model_dump()),
+            vocab_size=tokenizer.vocab_size,
+            boundary_id=tokenizer.end_id,
+            parameters=model.parameter_count(),
+        )
+        file = Path(path).expanduser().absolute()
+        return cls(file.name, path, file, card, lambda: tokenizer, dict)
+
+    @classmethod
+    def _read(cls, folder: Path, results: Results, weights: Path | None = None) -> Self:
+        held_out, script = folder / "held_out.npz", folder / "recipe.py"
+        return cls(
+            results.name,
+            results.handle,
+            folder,
+            results.record,
+            _read_now(lambda: _tokenizer_in(folder)),
+            _read_now(lambda: _weights_in(weights or folder / "weights.npz")),
+            _read_now(lambda: read_arrays(held_out)[0] if held_out.exists() else {}),
+            results,
+            script.read_bytes() if script.exists() else None,
+            _defined=FAMILIES.get(results.record.family),
+        )
+
+    @property
+    def tokenizer(self) -> Tokenizer:
+        return self._tokenizer()
+
+    @property
+    def weights(self) -> Arrays:
+        return self._weights()
+
+    @property
+    def record(self) -> Record:
+        """How zoo trained it."""
+        if self.results is None:
+            raise UserError(f"{self.name} is only a model's file: name a text to score with it")
+        return self.results.record
+
+    @functools.cached_property
+    def recipe(self) -> Recipe:
+        """A user's class is the code that was trained, or else this is refused."""
+        family: str | type[ModelSettings] = self.card.family
+        if self.card.is_custom:
+            path = self.path / "recipe.py"
+            family = class_of(self.name, self.card, self._defined, self.script, path)
+        recipe = Recipe.from_flat(family, self.card.settings)
+        target = self.results.record.target if self.results else None
+        return recipe.changed({"target": target and Target(**target)})
+
+    def predictor(self) -> Predictor:
+        """A new one each time. Keras is imported only if the model is neural."""
+        weights, card = self.weights, self.card
+        return self.recipe.model.load_predictor(weights, card.vocab_size, card.boundary_id)
+
+    def text_model(self, predictor: Predictor | None = None) -> TextModel:
+        return TextModel(predictor or self.predictor(), self.tokenizer, self.card.reading)
+
+    def keras_model(self, predictor: Predictor, purpose: str) -> Any:
+        if predictor.keras_model is None:
+            raise UserError(
+                f"{self.name} ({self.card.family}) is not a neural run, which {purpose}"
+            )
+        return predictor.keras_model
+
+    def own_weights(self, purpose: str) -> Arrays:
+        if self.card.is_borrowed:
+            raise UserError(
+                f"{self.name} was trained elsewhere, and its run holds no weights {purpose}: "
+                "it works in `zoo eval`, `score` and `generate`"
+            )
+        return self.weights
+
+    @property
+    def has_held_out_text(self) -> bool:
+        return bool(self._held_out())
+
+    def held_out(self, split: str) -> Stream:
+        if (ids := self._held_out().get(split)) is None:
+            raise UserError(f"{self.name} holds no {split} text: name a file to use in its place")
+        if ids.max() >= self.card.vocab_size:
+            path = self.path / "held_out.npz"
+            raise DamagedFile(f"{path} holds ids outside the vocabulary: restore it from a copy")
+        facts = self.record.splits[split]
+        return Stream(ids, facts.bytes, facts.lost, facts.folded)
+
+    def unchanged_run(self) -> Run | None:
+        """The run whose best model this still is, if there is one."""
+        with contextlib.suppress(UserError):
+            if self.run and self.step is None and (now := Run(self.path)).record == self.record:
+                return now
+        return None
+
+    def save(self, folder: Path) -> None:
+        """All of it, for another process to open with `of_folder`."""
+        assert self.results
+        write_record(folder, self.record)
+        write_journal(folder / "journal.jsonl", self.results.journal)
+        write_arrays(folder / "weights.npz", self.weights, {})
+        write_arrays(folder / "held_out.npz", self._held_out(), {})
+        self.tokenizer.save(folder)
+        if self.script:
+            (folder / "recipe.py").write_bytes(self.script)
+
+
+def _read_now(read: Callable[[], Value]) -> Callable[[], Value]:
+    """A part that is missing or damaged is refused only when it is used."""
+    try:
+        value = read()
+    except UserError as problem:
+        return functools.partial(_raise, problem)
+    return lambda: value
+
+
+def _raise(problem: UserError) -> Any:
+    raise problem
+
+
+def _tokenizer_in(folder: Path) -> Tokenizer:
+    try:
+        return load_tokenizer(folder)
+    except (KeyError, OSError, ValueError):
+        raise DamagedFile(f"the tokenizer in {folder} is damaged or missing") from None
+
+
+def _weights_in(path: Path) -> Arrays:
+    # The models that ship with the package are stored in half the space.
+    arrays = read_arrays(path)[0]
+    return {k: a.astype(np.float32) if a.dtype == np.float16 else a for k, a in arrays.items()}

@@ -1,0 +1,60 @@
+"""What a training came to, as it is ranked and plotted."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+
+from zoo.store import migrations
+from zoo.store.files import DamagedFile, read_arrays, read_json
+from zoo.store.journal import JournalEntry, read_journal
+from zoo.store.record import ENDED, Record
+
+
+@dataclass(frozen=True, eq=False)
+class Results:
+    """Read once, from the folder of a run, an export or a shipped model."""
+
+    name: str
+    handle: str  # what to type for it in the working folder
+    record: Record
+    status: str
+    journal: list[JournalEntry]
+    valid_blocks: np.ndarray | None  # the nats of each stretch of the validation text
+    code_digest: str | None  # of a user's own class
+    mlflow_id: str | None
+    can_resume: bool
+
+    @classmethod
+    def read(cls, folder: Path, name: str, handle: str, record: Record, status: str) -> Self:
+        try:
+            blocks = read_arrays(folder / "valid_blocks.npz")[0]["nats"]
+        except DamagedFile:
+            blocks = None
+        code = record.code_digest
+        if record.is_custom and not code:
+            code = migrations.stand_in_code_digest(folder / "recipe.py", record.id)
+        journal, link = read_journal(folder / "journal.jsonl")[0], read_json(folder / "mlflow.json")
+        can_resume = (folder / "held_out.npz").exists()
+        return cls(
+            name, handle, record, status, journal, blocks, code, link.get("run_id"), can_resume
+        )
+
+    @property
+    def metrics(self) -> dict[str, float]:
+        """The final figures or, until there are any, the latest in the journal."""
+        if self.record.status in ENDED:
+            return self.record.metrics
+        return {key: value for entry in self.journal for key, value in entry.metrics.items()}
+
+    @property
+    def passes(self) -> float:
+        """How many times it read the training text."""
+        record = self.record
+        return self.metrics.get("train/epoch", record.tokens_seen / record.splits["train"].tokens)
+
+    def curve(self, key: str) -> tuple[list[int], list[float]]:
+        """The tokens seen, and the metric's value, each time that it was logged."""
+        entries = [entry for entry in self.journal if key in entry.metrics]
+        return [entry.tokens for entry in entries], [entry.metrics[key] for entry in entries]
