@@ -26,6 +26,17 @@ if "ZOO_DATA_DIR" in os.environ:
     os.environ["ZOO_DATA_DIR"] = str(Path(os.environ["ZOO_DATA_DIR"]).absolute())
 
 
+def pytest_collection_modifyitems(config, items):
+    """Leave out the long tests, unless they are asked for."""
+    if config.option.markexpr or config.option.keyword:
+        return
+    named = {argument.split("::")[-1].split("[")[0] for argument in config.args if "::" in argument}
+    long = {item for item in items if item.get_closest_marker("long")}
+    left_out = {item for item in long if item.originalname not in named}
+    config.hook.pytest_deselected(items=list(left_out))
+    items[:] = [item for item in items if item not in left_out]
+
+
 def pytest_terminal_summary(terminalreporter):
     skipped = terminalreporter.stats.get("skipped", [])
     if count := sum("ZOO_DATA_DIR" in str(report.longrepr) for report in skipped):
