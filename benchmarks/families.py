@@ -1,4 +1,4 @@
-"""Every family's general recipe at equal time: the table in docs/memory.md.
+"""Every family's general recipe at equal time: the table in docs/results.md.
 
     python -m benchmarks.families [CORPUS]...
 
@@ -17,6 +17,7 @@ import zoo
 from benchmarks.contenders import fitting
 from data_prep.progress import Progress
 from zoo.cli.output import print_table
+from zoo.comparison.table import Table
 from zoo.settings.scripts import load_script
 from zoo.store.run import RUNS
 from zoo.store.run_text import TextLoader
@@ -49,7 +50,7 @@ def main() -> None:
     states = (math.prod(model.model.initial_state(1).shape) for model in models)
     columns.append(["state", "", *(f"{size:,}" for size in states)])
     names = ["recipe", "kneser-ney", *RECIPES]
-    print_table([*zip(names, *columns, strict=True)], "markdown")
+    print_table(Table(names, columns).sideways(), "markdown")
 
 
 def _speeds(corpus: str) -> dict[str, tuple[float, float]]:
@@ -59,7 +60,7 @@ def _speeds(corpus: str) -> dict[str, tuple[float, float]]:
         steppers, sizes, times = {}, {}, {recipe: [] for recipe in RECIPES}
         for recipe in RECIPES:
             request = Request(load_script(recipe), {"data.corpus": corpus})
-            fitter = NewRun(request, Options(offline=True), TextLoader(), Progress()).job.fitter
+            fitter = NewRun(request, Options(), TextLoader(), Progress()).job.fitter
             fitter.build(None)
             trainer = fitter.devices.trainer(fitter.model, "xla", "float32")
             steppers[recipe] = fitting(trainer, fitter.batches.feed)

@@ -22,9 +22,8 @@ import numpy as np
 import zoo
 from benchmarks import training
 from zoo import backend, system
-from zoo.reports.curves import curve
 from zoo.settings.scripts import built_in_paths
-from zoo.store.run import find_run
+from zoo.store.lookup import locate
 
 _STEPS = 12
 _LOSS_TOLERANCE = 0.01  # a GPU trains in TF32
@@ -109,7 +108,11 @@ def _start(name: str, device: str) -> dict[str, str]:
 
 def _train(recipe: str, settings: dict[str, Any], name: str) -> tuple[list[float], float]:
     model = zoo.run(recipe, settings, name=name, offline=True, quiet=True)
-    return list(curve(find_run(name), "train/loss")[1]), model.metrics["valid/bpb"]
+    return _losses(name), model.metrics["valid/bpb"]
+
+
+def _losses(name: str) -> list[float]:
+    return locate(name).results().curve("train/loss")[1]
 
 
 def _score(name: str) -> float:
@@ -121,7 +124,7 @@ def _resume(recipe: str, settings: dict[str, Any]) -> dict[str, float]:
     whole, _ = _train(recipe, steady, "whole")
     _train(recipe, steady | {"train.max_steps": _STEPS // 2}, "halves")
     zoo.resume("halves", {"train.max_steps": _STEPS}, offline=True, quiet=True)
-    return {"loss": _gap(curve(find_run("halves"), "train/loss")[1], whole, _LOSS_TOLERANCE)}
+    return {"loss": _gap(_losses("halves"), whole, _LOSS_TOLERANCE)}
 
 
 def _export(name: str) -> dict[str, float]:

@@ -7,10 +7,9 @@ import subprocess
 import sys
 from pathlib import Path
 
-from zoo.store.loading import load_predictor
-
 from zoo.reports import measurements, plots
-from zoo.store.run import SWEEPS, find_run
+from zoo.store.lookup import locate
+from zoo.store.run import SWEEPS
 
 DOCS = Path(__file__).absolute().parents[1] / "docs"
 
@@ -32,8 +31,8 @@ def _memory() -> None:
     """Two of the plots of `zoo inspect`, for two families at once."""
     flow, context = {}, {}
     for family in ("rnn", "lstm"):
-        run = find_run(f"memory-{family}-0")
-        predictor, ids = load_predictor(run), run.held_out("valid").ids
+        source = locate(f"memory-{family}-0").model()
+        predictor, ids = source.predictor(), source.held_out("valid").ids
         norms = measurements.gradient_flow(predictor.keras_model, ids)
         losses = measurements.loss_by_context(predictor, ids)
         flow[family] = range(1, len(norms) + 1), norms.tolist()

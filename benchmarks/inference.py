@@ -20,8 +20,6 @@ from zoo import backend
 from zoo.evaluation.scorer import token_nats
 from zoo.inference.quick import quick_text_model
 from zoo.inference.sampling import Sampling, generate
-from zoo.store.loading import load_text_model
-from zoo.store.run import Run
 
 _TOKENS = 2100
 _ROUNDS = 5
@@ -62,7 +60,7 @@ def _generation(trained: zoo.TrainedModel) -> None:
 
     from benchmarks.torch_model import TorchModel
 
-    model = quick_text_model(Run(trained.folder))
+    model = quick_text_model(trained.source)
     shape = Shape(model.tokenizer.vocab_size, trained.recipe.model, zoo.Train())
     rival = TorchModel(shape, trained.model.get_weights()).eval()
 
@@ -92,8 +90,7 @@ def _scoring(trained: zoo.TrainedModel) -> None:
 
     from benchmarks.torch_model import TorchModel, tensor
 
-    run = Run(trained.folder)
-    predictor, ids = load_text_model(run).predictor, run.held_out("test").ids
+    predictor, ids = trained.source.predictor(), trained.source.held_out("test").ids
     rival = TorchModel(SHAPES["small"], trained.model.get_weights()).eval()
 
     def theirs(window: int = 256) -> float:
@@ -160,7 +157,7 @@ def _litert(trained: zoo.TrainedModel) -> None:
     path = trained.export("lite", "litert") / "model.tflite"
     step, ours = (
         Interpreter(str(path)).get_signature_runner(),
-        quick_text_model(Run(trained.folder)).predictor,
+        quick_text_model(trained.source).predictor,
     )
     token, state, window = (
         np.zeros((1, 1), np.int32),

@@ -14,8 +14,7 @@ import click
 import zoo
 from benchmarks import contenders
 from benchmarks.shapes import Shape
-from zoo.store.journal import read_journal
-from zoo.store.run import find_run
+from zoo.store.lookup import locate
 
 
 @click.command()
@@ -25,9 +24,7 @@ def main(steps: int, rounds: int) -> None:
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         _zoo("run", "bigram")  # fills the cache and makes the database
         first = zoo.run("lstm", {"train.max_steps": 1}, offline=True, quiet=True)
-        shape = Shape(
-            find_run(first.name).record.vocab_size, first.recipe.model, first.recipe.train
-        )
+        shape = Shape(first.source.card.vocab_size, first.recipe.model, first.recipe.train)
         bare = contenders.ours(shape, contenders.first_weights(shape), "tensorflow")
         bare(0, 5)
         timings: dict[str, list[tuple[float, float, float]]] = {"offline": [], "tracked": []}
@@ -43,7 +40,7 @@ def main(steps: int, rounds: int) -> None:
                 f"zoo run, {name}: {start:.1f} s to the end of the first step, "
                 f"{step * 1e3:.1f} ms a step, {end:.1f} s after the last"
             )
-        model = find_run("latest").folder
+        model = locate("latest").path
         shutil.rmtree(model / "checkpoints")
         for number in range(500 - len(list(Path("runs").glob("*/run.json")))):
             shutil.copytree(model, f"runs/copy-{number}", ignore=shutil.ignore_patterns("*.npz"))
@@ -55,7 +52,7 @@ def main(steps: int, rounds: int) -> None:
 def _run(steps: int, flag: str) -> tuple[float, float, float]:
     began = time.time()
     _zoo("run", "lstm", f"train.max_steps={steps}", f"train.validate_every={steps}", flag)
-    ended, entries = time.time(), read_journal(find_run("latest").journal_path)[0]
+    ended, entries = time.time(), locate("latest").results().journal
     first, *_, last = (entry for entry in entries if "train/loss" in entry.metrics)
     return (
         first.time - began,

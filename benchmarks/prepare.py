@@ -17,30 +17,31 @@ import sentencepiece
 from data_prep import corpora
 from data_prep.progress import Progress
 from zoo.cli.output import print_table
+from zoo.comparison.table import Table
 
 
 @click.command()
 @click.option("--megabytes", default=1000, show_default=True, help="The larger of two sizes.")
 def main(megabytes: int) -> None:
-    table = [["text", "work", "seconds", "MB/s", "peak private memory"]]
+    rows = []
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         os.environ["ZOO_CACHE_DIR"] = "cache"
         for size, ending in ((megabytes // 10, " "), (megabytes // 10, "\n"), (megabytes, "\n")):
             _write_text(size, ending)
             title = f"{size} MB" + (" on one line" if ending == " " else "")
             seconds, peak = measured("prepare", "--text", "text.txt")
-            table.append([title, "zoo prepare", f"{seconds:.1f}", f"{size / seconds:.2f}", peak])
+            rows.append([title, "zoo prepare", f"{seconds:.1f}", f"{size / seconds:.2f}", peak])
             if ending == "\n" and size < megabytes:
                 seconds = _bare_sentencepiece()
-                table.append(
+                rows.append(
                     [title, "SentencePiece alone", f"{seconds:.1f}", f"{size / seconds:.2f}", ""]
                 )
             if size == megabytes:
                 train = ["run", "lstm", "train.max_steps=300", "--offline", "--text", "text.txt"]
                 seconds, peak = measured(*train)
-                table.append([title, "zoo run lstm, 300 steps", f"{seconds:.1f}", "", peak])
+                rows.append([title, "zoo run lstm, 300 steps", f"{seconds:.1f}", "", peak])
             shutil.rmtree("cache")
-    print_table(table)
+    print_table(Table(["text", "work", "seconds", "MB/s", "peak private memory"], rows))
 
 
 def _write_text(megabytes: int, ending: str) -> None:

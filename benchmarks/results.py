@@ -1,6 +1,6 @@
 """Adds finished runs to recipes/results.json, and rewrites the tables and the plot made from it.
 
-A file that `benchmarks.gpu` wrote is taken in too, and becomes a table in docs/performance.md.
+A file that `benchmarks.gpu` wrote is taken in too, and becomes a table in docs/results.md.
 """
 
 import json
@@ -16,7 +16,8 @@ from zoo.settings import Recipe, Target, text_rule
 from zoo.settings.scripts import ROUNDING_KEY, built_in_paths, load_script
 from zoo.settings.verdicts import outcome
 from zoo.store.journal import read_journal
-from zoo.store.run import Run, find_run
+from zoo.store.lookup import locate
+from zoo.store.run import Run
 
 Row = dict[str, Any]
 ROOT = Path(__file__).absolute().parents[1]
@@ -35,7 +36,7 @@ def main(references: tuple[str, ...]) -> None:
         if Path(reference).is_file():
             reports |= {_machine(each): each for each in json.loads(Path(reference).read_bytes())}
         else:
-            row = _row(find_run(reference))
+            row = _row(locate(reference).run())
             earlier = rows.get(row["command"], {})
             rows[row["command"]] = row if not earlier or is_stale(earlier) else earlier | row
     for path, entries in ((RESULTS, rows), (GPU_REPORTS, reports)):
@@ -48,11 +49,10 @@ def main(references: tuple[str, ...]) -> None:
 
 
 def pages() -> dict[Path, str]:
-    rows = json.loads(RESULTS.read_bytes())
+    rows, reports = (json.loads(path.read_bytes()) for path in (RESULTS, GPU_REPORTS))
     tables = {
         "README.md": [_headlines(rows)],
-        "docs/results.md": [_all_results(rows), _without_retraining(rows)],
-        "docs/performance.md": [_gpu_results(json.loads(GPU_REPORTS.read_bytes()))],
+        "docs/results.md": [_all_results(rows), _without_retraining(rows), _gpu_results(reports)],
     }
     return {
         ROOT / page: _GENERATED.sub(lambda _, t=own: t.pop(0), (ROOT / page).read_text("utf-8"))

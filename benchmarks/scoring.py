@@ -12,6 +12,7 @@ from benchmarks.prepare import measured
 from data_prep import corpora
 from data_prep.progress import Progress
 from zoo.cli.output import print_table
+from zoo.comparison.table import Table
 
 # The network is small so that this is quick. A larger one multiplies the time of every row alike.
 _MODELS = {"kneser-ney": [], "lstm": ["model.hidden_size=16", "train.max_steps=20"]}
@@ -21,7 +22,7 @@ _WORDS_A_LINE = {"10 words": 10, "300 words": 300, "one line": None}
 @click.command()
 @click.option("--megabytes", default=10, show_default=True, help="The larger of two sizes.")
 def main(megabytes: int) -> None:
-    table = [["model", "text", "lines", "seconds", "peak private memory"]]
+    rows = []
     words = corpora.fetch(corpora.BUILT_IN, Progress())["train"].read_text("utf-8").split()
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         os.environ["ZOO_CACHE_DIR"] = "cache"
@@ -35,8 +36,8 @@ def main(megabytes: int) -> None:
             for text, lines, size, length in cases:
                 _write_text(words, size, length)
                 seconds, peak = measured("score", model, "text.txt")
-                table.append([model, text, lines, f"{seconds:.1f}", peak])
-    print_table(table)
+                rows.append([model, text, lines, f"{seconds:.1f}", peak])
+    print_table(Table(["model", "text", "lines", "seconds", "peak private memory"], rows))
 
 
 def _write_text(words: list[str], size: int, words_a_line: int | None) -> None:

@@ -20,6 +20,7 @@ from benchmarks import contenders
 from benchmarks.shapes import SHAPES, Shape
 from zoo import backend
 from zoo.cli.output import print_table
+from zoo.comparison.table import Table
 from zoo.system import cpu_name
 
 _WARM_UP_STEPS = 6
@@ -42,18 +43,7 @@ def main(shapes: tuple[str, ...], against: str, backend_name: str, **given: Any)
     with _process() as process:
         device, rate = process.submit(_matrix_rate, backend_name).result()
     print(f"{device}: {rate / 1e9:.0f} GFLOP/s in a float32 matrix product")
-    table = [
-        [
-            "shape",
-            "contender",
-            "ms a step",
-            "against zoo",
-            "of that rate",
-            "first step",
-            "peak",
-            "loss",
-        ]
-    ]
+    rows = []
     ratios: dict[str, list[float]] = {name: [] for name in names[1:]}
     for title in shapes or ["small", "medium", "char", "gru", "mlp"]:
         train = SHAPES[title].train.changed(dict(change.split("=") for change in given["changes"]))
@@ -63,12 +53,13 @@ def main(shapes: tuple[str, ...], against: str, backend_name: str, **given: Any)
             turns = np.divide(result["turns"], results[backend_name]["turns"])
             step, ratio = statistics.median(result["turns"]), float(np.median(turns))
             ratios.get(name, []).append(ratio)
-            table.append(
+            rows.append(
                 [title, f"zoo on {name}" if name in backend.BACKENDS else name, f"{step * 1e3:.1f}"]
                 + [f"{ratio:.2f}", f"{shape.flops() / step / rate:.0%}", f"{result['first']:.1f} s"]
                 + [f"{result['peak']:,.0f} MB", f"{result['loss']:.4f}"]
             )
-    print_table(table)
+    header = ["shape", "contender", "ms a step", "against zoo", "of that rate", "first step"]
+    print_table(Table([*header, "peak", "loss"], rows))
     for name, values in ratios.items():
         print(
             f"{name} takes {statistics.geometric_mean(values):.2f} times as long (geometric mean)"
