@@ -1,4 +1,4 @@
-"""run.json: what a run is, how it was made and how it ended. docs/formats.md describes it."""
+"""run.json: what a run is, how it was made and how it ended. docs/files.md describes it."""
 
 from pathlib import Path
 from typing import Annotated, Any, Literal

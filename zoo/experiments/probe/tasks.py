@@ -1,4 +1,4 @@
-"""The generated sequences. docs/memory.md describes each task."""
+"""The generated sequences. docs/comparing.md describes each task."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
