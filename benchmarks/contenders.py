@@ -21,7 +21,7 @@ def first_weights(shape: Shape) -> list[np.ndarray]:
 
 def ours(shape: Shape, weights: Sequence[np.ndarray], backend_name: str) -> Steps:
     backend.start(backend_name)
-    from zoo.training.split import SplitTrainer
+    from zoo.training.split_step import SplitTrainer
     from zoo.training.trainer import Trainer
 
     model = shape.model.build_model(shape.vocab_size, 0, seed=0)

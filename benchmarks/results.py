@@ -14,7 +14,7 @@ from zoo.formatting import duration, markdown
 from zoo.reports import plots
 from zoo.settings import Recipe, Target, text_rule
 from zoo.settings.scripts import ROUNDING_KEY, built_in_paths, load_script
-from zoo.settings.verdicts import outcome
+from zoo.settings.verdicts import figure_and_verdict
 from zoo.store.journal import read_journal
 from zoo.store.lookup import locate
 from zoo.store.run import Run
@@ -133,7 +133,7 @@ def _headlines(rows: list[Row]) -> str:
         recipe = load_script(row["recipe"]).recipe
         target = recipe.target if row["in_full"] and recipe.data.corpus == "ptb" else None
         if target and target.metric == "test/perplexity":
-            lines.append([_name(row), _stated(target), *outcome(target, row)])
+            lines.append([_name(row), _stated(target), *figure_and_verdict(target, row)])
     return _table(lines)
 
 
@@ -142,11 +142,11 @@ def _all_results(rows: list[Row]) -> str:
     for name in built_in_paths():
         target, own = load_script(name).recipe.target, [r for r in rows if r["recipe"] == name]
         if target and not any(row["in_full"] for row in own):
-            stated = [target.metric, _stated(target), *outcome(target, None)]
+            stated = [target.metric, _stated(target), *figure_and_verdict(target, None)]
             lines.append([f"`zoo run {name}`", *stated, "", ""])
         for row in own:
             if target and row["in_full"]:
-                cells = [target.metric, _stated(target), *outcome(target, row)]
+                cells = [target.metric, _stated(target), *figure_and_verdict(target, row)]
             else:
                 metric = (target.metric if target else "valid/bpb").replace("test/", "valid/")
                 cells = [metric, "", f"{row['metrics'][metric]:.5g}", ""]

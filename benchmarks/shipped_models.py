@@ -14,16 +14,18 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from zoo.store.loading import load_predictor
 
 import zoo
 from zoo.comparison.significance import block_nats
 from zoo.evaluation.scorer import summed, token_nats
 from zoo.exports.disclosure import disclosure
-from zoo.exports.public_record import public_record
+from zoo.exports.public_record import OWN_TEXT, public_record
 from zoo.formatting import duration
 from zoo.store.files import write_arrays, write_json
-from zoo.store.run import RUNS, Run
+from zoo.store.model_source import ModelSource
+from zoo.store.record import Record, write_record
+from zoo.store.run import RUNS
+from zoo.store.shipped import PREFIX
 
 TRAINED = Path(__file__).absolute().parents[1] / "recipes" / "trained"
 # The regularisers and the schedule of ptb-fast-cpu, at a size that can ship.
@@ -94,7 +96,7 @@ MODELS = {
 
 def main() -> None:
     for name in sys.argv[1:] or MODELS:
-        pack(Run(train(name).folder), MODELS[name], TRAINED / name)
+        pack(train(name).source, MODELS[name], TRAINED / name)
 
 
 def train(name: str) -> zoo.TrainedModel:
@@ -105,28 +107,29 @@ def train(name: str) -> zoo.TrainedModel:
     return zoo.run("lstm", _SHARED | model.settings, text=text, name=name, offline=True)
 
 
-def pack(run: Run, model: Shipped, folder: Path) -> None:
+def pack(source: ModelSource, model: Shipped, folder: Path) -> None:
     """Laid out like an export, with the scores of the weights as they are rounded."""
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir(parents=True)
-    halved = {name: array.astype(np.float16) for name, array in run.weights().items()}
+    halved = {name: array.astype(np.float16) for name, array in source.weights.items()}
     write_arrays(folder / "weights.npz", halved, {})
-    run.tokenizer.save(folder)
-    shutil.copyfile(run.journal_path, folder / "journal.jsonl")
-    write_json(folder / "export.json", {"format": "shipped", "run": run.name})
-    record = public_record(run, model.folder).model_dump(mode="json")
-    write_json(folder / "run.json", record | {"description": model.summary})
+    source.tokenizer.save(folder)
+    shutil.copyfile(source.path / "journal.jsonl", folder / "journal.jsonl")
+    write_json(folder / "export.json", {"format": "shipped", "run": source.name})
+    record = public_record(source.record, model.folder or OWN_TEXT)
+    record.description = model.summary
+    write_record(folder, record)
 
-    packed, valid = Run(folder), run.held_out("valid")
-    nats = token_nats(load_predictor(packed), valid.ids)
-    packed.update(metrics=record["metrics"] | summed(nats, valid).figures("valid/"))
-    blocks = block_nats(nats, valid.ids, run.tokenizer, valid.bytes)
+    name, valid = PREFIX + folder.name, source.held_out("valid")
+    nats = token_nats(ModelSource.of_folder(folder, name, name).predictor(), valid.ids)
+    record.metrics |= summed(nats, valid).figures("valid/")
+    write_record(folder, record)
+    blocks = block_nats(nats, valid.ids, source.tokenizer, valid.bytes)
     write_arrays(folder / "valid_blocks.npz", {"nats": blocks}, {})
-    (folder / "README.md").write_text(_card(packed, model), "utf-8")
+    (folder / "README.md").write_text(_card(name, record, model), "utf-8")
 
 
-def _card(run: Run, model: Shipped) -> str:
-    record, name = run.record, f"zoo:{run.folder.name}"
+def _card(name: str, record: Record, model: Shipped) -> str:
     bpb, perplexity = record.metrics["valid/bpb"], record.metrics["valid/perplexity"]
     changes = [f"{key}={value}".lower() for key, value in (_SHARED | model.settings).items()]
     command = " ".join(["zoo run lstm", *changes, *[f"--text {model.folder}"] * bool(model.folder)])

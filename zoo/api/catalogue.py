@@ -3,19 +3,18 @@
 import json
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from data_prep.errors import UserError
 from zoo.settings import Recipe, Target, text_rule
 from zoo.settings.scripts import Script, built_in_paths, find_script, load_script
-from zoo.settings.verdicts import outcome, recorded_results
+from zoo.settings.verdicts import figure_and_verdict, recorded_results
 from zoo.store.shipped import PREFIX, shipped_folder, shipped_folders
 
 _USUAL_VOCABULARY = {"word": 10_000, "char": 257, "byte": 257, "bpe": 1024, "unigram": 1024}
 
 
 @dataclass(frozen=True)
-class RecipeCard:
+class RecipeListing:
     name: str
     description: str
     recipe: Recipe
@@ -49,32 +48,35 @@ class RecipeCard:
 
 
 @dataclass(frozen=True)
-class ShippedCard:
+class ShippedListing:
     name: str
-    record: dict[str, Any]  # run.json
+    description: str
+    parameters: int
+    metrics: dict[str, float]
+    record: dict[str, object]  # all of run.json
     readme: Path
 
 
-def recipes() -> list[RecipeCard]:
+def recipes() -> list[RecipeListing]:
     results = recorded_results()
 
-    def card(script: Script) -> RecipeCard:
+    def listing(script: Script) -> RecipeListing:
         target = script.recipe.target
-        reached = outcome(target, results.get(script.name)) if target else ()
-        return RecipeCard(script.name, script.description, script.recipe, *reached)
+        reached = figure_and_verdict(target, results.get(script.name)) if target else ()
+        return RecipeListing(script.name, script.description, script.recipe, *reached)
 
-    cards = (card(load_script(name)) for name in built_in_paths())
-    return sorted(cards, key=lambda one: not one.is_for_any_text)
+    listings = (listing(load_script(name)) for name in built_in_paths())
+    return sorted(listings, key=lambda one: not one.is_for_any_text)
 
 
-def shipped_models() -> list[ShippedCard]:
+def shipped_models() -> list[ShippedListing]:
     return [*map(_shipped, shipped_folders())]
 
 
-def card_of(name: str, overrides: dict[str, str]) -> RecipeCard | ShippedCard:
+def listing_of(name: str, overrides: dict[str, str]) -> RecipeListing | ShippedListing:
     if not name.startswith(PREFIX):
         script = load_script(name)
-        return RecipeCard(
+        return RecipeListing(
             script.name, script.description, script.recipe.overridden_by_user(overrides)
         )
     if overrides:
@@ -92,6 +94,8 @@ def copy_recipe(name: str, file: Path) -> Path:
     return file
 
 
-def _shipped(name: str) -> ShippedCard:
+def _shipped(name: str) -> ShippedListing:
     folder = shipped_folder(name)
-    return ShippedCard(name, json.loads((folder / "run.json").read_bytes()), folder / "README.md")
+    record = json.loads((folder / "run.json").read_bytes())
+    facts = record["description"], record["parameters"], record["metrics"]
+    return ShippedListing(name, *facts, record, folder / "README.md")

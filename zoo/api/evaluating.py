@@ -1,28 +1,28 @@
 """One score for a whole text."""
 
 import reprlib
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 from data_prep.errors import UserError
 from data_prep.progress import Progress
-from zoo.api.messages import Messages
+from zoo.api.messages import Messages, tell
 from zoo.comparison.comparability import DOUBT_MARK, doubts
 from zoo.contract import Predictor
 from zoo.evaluation import methods
-from zoo.evaluation.input_files import Files
+from zoo.evaluation.input_files import InputFiles
 from zoo.evaluation.methods import Method
 from zoo.evaluation.scorer import Score
 from zoo.store.model_source import ModelSource
 from zoo.tracking.tracker import Tracker
 
-__all__ = ["Evaluation", "Method", "evaluate", "record"]
+__all__ = ["Evaluation", "Method", "evaluate", "keep"]
 
 
 @dataclass(frozen=True)
 class Evaluation:
     name: str
-    files: Files
+    files: InputFiles
     split: str | None  # if there were no files
     method: Method
     settings: dict[str, float]  # the method's, as fitted on validation text
@@ -32,7 +32,7 @@ class Evaluation:
     def text(self) -> str:
         return self.split or ", ".join(self.files.names)
 
-    def as_json(self) -> dict[str, Any]:
+    def as_json(self) -> dict[str, object]:
         about = {"name": self.name, "text": self.text, "method": self.method.name}
         counts = {"nats": self.score.nats, "tokens": self.score.tokens, "bytes": self.score.bytes}
         figures = {**counts, **self.score.figures(), "settings": self.settings}
@@ -41,8 +41,8 @@ class Evaluation:
 
 def evaluate(
     source: ModelSource,
-    predictor: Predictor,
-    files: Files,
+    load_predictor: Callable[[], Predictor],
+    files: InputFiles,
     split: str | None,
     method: Method,
     progress: Progress,
@@ -54,7 +54,8 @@ def evaluate(
         raise UserError(f"split cannot be {reprlib.repr(split)}: give 'valid' or 'test'")
     split = None if files.names else split or source.record.final_split
     stream = methods.held_out(source, split, progress) if split else files.stream(source)
-    fitted = methods.fit(source, predictor, method, progress)
+    # Only now, so that a mistyped path is refused without the wait for Keras.
+    fitted = methods.fit(source, load_predictor(), method, progress)
     score = fitted.score(stream)
     marks = (f"{DOUBT_MARK} {doubt}" for doubt in (doubts(source.record) if split else []))
     for line in [*files.choices, *marks]:
@@ -62,8 +63,12 @@ def evaluate(
     return Evaluation(source.name, files, split, method, fitted.settings, score)
 
 
-def record(source: ModelSource, evaluation: Evaluation, offline: bool) -> None:
+def keep(source: ModelSource, evaluation: Evaluation, offline: bool) -> None:
     """A split's score by another method than the static one is kept with the run that it is of."""
     if evaluation.split and evaluation.method.name != "static" and (run := source.unchanged_run()):
-        methods.record(run, evaluation.method, evaluation.split, evaluation.score)
-        Tracker(Messages(), offline).send(run)
+        try:
+            methods.log_score(run, evaluation.method, evaluation.split, evaluation.score)
+        except OSError as error:  # a read-only run, say, which must not cost the caller the score
+            tell(f"The score is not kept with {run.name}: {error.strerror}")
+        else:
+            Tracker(Messages(), offline).send(run)

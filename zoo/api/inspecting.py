@@ -8,7 +8,7 @@ from pathlib import Path
 from urllib.parse import quote
 
 from zoo.api.messages import Messages, tell
-from zoo.evaluation.input_files import Files
+from zoo.evaluation.input_files import InputFiles
 from zoo.reports.embeddings import Embeddings, has_embeddings
 from zoo.reports.explorer import explorer_page
 from zoo.reports.inspection import report, text_name
@@ -26,7 +26,9 @@ class Inspected:
     link: str | None
 
 
-def inspect(source: ModelSource, files: Files, output: Path | None, offline: bool) -> Inspected:
+def inspect(
+    source: ModelSource, files: InputFiles, output: Path | None, offline: bool
+) -> Inspected:
     """With no `output`, the pages go into the model's folder, and to MLflow."""
     # The package's own folder is not ours to write in.
     folder = (
@@ -46,7 +48,7 @@ def inspect(source: ModelSource, files: Files, output: Path | None, offline: boo
     return Inspected(path, explorer, link)
 
 
-def _report_name(files: Files) -> str:
+def _report_name(files: InputFiles) -> str:
     """Each text has its own report, and leaves the one on the validation text alone."""
     name = re.sub(r"\W+", "-", text_name(files))[-50:].strip("-") or "text"
     return f"inspect-{name}" if files.names else "inspect"

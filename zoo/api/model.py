@@ -1,7 +1,6 @@
 """A trained model, from Python."""
 
 import reprlib
-import sys
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 from numbers import Integral
@@ -11,16 +10,15 @@ from typing import TYPE_CHECKING, overload
 import numpy as np
 
 from data_prep.errors import UserError
-from zoo import backend as backends
 from zoo.api import evaluating, exporting
 from zoo.api.display import Page, Plot
 from zoo.api.messages import Messages, tell
+from zoo.api.opening import answering_model, open_on
 from zoo.api.references import AnyPath, AnyRun, open_model
 from zoo.api.texts import AnyText, files_of
 from zoo.comparison.ranking import Ranking
 from zoo.evaluation.lines import LineScore, score_lines
 from zoo.evaluation.scorer import Score
-from zoo.inference.quick import quick_text_model
 from zoo.inference.sampling import Sampling, continuations, next_tokens
 from zoo.inference.suggestions import next_words
 from zoo.reports import curves, plots
@@ -94,7 +92,7 @@ class TrainedModel:
 
     def encode(self, text: str) -> list[int]:
         """The ids that the model reads for `text`, with the boundary token first."""
-        return self.text_model.prompt_ids(text)
+        return self._text_model.prompt_ids(text)
 
     def decode(self, ids: Iterable[int]) -> str:
         """The text of one row of ids, which may be an array or a tensor."""
@@ -131,15 +129,15 @@ class TrainedModel:
             stop_at_end=stop_at_end,
             allow_unknown=allow_unknown,
         )
-        return prompt + continuations(self.text_model, prompt, sampling)[0]
+        return prompt + continuations(self._text_model, prompt, sampling)[0]
 
     def next_tokens(self, prompt: str = "", count: int = 10) -> list[tuple[str, float]]:
         """The likeliest tokens after `prompt`, with their probabilities."""
-        return [(token, p) for token, p, _ in next_tokens(self.text_model, prompt, count)]
+        return [(token, p) for token, p, _ in next_tokens(self._text_model, prompt, count)]
 
     def next_words(self, prompt: str = "", count: int = 10) -> list[tuple[str, float]]:
         """The likeliest whole words after `prompt`, or that complete its last one."""
-        return [(word, p) for word, p, _ in next_words(self.text_model, prompt, count)]
+        return [(word, p) for word, p, _ in next_words(self._text_model, prompt, count)]
 
     @overload
     def score(  # type: ignore[overload-overlap]
@@ -173,7 +171,7 @@ class TrainedModel:
         lines = list(lines)
         contexts = [context] * len(lines) if isinstance(context, str) else context
         return list(
-            score_lines(self.text_model, lines, by_word=by_word, contexts=contexts, end=end)
+            score_lines(self._text_model, lines, by_word=by_word, contexts=contexts, end=end)
         )
 
     def evaluate(
@@ -196,10 +194,11 @@ class TrainedModel:
         files = files_of(path, encoding, column, format, header)
         others = mix if isinstance(mix, Iterable) and not isinstance(mix, str) else [mix]
         method = evaluating.Method(cache, dynamic, [open_model(other) for other in others if other])
-        predictor = self._as_trained.predictor
-        evaluation = evaluating.evaluate(self.source, predictor, files, split, method, Messages())
+        evaluation = evaluating.evaluate(
+            self.source, lambda: self._as_trained.predictor, files, split, method, Messages()
+        )
         if not self._is_lent:
-            evaluating.record(self.source, evaluation, offline=self.run_id is None)
+            evaluating.keep(self.source, evaluation, offline=self.run_id is None)
         return evaluation.score
 
     def neighbors(self, token: str, count: int = 10) -> list[tuple[str, float]]:
@@ -228,7 +227,7 @@ class TrainedModel:
         return exporting.export(self.source, folder, format, force, quantize, again=True)
 
     @property
-    def text_model(self) -> TextModel:
+    def _text_model(self) -> TextModel:
         """What answers: the quick graph, unless Keras was asked for."""
         return self._as_trained if self._is_on_keras else self._quick
 
@@ -238,7 +237,7 @@ class TrainedModel:
 
     @cached_property
     def _quick(self) -> TextModel:
-        return quick_text_model(self.source, tell if sys.stderr.isatty() else lambda _: None)
+        return answering_model(self.source)
 
     @cached_property
     def _embeddings(self) -> Embeddings:
@@ -247,7 +246,4 @@ class TrainedModel:
 
 def load(run: AnyRun, *, backend: str | None = None) -> TrainedModel:
     """Whatever the command line takes as a RUN. With a `backend`, it answers on Keras."""
-    source = open_model(run)
-    if backend and source.card.is_trained:
-        backends.start(backend)
-    return TrainedModel(source, on_keras=bool(backend))
+    return TrainedModel(open_on(run, backend), on_keras=bool(backend))

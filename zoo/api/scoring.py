@@ -1,64 +1,58 @@
 """Scoring each line or record of some files, and filtering them by it."""
 
 import itertools
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+from collections import Counter
+from collections.abc import Iterator, Sequence
 
 from data_prep.errors import UserError
 from zoo.api.messages import tell
-from zoo.api.model import TrainedModel, load
-from zoo.evaluation import pairs
-from zoo.evaluation.entries import Scored, Scoring, score_entries
+from zoo.api.opening import answering_model, open_on
+from zoo.evaluation.entries import ScoredEntry, ScoreOptions, score_entries
 from zoo.evaluation.filtering import Filter
-from zoo.evaluation.input_files import Files
+from zoo.evaluation.input_files import InputFiles
 from zoo.evaluation.long_form import long_rows
+from zoo.evaluation.pairs import pair_accuracies
 from zoo.store.lookup import NoSuchRun, is_run_folder, may_name_a_model
+from zoo.store.model_source import ModelSource
 
-__all__ = ["Filter", "Scoring", "long_rows", "models_and_paths", "pair_accuracies", "score_files"]
+__all__ = ["Filter", "ScoreOptions", "long_rows", "pair_accuracies"]
+__all__ += ["models_and_paths", "score_files"]
 
 
 def models_and_paths(
     arguments: Sequence[str], backend: str | None
-) -> tuple[list[TrainedModel], list[str]]:
+) -> tuple[list[ModelSource], list[str]]:
     """The models come first, and the text last."""
     first, *rest = arguments
     if not rest:
         raise UserError("name a run and then the text to score, or - for standard input")
-    models = [load(first, backend=backend)]
+    sources = [open_on(first, backend)]
     while len(rest) > 1 and may_name_a_model(rest[0]):
         try:
-            models.append(load(rest[0], backend=backend))
+            sources.append(open_on(rest[0], backend))
         except NoSuchRun:  # a glob, then, or standard input
             break
         del rest[0]
     if misplaced := next(filter(is_run_folder, rest), None):
         raise UserError(f"{misplaced} is a model, not text: name the runs first, and then the text")
-    return list({model.source.handle: model for model in models}.values()), rest
+    return list({source.handle: source for source in sources}.values()), rest
 
 
 def score_files(
-    models: Sequence[TrainedModel], files: Files, scoring: Scoring, may_be_empty: bool
-) -> Iterator[Scored]:
+    sources: Sequence[ModelSource],
+    files: InputFiles,
+    options: ScoreOptions,
+    backend: str | None,
+    may_be_empty: bool,
+) -> Iterator[ScoredEntry]:
     """Whatever is wrong with the files' start is refused before this returns."""
-    names = Counter(model.name for model in models)
-    by_name = {m.name if names[m.name] == 1 else m.source.handle: m.text_model for m in models}
-    scored = score_entries(by_name, files, scoring, tell)
+    names = Counter(source.name for source in sources)
+    models = {
+        source.name if names[source.name] == 1 else source.handle: answering_model(source, backend)
+        for source in sources
+    }
+    scored = score_entries(models, files, options, tell)
     first = list(itertools.islice(scored, 1))
     if not (first or may_be_empty):
         raise UserError(f"{files.names[0]} is empty: give a file with text in it")
     return itertools.chain(first, scored)
-
-
-def pair_accuracies(scored: Iterable[Scored]) -> list[dict[str, Any]]:
-    """Each model's on each of several files, and then on all."""
-    tallies: dict[str, dict[str | None, Counter[pairs.Outcome]]] = {}
-    for one in scored:
-        for name, (good, bad) in one.by_run.items():
-            outcome = pairs.outcome(good.log_probability, bad.log_probability)
-            tallies.setdefault(name, defaultdict(Counter))[one.entry.file][outcome] += 1
-    rows = [(name, f, tally) for name in tallies for f, tally in tallies[name].items() if f]
-    rows += [(name, "", sum(by_file.values(), Counter())) for name, by_file in tallies.items()]
-    return [
-        {"run": name, "file": file or None, **pairs.figures(tally)} for name, file, tally in rows
-    ]

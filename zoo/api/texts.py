@@ -9,7 +9,7 @@ from pathlib import Path
 from data_prep import cache
 from data_prep.errors import UserError
 from zoo.api.references import AnyPath, path_of
-from zoo.evaluation.input_files import Files
+from zoo.evaluation.input_files import InputFiles
 from zoo.text_model import check_texts, checked
 
 _MANY_PATHS = 10
@@ -36,8 +36,7 @@ def files_of(
     column: str | int | Sequence[str | int] | None = None,
     format: str | None = None,
     header: bool | None = None,
-    whole: bool = False,
-) -> Files:
+) -> InputFiles:
     """Text to score. That in memory gets a file, and an iterator counts as a list."""
     names = []
     if text is not None:
@@ -47,7 +46,7 @@ def files_of(
         ]
         if not names:
             raise UserError("the list of files is empty: name at least one")
-    return Files(names, encoding, column, format, header, whole=whole)
+    return InputFiles(names, encoding, column, format, header)
 
 
 def _paths(text: AnyText) -> object:

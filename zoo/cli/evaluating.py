@@ -25,16 +25,14 @@ def evaluate(reference: str, paths: tuple[str, ...], as_json: bool, **given: Any
     """Score a split, or any text: perplexity and bits per byte."""
     from zoo.api import evaluating
     from zoo.api.messages import shown_progress
-    from zoo.api.model import load
+    from zoo.api.opening import open_on
 
-    source, *others = (
-        load(one, backend=given["backend"]).source for one in (reference, *given["mix"])
-    )
+    source, *others = (open_on(one, given["backend"]) for one in (reference, *given["mix"]))
     method = evaluating.Method(given["cache"], given["dynamic"], others, given["rows"])
+    files = options.files(paths, given)
     with shown_progress() as progress:
-        files = options.files(paths, given)
         found = evaluating.evaluate(
-            source, source.predictor(), files, given["split"], method, progress
+            source, source.predictor, files, given["split"], method, progress
         )
     if as_json:
         print_json(found.as_json())
@@ -45,4 +43,4 @@ def evaluate(reference: str, paths: tuple[str, ...], as_json: bool, **given: Any
         if found.settings:
             chosen = ", ".join(f"{key} {value:.4g}" for key, value in found.settings.items())
             say(f"  fitted on validation: {chosen}")
-    evaluating.record(source, found, given["offline"])
+    evaluating.keep(source, found, given["offline"])

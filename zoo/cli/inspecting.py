@@ -26,31 +26,23 @@ def neighbors(reference: str, words: tuple[str, ...], count: int, as_json: bool)
 
     source = open_model(reference)
     found = inspecting.neighbourhoods(source, words, count)
-    for one in found:
-        if as_json:
+    if as_json:
+        for one in found:
             nearest = [{"token": token, "cosine": cosine} for token, cosine in one.nearest]
-            print_json(
-                {
-                    "word": one.word,
-                    "tokens": one.tokens,
-                    "neighbors": nearest,
-                    "cosines": one.cosines,
-                }
-            )
-            continue
-        if len(one.tokens) > 1:
-            say(f"{one.word!r} is {len(one.tokens)} tokens, so this is for their mean vector.")
+            asked = {"word": one.word, "tokens": one.tokens}
+            print_json({**asked, "neighbors": nearest, "cosines": one.cosines})
+        return
+    for one in found:
+        if (size := len(one.tokens)) > 1:
+            say(f"{one.word!r} is {size} tokens, so this is for the mean of their vectors.")
+        name = " + ".join(map(token_label, one.tokens))
         rows = [[token_label(token), figure(cosine, ".3f")] for token, cosine in one.nearest]
-        print_table(
-            Table([f"nearest to {' + '.join(map(token_label, one.tokens))}", "cosine"], rows)
-        )
+        print_table(Table([f"nearest to {name}", "cosine"], rows))
         say()
-    if len(found) > 1 and not as_json:
-        pairs = [
-            [a.word, b.word, figure(a.cosines[b.word], ".3f")] for a, b in combinations(found, 2)
-        ]
-        print_table(Table(["between", "and", "cosine"], pairs))
-    if not as_json and inspecting.can_be_mapped(source):
+    if pairs := list(combinations(found, 2)):
+        rows = [[a.word, b.word, figure(a.cosines[b.word], ".3f")] for a, b in pairs]
+        print_table(Table(["between", "and", "cosine"], rows))
+    if inspecting.can_be_mapped(source):
         warn(f"`zoo inspect {shlex.quote(source.handle)}` writes a map of the tokens to explore.")
 
 
@@ -64,9 +56,9 @@ def neighbors(reference: str, words: tuple[str, ...], count: int, as_json: bool)
 def inspect(reference: str, text: tuple[str, ...], output: Path | None, **given: Any) -> None:
     """Report on gradients, gates, surprise and context; map the embeddings."""
     from zoo.api import inspecting
-    from zoo.api.model import load
+    from zoo.api.opening import open_on
 
-    source = load(reference, backend=given["backend"]).source
+    source = open_on(reference, given["backend"])
     written = inspecting.inspect(source, options.files(text, given), output, given["offline"])
     say(f"Report: {written.report}")
     if written.explorer:

@@ -12,7 +12,7 @@ from zoo.api.choices import TEXT_FORMATS
 
 if TYPE_CHECKING:
     from zoo.api.requests import Machine
-    from zoo.evaluation.input_files import Files
+    from zoo.api.texts import InputFiles
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 _TEXT_KEYS = ("text", "valid", "test", "encoding", "column", "format", "exact")
@@ -76,12 +76,12 @@ def text_overrides(given: Mapping[str, Any]) -> dict[str, object]:
     return {f"data.{key}": given[key] for key in _TEXT_KEYS if given.get(key)} | header
 
 
-def files(names: Sequence[str], given: Mapping[str, Any], whole: bool = False) -> "Files":
+def files(names: Sequence[str], given: Mapping[str, Any], whole: bool = False) -> "InputFiles":
     """Text to score, to be read as the `reading` options say."""
-    from zoo.api.texts import files_of
+    from zoo.api.texts import InputFiles
 
     how = {key: given[key] for key in ("encoding", "column", "format", "header")}
-    return files_of(list(names) or None, **how, whole=whole)
+    return InputFiles(names, **how, whole=whole)
 
 
 def split_arguments(arguments: Sequence[str]) -> tuple[list[str], dict[str, str]]:

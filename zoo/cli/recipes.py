@@ -11,7 +11,7 @@ from zoo.cli.output import print_json, print_table, say
 from zoo.comparison.table import Table, figure
 
 if TYPE_CHECKING:
-    from zoo.api.catalogue import RecipeCard, ShippedCard
+    from zoo.api.catalogue import RecipeListing, ShippedListing
 
 
 @click.command()
@@ -27,43 +27,53 @@ def ls(trained: bool, as_json: bool) -> None:
             print_json(one)
         return
     if recipes:
-        general = [
-            [r.name, figure(r.parameters, ","), r.description] for r in recipes if r.is_for_any_text
-        ]
-        print_table(Table(["for any text", "parameters", "what it is"], general))
+        print_table(_general_table([one for one in recipes if one.is_for_any_text]))
         say()
-        benchmarks = [
-            [r.name, r.target and figure(r.target.value, "g"), r.ours, r.verdict]
-            for r in recipes
-            if not r.is_for_any_text
-        ]
-        print_table(Table(["for a benchmark", "target", "ours", "verdict"], benchmarks))
+        print_table(_benchmark_table([one for one in recipes if not one.is_for_any_text]))
         say()
-    rows = [
-        [
-            m.name,
-            figure(m.record["parameters"], ","),
-            figure(m.record["metrics"]["valid/bpb"], ".4f"),
-            m.record["description"],
-        ]
-        for m in models
-    ]
-    print_table(Table(["trained model", "parameters", "valid bpb", "what it is"], rows))
+    print_table(_model_table(models))
     say("A trained model goes wherever a RUN does. `zoo show NAME` tells more of any of these.")
 
 
-def _recipe_object(card: "RecipeCard") -> dict[str, object]:
-    about = {"name": card.name, "description": card.description, "parameters": card.parameters}
+def _general_table(recipes: list["RecipeListing"]) -> Table:
+    rows = [[one.name, figure(one.parameters, ","), one.description] for one in recipes]
+    return Table(["for any text", "parameters", "what it is"], rows)
+
+
+def _benchmark_table(recipes: list["RecipeListing"]) -> Table:
+    rows = [
+        [one.name, one.target and figure(one.target.value, "g"), one.ours, one.verdict]
+        for one in recipes
+    ]
+    return Table(["for a benchmark", "target", "ours", "verdict"], rows)
+
+
+def _model_table(models: list["ShippedListing"]) -> Table:
+    rows = [
+        [m.name, figure(m.parameters, ","), figure(m.metrics["valid/bpb"], ".4f"), m.description]
+        for m in models
+    ]
+    return Table(["trained model", "parameters", "valid bpb", "what it is"], rows)
+
+
+def _recipe_object(recipe: "RecipeListing") -> dict[str, object]:
     return {
-        **about,
-        "target": card.target and card.target.model_dump(),
-        "verdict": card.verdict or None,
+        "name": recipe.name,
+        "description": recipe.description,
+        "parameters": recipe.parameters,
+        "target": recipe.target and recipe.target.model_dump(),
+        "verdict": recipe.verdict or None,
     }
 
 
-def _model_object(card: "ShippedCard") -> dict[str, object]:
-    facts = {key: card.record[key] for key in ("description", "parameters", "metrics")}
-    return {"name": card.name, **facts, "card": str(card.readme)}
+def _model_object(model: "ShippedListing") -> dict[str, object]:
+    return {
+        "name": model.name,
+        "description": model.description,
+        "parameters": model.parameters,
+        "metrics": model.metrics,
+        "card": str(model.readme),
+    }
 
 
 @click.command()
@@ -74,36 +84,42 @@ def show(name: str, pairs: tuple[str, ...], as_json: bool) -> None:
     """Show a recipe's settings and its parameters by layer, or a trained model's card."""
     from zoo.api import catalogue
 
-    card = catalogue.card_of(name, options.only_pairs(pairs))
-    if isinstance(card, catalogue.RecipeCard):
-        _show_recipe(card, as_json)
+    listing = catalogue.listing_of(name, options.only_pairs(pairs))
+    if isinstance(listing, catalogue.RecipeListing):
+        _show_recipe(listing, as_json)
     elif as_json:
-        print_json(card.record | {"name": name})
+        print_json(listing.record | {"name": name})
     else:
-        say(card.readme.read_text("utf-8").rstrip())
+        say(listing.readme.read_text("utf-8").rstrip())
 
 
-def _show_recipe(card: "RecipeCard", as_json: bool) -> None:
-    recipe, layers = card.recipe, card.parameters_by_layer
+def _show_recipe(listing: "RecipeListing", as_json: bool) -> None:
+    recipe, layers = listing.recipe, listing.parameters_by_layer
     if as_json:
-        size = {"parameters": card.parameters, "parameters_by_layer": layers}
+        sizes = {"parameters": listing.parameters, "parameters_by_layer": layers}
         print_json(
-            {"name": card.name, "settings": recipe.flat(), "fitted": card.fitted_keys, **size}
+            {
+                "name": listing.name,
+                "settings": recipe.flat(),
+                "fitted": listing.fitted_keys,
+                **sizes,
+            }
         )
         return
-    say(f"{card.name}: {card.description}")
-    if card.target:
-        say(f"Target: {card.target} ({card.target.source})")
+    say(f"{listing.name}: {listing.description}")
+    if listing.target:
+        say(f"Target: {listing.target} ({listing.target.source})")
     say()
-    shown = recipe.flat() | dict.fromkeys(card.fitted_keys, "(fitted to the text)")
+    shown = recipe.flat() | dict.fromkeys(listing.fitted_keys, "(fitted to the text)")
     values = ([k, v if isinstance(v, str) else json.dumps(v)] for k, v in shown.items())
     print_table(Table(["key", "value"], [["(family)", recipe.model.family()], *values]))
     if layers:
         say()
-        counts = [*layers.items(), ("total", card.parameters)]
+        counts = [*layers.items(), ("total", listing.parameters)]
         print_table(Table(["layer", "parameters"], [[k, figure(n, ",")] for k, n in counts]))
         if not recipe.tokenizer.vocab_size:
-            say(f"These are for {card.vocab_size:,} tokens; the vocabulary is fitted to the text.")
+            size = f"{listing.vocab_size:,} tokens"
+            say(f"These are for {size}; the vocabulary is fitted to the text.")
 
 
 @click.command()

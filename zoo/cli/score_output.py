@@ -4,17 +4,18 @@ import codecs
 import io
 import sys
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from zoo.cli.output import print_json, print_table, say, warn
 from zoo.comparison.table import Table, csv_line, figure
 from zoo.formatting import escape_controls, perplexity_text, token_label
 
 if TYPE_CHECKING:
-    from zoo.evaluation.entries import Scored
+    from zoo.evaluation.entries import ScoredEntry
+    from zoo.evaluation.pairs import PairAccuracy
 
 
-def print_rows(scored: Iterable["Scored"]) -> None:
+def print_rows(scored: Iterable["ScoredEntry"]) -> None:
     """In fixed widths, so that rows can be printed as they come."""
     for one in scored:
         width = max(map(len, ["run", *one.by_run])) + 2
@@ -33,7 +34,7 @@ def print_rows(scored: Iterable["Scored"]) -> None:
                 say(f"{name_cell('')}{bits}{escape_controls(word.word)}")
 
 
-def print_objects(scored: Iterable["Scored"], by_token: bool, by_word: bool) -> None:
+def print_objects(scored: Iterable["ScoredEntry"], by_token: bool, by_word: bool) -> None:
     for one in scored:
         for name, (line,) in one.by_run.items():
             result = one.place | {"run": name, "text": line.text, **line.totals(), **line.figures()}
@@ -50,22 +51,18 @@ def print_csv(rows: Iterable[Sequence[object]]) -> None:
     sys.stdout.writelines(map(csv_line, rows))
 
 
-def print_pairs(accuracies: Sequence[dict[str, Any]], as_json: bool) -> None:
-    rows = []
-    for one in accuracies:
-        if as_json:
-            print_json(one)
-        counts = [
-            figure(one["pairs"], ","),
-            figure(one["ties"], ","),
-            figure(one["accuracy"], ".1%"),
-        ]
-        rows.append(
-            [one["run"], one["file"] or "(all)", *counts, f"{one['low']:.1%} to {one['high']:.1%}"]
-        )
-    if not as_json:
-        print_table(Table(["run", "file", "pairs", "ties", "accuracy", "95% interval"], rows))
-        warn("A pair is right if its whole good sentence is the likelier. A tie is not right.")
+def print_pairs(accuracies: Sequence["PairAccuracy"], as_json: bool) -> None:
+    if as_json:
+        for one in accuracies:
+            print_json(vars(one))
+        return
+    rows = [
+        [one.run, one.file or "(all)", figure(one.pairs, ","), figure(one.ties, ",")]
+        + [figure(one.accuracy, ".1%"), f"{one.low:.1%} to {one.high:.1%}"]
+        for one in accuracies
+    ]
+    print_table(Table(["run", "file", "pairs", "ties", "accuracy", "95% interval"], rows))
+    warn("A pair is right if its whole good sentence is the likelier. A tie is not right.")
 
 
 def print_records(records: Iterable[str], encoding: str) -> None:

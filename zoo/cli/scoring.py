@@ -43,7 +43,7 @@ def score(arguments: tuple[str, ...], **given: Any) -> None:
     from zoo.api import scoring
 
     _check(given)
-    how = scoring.Scoring(
+    how = scoring.ScoreOptions(
         by_token=given["by_token"],
         by_word=given["by_word"],
         end=not given["no_end"],
@@ -51,17 +51,16 @@ def score(arguments: tuple[str, ...], **given: Any) -> None:
         item_columns=given["item_column"],
         pair_columns=_pair_columns(given["pairs"]) if given["pairs"] else None,
     )
-    sieve = None if given["max_bpb"] is None else scoring.Filter(given["max_bpb"])
+    by_bpb = None if given["max_bpb"] is None else scoring.Filter(given["max_bpb"])
     models, paths = scoring.models_and_paths(arguments, given["backend"])
-    if sieve and len(models) > 1:
+    if by_bpb and len(models) > 1:
         raise UserError("--max-bpb goes by one run's scores: name one")
-    files = options.files(paths, given, whole=given["as_csv"] or bool(sieve))
-    scored = scoring.score_files(
-        models, files, how, may_be_empty=not (given["pairs"] or given["as_csv"])
-    )
-    if sieve:
-        score_output.print_records(sieve.passing(scored), given["encoding"] or "utf-8")
-        for remark in sieve.remarks():
+    files = options.files(paths, given, whole=given["as_csv"] or bool(by_bpb))
+    may_be_empty = not (given["pairs"] or given["as_csv"])
+    scored = scoring.score_files(models, files, how, given["backend"], may_be_empty)
+    if by_bpb:
+        score_output.print_records(by_bpb.passing(scored), given["encoding"] or "utf-8")
+        for remark in by_bpb.remarks():
             warn(remark)
     elif given["as_csv"]:
         score_output.print_csv(scoring.long_rows(scored, how, warn))

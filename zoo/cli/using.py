@@ -33,7 +33,6 @@ from zoo.formatting import escape_controls, token_label
 def generate(reference: str, prompt: str, show_next: bool, as_json: bool, **given: Any) -> None:
     """Continue a prompt."""
     from zoo.api import generating
-    from zoo.api.model import load
 
     same_name = ("tokens", "top_k", "top_p", "seed", "samples", "stop_at_end")
     how = generating.Sampling(
@@ -41,12 +40,13 @@ def generate(reference: str, prompt: str, show_next: bool, as_json: bool, **give
         temperature=0 if given["greedy"] else given["temperature"],
         allow_unknown=not given["no_unk"],
     )
-    model = load(reference, backend=given["backend"])
-    if given["words"] or show_next:
-        unit = "word" if given["words"] else "token"
-        _print_next(unit, generating.likeliest(model, prompt, how.top_k or 10, unit), as_json)
+    model = generating.open_writer(reference, given["backend"])
+    if given["words"]:
+        _print_next("word", generating.next_words(model, prompt, how.top_k or 10), as_json)
+    elif show_next:
+        _print_next("token", generating.next_tokens(model, prompt, how.top_k or 10), as_json)
     elif as_json or how.samples > 1:
-        for number, text in enumerate(generating.samples(model, prompt, how), 1):
+        for number, text in enumerate(generating.continuations(model, prompt, how), 1):
             if as_json:
                 print_json({"prompt": prompt, "continuation": text, "text": prompt + text})
             else:

@@ -1,7 +1,6 @@
 """Dynamic evaluation (Krause et al. 2018): score a few tokens, then learn from them, and so on."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import keras
 import numpy as np
@@ -69,7 +68,9 @@ class Adapter:
             parts.append(np.asarray(nats)[0])
         return np.concatenate(parts)[: len(ids) - 1]
 
-    def _adapt(self, ids: Tensor, state: Tensor, rates: Tensor, *arrays: Tensor) -> tuple[Any, ...]:
+    def _adapt(
+        self, ids: Tensor, state: Tensor, rates: Tensor, *arrays: Tensor
+    ) -> tuple[Tensor, Tensor, list[Tensor]]:
         count = len(self._first)
         weights, first, scales = (list(arrays[i * count : (i + 1) * count]) for i in range(3))
         gradients, (nats, state) = self._gradients(ids, state, *weights)  # scored before learning
@@ -81,8 +82,10 @@ class Adapter:
         ]
         return nats, state, adapted
 
-    def _gradients(self, ids: Tensor, state: Tensor, *weights: Tensor) -> tuple[Any, Any]:
-        def loss(weights: list[Tensor]) -> tuple[Tensor, Any]:
+    def _gradients(
+        self, ids: Tensor, state: Tensor, *weights: Tensor
+    ) -> tuple[list[Tensor], tuple[Tensor, Tensor]]:
+        def loss(weights: list[Tensor]) -> tuple[Tensor, tuple[Tensor, Tensor]]:
             mapping = list(zip(self._model.trainable_variables, weights, strict=True))
             with keras.StatelessScope(mapping):
                 nats, after = self._model.nats(ids[:, :-1], ids[:, 1:], state)

@@ -5,7 +5,7 @@ import math
 from collections.abc import Iterable, Iterator
 
 from data_prep.errors import UserError
-from zoo.evaluation.entries import Scored
+from zoo.evaluation.entries import ScoredEntry
 
 BYTE_ORDER_MARK = "\ufeff"
 
@@ -18,7 +18,7 @@ class Filter:
         self._seen = self._kept = self._unknown = 0
         self._converts = False
 
-    def passing(self, scored: Iterable[Scored]) -> Iterator[str]:
+    def passing(self, scored: Iterable[ScoredEntry]) -> Iterator[str]:
         """The file's byte-order mark and header, if it has them, and each record that passes."""
         header, ending = "", "\n"
         for one in scored:

@@ -9,10 +9,11 @@ from pathlib import Path
 from data_prep.errors import UserError
 from data_prep.files.formats import RECORD_FORMATS
 from data_prep.files.sources import finding
-from data_prep.reading import Reader, Reading, merge_remarks
-from data_prep.tables.columns import Row
+from data_prep.reading import Reading, TextReader, merge_remarks
+from data_prep.tables.columns import InputRow
 from data_prep.tokens import Stream, encode_stream
 from zoo.settings import Data
+from zoo.store.manifest import manifest_of
 from zoo.store.model_source import ModelSource
 
 
@@ -22,7 +23,7 @@ class Entry:
 
     source: str  # the user's name for its file
     number: int
-    row: Row
+    row: InputRow
     is_record: bool
     is_of_several_files: bool
     has_mark: bool  # whether its file begins with a byte-order mark
@@ -38,7 +39,7 @@ class Entry:
 
 
 @dataclass(frozen=True)
-class Files:
+class InputFiles:
     """Files to score. Their encoding and format are their own, not the training text's."""
 
     names: Sequence[str]
@@ -71,14 +72,14 @@ class Files:
     @contextlib.contextmanager
     def _opened(
         self, trained_on: Reading
-    ) -> Iterator[tuple[dict[Path, str], Reader, Callable[[], None]]]:
+    ) -> Iterator[tuple[dict[Path, str], TextReader, Callable[[], None]]]:
         """The files with the user's names for them, their reader, and what fills `choices`."""
         given = {key: getattr(self, key) for key in ("encoding", "column", "format", "header")}
         checked = Data(**{key: value for key, value in given.items() if value not in (None, "")})
         own = replace(trained_on, **{key: getattr(checked, key) for key in given})
-        with finding(Path(tempfile.gettempdir()), Reading.version) as finder:
+        with finding(Path(tempfile.gettempdir()), Reading.version, manifest_of) as finder:
             paths = finder.files(self.names)
-            reader = Reader(own.decided_for(paths), trained_on=trained_on)
+            reader = TextReader(own.decided_for(paths), trained_on=trained_on)
 
             def note_choices() -> None:
                 told = [*finder.remarks, *merge_remarks(paths, reader.remarks(paths))]

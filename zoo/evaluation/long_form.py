@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 
 from data_prep.errors import listed
 from zoo.evaluation import pairs
-from zoo.evaluation.entries import Scored, Scoring
+from zoo.evaluation.entries import ScoredEntry, ScoreOptions
 from zoo.evaluation.lines import LineScore
 from zoo.formatting import is_formula
 
@@ -14,7 +14,7 @@ Cells = dict[str, object]
 
 
 def long_rows(
-    scored: Iterable[Scored], scoring: Scoring, tell: Callable[[str], None]
+    scored: Iterable[ScoredEntry], options: ScoreOptions, tell: Callable[[str], None]
 ) -> Iterator[list[object]]:
     """The header, then a row for each entry and model, or for each of its words or tokens."""
     theirs: dict[str, None] = {}
@@ -22,7 +22,7 @@ def long_rows(
     formulas = 0
     # The rows wait on the disk, since the last of them may bring a new column.
     with tempfile.TemporaryFile("w+") as waiting:
-        for given, found in _rows(scored, scoring):
+        for given, found in _rows(scored, options):
             theirs |= dict.fromkeys(given)
             ours |= dict.fromkeys(found)
             print(json.dumps([given, found], default=str), file=waiting)
@@ -43,20 +43,20 @@ def long_rows(
 
 
 def _rows(
-    scored: Iterable[Scored], scoring: Scoring
+    scored: Iterable[ScoredEntry], options: ScoreOptions
 ) -> Iterator[tuple[Mapping[str, object], Cells]]:
     for one in scored:
         for name, lines in one.by_run.items():
-            for cells in [_pair_cells(*lines)] if len(lines) > 1 else _cells(lines[0], scoring):
+            for cells in [_pair_cells(*lines)] if len(lines) > 1 else _cells(lines[0], options):
                 yield one.entry.row.fields, one.place | {"run": name} | cells
 
 
-def _cells(line: LineScore, scoring: Scoring) -> list[Cells]:
+def _cells(line: LineScore, options: ScoreOptions) -> list[Cells]:
     """A text with no word still has its row, so that no item goes missing."""
-    if scoring.by_word:
+    if options.by_word:
         empty = dict.fromkeys(["position", "word", "surprisal", "unknown"])
         return list(map(vars, line.by_word)) or [empty]
-    if scoring.by_token:
+    if options.by_token:
         names = "position", "token", "log_probability"
         rows = ((position, *pair) for position, pair in enumerate(line.by_token, 1))
         return [dict(zip(names, row, strict=True)) for row in rows] or [dict.fromkeys(names)]

@@ -11,7 +11,7 @@ from data_prep.progress import Progress
 from data_prep.tokens import Stream
 from zoo.contract import Predictor
 from zoo.evaluation.mixture import mixed, mixture_weights
-from zoo.evaluation.neural_cache import Cache, reader_of
+from zoo.evaluation.neural_cache import NeuralCache, reader_of
 from zoo.evaluation.scorer import Score, summed, token_nats
 from zoo.settings import Data
 from zoo.store.journal import Journal, read_journal
@@ -38,7 +38,7 @@ class Method:
 
 
 @dataclass
-class Fitted:
+class FittedMethod:
     """A method whose settings have been chosen, on validation text alone."""
 
     parts: list[Nats]
@@ -52,7 +52,9 @@ class Fitted:
         return summed(self.nats(stream.ids), stream)
 
 
-def fit(source: ModelSource, predictor: Predictor, method: Method, progress: Progress) -> Fitted:
+def fit(
+    source: ModelSource, predictor: Predictor, method: Method, progress: Progress
+) -> FittedMethod:
     _check(source, method)
     parts: dict[str, Nats] = {
         "model": partial(token_nats, predictor, rows=method.rows, progress=progress)
@@ -73,7 +75,7 @@ def fit(source: ModelSource, predictor: Predictor, method: Method, progress: Pro
     if method.cache:
         progress.advance("fitting the cache", 0, 1)
         read = reader_of(model)
-        cache = Cache.fit(read, valid)
+        cache = NeuralCache.fit(read, valid)
         parts["cache"] = partial(cache.nats, read)
         settings |= asdict(cache)
     for number, other in enumerate(map(ModelSource.predictor, method.mix), 1):
@@ -81,7 +83,7 @@ def fit(source: ModelSource, predictor: Predictor, method: Method, progress: Pro
     if len(parts) > 1:
         weights = mixture_weights(np.stack([part(valid) for part in parts.values()]))
         settings |= {f"{name}_weight": float(w) for name, w in zip(parts, weights, strict=True)}
-    return Fitted(list(parts.values()), weights, settings)
+    return FittedMethod(list(parts.values()), weights, settings)
 
 
 def held_out(source: ModelSource, split: str, progress: Progress) -> Stream:
@@ -95,7 +97,7 @@ def held_out(source: ModelSource, split: str, progress: Progress) -> Stream:
     return source.held_out(split)
 
 
-def record(run: Run, method: Method, split: str, score: Score) -> None:
+def log_score(run: Run, method: Method, split: str, score: Score) -> None:
     """Under the method's own keys, and apart from the run's results, which stay static."""
     figures = score.figures(f"{method.name.replace('+', '_')}/{split}/")
     number = len(read_journal(run.evaluations_path)[0])

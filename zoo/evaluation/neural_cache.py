@@ -13,19 +13,19 @@ if TYPE_CHECKING:
     from zoo.layers.language_model import LanguageModel
 
 Chunk = tuple[np.ndarray, np.ndarray, np.ndarray]  # features [T, H], targets [T], nats [T]
-Reader = Callable[[np.ndarray], Iterator[Chunk]]  # of ids
+ChunkReader = Callable[[np.ndarray], Iterator[Chunk]]  # of ids
 _CHUNK = 256
 _SHARPNESSES = np.geomspace(1, 64, 13)  # theta, times the mean squared length of the features
 _WINDOWS = (500, 100, 2000)
 
 
 @dataclass(frozen=True)
-class Cache:
+class NeuralCache:
     window: int
     theta: float
 
     @classmethod
-    def fit(cls, read: Reader, ids: np.ndarray) -> "Cache":
+    def fit(cls, read: ChunkReader, ids: np.ndarray) -> "NeuralCache":
         """Theta at the usual window, then the window."""
         chunks = list(read(ids))
         own = np.concatenate([nats for *_, nats in chunks])
@@ -39,12 +39,12 @@ class Cache:
         theta = thetas[np.argmin([total(row) for row in _cached(chunks, _WINDOWS[0], thetas)])]
         return cls(min(_WINDOWS, key=lambda w: total(_cached(chunks, w, [theta])[0])), theta)
 
-    def nats(self, read: Reader, ids: np.ndarray) -> np.ndarray:
+    def nats(self, read: ChunkReader, ids: np.ndarray) -> np.ndarray:
         """Of the cache alone, to be mixed in: infinite for a token that it does not hold."""
         return _cached(read(ids), self.window, [self.theta])[0]
 
 
-def reader_of(model: "LanguageModel") -> Reader:
+def reader_of(model: "LanguageModel") -> ChunkReader:
     """Compiled once, for all the texts that it will read."""
     from zoo.layers.loss import softmax_nats
 

@@ -1,11 +1,47 @@
 """Minimal pairs: a pair is right if the whole good sentence is likelier than the bad one."""
 
 import math
-from collections import Counter
-from typing import Literal
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Literal, Self
+
+from zoo.evaluation.entries import ScoredEntry
 
 Outcome = Literal["right", "wrong", "tie"]
-_Z = 1.959964  # of a 95% interval
+
+
+@dataclass(frozen=True)
+class PairAccuracy:
+    run: str
+    file: str | None  # None for all the files together
+    pairs: int
+    ties: int
+    accuracy: float  # a tie is not right
+    low: float  # of Wilson's 95% interval
+    high: float
+
+    @classmethod
+    def of(cls, run: str, file: str | None, outcomes: Counter[Outcome]) -> Self:
+        from scipy.stats import binomtest
+
+        pairs, right = outcomes.total(), outcomes["right"]
+        low, high = binomtest(right, pairs).proportion_ci(method="wilson")
+        return cls(run, file, pairs, outcomes["tie"], right / pairs, float(low), float(high))
+
+
+def pair_accuracies(scored: Iterable[ScoredEntry]) -> list[PairAccuracy]:
+    """Each model's on each of several files, and then on all."""
+    tallies: dict[str, dict[str | None, Counter[Outcome]]] = {}
+    for one in scored:
+        for run, (good, bad) in one.by_run.items():
+            found = outcome(good.log_probability, bad.log_probability)
+            tallies.setdefault(run, defaultdict(Counter))[one.entry.file][found] += 1
+    apart, together = [], []
+    for run, by_file in tallies.items():
+        apart += [PairAccuracy.of(run, file, tally) for file, tally in by_file.items() if file]
+        together.append(PairAccuracy.of(run, None, sum(by_file.values(), Counter())))
+    return apart + together
 
 
 def outcome(good: float, bad: float) -> Outcome:
@@ -13,12 +49,3 @@ def outcome(good: float, bad: float) -> Outcome:
     if math.isclose(good, bad, rel_tol=1e-9):
         return "tie"
     return "right" if good > bad else "wrong"
-
-
-def figures(outcomes: Counter[Outcome]) -> dict[str, float]:
-    """A tie is not right. `low` and `high` are Wilson's interval for the accuracy."""
-    pairs, right = outcomes.total(), outcomes["right"]
-    centre = (right + _Z**2 / 2) / (pairs + _Z**2)
-    margin = _Z * math.sqrt(right * (pairs - right) / pairs + _Z**2 / 4) / (pairs + _Z**2)
-    interval = {"low": max(centre - margin, 0), "high": min(centre + margin, 1)}
-    return {"pairs": pairs, "ties": outcomes["tie"], "accuracy": right / pairs, **interval}

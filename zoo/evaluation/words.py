@@ -38,7 +38,7 @@ class WordScore:
 
 
 @dataclass(frozen=True)
-class Piece:
+class EncodedPiece:
     text: bytes
     ids: np.ndarray
     lost: int
@@ -115,12 +115,12 @@ class WordReader:
             found.append(words)
         return found
 
-    def _pieces(self, entry: bytes) -> list[Piece]:
+    def _pieces(self, entry: bytes) -> list[EncodedPiece]:
         return [self._piece(piece) for piece in _PIECE.findall(entry)]
 
-    def _encoded(self, piece: bytes) -> Piece:
+    def _encoded(self, piece: bytes) -> EncodedPiece:
         stream = self._model.continuing_stream(piece)
-        return Piece(piece, stream.ids[1:], stream.lost)
+        return EncodedPiece(piece, stream.ids[1:], stream.lost)
 
 
 def _word_in(piece: bytes) -> str:

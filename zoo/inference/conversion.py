@@ -2,7 +2,7 @@
 
 import json
 import logging
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import onnx
@@ -11,11 +11,14 @@ from onnx import TensorProto, helper, numpy_helper
 from data_prep.errors import UserError
 from zoo.inference.runtime import INITIAL_STATE, open_session
 
+if TYPE_CHECKING:
+    from zoo.layers.language_model import LanguageModel
+
 _OPSET = 17  # old enough for the runtimes in the field
 _PORTS = ("tokens", "state", "logits", "next_state")
 
 
-def onnx_graph(model: Any, vocab_size: int) -> onnx.ModelProto:
+def onnx_graph(model: "LanguageModel", vocab_size: int) -> onnx.ModelProto:
     """With batch and time left open, and the initial state in its metadata."""
     graph, first = model.as_native_onnx() or converted(model), np.asarray(model.initial_state(1))[0]
     shapes = [("time",), first.shape, ("time", vocab_size), first.shape]
@@ -43,7 +46,7 @@ def add_nats(model: onnx.ModelProto) -> None:
     )
 
 
-def converted(model: Any) -> onnx.ModelProto:
+def converted(model: "LanguageModel") -> onnx.ModelProto:
     """From `model.call` alone."""
     import tensorflow as tf
     from tf2onnx import optimizer, tf_loader, tfonnx
@@ -68,7 +71,7 @@ def converted(model: Any) -> onnx.ModelProto:
     return graph
 
 
-def _check(graph: onnx.ModelProto, model: Any) -> None:
+def _check(graph: onnx.ModelProto, model: "LanguageModel") -> None:
     """tf2onnx reports success even on an operation that it does not know."""
     tokens, state = np.eye(2, 5, dtype=np.int32), np.asarray(model.initial_state(2))
     try:

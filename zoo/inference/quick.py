@@ -2,8 +2,6 @@
 
 import contextlib
 import hashlib
-import os
-import sys
 from collections.abc import Callable
 from functools import cache as remembered
 from pathlib import Path
@@ -55,18 +53,11 @@ def _graph(source: ModelSource, tell: Callable[[str], None]) -> Path | None:
         else:
             (folder / _GRAPH).write_bytes(graph)
 
-    if not backend.is_installed("onnxruntime"):
-        return None
+    can_convert = backend.default_name() == "tensorflow"
     folder = (
-        cache.entry("converted", key, fill) if _can_convert() else cache.existing("converted", key)
+        cache.entry("converted", key, fill) if can_convert else cache.existing("converted", key)
     )
     return folder / _GRAPH if folder and (folder / _GRAPH).exists() else None
-
-
-def _can_convert() -> bool:
-    keras = sys.modules.get("keras")
-    chosen = keras.backend.backend() if keras else os.environ.get("KERAS_BACKEND") or "tensorflow"
-    return chosen == "tensorflow" and all(map(backend.is_installed, ("tensorflow", "tf2onnx")))
 
 
 def _checked_graph(predictor: Predictor, vocab_size: int) -> bytes:

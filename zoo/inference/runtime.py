@@ -3,7 +3,6 @@
 import json
 import os
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import onnxruntime
@@ -13,7 +12,7 @@ from zoo.contract import Predictor, State
 INITIAL_STATE = "initial_state"  # a key in the graph's metadata
 
 
-def open_session(graph: bytes | Path) -> Any:
+def open_session(graph: bytes | Path) -> onnxruntime.InferenceSession:
     onnxruntime.disable_telemetry_events()
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 4  # its errors come as exceptions too

@@ -3,14 +3,14 @@
 from collections.abc import Callable
 
 from data_prep.errors import listed
-from zoo.evaluation.input_files import Files
+from zoo.evaluation.input_files import InputFiles
 from zoo.inference.quick import quick_text_model
 from zoo.inference.sampling import own_writing
 from zoo.store.model_source import ModelSource
 from zoo.store.shipped import is_shipped
 
 
-def report(source: ModelSource, files: Files, tell: Callable[[str], None]) -> str:
+def report(source: ModelSource, files: InputFiles, tell: Callable[[str], None]) -> str:
     """The page of `zoo inspect`."""
     from zoo.reports.inspection_page import report_page
 
@@ -27,5 +27,5 @@ def report(source: ModelSource, files: Files, tell: Callable[[str], None]) -> st
     return report_page(source, stream, name, files.choices)
 
 
-def text_name(files: Files) -> str:
+def text_name(files: InputFiles) -> str:
     return listed(("standard input" if name == "-" else name for name in files.names), 3)

@@ -1,22 +1,24 @@
 """The page that `zoo inspect` writes."""
 
-import base64
-import html
 import math
 from collections.abc import Iterator, Sequence
-from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from data_prep.tokenizers import StreamDecoder
 from data_prep.tokens import Stream
+from zoo.backend import Tensor
+from zoo.comparison.table import Table, figure
 from zoo.evaluation.scorer import token_nats
-from zoo.formatting import escape_controls, token_label
-from zoo.reports import measurements
-from zoo.reports.plots import Panel, draw
+from zoo.formatting import token_label
+from zoo.reports import measurements, pages
+from zoo.reports.plots import Panel
 from zoo.store.model_source import ModelSource
 from zoo.text_model import TextModel
+
+if TYPE_CHECKING:
+    from zoo.layers.language_model import LanguageModel
 
 _COLOURED_TOKENS = 400
 _SENTENCE_TOKENS = 36
@@ -29,10 +31,8 @@ def report_page(
 ) -> str:
     """`remarks` say how the text was read."""
     model = source.text_model()
-    network, sentence = (
-        model.predictor.keras_model,
-        np.asarray(text.ids[:_SENTENCE_TOKENS], "int32"),
-    )
+    network = model.predictor.keras_model
+    sentence = np.asarray(text.ids[:_SENTENCE_TOKENS], "int32")
     matrices = network.recurrent_matrices() if network else {}
     gates = network.gate_activations(sentence) if network else {}
     sections = [_gradient(network, text)] if matrices or gates else []
@@ -48,36 +48,31 @@ def report_page(
     if not (matrices or gates):
         about += " Gradient flow and gates are shown for recurrent families."
     reading = " ".join([f"This report reads {text_name} ({text.tokens:,} tokens).", *remarks])
-    title = _text(f"{source.name} on {text_name}")
-    body = f"<title>{title}</title><h1>{title}</h1><p>{_text(about)}</p><p>{_text(reading)}</p>"
-    body += "".join(sections)
-    return Path(__file__).with_name("report.html").read_text("utf-8").replace("BODY", body, 1)
+    introduction = f"<p>{pages.text(about)}</p><p>{pages.text(reading)}</p>"
+    return pages.page(f"{source.name} on {text_name}", introduction + "".join(sections))
 
 
-def _gradient(keras_model: Any, text: Stream) -> str:
+def _gradient(network: "LanguageModel", text: Stream) -> str:
     if text.tokens < 3:
         return _too_short("Gradient flow", "a line of two points")
-    norms = measurements.gradient_flow(keras_model, text.ids)
+    norms = measurements.gradient_flow(network, text.ids)
     factor = (norms[-1] / norms[0]) ** (1 / max(len(norms) - 1, 1))
     curve = range(1, len(norms) + 1), norms.tolist()
-    return _section(
+    return pages.section(
         "Gradient flow",
         "The gradient of one token's loss at the state so many steps before it. A line that falls "
         "is a vanishing gradient, and one that rises an exploding one. Here each step back "
         f"multiplies it by {factor:.2f} on average.",
-        _plot(Panel("steps back in time", "gradient norm", {"": curve}, log_y=True)),
+        pages.picture(Panel("steps back in time", "gradient norm", {"": curve}, log_y=True)),
     )
 
 
-def _singular_values(layers: dict[str, dict[str, Any]]) -> str:
-    names = [*map(_text, next(iter(layers.values())))]
-    head = "".join(f"<th>{gate}</th>" for gate in names)
-    rows = "".join(
-        f"<tr><th>{name}</th>"
-        + "".join(f"<td>{np.linalg.norm(matrix, 2):.2f}</td>" for matrix in gates.values())
-        + "</tr>"
-        for name, gates in layers.items()
-    )
+def _singular_values(layers: dict[str, dict[str, Tensor]]) -> str:
+    names = list(next(iter(layers.values())))
+    rows = [
+        [layer, *(figure(float(np.linalg.norm(matrix, 2)), ".2f") for matrix in gates.values())]
+        for layer, gates in layers.items()
+    ]
     meaning = (
         "In a gated model like this one, values over 1 are usual and do not mean that the gradient "
         "explodes. The gates decide how much of it passes, which the plot of gradient flow shows."
@@ -85,16 +80,16 @@ def _singular_values(layers: dict[str, dict[str, Any]]) -> str:
         else "In a plain RNN like this one, a value under 1 makes the gradient vanish, and a value "
         "over 1 allows it to explode."
     )
-    return _section(
+    return pages.section(
         "Largest singular values",
         f"The most that each recurrent matrix can stretch the hidden vector. {meaning}",
-        f'<div class="wide"><table class="figures"><tr><th></th>{head}</tr>{rows}</table></div>',
+        Table(["", *names], rows).html(),
     )
 
 
-def _forgetting(keras_model: Any, text: Stream) -> Iterator[str]:
+def _forgetting(network: "LanguageModel", text: Stream) -> Iterator[str]:
     title, plots = "How fast each head forgets", ""
-    for layer, gates in keras_model.forget_gates(measurements.passages(text.ids, 16, 256)).items():
+    for layer, gates in network.forget_gates(measurements.passages(text.ids, 16, 256)).items():
         if len(left := measurements.retention(np.asarray(gates))) < 2:
             yield _too_short(title, "a line of two points")
             return
@@ -104,9 +99,9 @@ def _forgetting(keras_model: Any, text: Stream) -> Iterator[str]:
         shown = order[np.unique(np.linspace(0, len(order) - 1, _HEADS_SHOWN).round().astype(int))]
         curves = {f"{noun} {head}": (list(left), shares[:, head].tolist()) for head in shown}
         labels = "tokens later", f"share left in {layer}"
-        plots += _plot(Panel(*labels, curves, log_x=True, y_range=(-0.02, 1.02)))
+        plots += pages.picture(Panel(*labels, curves, log_x=True, y_range=(-0.02, 1.02)))
     if plots:
-        yield _section(
+        yield pages.section(
             title,
             "The share of a memory that the forget gate leaves after so many tokens, in the mean "
             "over the text. A line that stays high is a long memory, though later tokens may still "
@@ -117,11 +112,8 @@ def _forgetting(keras_model: Any, text: Stream) -> Iterator[str]:
 
 
 def _clipping(source: ModelSource) -> Iterator[str]:
-    entries = [
-        e
-        for e in (source.results.journal if source.results else [])
-        if "train/clipped" in e.metrics
-    ]
+    journal = source.results.journal if source.results else []
+    entries = [entry for entry in journal if "train/clipped" in entry.metrics]
     if not entries:
         return
     steps = [entry.step for entry in entries]
@@ -140,20 +132,22 @@ def _clipping(source: ModelSource) -> Iterator[str]:
             "point before, so their mean can be under the limit though some of them were clipped."
         )
         percentages = steps, [100 * share for share in shares]
-        plots = _plot(Panel("step", "% of steps clipped", {"": percentages}))
-    plots += _plot(Panel("step", "gradient norm before clipping", curves, log_y=True))
-    yield _section("Clipping", meaning, plots)
+        plots = pages.picture(Panel("step", "% of steps clipped", {"": percentages}))
+    plots += pages.picture(Panel("step", "gradient norm before clipping", curves, log_y=True))
+    yield pages.section("Clipping", meaning, plots)
 
 
-def _gates(layers: dict[str, dict[str, Any]], model: TextModel, ids: np.ndarray) -> str:
-    labels = (_text(token_label(model.tokenizer.label(i))) for i in ids.tolist())
+def _gates(layers: dict[str, dict[str, Tensor]], model: TextModel, ids: np.ndarray) -> str:
+    labels = (pages.text(token_label(model.tokenizer.label(i))) for i in ids.tolist())
     rows = ["<tr><td></td>" + "".join(f"<th><bdi>{label}</bdi></th>" for label in labels) + "</tr>"]
     for layer, gates in layers.items():
-        for gate, values in zip(map(_text, gates), map(np.asarray, gates.values()), strict=True):
+        for gate, values in zip(
+            map(pages.text, gates), map(np.asarray, gates.values()), strict=True
+        ):
             rows.append(_heat_row(f"<b>{layer} {gate}, mean</b>", values.mean(axis=1)))
             for unit in np.argsort(-values.std(axis=0))[:_UNITS_SHOWN]:
                 rows.append(_heat_row(f"unit {unit}", values[:, unit]))
-    return _section(
+    return pages.section(
         "Gate activations",
         "Each gate as the model reads a sentence: its mean, then the units that vary most. "
         "Blue is 1, white 0 and red -1.",
@@ -176,11 +170,11 @@ def _surprise(model: TextModel, text: Stream) -> str:
     for token, nats in zip(ids[1:].tolist(), token_nats(model.predictor, ids), strict=True):
         bits += nats / math.log(2)
         if piece := decoder.push(token):  # the bytes of one character are shown together
-            shown = html.escape(escape_controls(piece, keep="\n").replace("\n", "↵\n"))
+            shown = pages.text(piece, keep="\n").replace("\n", "↵\n")
             shade = f"rgba(240,110,20,{min(bits / _DARKEST_BITS, 1):.2f})"
             spans.append(f'<span title="{bits:.1f} bits" style="background:{shade}">{shown}</span>')
             bits = 0.0
-    return _section(
+    return pages.section(
         "Surprise",
         f"Each token, from white (certain) to orange ({_DARKEST_BITS} bits or more). Point at one "
         "for its figure.",
@@ -195,28 +189,13 @@ def _context(model: TextModel, text: Stream) -> str:
             "Loss against context", f"a mean of {measurements.FEWEST_PASSAGES} losses"
         )
     curve = list(losses), list(losses.values())
-    return _section(
+    return pages.section(
         "Loss against context",
         "The mean loss of the same tokens, predicted from more and more of the text before them. "
         "Where the line goes flat, the model has stopped using what it reads.",
-        _plot(Panel("tokens of context", "nats a token", {"": curve}, log_x=True)),
+        pages.picture(Panel("tokens of context", "nats a token", {"": curve}, log_x=True)),
     )
 
 
 def _too_short(title: str, purpose: str) -> str:
-    return _section(title, f"The text is too short for {purpose}: give a longer one.", "")
-
-
-def _section(title: str, explanation: str, content: str) -> str:
-    return f"<h2>{title}</h2><p>{explanation}</p>{content}"
-
-
-def _plot(panel: Panel) -> str:
-    """One panel a picture, so that a narrow page stacks them and does not shrink them."""
-    picture = base64.b64encode(draw([panel])).decode()
-    alternative = f"{panel.y_label} against {panel.x_label}"
-    return f'<img alt="{alternative}" src="data:image/png;base64,{picture}">'
-
-
-def _text(text: str) -> str:
-    return html.escape(escape_controls(text))
+    return pages.section(title, f"The text is too short for {purpose}: give a longer one.", "")

@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import logging
 import math
 import re
 import unicodedata
@@ -9,12 +10,19 @@ import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from data_prep.errors import UserError
 from zoo.formatting import escape_controls
 
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.axis import Axis
+    from matplotlib.figure import Figure
+    from matplotlib.font_manager import FontEntry
+
 Curve = tuple[Sequence[float], Sequence[float]]
+_Keywords = dict[str, Any]  # of a call to Matplotlib
 _FONT = "DejaVu Sans"  # ships with Matplotlib
 _BELOW = {"loc": "upper center", "bbox_to_anchor": (0.5, -0.16), "ncols": 2}
 
@@ -48,8 +56,12 @@ def draw(panels: Sequence[Panel], format: str = "png") -> bytes:
             ]
             axes.set(xlabel=shown[panel.x_label], ylabel=shown[panel.y_label], ylim=panel.y_range)
             _mark(axes, panel)
-            for axis, is_log in ((axes.xaxis, panel.log_x), (axes.yaxis, panel.log_y)):
-                _scale(axes, axis, is_log)
+            if panel.log_x:
+                axes.set_xscale("log")
+            if panel.log_y:
+                axes.set_yscale("log")
+            _set_ticks(axes.xaxis, panel.log_x)
+            _set_ticks(axes.yaxis, panel.log_y)
             if any(panel.curves):
                 place = _BELOW if panel.legend_below else {}
                 labels = ["-"] * len(lines)
@@ -64,10 +76,8 @@ def draw(panels: Sequence[Panel], format: str = "png") -> bytes:
 @contextlib.contextmanager
 def canvas(
     panels: int, texts: Sequence[str], format: str = "png"
-) -> Iterator[tuple[Any, Any, dict[str, str]]]:
+) -> Iterator[tuple["Figure", Sequence["Axes"], dict[str, str]]]:
     """A figure, its row of axes, and how to spell each of `texts` in the fonts at hand."""
-    import logging
-
     logging.getLogger("matplotlib.font_manager").setLevel(logging.ERROR)
     import matplotlib
     from matplotlib.figure import Figure
@@ -95,15 +105,15 @@ def canvas(
         yield figure, figure.subplots(1, panels, squeeze=False)[0], shown
 
 
-def rendered(figure: Any, format: str) -> bytes:
+def rendered(figure: "Figure", format: str) -> bytes:
     picture = io.BytesIO()
     figure.savefig(picture, format=format)
     return picture.getvalue()
 
 
-def _mark(axes: Any, panel: Panel) -> None:
-    line = {"color": "gray", "linestyle": "--", "linewidth": 1, "zorder": 1}
-    text = {"color": "gray", "fontsize": "small", "textcoords": "offset points"}
+def _mark(axes: "Axes", panel: Panel) -> None:
+    line: _Keywords = {"color": "gray", "linestyle": "--", "linewidth": 1, "zorder": 1}
+    text: _Keywords = {"color": "gray", "fontsize": "small", "textcoords": "offset points"}
     for label, x in panel.x_marks.items():
         axes.axvline(x, **line)
         axes.annotate(label, (x, 1), (0, 3), axes.get_xaxis_transform(), ha="center", **text)
@@ -112,7 +122,7 @@ def _mark(axes: Any, panel: Panel) -> None:
         axes.annotate(label, (1, y), (3, 0), axes.get_yaxis_transform(), va="center", **text)
 
 
-def _style(number: int, xs: Sequence[float], joined: bool) -> dict[str, Any]:
+def _style(number: int, xs: Sequence[float], joined: bool) -> _Keywords:
     marker = "os^Dv"[number // 10 % 5]  # the colours repeat after ten
     if joined:
         points = len(xs) / max(sum(map(math.isnan, xs)), 1)  # NaN ends each of several lines
@@ -120,11 +130,10 @@ def _style(number: int, xs: Sequence[float], joined: bool) -> dict[str, Any]:
     return {"marker": marker, "linestyle": "", "markersize": 7, "alpha": 0.8}
 
 
-def _scale(axes: Any, axis: Any, is_log: bool) -> None:
+def _set_ticks(axis: "Axis", is_log: bool) -> None:
     from matplotlib import ticker
 
     if is_log:  # Matplotlib's own labels are formulas, which are switched off
-        axes.set(**{f"{axis.axis_name}scale": "log"})
         low, high = axis.get_view_interval()
         if high / low < 300:
             steps = (1, 2, 5) if high / low > 6 else (1, 1.2, 1.5, 2, 2.5, 3, 4, 5, 6, 7, 8, 9)
@@ -154,18 +163,23 @@ def _fonts_for(text: str) -> tuple[list[str], set[str]]:
     """Installed fonts that together have the characters of `text`, and the characters none has."""
     from matplotlib import font_manager
 
+    listed = font_manager.fontManager
+    if _covering(text, listed.ttflist)[1]:
+        # Matplotlib lists the fonts once, and overlooks any installed since.
+        listed.ttflist = [*dict.fromkeys(listed.ttflist + font_manager.FontManager().ttflist)]
+    return _covering(text, listed.ttflist)
+
+
+def _covering(text: str, listed: Sequence["FontEntry"]) -> tuple[list[str], set[str]]:
+    from matplotlib.font_manager import get_font
+
     fonts, missing = [], set(text)
-    if not text.isascii():  # Matplotlib lists the fonts once, and overlooks any installed since
-        listed = {font.fname for font in font_manager.fontManager.ttflist}
-        for path in set(font_manager.findSystemFonts()) - listed:
-            with contextlib.suppress(OSError, RuntimeError):  # a font that it cannot draw
-                font_manager.fontManager.addfont(path)
-    usable = (f for f in font_manager.fontManager.ttflist if not f.name.startswith("Last Resort"))
+    usable = (font for font in listed if not font.name.startswith("Last Resort"))
     for font in sorted(usable, key=lambda font: (font.name != _FONT, "Sans" not in font.name)):
         if not missing:
             break
         with contextlib.suppress(OSError, RuntimeError):  # a font that has since been removed
-            covered = missing & set(map(chr, font_manager.get_font(font.fname).get_charmap()))
+            covered = missing & set(map(chr, get_font(font.fname).get_charmap()))
             fonts += [font.name] if covered else []
             missing -= covered
     return fonts or [_FONT], missing

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from data_prep.errors import UserError
+from zoo.backend.native_logs import muted_but_for_python
 from zoo.settings.base import unknown
 from zoo.settings.model import model_in_file
 from zoo.settings.recipe import Recipe
@@ -88,7 +89,8 @@ def execute(source: bytes, path: Path) -> types.ModuleType:
     module.__file__ = str(path)
     sys.modules[module.__name__] = module  # pydantic and Keras look classes up by module
     try:
-        exec(compile(source, path, "exec"), module.__dict__)
+        with muted_but_for_python():
+            exec(compile(source, path, "exec"), module.__dict__)
     except Exception as error:
         frames = [f for f in traceback.extract_tb(error.__traceback__) if f.filename == str(path)]
         line = frames[-1].lineno if frames else getattr(error, "lineno", None)

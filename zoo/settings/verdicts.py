@@ -15,7 +15,7 @@ def recorded_results() -> dict[str, dict[str, Any]]:
     return {row["recipe"]: row for row in rows if row["in_full"]}
 
 
-def outcome(target: Target, result: dict[str, Any] | None) -> tuple[str, str]:
+def figure_and_verdict(target: Target, result: dict[str, Any] | None) -> tuple[str, str]:
     """Our figure, or its range over the machines or seeds tried, and the recorded run's verdict."""
     if result is None:
         return "", NOT_YET if target.published and not target.or_better else "not yet run"
