@@ -8,8 +8,8 @@ import pytest
 
 import zoo
 from tests.helpers import STORED, find_run, json_lines, story
-from zoo.comparison import ranking
-from zoo.comparison.comparability import deciding_group, group_of, scores_compare
+from zoo.comparison.comparability import deciding_group, final_score, group_of
+from zoo.comparison.ranking import Ranking, difference
 from zoo.reports import curves
 from zoo.store.run import Run, all_runs
 
@@ -62,23 +62,20 @@ def test_runs_are_ranked_only_within_a_group(mixed, cli):
     assert {row["name"]: row["group"] or None for row in rows} == ids
     for first, second in itertools.combinations(all_runs(), 2):  # `compare` agrees with the table
         are_alike = {first.name, second.name} == {"best", "worse"}
-        assert (
-            ranking.difference(*(ranking.Contender([run]) for run in (first, second))) is not None
-        ) == are_alike
+        pair = Ranking.of_runs([first.results(), second.results()]).as_given
+        assert (difference(*pair) is not None) == are_alike
         assert (ids[first.name] == ids[second.name]) == are_alike
 
 
 def test_a_plot_gives_each_group_its_own_axes_under_the_tables_letters(mixed, cli):
     runs = [find_run(name) for name in ("stopped", "easy", "words", "best", "worse")]
     table = cli("compare", *(run.name for run in runs), "--markdown", "--plot", "curves.svg").out
-    assert "| group | - | A | B | C | C |" in table
-    assert [
-        (panel.y_label[-7:], list(panel.curves)) for panel in curves.curves(runs, pytest.fail)
-    ] == [
-        ("group A", ["easy"]),
-        ("group B", ["words *"]),
-        ("group C", ["stopped", "best", "worse"]),
-    ]
+    ranking = Ranking.of_runs([run.results() for run in runs])
+    drawn = {panel.y_label[-1]: list(panel.curves) for panel in curves.curves(ranking, pytest.fail)}
+    (row,) = (line for line in table.splitlines() if line.startswith("| group"))
+    _, stopped, easy, words, best, worse = row.strip("| ").split(" | ")
+    assert (stopped, words, best) == ("-", "C", worse)
+    assert drawn == {easy: ["easy"], words: ["words *"], best: ["best", "worse", "stopped"]}
     count("other", {"data.valid_fraction": 0.3})
     assert "first 4 of 5 groups" in cli("runs", "--plot", "all.png").err
 
@@ -93,7 +90,7 @@ def test_test_scores_of_different_texts_are_set_apart(cli):
     Path("one.txt").write_text(story(20, seed=1), "utf-8")
     Path("two.txt").write_text(story(20, seed=2), "utf-8")
     for name, test in {"a": "one.txt", "b": "two.txt", "c": "one.txt"}.items():
-        count(name, {"data.test": test})
+        count(name, {"data.test": test, "data.repeats": "keep"})
     done = cli("runs", "--markdown")
     assert column(done.out, "test group") == [("a", "A"), ("b", "B"), ("c", "A")]
     assert column(done.out, "group") is None and "test texts differ" in done.err
@@ -134,7 +131,10 @@ def test_the_rule_on_random_runs():
         (a, a_text, a_lost, a_words), (b, b_text, b_lost, b_words) = invented(), invented()
         have_ended = {a.status, b.status} <= {"finished", "pruned"}
         pay_alike = (not a_lost and not b_lost) or bool(a_lost and b_lost and a_words == b_words)
-        assert scores_compare(a, b) == (have_ended and a_text == b_text and pay_alike)
+        are_final = None not in (final_score(a), final_score(b))
+        assert (are_final and group_of(a) == group_of(b)) == (
+            have_ended and a_text == b_text and pay_alike
+        )
         winners = deciding_group([group_of(a), group_of(b)])
         if a_text != b_text or (a_lost and b_lost and not pay_alike):
             assert winners is None

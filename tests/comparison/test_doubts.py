@@ -100,6 +100,7 @@ def test_a_run_from_before_is_marked_once_another_has_found_copies(cli, editions
     assert "† old: Copies" in cli("runs").err
 
 
+@pytest.mark.long
 def test_fine_tuning_is_marked_only_if_an_ancestor_saw_the_text(monkeypatch):
     def doubts(name, text, parent):
         tiny(overrides={"train.max_steps": 1}, text=text, name=name, start_from=parent)
@@ -141,6 +142,7 @@ def test_a_cell_has_one_digest_in_a_script_and_in_a_notebook():
     assert code_digest(scope["Mine"]) == code_digest(defined(CELL))
 
 
+@pytest.mark.long
 def test_an_edited_cell_is_never_answered_with_the_old_run_or_pooled_with_it():
     def run(code, name, seed=0, **options):
         return tiny(

@@ -12,9 +12,10 @@ import numpy as np
 import pytest
 
 from tests.helpers import AWKWARD, STORED, json_lines
-from zoo.comparison import ranking
 from zoo.comparison.improvement import longer_command, was_still_improving
-from zoo.comparison.significance import BlockScores, student_t
+from zoo.comparison.leaderboard import rank_text
+from zoo.comparison.ranking import Ranking
+from zoo.comparison.significance import BlockScores
 from zoo.store.files import write_arrays
 from zoo.store.journal import JournalEntry, write_journal
 from zoo.store.run import Run, all_runs
@@ -44,6 +45,10 @@ def seeds(recipe, scores):
     return [invent(f"{recipe}-{i}", bpb, i, recipe=recipe) for i, bpb in enumerate(scores)]
 
 
+def ranked(runs):
+    return Ranking.of_runs([run.results() for run in runs])
+
+
 def table(markdown):
     header, _, *rows = (line[2:-2].split(" | ") for line in markdown.splitlines() if "|" in line)
     return {row[0]: dict(zip(header[1:], row[1:], strict=True)) for row in rows}
@@ -59,7 +64,9 @@ def race():
 
 @pytest.mark.parametrize(("freedom", "printed"), [(1, 12.706), (2, 4.303), (9, 2.262), (120, 1.98)])
 def test_students_t_is_that_of_the_printed_tables(freedom, printed):
-    assert student_t(freedom) == pytest.approx(printed, abs=1e-3)
+    scores = np.arange(freedom + 1.0)
+    margin = BlockScores.of(nats(scores[:, None]), SIZE).seed_margin
+    assert margin / scores.std(ddof=1) * math.sqrt(freedom + 1) == pytest.approx(printed, abs=1e-3)
 
 
 def share_told_apart(counts, seed_luck, text_luck, blocks, gap=0.0, trials=1500):
@@ -151,17 +158,21 @@ def test_a_tie_on_two_seeds_asks_for_a_third(cli):
 )
 def test_only_runs_that_differ_in_nothing_but_the_seed_are_averaged(other, rows):
     runs = invent("a", 1.0), invent("b", 1.1, **{"seed": 1} | other)
-    assert len(ranking.contenders(runs)) == rows
+    assert len(ranked(runs).as_given) == rows
 
 
 def test_a_race_keeps_its_own_seeds_when_an_older_run_had_one_of_them():
     runs = [invent("older", 1.0, recipe="r"), *seeds("r", [1.0, 1.1])]
-    assert [row.runs for row in ranking.contenders(runs)] == [runs[:1], runs[1:]]
+    assert [[run.name for run in row.runs] for row in ranked(runs).as_given] == [
+        ["older"],
+        ["r-0", "r-1"],
+    ]
 
 
-def test_a_seed_that_diverged_with_no_score_leaves_its_recipe_unranked(cli):
+@pytest.mark.parametrize("metrics", [{}, {"valid/bpb": 1.05}])  # before its first check, or after
+def test_a_seed_that_diverged_leaves_its_recipe_unranked(cli, metrics):
     seeds("risky", [1.0, 1.1])
-    invent("blown", 9, seed=2, recipe="risky", status="diverged", metrics={})
+    invent("blown", 9, seed=2, recipe="risky", status="diverged", metrics=metrics)
     invent("safe", 2.0)
     rows = table(cli("runs", "--markdown").out)
     assert list(rows) == ["safe", "risky (3 seeds)"] and not rows["risky (3 seeds)"]["valid bpb"]
@@ -179,7 +190,7 @@ def test_ties_in_the_table_are_those_of_each_pair_alone():
     for recipe in "abcdefgh":
         centre = draw.uniform(1, 1.4)
         seeds(recipe, [draw.gauss(centre, 0.015) for _ in range(draw.choice([2, 3, 4]))])
-    rows = ranking.best_first(ranking.contenders(all_runs()))
+    rows = ranked(all_runs()).best_first
     assert [row.rank for row in rows] == [*range(1, 9)]
     assert 0 < sum(len(row.tied_with) for row in rows) < 8 * 7
 
@@ -192,7 +203,7 @@ def test_ties_in_the_table_are_those_of_each_pair_alone():
         tied = [b.rank for b in rows if b != a and gaps[b] < math.hypot(margin(a), margin(b))]
         assert a.tied_with == tied
     rows[2].tied_with = [1, 2, 4, 6, 7, 8]
-    assert ranking.rank_text(rows[2]) == "3 (tied with 1-2, 4, 6-8)"
+    assert rank_text(rows[2]) == "3 (tied with 1-2, 4, 6-8)"
 
 
 def with_curves(valid, train, passes=8, **settings):
@@ -206,7 +217,7 @@ def with_curves(valid, train, passes=8, **settings):
         for number, value in enumerate(values, 1)
     ]
     write_journal(run.journal_path, entries)
-    return run
+    return run.results()
 
 
 FALLING = [5, 4.5, 4.2, 4, 3.9, 3.8, 3.75, 3.74]
@@ -252,9 +263,10 @@ def test_a_stored_run_is_marked_from_its_journal_in_every_ranking(stored, cli):
 )
 def test_the_longer_command_lifts_every_limit_on_the_run(length, longer):
     run = invent("my run", 1, settings={"train.max_steps": None} | length)
-    assert longer_command([run]) == f"zoo resume 'my run' {longer}"
+    assert longer_command([run.results()]) == f"zoo resume 'my run' {longer}"
 
 
+@pytest.mark.long
 def test_the_page_stands_alone_fits_a_narrow_pane_and_keeps_text_as_text(race, cli, page):
     nasty = " ".join([*AWKWARD, "<img src=x onerror=alert(1)>", "BODY", "w" * 150])
     shown = nasty.replace("\x1b", "\\x1b")
@@ -275,10 +287,11 @@ def test_the_page_stands_alone_fits_a_narrow_pane_and_keeps_text_as_text(race, c
     big = page.locator(".wide", has_text="1.3000")
     assert big.evaluate("table => table.scrollWidth <= table.clientWidth")
     assert [" ".join(row.split()) for row in big.locator("tr").all_inner_texts()[1:5:3]] == [
-        "1. top (3 seeds) tied with 2 still improving 1.3000 ± 0.0200 3,382 0.71 0.05",
-        f"4. counted 1.6000 {Run(STORED / 'bigram').record.parameters:,} 1.00 0.00",
+        "top (3 seeds) 1 (tied with 2) 1.3000 0.0200 3,382 0.05 finished, still improving",
+        f"counted 4 1.6000 {Run(STORED / 'bigram').record.parameters:,} 0.00 finished",
     ]
-    assert big.locator("bdi").all_inner_texts()[4:] == [f"{shown} (2 seeds)"]  # and no other text's
+    names = big.locator("td:first-child").all_inner_texts()
+    assert names[4:] == [f"{shown} (2 seeds)"]  # and no other text's
     assert shown in page.locator(".settings td").all_inner_texts()
     assert shown * 2 in page.locator("pre").all_inner_texts()
     left, right = (card.bounding_box() for card in page.locator(".samples > div").all()[:2])

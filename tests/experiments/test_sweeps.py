@@ -10,6 +10,7 @@ import pytest
 import zoo
 from data_prep.progress import Progress
 from tests.helpers import STORED, TINY, all_mlflow_runs, client_for, json_lines, shell, start
+from zoo.experiments.race import entrants
 from zoo.experiments.sweep.plan import SweepPlan
 from zoo.experiments.sweep.pruning import should_prune
 from zoo.experiments.sweep.study import Sweep
@@ -33,12 +34,6 @@ def summary_of(done):
 
 def scores_by(key):
     return {run.record.settings[key]: run.results().metrics.get("valid/bpb") for run in all_runs()}
-
-
-@pytest.fixture
-def own_store(monkeypatch):
-    """By its whole path, since within a process MLflow keeps one database for each address."""
-    monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{Path('mlflow.db').absolute()}")
 
 
 def parents():
@@ -68,6 +63,7 @@ def picture_width(name):
     return int.from_bytes(header[16:20])
 
 
+@pytest.mark.long
 def test_two_workers_lose_and_repeat_no_trial_and_mlflow_nests_them():
     grid = ["model.order=1,2,3,4,5,6", "tokenizer.kind=word,byte,char"]
     workers = [start(*COUNTED, *grid) for _ in range(2)]
@@ -90,6 +86,7 @@ def test_two_workers_lose_and_repeat_no_trial_and_mlflow_nests_them():
     assert "sweep.png" in [file.path for file in client.list_artifacts(parent.info.run_id)]
 
 
+@pytest.mark.long
 def test_seeds_give_mean_and_spread_and_divergence_is_a_result(cli):
     arguments = ["train.max_steps=4", "train.learning_rate=0.01,1e30", "--seeds", 2]
     good, wild = json_lines(cli(*NEURAL, *arguments).out)[0]["results"]
@@ -121,6 +118,7 @@ def test_workers_in_other_folders_share_a_study_through_its_storage(cli, monkeyp
     assert (len(summary["results"]), len(all_runs())) == (5, 3)
 
 
+@pytest.mark.long
 def test_a_search_prunes_a_hopeless_trial(cli, monkeypatch):
     import optuna
 
@@ -152,8 +150,9 @@ def test_a_bad_plan_is_refused_before_any_trial(cli, arguments, message):
     assert not Path("sweeps").exists()
 
 
+@pytest.mark.long
 def test_two_processes_in_two_folders_share_one_storage(cli, monkeypatch, tmp_path):
-    grid = ["model.order=1,2,3,4", "--seeds", 3, "--storage", f"sqlite:///{tmp_path}/shared.db"]
+    grid = ["model.order=1,2,3,4", "seed=0,1,2", "--storage", f"sqlite:///{tmp_path}/shared.db"]
     workers = []
     for folder in ("one", "two"):
         Path(folder).mkdir()
@@ -185,7 +184,8 @@ def test_a_run_that_only_has_a_trials_name_is_no_trial(cli):
     assert Path("runs/exp-0/run.json").read_bytes() == before
 
 
-def test_a_name_that_is_used_again_is_another_sweep_also_in_mlflow(cli, own_store):
+@pytest.mark.long
+def test_a_name_that_is_used_again_is_another_sweep_also_in_mlflow(cli):
     cli(*BYTES, "model.order=1,2", "--name", "exp")
     cli("sync")
     assert "other settings" in cli(*BYTES, "model.order=3,4", "--name", "exp", refused=True).err
@@ -242,7 +242,8 @@ def test_more_training_text_is_judged_on_the_same_validation_text(cli):
     assert summary["best"]["settings"] == {"data.max_bytes": "8000"}
 
 
-def test_different_validation_texts_have_no_best_and_one_parent(cli, own_store):
+@pytest.mark.long
+def test_different_validation_texts_have_no_best_and_one_parent(cli):
     done = cli(*BYTES[:5], "tokenizer.kind=byte", "data.valid_fraction=0.1,0.3")
     assert "Best" not in done.out and "No setting is named best" in done.out
     assert "different texts" in done.err
@@ -273,12 +274,75 @@ def test_a_range_of_context_is_drawn_for_an_ngram(cli):
 )
 def test_a_value_is_checked_together_with_the_other_keys(monkeypatch, keys, trials, count):
     request = Request(load_script("transformer"), {"data.text": "story.txt"})
-    plan, started = SweepPlan.parse(request, keys, None, trials), []
+    plan, started = SweepPlan.of(request, keys, None, trials), []
     monkeypatch.setattr(Worker, "_start", lambda _, trial, *__: started.append(trial.settings))
-    Worker(Sweep(plan, None, None, Progress()), Options(offline=True), Progress()).work()
+    for task in Worker(Sweep(plan, None, None, Progress()), Options()).tasks():
+        task.work(Progress())
     sizes = [{key: int(value) for key, value in (keys | drawn).items()} for drawn in started]
     assert len(sizes) == count
     assert all(size["model.hidden_size"] % size["model.heads"] == 0 for size in sizes)
+
+
+@pytest.mark.parametrize(
+    ("given", "widths"),
+    [
+        ("512,256", [[512], [256]]),
+        ("[512,256],[64, 32]", [[512, 256], [64, 32]]),
+        ("(512,256),64", [[512, 256], [64]]),
+        ([(512, 256), [64, 32]], [[512, 256], [64, 32]]),
+        ((512, 256), [[512], [256]]),
+    ],
+)
+def test_widths_by_layer_are_one_value_in_brackets(given, widths):
+    request = Request(load_script("lstm"))
+    plan = SweepPlan.of(request, {"model.hidden_size": given, "model.layers": 2}, None, None)
+    found = [plan.recipe_for(point).model.widths for point in plan.grid()]
+    assert found == [tuple((own * 2)[:2]) for own in widths]
+    for one in ("[512,256]", [(512, 256)]):
+        plan = SweepPlan.of(request, {"model.hidden_size": one, "model.layers": 2}, 2, None)
+        assert [plan.recipe_for(point).model.widths for point in plan.grid()] == [(512, 256)] * 2
+
+
+@pytest.mark.parametrize(("recipe", "seeds"), [("lstm", [5, 6, 7]), ("bigram", [5])])
+def test_seeds_mean_the_same_in_a_sweep_and_in_a_race(recipe, seeds):
+    plan = SweepPlan.of(Request(load_script(recipe)), {"seed": "5"}, 3, None)
+    raced = entrants([Request(load_script(recipe), {"seed": "5"})], 3)
+    assert [plan.recipe_for(point).seed for point in plan.grid()] == seeds
+    assert [request.recipe().seed for request in raced] == seeds
+
+
+def test_a_sweep_ranks_and_ties_as_the_list_of_runs_does(cli):
+    summary = summary_of(cli(*BYTES, "model.order=1,6,7"))
+    listed = {run["name"]: run for run in json_lines(cli("runs", "--json").out)}
+    for result in summary["results"]:
+        (run,) = map(listed.get, result["runs"])
+        assert all(result[key] == run[key] for key in ("rank", "tied_with", "mean"))
+    assert summary["results"][0]["rank"] == 3 and not summary["results"][0]["tied_with"]
+
+
+@pytest.mark.parametrize("is_old", [False, True])
+def test_the_summary_follows_a_removed_best(cli, is_old):
+    before = summary_of(cli(*BYTES, "model.order=1,2,3", "--name", "exp"))
+    path = Path("sweeps/exp/summary.json")
+    if is_old:
+        path.write_text(
+            json.dumps({k: v for k, v in before.items() if k not in ("trials", "search")})
+        )
+    cli("rm", "exp-2", "--yes")
+    after = json.loads(path.read_text())
+    assert (before["best"], after["best"]) == (before["results"][2], after["results"][1])
+    assert after["results"][2]["runs"] == {"exp-2": "removed"} and not Path("mlflow.db").exists()
+
+
+@pytest.mark.long
+def test_the_summary_follows_a_resumed_trial(cli):
+    before = summary_of(
+        cli(*NEURAL, "train.max_steps=3", "seed=0", "model.layers=1,2", "--name", "exp")
+    )
+    (worse,) = (name for row in before["results"] if row["rank"] == 2 for name in row["runs"])
+    score = zoo.resume(worse, {"train.max_steps": 60}, offline=True).metrics["valid/bpb"]
+    best = json.loads(Path("sweeps/exp/summary.json").read_text())["best"]
+    assert (best["runs"], best["mean"]) == ({worse: "finished"}, score)
 
 
 def test_a_removed_trial_of_a_grid_is_trained_again(cli):
@@ -347,9 +411,8 @@ def test_a_search_prunes_by_its_own_group_though_no_checks_coincide(
     assert [run.status for run in all_runs()] == ["finished"] * 4 + [ending]
 
 
-def test_the_parent_of_a_sweep_that_is_cut_off_is_ended_and_later_finished(
-    cli, monkeypatch, own_store
-):
+@pytest.mark.long
+def test_the_parent_of_a_sweep_that_is_cut_off_is_ended_and_later_finished(cli, monkeypatch):
     monkeypatch.setattr("zoo.tracking.mirror.Mirror.if_installed", lambda: None)
     grid = [*online(BYTES), "model.order=1,2,3"]
     with failing_at_order_2(monkeypatch, RuntimeError()), pytest.raises(RuntimeError):
@@ -360,7 +423,8 @@ def test_the_parent_of_a_sweep_that_is_cut_off_is_ended_and_later_finished(
     assert [(p.info.run_id, p.info.status) for p in parents()] == [(parent.info.run_id, "FINISHED")]
 
 
-def test_the_parent_is_reopened_by_a_trial_and_ended_when_its_worker_is_killed(cli, own_store):
+@pytest.mark.long
+def test_the_parent_is_reopened_by_a_trial_and_ended_when_its_worker_is_killed(cli):
     cli(*BYTES, "model.order=1,2", "--name", "exp")
     Path("sweeps/exp/summary.json").unlink()  # as if the sweep had not come to its end
     trial, client = Run(Path("runs/exp-1")), connect()
@@ -384,7 +448,8 @@ def stored_sweep():
     return dump.parent.name, ["sweep", "bigram", *keys, *COUNTED[2:]]
 
 
-def test_a_stored_sweep_carries_on_under_its_parent(cli, stored_sweep, own_store):
+@pytest.mark.long
+def test_a_stored_sweep_carries_on_under_its_parent(cli, stored_sweep):
     name, command = stored_sweep
     cli("sync")
     assert [parent.info.status for parent in parents()] == ["KILLED"]  # though it has no summary
@@ -415,5 +480,5 @@ def test_a_stored_sweep_lets_go_of_a_run_that_it_mistook_for_a_trial(cli, stored
     ],
 )
 def test_a_stored_sweep_keeps_the_recipe_that_it_began_with(recipe, digest_then):
-    plan = SweepPlan.parse(Request(load_script(recipe)), {"seed": "1,2"}, None, None)
+    plan = SweepPlan.of(Request(load_script(recipe)), {"seed": "1,2"}, None, None)
     assert plan.as_in_format_1().digest == digest_then != plan.digest
