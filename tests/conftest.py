@@ -9,7 +9,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from tests.helpers import STORED, forget_open_stores, story
+from tests.helpers import STORED, story
 from tests.yardsticks import save_tiny
 
 os.environ |= {"MLFLOW_DISABLE_TELEMETRY": "true", "MLFLOW_MODEL_CATALOG_URI": ""}
@@ -55,9 +55,6 @@ def _cache(tmp_path_factory):
 def _empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Path("story.txt").write_text(story(), "utf-8")
-    yield
-    if "mlflow" in sys.modules:
-        forget_open_stores()
 
 
 @pytest.fixture

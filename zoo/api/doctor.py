@@ -10,14 +10,11 @@ from collections.abc import Iterator, Sequence
 from importlib import metadata
 
 from data_prep import cache
-from data_prep.errors import UserError
 from zoo import backend, system
+from zoo.api.messages import Messages
 from zoo.formatting import megabytes
 from zoo.store.run import RUNS, all_runs
-from zoo.tracking import address
-from zoo.tracking.connection import connect, load_mlflow, registry_uri, tracking_uri
-from zoo.tracking.failures import explained
-from zoo.tracking.schema import DATABASES, check_schema, schema_revision
+from zoo.tracking.tracker import Tracker
 
 # In a process of their own, with the start-up lines that training hides left on.
 _PROBES = {
@@ -43,10 +40,10 @@ def findings() -> Iterator[tuple[str, str]]:
             yield from (("  it said", line) for line in complaints[:6])
     problems: list[str] = []
     runs = all_runs(problems.append)
-    unsent = sum(run.link.get("store") != address.store_name() for run in runs)
+    store, unsent = Tracker(Messages()).status(runs)
     yield "runs", f"{len(runs)} in {RUNS.absolute()}, {unsent} not in MLflow yet"
     yield from (("  problem", problem) for problem in problems)
-    yield "store", _store()
+    yield "store", store
     yield "cache", f"{cache.cache_root()}, {megabytes(sum(cache.section_sizes().values()))}"
     yield "disk", f"{shutil.disk_usage('.').free / 1e9:,.1f} GB free here"
     yield "ZOO_DATA_DIR", os.environ.get("ZOO_DATA_DIR", "not set")
@@ -87,20 +84,3 @@ def _probe(name: str) -> tuple[list[str], list[str]]:
     if done.returncode:
         return [f"nothing: it does not start ({' '.join(lines[-1:])})"], complaints
     return json.loads(done.stdout.splitlines()[-1]), complaints
-
-
-def _store() -> str:
-    if not address.has_store():
-        return f"{address.DATABASE.absolute()}, which the first run makes"
-    try:
-        load_mlflow()
-        with explained():
-            # Opening it would make MLflow's tables there, and this command only looks.
-            is_named = (address.chosen_uri() or "").startswith(DATABASES)
-            if is_named and schema_revision(tracking_uri()) is None:
-                check_schema(registry_uri())
-                return f"{address.store_name()}, where the first run makes MLflow's tables"
-            client = connect()
-            return f"{address.store_name()}, {len(client.search_experiments())} experiments"
-    except UserError as error:
-        return str(error)

@@ -1,1 +1,1 @@
-"""Mirroring run folders into MLflow. No other package imports MLflow."""
+"""Mirroring run folders into MLflow. The rest of zoo uses only `tracker.Tracker`."""

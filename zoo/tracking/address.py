@@ -3,10 +3,11 @@
 import contextlib
 import json
 import os
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
-from urllib.parse import quote, urlsplit
+from urllib.parse import quote, unquote, urlsplit
 
 import psutil
 
@@ -25,14 +26,30 @@ def chosen_uri() -> str | None:
     return os.environ.get("MLFLOW_TRACKING_URI") or None
 
 
+def tracking_uri() -> str:
+    # Relative, since a folder's name may hold characters that a database URL cannot.
+    return chosen_uri() or f"sqlite:///{DATABASE}"
+
+
+def registry_uri() -> str:
+    return os.environ.get("MLFLOW_REGISTRY_URI") or tracking_uri()
+
+
 def store_name() -> str:
     """The store as it may be shown or saved: without a password."""
     parts = urlsplit(chosen_uri() or str(DATABASE))
     return parts.geturl().replace(parts.netloc, parts.netloc.rpartition("@")[2], 1).rstrip("/")
 
 
+def sqlite_file(uri: str) -> Path | None:
+    match = re.fullmatch(r"sqlite[\w+]*:///(?!file:|:memory:)([^?]+)(\?.*)?", uri)
+    return Path(unquote(match[1])) if match else None
+
+
 def has_store() -> bool:
-    return bool(chosen_uri()) or DATABASE.exists()
+    """False if connecting would make one."""
+    file = sqlite_file(tracking_uri())
+    return file is None or (os.path.isfile(file) and file.stat().st_size > 0)
 
 
 def is_server() -> bool:
@@ -61,11 +78,15 @@ def running_ui() -> str | None:
     return None
 
 
+def was_sent(run: "Run") -> bool:
+    return run.link.get("store") == store_name()
+
+
 def is_shown(run: "Run") -> bool:
     """Whether a link would open on the run as it now is, as far as the last sync can tell."""
     link, size = run.link, run.journal_path.stat().st_size if run.journal_path.exists() else 0
     is_current = link.get("journal_bytes", size) == size or run.record.status == "running"
-    is_there = link.get("store") == store_name() and not link.get("deleted")
+    is_there = was_sent(run) and not link.get("deleted")
     return is_there and is_current and not is_databricks()  # whose pages have other addresses
 
 
@@ -73,6 +94,10 @@ def leaderboard_url(experiment_id: str | None) -> str:
     if experiment_id is None:
         return _url(f"experiments?{_WORKFLOW}")
     return _url(f"experiments/{experiment_id}/runs?{_WORKFLOW}&viewStateShareKey={LEADERBOARD}")
+
+
+def link_to(stored: Any) -> dict[str, str]:
+    return {"experiment_id": stored.info.experiment_id, "run_id": stored.info.run_id}
 
 
 def run_url(link: Mapping[str, Any], tab: str = "") -> str:

@@ -1,4 +1,4 @@
-"""Opening the store: quietly, impatiently, and so that the local database is never half made."""
+"""Opening the store: quietly, impatiently, and with one line for each way that it can fail."""
 
 import contextlib
 import logging
@@ -6,18 +6,13 @@ import os
 import sqlite3
 import warnings
 from collections.abc import Callable, Iterator
-from pathlib import Path
 from typing import Any
 
 from filelock import FileLock
 
 from data_prep.errors import UserError
-from data_prep.scratch import scratch_in
 from zoo import backend
-from zoo.tracking import address
-from zoo.tracking.failures import explained
-from zoo.tracking.relocation import repair_paths
-from zoo.tracking.schema import check_schema
+from zoo.tracking import address, internals
 
 Client = Any  # an MlflowClient
 Tell = Callable[[str], None]  # shows the user one line
@@ -33,6 +28,37 @@ _ENVIRONMENT = {
     "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0",
     _TIMEOUT: "10",
 }
+# Their errors are about the store. Any other is a fault of ours, and keeps its traceback.
+_LIBRARIES = "azure boto3 botocore databricks google mlflow requests sqlalchemy urllib3"
+_PACKAGES = {
+    "MySQLdb": "mysqlclient",
+    "azure": "azure-storage-blob azure-identity",
+    "botocore": "boto3",
+    "google": "google-cloud-storage",
+    "psycopg": "psycopg-binary psycopg",
+    "psycopg2": "psycopg2-binary",
+}
+_REFILL = "move it away and `zoo sync` to fill a new one"
+_CAUSES = {
+    ("disk image is malformed", "is not a database", "no such table: experiments"): (
+        f"is damaged, or is not MLflow's database: restore it from a copy, or {_REFILL}"
+    ),
+    ("filesystem tracking backend", "filesystem model registry backend"): (
+        "is a folder, and MLflow now keeps runs in a database: unset MLFLOW_TRACKING_URI to use "
+        "mlflow.db; `mlflow migrate-filestore` moves the folder's runs into one"
+    ),
+    ("got unsupported URI",): (
+        "is neither a server nor a database: set MLFLOW_TRACKING_URI to http://HOST:PORT or "
+        "sqlite:///FILE, or unset it"
+    ),
+    ("When an mlflow-artifacts URI was supplied",): (
+        "has this experiment's files on a server: set MLFLOW_TRACKING_URI to that server's address"
+    ),
+}
+
+
+class Unreachable(UserError):
+    """The store does not answer. Nothing is lost: the run folder still has it all."""
 
 
 def load_mlflow() -> Any:
@@ -51,29 +77,37 @@ def load_mlflow() -> Any:
 
 
 def connect() -> Client:
-    mlflow = load_mlflow()
+    mlflow, tracking, registry = load_mlflow(), address.tracking_uri(), address.registry_uri()
     with explained():
-        if registry_uri() != tracking_uri():
-            check_schema(registry_uri())
+        if registry != tracking:
+            internals.check_schema(registry)
         if address.chosen_uri():
-            check_schema(tracking_uri())  # such a database may be shared with other tables
+            internals.check_schema(tracking)  # such a database may be shared with other tables
         else:
             with FileLock(f"{address.DATABASE}.lock"):
-                if not _holds_anything(address.DATABASE):
-                    _create_database()
-                _check_database(address.DATABASE)
-                check_schema(tracking_uri())
-                repair_paths(address.DATABASE)
-        return mlflow.MlflowClient(tracking_uri(), registry_uri())
+                if not address.has_store():
+                    internals.create_database()
+                internals.check_database()
+                internals.check_schema(tracking)
+                internals.repair_paths()
+        internals.forget_stale_stores()
+        return mlflow.MlflowClient(tracking, registry)
 
 
-def tracking_uri() -> str:
-    # Relative, since a folder's name may hold characters that a database URL cannot.
-    return address.chosen_uri() or f"sqlite:///{address.DATABASE}"
-
-
-def registry_uri() -> str:
-    return os.environ.get("MLFLOW_REGISTRY_URI") or tracking_uri()
+def describe_store() -> str:
+    """One line, for which no store is made."""
+    if not address.chosen_uri() and not address.has_store():
+        return f"{address.DATABASE.absolute()}, which the first run makes"
+    try:
+        load_mlflow()
+        with explained():
+            is_named = (uri := address.chosen_uri() or "").startswith(internals.DATABASES)
+            if is_named and internals.schema_revision(uri) is None:
+                internals.check_schema(address.registry_uri())
+                return f"{address.store_name()}, where the first run makes MLflow's tables"
+            return f"{address.store_name()}, {len(connect().search_experiments())} experiments"
+    except UserError as error:
+        return str(error)
 
 
 @contextlib.contextmanager
@@ -88,22 +122,25 @@ def transferring() -> Iterator[None]:
         os.environ[_TIMEOUT] = usual
 
 
-def _holds_anything(path: Path) -> bool:
-    return os.path.isfile(path) and path.stat().st_size > 0
-
-
-def _check_database(path: Path) -> None:
-    """MLflow would retry a damaged file for minutes, and add its tables to a foreign one."""
-    with contextlib.closing(sqlite3.connect(path, timeout=30)) as connection:
-        connection.execute("SELECT count(*) FROM experiments")
-
-
-def _create_database() -> None:
-    from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
-
-    # The first opening takes seconds of migrations, and one cut short never opens again.
-    with scratch_in(Path()) as scratch:
-        draft = Path(scratch.name, address.DATABASE)
-        store = SqlAlchemyStore(f"sqlite:///{draft.as_posix()}", "./mlruns")
-        store.engine.dispose()  # Windows cannot move a file that is open
-        draft.replace(address.DATABASE)
+@contextlib.contextmanager
+def explained() -> Iterator[None]:
+    store = address.store_name()
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        module = (error.name or "").partition(".")[0]
+        raise UserError(
+            f"MLflow at {store} needs a package that is not installed: run "
+            f"`pip install {_PACKAGES.get(module, module)}`"
+        ) from None
+    except Exception as error:
+        library = type(error).__module__.partition(".")[0]
+        if library not in _LIBRARIES.split() and not isinstance(error, sqlite3.Error):
+            raise
+        said = " ".join(str(error).split()).replace(address.chosen_uri() or store, store)
+        for signs, cause in _CAUSES.items():
+            if any(sign in said for sign in signs):
+                raise UserError(f"{store} {cause}") from None
+        if any(sign in said for sign in ("timeout", "timed out", "Max retries", "Connection")):
+            raise Unreachable(f"MLflow at {store} failed (it does not answer)") from None
+        raise UserError(f"MLflow at {store} failed ({said[:200]})") from None

@@ -7,9 +7,8 @@ from typing import Any
 from zoo.comparison.comparability import experiment_names, group_of
 from zoo.store.record import Record
 from zoo.store.run import all_runs
-from zoo.tracking import address
+from zoo.tracking import address, internals
 from zoo.tracking.connection import Client, Tell
-from zoo.tracking.relocation import repair_paths
 
 _NAMES, _TEXT = "zoo.names", "zoo.valid_text"
 
@@ -100,7 +99,7 @@ def _create(client: Client, name: str) -> Any:
         if client.get_experiment_by_name(name) is None:  # else another run was first
             raise
     if not address.chosen_uri():
-        repair_paths(address.DATABASE)  # a folder with % or # in its name needs it from the start
+        internals.repair_paths()  # a folder with % or # in its name needs it from the start
     return client.get_experiment_by_name(name)
 
 

@@ -1,12 +1,16 @@
 """What MLflow is told about a run, other than its curves and files."""
 
+import itertools
 import json
+from collections.abc import Mapping
 from typing import Any
 
 from zoo.comparison.comparability import doubts, final_score, group_of
 from zoo.exports.disclosure import disclosure
 from zoo.formatting import escape_controls, markdown
-from zoo.store.record import Record
+from zoo.store.record import LeftOut, Record
+from zoo.tracking import address, internals
+from zoo.tracking.connection import Client, Tell
 
 _LONGEST_VALUE = 5000
 _LONGEST_NOTE = 4500  # which leaves room for a link
@@ -30,6 +34,8 @@ def description(record: Record) -> str:
     paragraphs = record.description.split("\n\n") if record.description else []
     paragraphs += [f"Recipe {record.recipe} on {record.corpus}, {record.system.get('device')}."]
     paragraphs += doubts(record)
+    if gone := record.left_out and record.left_out.bytes:
+        paragraphs += [f"Left out of training: {gone:,} bytes that are copies of held-out text."]
     return "\n\n".join(map(markdown, paragraphs + record.text_choices))[:_LONGEST_NOTE]
 
 
@@ -72,8 +78,11 @@ def tags(record: Record, status: str) -> dict[str, str | None]:
     # A trial starts with what its sweep varied, which a narrow column then still shows.
     changed = record.trial_settings | record.overrides
     changes = (f"{k}={canonical(v)}" for k, v in changed.items() if k != "data.text")
+    left_out = record.left_out or LeftOut()
     values = {
         "status": status,
+        "left_out_bytes": left_out.bytes or None,
+        "left_out_documents": left_out.documents or None,
         "doubts": " ".join(doubts(record)) or None,
         "path": record.system.get("path"),
         "problem": record.problem,
@@ -102,3 +111,42 @@ def datasets(record: Record) -> list[Any]:
         dataset = Dataset(title, split.digest[:16], "local", source, profile=profile)
         inputs.append(DatasetInput(dataset, [InputTag("mlflow.data.context", name)]))
     return inputs
+
+
+def send_tags(client: Client, stored: Any, wanted: Mapping[str, str | None]) -> None:
+    """Only those that differ. None deletes one."""
+    from mlflow.entities import RunTag
+
+    news = {key: value for key, value in wanted.items() if stored.data.tags.get(key) != value}
+    if new_tags := [RunTag(key, value) for key, value in news.items() if value is not None]:
+        client.log_batch(stored.info.run_id, tags=new_tags, synchronous=True)
+    for key in [key for key, value in news.items() if value is None]:
+        client.delete_tag(stored.info.run_id, key)
+
+
+def send_parameters(client: Client, stored: Any, params: Mapping[str, str], tell: Tell) -> None:
+    """Also those that `zoo resume` changed, though MLflow has no call to change one."""
+    from mlflow.entities import Param, RunTag
+
+    known, run_id = stored.data.params, stored.info.run_id
+    new = {key: value for key, value in params.items() if key not in known}
+    changed = {
+        key: value
+        for key, value in params.items()
+        if key in known and known[_spellings(key, known)[-1]] != value
+    }
+    if changed and address.tracking_uri().startswith(internals.DATABASES):
+        internals.overwrite_parameters(run_id, changed)
+    else:
+        for key, value in changed.items():
+            new[later := f"{key}.resumed_{len(_spellings(key, known))}"] = value
+            tell(f"A server cannot change a parameter, so MLflow lists the new {key} as {later}.")
+    if new or changed:
+        tags = [RunTag(f"zoo.resumed_with.{key}", value) for key, value in changed.items()]
+        client.log_batch(run_id, (), [*itertools.starmap(Param, new.items())], tags, True)
+
+
+def _spellings(key: str, known: Mapping[str, str]) -> list[str]:
+    """The keys that a server holds this setting's values under, oldest first."""
+    later = (f"{key}.resumed_{number}" for number in itertools.count(1))
+    return [key, *itertools.takewhile(known.__contains__, later)]

@@ -1,5 +1,6 @@
-"""A run's model in MLflow, which like an export tells nothing of the user or their files."""
+"""Logging and registering a run's model. Like an export, it tells nothing of the user's files."""
 
+import json
 import re
 from dataclasses import replace
 from typing import Any
@@ -7,16 +8,21 @@ from typing import Any
 from data_prep import cache
 from data_prep.errors import UserError
 from zoo import backend
+from zoo.exports.disclosure import disclosure
 from zoo.exports.folder import write_model
 from zoo.exports.public_record import public_record
 from zoo.store.journal import read_journal
 from zoo.store.model_source import ModelSource
 from zoo.store.run import Run
-from zoo.tracking import labels, metrics
-from zoo.tracking.connection import Client, Tell, transferring
+from zoo.tracking import address, labels, metrics
+from zoo.tracking.artifacts import are_gone
+from zoo.tracking.connection import Client, Tell, explained, transferring
+from zoo.tracking.internals import write_directly
+from zoo.tracking.lookup import stored_run
 from zoo.tracking.model_package import write_package
-from zoo.tracking.relocation import write_directly
+from zoo.tracking.ownership import RunLocation
 
+_VERSIONS = "mlflow.modelVersions"  # what the logged model's page links to
 _WEIGHTS = "zoo.model_weights"
 _SCORES = re.compile(r"(valid|test)/(bpb|bpb_lossy|perplexity|unknown_rate)")
 
@@ -34,10 +40,11 @@ def log_model(client: Client, stored: Any, run: Run, tell: Tell, revive: bool = 
         return None
     known_id = tags.get("zoo.model_id") if tags.get(_WEIGHTS) == digest else None
     ours = (m for m in models if m.model_id == known_id or m.tags.get(_WEIGHTS) == digest)
-    model = next(ours, None)
+    model: Any = next(ours, None)
     if not model and known_id and not revive:
         return None
-    if not model or model.status != "READY":
+    is_ready = model and model.status == "READY"
+    if not is_ready or are_gone(client.list_logged_model_artifacts, model.model_id):
         model = _upload(client, stored, run, model, digest, tell)
     if not model:
         return None
@@ -48,6 +55,45 @@ def log_model(client: Client, stored: Any, run: Run, tell: Tell, revive: bool = 
         client.set_tag(info.run_id, "zoo.model_id", model.model_id)
         client.set_tag(info.run_id, _WEIGHTS, digest)
     return model
+
+
+def check_registry_name(name: str) -> None:
+    if not re.fullmatch(r"\w[\w -]{0,99}", name):
+        raise UserError(f"a model cannot be registered as {name!r}: use letters, digits, - and _")
+
+
+def register(client: Client, run: Run, name: str, tell: Tell) -> None:
+    """Put a synced run's model in the registry, once."""
+    check_registry_name(name)
+    ModelSource.of_run(run).own_weights("to register")
+    with explained():
+        stored = stored_run(client, run)
+        if not stored or stored.info.lifecycle_stage == "deleted":
+            raise UserError(f"{run.name} is not in MLflow, or is deleted there: restore it first")
+        if original := RunLocation.of(run).original(stored):
+            raise UserError(f"{run.name} is a copy of {original.handle}: register that run")
+        model = log_model(client, stored, run, tell, revive=True)
+        if not model:
+            raise UserError(f"{run.name} has no model in MLflow to register: see above")
+        if not client.search_registered_models(f"name = '{name}'"):
+            client.create_registered_model(name)
+        # A registry that is kept apart cannot look a model's id up.
+        is_apart = address.registry_uri() != address.tracking_uri()
+        source = model.artifact_location if is_apart else f"models:/{model.model_id}"
+        same = [v for v in client.search_model_versions(f"name = '{name}'") if v.source == source]
+        version = next(iter(same), None) or client.create_model_version(
+            name,
+            source,
+            stored.info.run_id,
+            description=labels.model_description(public_record(run.record)),
+            model_id=None if is_apart else model.model_id,
+        )
+        listed = json.loads(model.tags.get(_VERSIONS, "[]"))
+        if (name, str(version.version)) not in [(v["name"], str(v["version"])) for v in listed]:
+            listed.append({"name": name, "version": version.version})
+            client.set_logged_model_tags(model.model_id, {_VERSIONS: json.dumps(listed)})
+    tell(disclosure(run.record))
+    tell(f"Registered {run.name} as models:/{name}/{version.version}")
 
 
 def _models_of(client: Client, stored: Any) -> list[Any] | None:
@@ -103,8 +149,3 @@ def _describe(client: Client, stored: Any, run: Run, model: Any) -> None:
         if _SCORES.fullmatch(key)
     ]
     metrics.send_entries(client, stored, [*scores, metrics.sizes(run)], model_id=model.model_id)
-
-
-def check_registry_name(name: str) -> None:
-    if not re.fullmatch(r"\w[\w -]{0,99}", name):
-        raise UserError(f"a model cannot be registered as {name!r}: use letters, digits, - and _")

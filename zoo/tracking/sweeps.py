@@ -11,18 +11,21 @@ from filelock import FileLock
 from zoo.formatting import markdown
 from zoo.store.files import read_json
 from zoo.store.record import Record
-from zoo.store.run import RUNS, SWEEPS
-from zoo.tracking.connection import Client, transferring
-from zoo.tracking.failures import explained
-from zoo.tracking.labels import canonical
-from zoo.tracking.lookup import search
-from zoo.tracking.relocation import write_directly
+from zoo.store.run import RUNS, SWEEPS, all_runs
+from zoo.tracking import address
+from zoo.tracking.artifacts import upload
+from zoo.tracking.connection import Client, Tell, explained
+from zoo.tracking.labels import canonical, send_tags
+from zoo.tracking.lookup import search, stored_run
 
-_PARENT = "mlflow.parentRunId"
+PARENT = "mlflow.parentRunId"
 
 
 def parent_of(client: Client, experiment_id: str, trial: Record) -> str:
-    """The id of the sweep's one parent. If there is none yet, it is made in this experiment."""
+    """The id of the sweep's one parent. If there is none yet, it is made in this experiment.
+
+    One that was deleted stays so, and holds all the trials if it is ever restored.
+    """
     name, sweep_id = str(trial.sweep), trial.sweep_id
     RUNS.mkdir(exist_ok=True)
     with FileLock(RUNS / ".sweeps.lock"):
@@ -41,67 +44,87 @@ def parent_of(client: Client, experiment_id: str, trial: Record) -> str:
 
 def follow_trial(client: Client, stored: Any, status: str) -> None:
     """Reopen the parent of a trial that is running, and end that of one which was cut off."""
-    if _PARENT in stored.data.tags and status in ("running", "stopped", "interrupted", "failed"):
-        condition = f"attributes.run_id = '{stored.data.tags[_PARENT]}'"
+    if PARENT in stored.data.tags and status in ("running", "stopped", "interrupted", "failed"):
+        condition = f"attributes.run_id = '{stored.data.tags[PARENT]}'"
         for parent in search(client, condition, deleted_too=False):
             # A finished sweep stays so while the user extends one of its trials.
             if "zoo.sweep" in parent.data.tags and parent.info.status != "FINISHED":
                 _set_status(client, parent, is_complete=False)
 
 
-def sync_sweeps(client: Client, sweeps: Iterable[tuple[str, str | None]]) -> list[dict[str, str]]:
+def sync_sweeps(
+    client: Client, sweeps: Iterable[tuple[str, str | None]], tell: Tell
+) -> list[dict[str, str]]:
     """Bring the parents of these sweeps, by name and id, up to date. Returns their links."""
     links = []
     with explained():
         for name, sweep_id in sweeps:
+            if not (parents := _parents(client, name, sweep_id)):
+                continue
+            if parents[0].info.lifecycle_stage == "deleted":
+                tell(f"The sweep {name} is deleted in MLflow, and left so; restore it there.")
+                continue
+            _adopt_orphans(client, parents, name, sweep_id)
             summary = read_json(SWEEPS / name / "summary.json")
             # The sweep may have been killed before it wrote one, or another have taken its name.
             has_results = "results" in summary and summary.get("id") == sweep_id
-            for parent in _parents(client, name, sweep_id):
-                info = parent.info
-                links.append({"experiment_id": info.experiment_id, "run_id": info.run_id})
+            for parent in parents:
+                links.append(address.link_to(parent))
                 if has_results:
                     _send_results(client, parent, name, summary)
                     _set_status(client, parent, summary["complete"])
-                elif info.status != "FINISHED":
+                elif parent.info.status != "FINISHED":
                     _set_status(client, parent, is_complete=False)
     return links
 
 
+def summarised_sweeps() -> set[tuple[str, str | None]]:
+    """This folder's, by name and id, whether or not any of their trials is left."""
+    summaries = {path.parent.name: read_json(path) for path in SWEEPS.glob("*/summary.json")}
+    return {(name, one["id"]) for name, one in summaries.items() if isinstance(one.get("id"), str)}
+
+
+def _adopt_orphans(client: Client, parents: list[Any], name: str, sweep_id: str | None) -> None:
+    """The trials of an earlier parent, as when `mlflow gc` has cleared that away."""
+    ids = [parent.info.run_id for parent in parents]
+    nested = {run.info.run_id for i in ids for run in search(client, f"tags.`{PARENT}` = '{i}'")}
+    for run in filter(address.was_sent, all_runs()):
+        is_trial = (run.record.sweep, run.record.sweep_id) == (name, sweep_id)
+        if is_trial and run.link.get("run_id") not in nested:
+            stored = stored_run(client, run)
+            if stored and stored.info.lifecycle_stage == "active":
+                client.set_tag(stored.info.run_id, PARENT, ids[0])
+
+
 def _send_results(client: Client, parent: Any, name: str, summary: dict[str, Any]) -> None:
-    run_id = parent.info.run_id
-    write_directly("runs", parent.info.artifact_uri)
     for file in (SWEEPS / name / "summary.json", SWEEPS / name / "sweep.png"):
         if file.exists():
-            with transferring():
-                client.log_artifact(run_id, str(file))
-    tags = {"zoo.overrides": "no best"}
+            upload(client, parent, file)
+    tags: dict[str, str | None] = {k: None for k in parent.data.tags if k.startswith("zoo.best")}
+    tags["zoo.overrides"] = "no best"
     if best := summary["best"]:
         settings = {key: canonical(value) for key, value in best["settings"].items()}
         changes = " ".join(f"{key}={value}" for key, value in settings.items())
-        tags = {f"zoo.best.{key}": value for key, value in settings.items()}
+        tags |= {f"zoo.best.{key}": value for key, value in settings.items()}
         tags["zoo.overrides"] = f"{'best' if summary['complete'] else 'best so far'}: {changes}"
         tags["zoo.best_score"] = canonical(best["mean"])
-    for key, value in tags.items():
-        client.set_tag(run_id, key, value)
-    for key in parent.data.tags.keys() - tags.keys():
-        if key.startswith("zoo.best"):
-            client.delete_tag(run_id, key)
+    send_tags(client, parent, tags)
 
 
 def _set_status(client: Client, parent: Any, is_complete: bool) -> None:
     run_id, status = parent.info.run_id, "FINISHED"
     if not is_complete:
-        running = f"tags.`{_PARENT}` = '{run_id}' AND attributes.status = 'RUNNING'"
+        running = f"tags.`{PARENT}` = '{run_id}' AND attributes.status = 'RUNNING'"
         status = "RUNNING" if search(client, running, deleted_too=False) else "KILLED"
     if status != parent.info.status:
         (client.update_run if status == "RUNNING" else client.set_terminated)(run_id, status)
 
 
 def _parents(client: Client, name: str, sweep_id: str | None) -> list[Any]:
-    """Oldest first. Only a sweep from before there were ids can have more than one."""
-    return [
+    """Oldest first: the active ones, or else the deleted. Only a sweep with no id has several."""
+    parents = [
         run
-        for run in search(client, "tags.`zoo.sweep` != ''", deleted_too=False)
+        for run in search(client, "tags.`zoo.sweep` != ''")
         if (run.data.tags["zoo.sweep"], run.data.tags.get("zoo.sweep_id")) == (name, sweep_id)
     ]
+    return [run for run in parents if run.info.lifecycle_stage == "active"] or parents

@@ -1,25 +1,28 @@
 """Bringing MLflow up to date with a run folder. Doing it again, from anywhere, changes nothing."""
 
+import functools
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from filelock import FileLock
 
 from data_prep import cache
+from data_prep.errors import UserError
 from zoo.comparison.comparability import group_of
 from zoo.comparison.improvement import longer_command, was_still_improving
 from zoo.store.files import write_json
+from zoo.store.probe_folder import all_probes
 from zoo.store.record import ENDED
-from zoo.store.run import Run
-from zoo.tracking import address, creation, labels, metrics
-from zoo.tracking.artifacts import log_artifacts, reports_of
-from zoo.tracking.connection import Client, Tell
-from zoo.tracking.failures import explained
-from zoo.tracking.logged_model import log_model
-from zoo.tracking.lookup import stored_run
+from zoo.store.run import Run, all_runs
+from zoo.tracking import address, labels, lifecycle, metrics
+from zoo.tracking.artifacts import has_lost_files, log_artifacts, reports_of
+from zoo.tracking.connection import Client, Tell, Unreachable, connect, explained
+from zoo.tracking.leaderboard import save_leaderboard
+from zoo.tracking.logged_model import log_model, register
+from zoo.tracking.lookup import new_name, stored_run
 from zoo.tracking.ownership import RunLocation
-from zoo.tracking.parameters import send_parameters
-from zoo.tracking.sweeps import follow_trial
-from zoo.tracking.views import save_leaderboard
+from zoo.tracking.probes import sync_probes
+from zoo.tracking.sweeps import follow_trial, summarised_sweeps, sync_sweeps
 
 # What `sync_run` returns when it sends nothing although the folder may hold more, and in words.
 LEFT_OUT = {
@@ -37,17 +40,57 @@ _STATUS = {
 }
 
 
+def sync_all(
+    named: Sequence[Run], registry_name: str | None, tell: Tell
+) -> Iterator[tuple[str, str]]:
+    """Those runs, or else all that the folder holds. One's failure keeps no other back."""
+    # Of a folder and its copy, the older is the one that MLflow gets.
+    runs = named or sorted(
+        all_runs(tell), key=lambda r: (r.record.created, (r.folder / "run.json").stat().st_ctime)
+    )
+    probes = [] if named else all_probes()
+    sweeps = {(run.record.sweep, run.record.sweep_id) for run in runs if run.record.sweep}
+    if not named and address.has_store():
+        sweeps |= summarised_sweeps()
+    if not (runs or probes or sweeps or lifecycle.deferred_deletions()):
+        tell("No runs here yet: try `zoo run lstm`.")
+        return
+    client, tell_once = connect(), functools.cache(tell)
+    failures: dict[str, list[str]] = {}
+    for run in runs:
+        try:
+            outcome = sync_run(client, run, tell_once)
+            if registry_name is not None:
+                register(client, run, registry_name, tell)
+            yield run.name, LEFT_OUT.get(outcome, outcome)
+        except Unreachable:
+            raise
+        except UserError as error:
+            failures.setdefault(str(error), []).append(run.name)
+    sync_sweeps(client, sweeps, tell)
+    if probes:
+        for folder, links in zip(probes, sync_probes(client, probes, tell), strict=True):
+            yield str(folder), f"{'in' if links else 'deleted in'} MLflow"
+    lifecycle.finish_deletions(client, tell)
+    if failures:
+        lines = (
+            cause if cause.startswith(f"{names[0]} ") else f"{', '.join(names)}: {cause}"
+            for cause, names in failures.items()
+        )
+        raise UserError("; ".join(lines))
+
+
 def sync_run(client: Client, run: Run, tell: Tell) -> str:
     """Returns "sent", "up to date", "deleted" or "copy"."""
     with FileLock(run.folder / ".sync.lock"), explained():
         run = Run(run.folder)
         status, stored = run.status, stored_run(client, run)
         if stored is None and _was_purged(client, run):
-            _save_link(client, run, deleted=True)
+            _save_link(client, run, deleted=True, new_name=None)
             return "deleted"
         stored, reason = _destination(client, run, stored, tell)
-        ids = {"experiment_id": stored.info.experiment_id, "run_id": stored.info.run_id}
-        _save_link(client, run, **ids, deleted=stored.info.lifecycle_stage == "deleted")
+        deleted, name = stored.info.lifecycle_stage == "deleted", new_name(stored, run)
+        _save_link(client, run, **address.link_to(stored), deleted=deleted, new_name=name)
         if reason:
             return reason
         size = len(metrics.journal_bytes(run))
@@ -61,7 +104,7 @@ def _destination(
 ) -> tuple[Any, str | None]:
     """The MLflow run for this folder, made if need be, and the reason if it must be left alone."""
     if stored is None:
-        return creation.create(client, run, tell, {}), None
+        return lifecycle.create(client, run, tell, {}), None
     if original := RunLocation.of(run).original(stored):
         is_behind = metrics.journal_bytes(original).startswith(metrics.journal_bytes(run))
         if is_behind or metrics.has_last_point(client, run, stored):
@@ -70,11 +113,11 @@ def _destination(
         return stored, "deleted"
     elif metrics.unsent_bytes(run, stored) is not None:
         return stored, None
-    elif creation.was_rewound(run, stored):
-        return creation.replace(client, run, stored, tell), None
+    elif lifecycle.was_rewound(run, stored):
+        return lifecycle.replace(client, run, stored, tell), None
     elif metrics.has_last_point(client, run, stored):
         return stored, "up to date"  # this is an older copy of the folder
-    return creation.branch(client, run, stored, tell), None
+    return lifecycle.branch(client, run, stored, tell), None
 
 
 def _send(client: Client, run: Run, stored: Any, status: str, size: int, tell: Tell) -> str:
@@ -84,7 +127,8 @@ def _send(client: Client, run: Run, stored: Any, status: str, size: int, tell: T
     save_leaderboard(client, experiment, bool(group_of(run.record).lossy_vocabulary))
     _send_labels(client, run, stored, status, tell)
     metrics.send_journals(client, run, stored)
-    if stored.data.tags.get("zoo.synced") == stamp and stored.info.status != "RUNNING":
+    is_whole = stored.data.tags.get("zoo.synced") == stamp and stored.info.status != "RUNNING"
+    if is_whole and not has_lost_files(client, stored):
         return "up to date"
     if status != "running":
         _send_ending(client, run, stored, status, tell)
@@ -118,8 +162,6 @@ def _save_link(client: Client, run: Run, **news: object) -> None:
 
 
 def _send_labels(client: Client, run: Run, stored: Any, status: str, tell: Tell) -> None:
-    from mlflow.entities import RunTag
-
     location, tags = RunLocation.of(run), labels.tags(run.record, status)
     improving = was_still_improving(results := run.results())
     tags["zoo.still_improving"] = None if improving is None else labels.canonical(improving)
@@ -129,12 +171,8 @@ def _send_labels(client: Client, run: Run, stored: Any, status: str, tell: Tell)
         tags |= location.tags()
     if not stored.data.params:
         client.log_inputs(stored.info.run_id, labels.datasets(run.record))
-    send_parameters(client, stored, labels.params(run.record), tell)
-    news = {key: value for key, value in tags.items() if stored.data.tags.get(key) != value}
-    if new_tags := [RunTag(key, value) for key, value in news.items() if value is not None]:
-        client.log_batch(stored.info.run_id, tags=new_tags, synchronous=True)
-    for key in [key for key, value in news.items() if value is None]:
-        client.delete_tag(stored.info.run_id, key)
+    labels.send_parameters(client, stored, labels.params(run.record), tell)
+    labels.send_tags(client, stored, tags)
 
 
 def _send_ending(client: Client, run: Run, stored: Any, status: str, tell: Tell) -> None:

@@ -1,32 +1,34 @@
-"""All that the rest of zoo asks of MLflow."""
+"""All that the rest of zoo asks of MLflow.
+
+Every use of a model finds it through a Tracker, so what only sending needs is imported late.
+"""
 
 import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from data_prep.errors import UserError
 from data_prep.progress import Progress
 from zoo.store.lookup import Location
 from zoo.store.probe_folder import PLOT
 from zoo.store.run import Run
-from zoo.tracking import address
-from zoo.tracking.connection import connect
-from zoo.tracking.logged_model import check_registry_name
-from zoo.tracking.lookup import resolve
-from zoo.tracking.mirror import LONGEST_WAIT_SECONDS, Mirror
-from zoo.tracking.mlflow_deletion import delete_in_mlflow
-from zoo.tracking.probe_runs import sync_probes
-from zoo.tracking.registry import register
-from zoo.tracking.sweeps import sync_sweeps
-from zoo.tracking.sync import LEFT_OUT, sync_run
-from zoo.training.job import Follower
+from zoo.tracking import address, lookup
+from zoo.tracking.connection import connect, describe_store
 
+if TYPE_CHECKING:
+    from zoo.tracking.mirror import Mirror
+    from zoo.training.job import Follower
+else:
+    Follower = object  # all of it is overridden, and its module brings in the whole trainer
+
+_LONGEST_WAIT_SECONDS = 300
 _WAIT_AFTER_STOP_SECONDS = 5
 _LOGGING_SECONDS = 10
 
 
 class Tracker(Follower):
-    """Mirrors folders to MLflow. Where that fails, it says so, and nothing else fails."""
+    """Mirrors folders to MLflow. Where following or sending fails, it only says so."""
 
     def __init__(self, progress: Progress, offline: bool = False) -> None:
         self._tell, self._offline = progress.tell, offline
@@ -35,12 +37,14 @@ class Tracker(Follower):
 
     def warm_up(self) -> None:
         if not self._offline:
+            from zoo.tracking.mirror import Mirror
+
             self._spare = self._spare or Mirror.if_installed()
 
     @contextlib.contextmanager
     def following(self, run: Run, progress: Progress) -> Iterator[None]:
         self.warm_up()
-        mirror, self._spare, patience = self._spare, None, LONGEST_WAIT_SECONDS
+        mirror, self._spare, patience = self._spare, None, _LONGEST_WAIT_SECONDS
         if mirror:
             mirror.follow(run)
         elif not self._offline:
@@ -58,44 +62,55 @@ class Tracker(Follower):
         """The address of one of the run's files, if MLflow now shows the run."""
         if self._offline:
             return None
-        try:
-            outcome = sync_run(connect(), run, self._tell)
-        except UserError as error:
-            self._tell(f"{error}. `zoo sync` sends this later.")
-            return None
-        if outcome in LEFT_OUT:
-            self._tell(f"{run.name} is {LEFT_OUT[outcome]}.")
-        is_shown = outcome not in LEFT_OUT and address.is_shown(run)
-        return address.run_url(run.link, f"/artifacts/{artifact}") if is_shown else None
+        from zoo.tracking.sync import LEFT_OUT, sync_run
+
+        with self._or_later("this"):
+            if (outcome := sync_run(connect(), run, self._tell)) in LEFT_OUT:
+                self._tell(f"{run.name} is {LEFT_OUT[outcome]}.")
+            elif address.is_shown(run):
+                return address.run_url(run.link, f"/artifacts/{artifact}")
+        return None
 
     def send_sweep(self, name: str, sweep_id: str | None, runs: Sequence[Run]) -> str | None:
         """These trials, and the sweep's parent if it has one. Returns the address of its plot."""
         if self._offline or not (runs or address.has_store()):
             return None
-        try:
+        from zoo.tracking.sweeps import sync_sweeps
+        from zoo.tracking.sync import sync_run
+
+        with self._or_later("the sweep"):
             client = connect()
             for run in runs:  # some may have been trained offline, or have only just been stopped
                 sync_run(client, run, self._tell)
-            links = sync_sweeps(client, [(name, sweep_id)])
-        except UserError as error:
-            self._tell(f"{error}. `zoo sync` sends the sweep later.")
-            return None
-        return address.run_url(links[0], "/artifacts/sweep.png") if links else None
+            if links := sync_sweeps(client, [(name, sweep_id)], self._tell):
+                return address.run_url(links[0], "/artifacts/sweep.png")
+        return None
 
     def send_probe(self, folder: Path) -> str | None:
         if self._offline:
             return None
-        try:
+        from zoo.tracking.probes import sync_probes
+
+        with self._or_later("the probe"):
             (links,) = sync_probes(connect(), [folder], self._tell)
-        except UserError as error:
-            self._tell(f"{error}. `zoo sync` sends the probe later.")
-            return None
-        return address.run_url(links[-1], f"/artifacts/{PLOT}")
+            return address.run_url(links[-1], f"/artifacts/{PLOT}")
+        return None
+
+    def sync(self, runs: Sequence[Run], register: str | None) -> Iterator[tuple[str, str]]:
+        """Send these runs or, given none, all that is here. Yields each name and how it went."""
+        from zoo.tracking.sync import sync_all
+
+        return sync_all(runs, register, self._tell)
 
     def delete(self, run: Run) -> None:
-        delete_in_mlflow(run, self._tell)
+        """Call this while its folder is still there."""
+        from zoo.tracking.lifecycle import delete
+
+        delete(run, self._tell)
 
     def check_registry(self, name: str) -> None:
+        from zoo.tracking.logged_model import check_registry_name
+
         check_registry_name(name)
         if self._offline:
             raise UserError(
@@ -103,14 +118,21 @@ class Tracker(Follower):
             )
 
     def register(self, run: Run, name: str) -> None:
-        self._tell(f"Registered {run.name} as {register(connect(), run, name, self._tell)}")
+        from zoo.tracking.logged_model import register
+
+        register(connect(), run, name, self._tell)
 
     def locate(self, reference: str, fetch: bool) -> Location:
         """Also by a name that was given in MLflow's UI. With `fetch`, also in another's store."""
-        return resolve(reference, fetch)
+        return lookup.resolve(reference, fetch)
 
     def runs_in(self, experiment: str, runs: Sequence[Run]) -> list[Run]:
-        return [run for run in runs if run.record.experiment == experiment]
+        """Also by a name that the experiment was given in MLflow's UI."""
+        return lookup.runs_in(experiment, runs, self._tell)
+
+    def status(self, runs: Sequence[Run]) -> tuple[str, int]:
+        """A line about the store, and how many of these runs it has not got."""
+        return describe_store(), sum(not address.was_sent(run) for run in runs)
 
     def links(self, run: Run, has_map: bool) -> dict[str, str]:
         """The pages that show a run, by what each shows."""
@@ -129,3 +151,16 @@ class Tracker(Follower):
     @property
     def is_ui_running(self) -> bool:
         return bool(address.running_ui())
+
+    def serve_ui(self, port: int, show: Callable[[dict[str, str]], None]) -> None:
+        """Until Ctrl-C, unless a UI is running already. `show` gets the leaderboards' addresses."""
+        from zoo.tracking.ui import serve
+
+        serve(port, show, self._tell)
+
+    @contextlib.contextmanager
+    def _or_later(self, what: str) -> Iterator[None]:
+        try:
+            yield
+        except UserError as error:
+            self._tell(f"{error}. `zoo sync` sends {what} later.")

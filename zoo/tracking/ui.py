@@ -13,7 +13,7 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from http.client import HTTPConnection, HTTPException
 from typing import Any
 
@@ -21,10 +21,11 @@ import psutil
 
 from data_prep.errors import UserError
 from zoo.store.files import write_json
+from zoo.store.run import all_runs
 from zoo.tracking import address
-from zoo.tracking.connection import registry_uri, tracking_uri
-from zoo.tracking.failures import explained
-from zoo.tracking.schema import check_schema
+from zoo.tracking.connection import Client, Tell, connect, explained
+from zoo.tracking.internals import check_schema
+from zoo.tracking.leaderboard import leaderboards, save_leaderboard
 
 _HOST = "127.0.0.1"
 _PORTS_TRIED = 50
@@ -32,16 +33,45 @@ _START_SECONDS = 120
 _GRACE_SECONDS = 5
 
 
+def serve(port: int, show: Callable[[dict[str, str]], None], tell: Tell) -> None:
+    if address.is_databricks():
+        raise UserError("Databricks has a UI of its own: open Experiments in your workspace")
+    client = connect()
+    if address.running_ui():
+        _show_leaderboards(client, show, tell)
+        return
+    tell("Starting MLflow's server...")
+    with contextlib.suppress(KeyboardInterrupt), _serving(port) as (server, taken):
+        if port and taken != port:
+            tell(f"Port {port} is busy, so this is on {taken}.")
+        _show_leaderboards(client, show, tell)
+        tell("Ctrl-C stops the server.")
+        if server.wait():
+            raise UserError("MLflow's server ended: `mlflow ui` in this folder shows why")
+
+
+def _show_leaderboards(client: Client, show: Callable[[dict[str, str]], None], tell: Tell) -> None:
+    with explained():
+        experiments = leaderboards(client)
+    for experiment in experiments:
+        with contextlib.suppress(UserError), explained():  # it may be another user's
+            save_leaderboard(client, experiment)
+    urls = {e.name: address.leaderboard_url(e.experiment_id) for e in experiments}
+    show(urls or {"MLflow": address.leaderboard_url(None)})
+    if unsent := sum(not address.was_sent(run) for run in all_runs()):
+        tell(f"{unsent} run(s) of this folder are not in MLflow yet: `zoo sync` sends them.")
+
+
 @contextlib.contextmanager
-def serving(wanted_port: int) -> Iterator[tuple["subprocess.Popen[bytes]", int]]:
+def _serving(wanted_port: int) -> Iterator[tuple["subprocess.Popen[bytes]", int]]:
     """The server, once it answers, and its port: the first free one from `wanted_port` on."""
     port = _free_port(wanted_port)
     command = [sys.executable, "-P", "-m", __name__, "--workers", "1"]
     command += ["--host", _HOST, "--port", str(port)]
     # The job runner is ten processes and 2 GB that nothing here uses.
     environment = {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false", **os.environ}
-    environment["MLFLOW_BACKEND_STORE_URI"] = tracking_uri()
-    environment.setdefault("MLFLOW_REGISTRY_STORE_URI", registry_uri())
+    environment["MLFLOW_BACKEND_STORE_URI"] = address.tracking_uri()
+    environment.setdefault("MLFLOW_REGISTRY_STORE_URI", address.registry_uri())
     with explained():  # the server opens this one too
         check_schema(environment["MLFLOW_REGISTRY_STORE_URI"])
     with tempfile.TemporaryFile() as log:

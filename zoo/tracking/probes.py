@@ -5,12 +5,12 @@ from pathlib import Path
 from typing import Any
 
 from zoo.store.probe_folder import PLOT, read_results
-from zoo.tracking.connection import Client, Tell, transferring
+from zoo.tracking import address
+from zoo.tracking.artifacts import has_lost_files, upload
+from zoo.tracking.connection import Client, Tell, explained
 from zoo.tracking.experiments import named_experiment
-from zoo.tracking.failures import explained
 from zoo.tracking.labels import canonical
 from zoo.tracking.lookup import search
-from zoo.tracking.relocation import write_directly
 
 _ID = "zoo.probe_id"
 
@@ -22,9 +22,8 @@ def sync_probes(
     with explained():
         known = {run.data.tags[_ID]: run for run in search(client, f"tags.`{_ID}` != ''")}
         for folder in folders:
-            infos = [_sync(client, known, result, folder, tell) for result in read_results(folder)]
-            shown = (info for info in infos if info.lifecycle_stage == "active")
-            yield [{"experiment_id": info.experiment_id, "run_id": info.run_id} for info in shown]
+            runs = [_sync(client, known, result, folder, tell) for result in read_results(folder)]
+            yield [address.link_to(run) for run in runs if run.info.lifecycle_stage == "active"]
 
 
 def _sync(
@@ -35,16 +34,21 @@ def _sync(
         tags = {_ID: result["id"], "zoo.probe": canonical(folder.name)}
         name = canonical(result["label"])[:250]
         known[result["id"]] = client.create_run(experiment.experiment_id, tags=tags, run_name=name)
-    info = known[result["id"]].info
-    if info.lifecycle_stage == "active" and info.status != "FINISHED":  # a deleted one stays so
-        _fill(client, info, result, folder)
-        known[result["id"]] = client.get_run(info.run_id)  # a copy of the folder may follow
-    return info
+    stored = known[result["id"]]
+    if stored.info.lifecycle_stage == "deleted":
+        return stored
+    if stored.info.status != "FINISHED":
+        _fill(client, stored, result, folder)
+        known[result["id"]] = client.get_run(stored.info.run_id)  # a copy of the folder may follow
+    elif (folder / PLOT).exists() and has_lost_files(client, stored):
+        upload(client, stored, folder / PLOT)
+    return stored
 
 
-def _fill(client: Client, info: Any, result: dict[str, Any], folder: Path) -> None:
+def _fill(client: Client, stored: Any, result: dict[str, Any], folder: Path) -> None:
     from mlflow.entities import Metric, Param
 
+    info = stored.info
     facts = ("recipe", "task", "chance", "trained_length", "parameters", "state")
     params = {key: result[key] for key in facts} | result["settings"]
     params["train.learning_rate"] = result["learning_rate"]
@@ -57,7 +61,5 @@ def _fill(client: Client, info: Any, result: dict[str, Any], folder: Path) -> No
         [Param(key, canonical(value)) for key, value in params.items()],
     )
     if (folder / PLOT).exists():
-        write_directly("runs", info.artifact_uri)
-        with transferring():
-            client.log_artifact(info.run_id, str(folder / PLOT))
+        upload(client, stored, folder / PLOT)
     client.set_terminated(info.run_id)

@@ -15,6 +15,7 @@ _OURS = "zoo"  # the UI drops this key when a user saves over the view
 _NAME_COLUMN = "attributes.`Run Name`"
 _CHANGES_COLUMN = "tags.`zoo.overrides`"
 _DOUBTS_COLUMN = "tags.`zoo.doubts`"  # which the UI shows only if some run has the tag
+_LEFT_OUT_COLUMN = "tags.`zoo.left_out_bytes`"  # likewise
 _DEFAULTS: dict[str, Any] = {
     "startTime": "ALL",
     "lifecycleFilter": "Active",
@@ -64,13 +65,14 @@ def _state(is_lossy: bool) -> dict[str, Any]:
     charts = [("LINE", "valid/latest_bpb"), ("BAR", "valid/bpb")]
     charts += [("LINE", "valid/latest_bpb_lossy"), ("BAR", "valid/bpb_lossy")] if is_lossy else []
     charts += [("LINE", "train/loss")]
+    beside_score = [_DOUBTS_COLUMN, _LEFT_OUT_COLUMN, _CHANGES_COLUMN]
     return {
         _OURS: True,
         "searchFilter": "tags.`zoo.status` != ''",  # a sweep's parent has none, and no rank
-        "selectedColumns": [_DOUBTS_COLUMN, _CHANGES_COLUMN, *columns],
+        "selectedColumns": [*beside_score, *columns],
         "orderByKey": columns[0],
         "orderByAsc": True,
-        "columnOrder": [_NAME_COLUMN, columns[0], _DOUBTS_COLUMN, _CHANGES_COLUMN, *columns[1:]],
+        "columnOrder": [_NAME_COLUMN, columns[0], *beside_score, *columns[1:]],
         "columnWidths": {_NAME_COLUMN: 270, _DOUBTS_COLUMN: 320, _CHANGES_COLUMN: 320},
         "isAccordionReordered": True,  # or the UI sorts the sections by name
         "compareRunSections": [

@@ -1,0 +1,139 @@
+"""Making, replacing and deleting the MLflow run of a folder."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from data_prep import cache
+from data_prep.errors import UserError
+from zoo.store.files import read_json, write_json
+from zoo.store.run import RUNS, Run
+from zoo.tracking import address, labels
+from zoo.tracking.connection import Client, Tell, connect, explained
+from zoo.tracking.experiments import experiment_for
+from zoo.tracking.lookup import FIRST_NAME, REPLACED_BY, find_stored, search
+from zoo.tracking.ownership import RunLocation
+from zoo.tracking.sweeps import PARENT, parent_of
+
+_REWINDS, _FOLLOWS = "zoo.rewinds", "zoo.follows"
+_NOT_INHERITED = ("zoo.", "mlflow.loggedArtifacts", "mlflow.log-model", "mlflow.runName")
+_INHERITED = (FIRST_NAME, "zoo.fine_tuned_as.")
+
+
+def create(client: Client, run: Run, tell: Tell, tags: dict[str, str]) -> Any:
+    experiment = experiment_for(client, run.record, tell)
+    return _create(client, run, experiment.experiment_id, run.name, tags)
+
+
+def was_rewound(run: Run, stored: Any) -> bool:
+    return run.record.rewinds > int(stored.data.tags.get(_REWINDS, 0))
+
+
+def replace(client: Client, run: Run, stale: Any, tell: Tell) -> Any:
+    """MLflow cannot drop points, so a fresh run takes the stale one's name, notes and tags."""
+    info = stale.info
+    tags = {
+        key: value
+        for key, value in stale.data.tags.items()
+        if not key.startswith(_NOT_INHERITED) or key.startswith(_INHERITED)
+    }
+    tags |= {_FOLLOWS: info.run_id, "zoo.replaces": info.run_id}
+    fresh = _successor(client, run, stale) or _create(
+        client, run, info.experiment_id, info.run_name, tags
+    )
+    client.set_tag(info.run_id, REPLACED_BY, fresh.info.run_id)
+    client.delete_run(info.run_id)
+    tell(
+        f"MLflow cannot drop the points that {run.name} went back on, so it has a fresh run, "
+        f"{fresh.info.run_id}, with its notes and tags. The old one is among the deleted runs."
+    )
+    return fresh
+
+
+def branch(client: Client, run: Run, stored: Any, tell: Tell) -> Any:
+    """A run of its own for a copy that has been trained on."""
+    tags = {_FOLLOWS: stored.info.run_id}
+    fresh = _successor(client, run, stored) or create(client, run, tell, tags)
+    tell(
+        f"{run.name} has parted from what MLflow has as {stored.info.run_name}, which stays as it "
+        "is, so it has a run of its own there."
+    )
+    return fresh
+
+
+def delete(run: Run, tell: Tell) -> None:
+    """At once or, if the store is out of reach, later. The folder must still be there."""
+    link, location = run.link, RunLocation.of(run)
+    if not link:
+        return
+    if address.has_store():
+        try:
+            _delete(connect(), location, link, tell)
+        except UserError as error:
+            _defer(address.store_name(), location, link)
+            tell(f"{error}. A later `zoo sync` deletes {run.name} there.")
+    if (store := link.get("store")) not in (None, address.store_name(), str(address.DATABASE)):
+        _defer(store, location, link)
+        tell(f"{run.name} is in MLflow at {store}: a `zoo sync` with that store deletes it there.")
+
+
+def deferred_deletions() -> list[Path]:
+    """The notes of the runs that the present store has yet to delete."""
+    return sorted(RUNS.glob(f".delete-in-mlflow-{cache.key_of(address.store_name())}-*.json"))
+
+
+def finish_deletions(client: Client, tell: Tell) -> None:
+    for path in deferred_deletions():
+        try:
+            note = read_json(path)
+            location, link = RunLocation(**note["place"]), dict(note["link"])
+        except (KeyError, TypeError, ValueError):
+            continue  # another process has just dealt with it, or it is not ours
+        if _delete(client, location, link, tell):
+            tell(f"{Path(location.path).name}, deleted here earlier, is now deleted in MLflow too.")
+        path.unlink(missing_ok=True)
+
+
+def _successor(client: Client, run: Run, stored: Any) -> Any | None:
+    """The one that an earlier try made, before it was cut short."""
+    found = search(client, f"tags.`{_FOLLOWS}` = '{stored.info.run_id}'", deleted_too=False)
+    return next(filter(RunLocation.of(run).is_named_by, found), None)
+
+
+def _create(client: Client, run: Run, experiment_id: str, name: str, more: dict[str, str]) -> Any:
+    record = run.record
+    tags = labels.first_tags(record) | RunLocation.of(run).tags() | {FIRST_NAME: run.name}
+    if record.rewinds:
+        tags[_REWINDS] = str(record.rewinds)
+    if record.sweep:
+        tags[PARENT] = parent_of(client, experiment_id, record)
+    parents = search(client, f"tags.`zoo.id` = '{record.parent}'") if record.parent else []
+    for parent in [parent for parent in parents if REPLACED_BY not in parent.data.tags][:1]:
+        tags["zoo.started_from_run_id"] = parent.info.run_id
+        route = f"#/experiments/{parent.info.experiment_id}/runs/{parent.info.run_id}"
+        tags["mlflow.note.content"] += f" Fine-tuned from [this run]({route})."
+        if parent.info.lifecycle_stage == "active":
+            client.set_tag(parent.info.run_id, f"zoo.fine_tuned_as.{record.id[:8]}", run.name)
+    return client.create_run(experiment_id, int(record.created * 1000), tags | more, name)
+
+
+def _defer(store: str, location: RunLocation, link: dict[str, str]) -> None:
+    RUNS.mkdir(exist_ok=True)
+    name = f".delete-in-mlflow-{cache.key_of(store)}-{cache.key_of(asdict(location))}.json"
+    write_json(RUNS / name, {"place": asdict(location), "link": link})
+
+
+def _delete(client: Client, location: RunLocation, link: dict[str, str], tell: Tell) -> bool:
+    with explained():
+        stored = find_stored(client, location, link)
+        if not stored or stored.info.lifecycle_stage == "deleted":
+            return False
+        name = Path(location.path).name
+        if original := location.original(stored):
+            tell(f"{name} is a copy of {original.handle}, whose run stays in MLflow.")
+        elif location.may_be_elsewhere(stored):
+            tell(f"MLflow has {name} from another folder, so it stays there: delete it in the UI.")
+        else:
+            client.delete_run(stored.info.run_id)
+            return True
+    return False
