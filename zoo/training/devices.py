@@ -88,7 +88,7 @@ class Devices:
             yield
 
     def trainer(self, model: "LanguageModel", path: str, precision: str) -> "Trainer":
-        from zoo.training.split import SplitTrainer
+        from zoo.training.split_step import SplitTrainer
         from zoo.training.trainer import Trainer
 
         strategy, train = None, self.train.changed({"precision": precision})

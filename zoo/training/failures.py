@@ -1,5 +1,9 @@
 """Ways in which training ends early, and what to tell the user about them."""
 
+from collections.abc import Iterable
+
+import numpy as np
+
 from data_prep.errors import UserError
 from zoo.families.base.settings import NeuralSettings
 from zoo.settings import Train
@@ -9,6 +13,8 @@ _LOWER = (
     "raise train.accumulate, or lower train.batch_size, train.window, the model's sizes or "
     "tokenizer.vocab_size"
 )
+
+HOPELESS_LOSS = 700  # nats a token, past which perplexity is no longer a number
 
 
 class Diverged(Exception):
@@ -24,6 +30,11 @@ class Diverged(Exception):
 
 class Stopped(KeyboardInterrupt):
     """A signal ended training, and everything up to it is saved."""
+
+
+def check_finite(arrays: Iterable[np.ndarray], step: int) -> None:
+    if not all(np.isfinite(array).all() for array in arrays):
+        raise Diverged(step)
 
 
 def out_of_memory(error: BaseException) -> UserError | None:

@@ -99,12 +99,12 @@ class GradientDescent(Fitter):
                     f"Step {listed(missed)} has no snapshot: the run ended at {position.step:,}."
                 )
             figures, predictor = dict(position.latest), None
-            if training.best:
+            if training.validation.best:
                 weights, notes = read_arrays(run.weights_path)
                 load_weights(self.model, weights)
                 figures["valid/best_step"] = notes["step"]
-                predictor = training.predictor
-        tokens = position.step * self.batches.tokens_per_step
+                predictor = training.validation.predictor
+        tokens = training.tokens_seen
         return FitResult(predictor, figures, position.step, tokens, position.seconds, changes)
 
     def expected_seconds(self) -> float | None:

@@ -15,8 +15,8 @@ from zoo.training.schedule import Schedule
 if TYPE_CHECKING:
     from zoo.training.trainer import Trainer
 
-_RACE_STEPS = 12
-_WORTH_A_RACE = 2000  # steps; a shorter run would not win back the time
+_TRIAL_STEPS = 12
+_WORTH_A_TRIAL = 2000  # steps; a shorter run would not win back the time
 
 
 def paths(
@@ -35,7 +35,7 @@ def paths(
         return ["xla"]
     if train.path != "auto":
         return [train.path]
-    # On a CPU the stock layers never win, and a race would make a seed's result depend on timing.
+    # On a CPU the stock layers never win, and a trial would make a seed's result depend on timing.
     return ["xla", "cudnn"] if has_cudnn and on_gpu and _is_long(batches) else ["xla"]
 
 
@@ -55,7 +55,7 @@ def fastest(ways: list[str], trainer_on: Callable[[str], "Trainer"], batches: Ba
 
     def seconds(way: str) -> float:
         trainer, times = trainer_on(way), []
-        for step in range(_RACE_STEPS):
+        for step in range(_TRIAL_STEPS):
             began = time.perf_counter()
             trainer.train_on_batch(batches[step])
             times.append(time.perf_counter() - began)
@@ -65,4 +65,4 @@ def fastest(ways: list[str], trainer_on: Callable[[str], "Trainer"], batches: Ba
 
 
 def _is_long(batches: Batches) -> bool:
-    return Schedule.of(batches).total_steps >= _WORTH_A_RACE
+    return Schedule.of(batches).total_steps >= _WORTH_A_TRIAL

@@ -107,6 +107,10 @@ class Trainer(keras.Model):
     ) -> Tensor:
         return y_pred + sum(self.losses)  # a user's layers may add penalties
 
+    def averaged(self) -> contextlib.AbstractContextManager[None]:
+        """For a while, the model has the weights that are scored and kept."""
+        return self.average.in_place() if self.average else contextlib.nullcontext()
+
     def all_variables(self) -> list[keras.Variable]:
         """All that a resumed run needs: weights, dropout seeds, state and the optimizer's."""
         return [*self.trainable_variables, *self.non_trainable_variables, *self.optimizer.variables]

@@ -1,0 +1,44 @@
+"""The loss, gradient norm and speed of the steps since they were last logged."""
+
+import math
+
+import numpy as np
+from keras import ops
+
+from zoo.evaluation.scorer import perplexity
+from zoo.training.batches import Batches
+from zoo.training.failures import HOPELESS_LOSS, Diverged
+from zoo.training.position import Position
+from zoo.training.trainer import Trainer
+
+
+class TrainMetrics:
+    """The sums are kept on the device, so that no step waits for them."""
+
+    def __init__(self, trainer: Trainer, batches: Batches) -> None:
+        self._trainer, self._batches = trainer, batches
+        self.step_seconds: list[float] = []
+
+    def close_interval(self, position: Position) -> dict[str, float]:
+        """Its means. The next interval starts from zero."""
+        trainer, steps = self._trainer, position.step - position.logged_step
+        loss = float(ops.convert_to_numpy(trainer.loss_sum)) / steps
+        norm, clipped = (ops.convert_to_numpy(trainer.optimizer.tally) / steps).tolist()
+        if not loss < HOPELESS_LOSS or not math.isfinite(norm):
+            raise Diverged(position.step)
+        trainer.loss_sum.assign(0.0)
+        trainer.optimizer.tally.assign(np.zeros(2, np.float32))
+        figures = {
+            "train/loss": loss,
+            "train/perplexity": perplexity(loss),
+            "train/grad_norm": norm,
+            "train/clipped": clipped,
+            "train/learning_rate": trainer.learning_rate,
+            "train/epoch": position.step / self._batches.steps_per_epoch,
+        }
+        if self.step_seconds:
+            speed = self._batches.tokens_per_step / float(np.mean(self.step_seconds))
+            figures["train/tokens_per_second"] = speed
+        position.latest |= figures
+        position.logged_step, self.step_seconds = position.step, []
+        return figures
