@@ -1,5 +1,6 @@
 """The few things that differ between TensorFlow and JAX. Importing this starts neither."""
 
+from zoo.backend.native_logs import muted
 from zoo.backend.operations import (
     Tensor,
     compiled,
@@ -16,10 +17,9 @@ from zoo.backend.operations import (
 from zoo.backend.startup import (
     BACKENDS,
     cluster_strategy,
+    default_name,
     device_names,
     gpu_name,
     is_installed,
-    muted,
-    require,
     start,
 )

@@ -4,31 +4,25 @@ import contextlib
 import functools
 import importlib.util
 import os
-import subprocess
 import sys
-import tempfile
-from collections.abc import Iterator
 from typing import Any
 
 from data_prep.errors import UserError
+from zoo.backend.native_logs import environment, muted
 
 BACKENDS = ("tensorflow", "jax")
-# Waits for a byte that says all went well. If none comes, it shows what was held back.
-_WATCHER = """
-import os, sys
-if not os.read(0, 1):
-    os.lseek(1, 0, 0)
-    os.write(2, os.read(1, 1 << 20) + sys.argv[1].encode())
-"""
 
 
 def is_installed(module: str) -> bool:
     return importlib.util.find_spec(module) is not None
 
 
-def require(package: str, purpose: str) -> None:
-    if not is_installed(package):
-        raise UserError(f"{purpose} needs {package}: run `pip install {package}`")
+def default_name() -> str:
+    """The backend that is running, or else the one that `start` would choose."""
+    if keras := sys.modules.get("keras"):
+        return str(keras.backend.backend())
+    usual = "tensorflow" if is_installed("tensorflow") else "jax"
+    return os.environ.get("KERAS_BACKEND") or usual
 
 
 def start(
@@ -39,8 +33,7 @@ def start(
     With no GPU, the CPU is made to stand for that many `devices`.
     """
     if "keras" not in sys.modules:
-        usual = "tensorflow" if is_installed("tensorflow") else "jax"
-        chosen = backend or os.environ.get("KERAS_BACKEND") or usual
+        chosen = backend or default_name()
         if chosen not in BACKENDS:
             raise UserError(f"the backend cannot be {chosen!r}: choose tensorflow or jax")
         if not is_installed(chosen):
@@ -52,14 +45,14 @@ def start(
             "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
         }
         settings = {name: os.environ.get(name, value) for name, value in defaults.items()}
-        settings |= {"KERAS_BACKEND": chosen, "TF_CPP_MIN_LOG_LEVEL": "3"}
-        way_out = "`zoo doctor` may say why"
         try:
-            with _environment(settings), muted(f"Error: {chosen} crashed on starting: {way_out}"):
+            with environment(settings | {"KERAS_BACKEND": chosen}), muted():
                 _import(chosen, device, devices, in_cluster)
         except Exception as error:
             cause = " ".join(f"{type(error).__name__}: {error}".split())[:300]
-            raise UserError(f"{chosen} does not start ({cause}): {way_out}") from error
+            raise UserError(
+                f"{chosen} does not start ({cause}): `zoo doctor` may say why"
+            ) from error
     import keras
 
     running: str = keras.backend.backend()
@@ -140,37 +133,3 @@ def _import(backend: str, device: str, devices: int, in_cluster: bool) -> None:
             cluster_strategy()  # waits for the other hosts, and must precede any operation
         tf.constant(0)
     import keras  # noqa: F401
-
-
-@contextlib.contextmanager
-def _environment(settings: dict[str, str]) -> Iterator[None]:
-    before = {name: os.environ.get(name) for name in settings}
-    os.environ.update(settings)
-    try:
-        yield
-    finally:
-        for name, value in before.items():
-            if value is None:
-                del os.environ[name]
-            else:
-                os.environ[name] = value
-
-
-@contextlib.contextmanager
-def muted(last_words: str) -> Iterator[None]:
-    """Hold back what C++ writes before any log level applies, unless the process dies of it."""
-    sys.stderr.flush()
-    command = [sys.executable, "-I", "-S", "-c", _WATCHER, f"{last_words}\n"]
-    with tempfile.TemporaryFile() as held:
-        watcher = subprocess.Popen(
-            command, stdin=subprocess.PIPE, stdout=held, start_new_session=True
-        )
-        kept = os.dup(2)
-        os.dup2(held.fileno(), 2)
-        try:
-            yield
-        finally:
-            sys.stderr.flush()
-            os.dup2(kept, 2)
-            os.close(kept)
-            watcher.communicate(b".")

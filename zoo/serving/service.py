@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from data_prep.errors import UserError
+from zoo.backend import muted
 from zoo.contract import Predictor, State
 from zoo.evaluation.lines import score_lines
 from zoo.inference.sampling import Sampling, continuations
@@ -44,10 +45,12 @@ class SavedPredictor(Predictor):
 
 class Service:
     def __init__(self, folder: Path) -> None:
-        import tensorflow as tf
+        with muted():
+            import tensorflow as tf
 
+            saved = tf.saved_model.load(str(folder))
         source = ModelSource.of_folder(folder, folder.name, str(folder))
-        self._model = source.text_model(SavedPredictor(tf.saved_model.load(str(folder))))
+        self._model = source.text_model(SavedPredictor(saved))
 
     def answer(self, texts: Sequence[object], params: Mapping[str, Any]) -> list[dict[str, Any]]:
         params = {**DEFAULTS, **params}
