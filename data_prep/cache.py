@@ -7,7 +7,7 @@ import json
 import os
 import re
 import threading
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -15,18 +15,13 @@ import platformdirs
 from filelock import FileLock, Timeout
 
 from data_prep import folders
+from data_prep.manifest import MANIFEST, Manifest
 from data_prep.scratch import clear_abandoned, scratch_folders, scratch_in
 
 SECTIONS = ("downloads", "texts", "tokens", "converted")
 # Part of every key, and so of the digests that runs and sweeps store: it must not change.
 _VERSION = 1
 _KEY = re.compile("[0-9a-f]{24}")
-_MANIFEST = ".zoo-manifest.json"  # the checksum of each file in an entry
-# An entry's files, where its manifest is damaged or, as in version 0.1, was never written.
-_USUAL_FILES = re.compile(
-    r"(train|valid|test)\.(txt|bin|kept)|(text|tokens|remarks)\.json|tokenizer\.(json|model)"
-    r"|python-reference\.txt|in-memory\.(txt|jsonl)|model\.onnx|trie\.npz"
-)
 
 # For each cache that this process has used, a scratch folder that names the entries it uses.
 _leases: dict[Path, Path] = {}
@@ -73,7 +68,7 @@ def existing(section: str, key: str, digests: Mapping[str, str] | None = None) -
     if not _KEY.fullmatch(key) or not folder.is_dir():
         return None
     with _lock(folder):
-        if not (_matches(folder, digests, file_digest) if digests else _is_whole(folder)):
+        if not (_has_digests(folder, digests) if digests else _is_whole(folder)):
             return None
         _lease(folder)
     return folder
@@ -96,34 +91,29 @@ class Leftovers:
     foreign: list[Path] = field(default_factory=list)
 
 
-def clear(
-    also_ours: Callable[[Path], Iterable[str]] = lambda _: (), loose: Iterable[Path] = ()
-) -> Leftovers:
-    """Delete the entries that no other process uses. ZOO_CACHE_DIR may hold other things too.
+def clear(own_files: Callable[[Path], list[str]]) -> Leftovers:
+    """Delete the `own_files` of each entry that no other process uses.
 
-    The caller vouches for the files that `also_ours` names in an entry, and for the `loose` files
-    outside any entry.
+    ZOO_CACHE_DIR may hold other things too.
     """
     root, kept = cache_root(), Leftovers()
     clear_abandoned(root)
-    # Version 0.1, if it was killed, left its copy of standard input.
-    for file in [*loose, *root.glob("tmp????????/standard input")]:
-        if _other_leases():  # nothing says which loose files those processes read
-            kept.in_use.append(file.parent)
-        else:
-            folders.remove(file.parent, [file.name])
     for section in (root / name for name in SECTIONS):
         clear_abandoned(section)
         paths = sorted(section.glob("[!.]*"))
         locks = set(filter(_is_lock, paths))
         for path in (path for path in paths if path not in locks):
-            if _is_entry(path) and not _delete_unless_in_use(path, also_ours):
+            if _is_entry(path) and not _delete_unless_in_use(path, own_files):
                 kept.in_use.append(path)
             elif os.path.lexists(path):
                 kept.foreign.append(path)
         for lock in locks:
             _delete_spare_lock(lock)
     return kept
+
+
+def has_entry_lock(folder: Path) -> bool:
+    return _is_lock(Path(f"{folder}.lock"))
 
 
 def _lock(folder: Path, timeout: float = -1) -> FileLock:
@@ -133,7 +123,7 @@ def _lock(folder: Path, timeout: float = -1) -> FileLock:
 
 def _is_lock(path: Path) -> bool:
     is_named_so = path.suffix == ".lock" and bool(_KEY.fullmatch(path.stem))
-    return is_named_so and path.is_file() and not path.stat().st_size
+    return is_named_so and os.path.isfile(path) and not path.stat().st_size
 
 
 def _delete_spare_lock(path: Path) -> None:
@@ -142,33 +132,25 @@ def _delete_spare_lock(path: Path) -> None:
             path.unlink()
 
 
-def _manifest(folder: Path) -> dict[str, str] | None:
-    try:
-        stored = json.loads((folder / _MANIFEST).read_bytes())
-        return stored["files"] if stored["digest"] == key_of(stored["files"]) else None
-    except (KeyError, OSError, TypeError, ValueError):
-        return None
-
-
 def _is_whole(folder: Path) -> bool:
-    manifest = _manifest(folder)
-    return manifest is not None and _matches(folder, manifest, folders.checksum)
+    if not (manifest := Manifest.read(folder)) or manifest.kind != "cache":
+        return False
+    return manifest.unchanged(folder) == [*manifest.files]
 
 
-def _matches(folder: Path, expected: Mapping[str, str], measure: Callable[[Path], str]) -> bool:
+def _has_digests(folder: Path, digests: Mapping[str, str]) -> bool:
     try:
-        return all(measure(folder / name) == value for name, value in expected.items())
+        return all(file_digest(folder / name) == digest for name, digest in digests.items())
     except OSError:
         return False
 
 
 def _install(draft: Path, folder: Path) -> None:
-    files = folders.checksums(draft)
-    (draft / _MANIFEST).write_text(json.dumps({"files": files, "digest": key_of(files)}))
+    (manifest := Manifest.of_all_in(draft, "cache")).write(draft)
     if not folder.exists():
         draft.rename(folder)
         return
-    for name in [*files, _MANIFEST]:  # one by one, since another process may be reading here
+    for name in [*manifest.files, MANIFEST]:  # singly, since another process may be reading here
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (draft / name).replace(folder / name)
 
@@ -194,21 +176,16 @@ def _other_leases() -> list[Path]:
 
 def _is_entry(path: Path) -> bool:
     """A name alone proves nothing: other programs, too, name folders with 24 hex digits."""
-    if path.is_symlink() or not path.is_dir() or not _KEY.fullmatch(path.stem):
-        return False
-    is_marked = (path / _MANIFEST).exists() or _is_lock(path.with_suffix(".lock"))
-    return is_marked and path.suffix in ("", ".partial")  # version 0.1 filled KEY.partial
+    is_marked = (path / MANIFEST).exists() or has_entry_lock(path)
+    return is_marked and path.is_dir() and not path.is_symlink() and bool(_KEY.fullmatch(path.name))
 
 
-def _delete_unless_in_use(folder: Path, also_ours: Callable[[Path], Iterable[str]]) -> bool:
+def _delete_unless_in_use(folder: Path, own_files: Callable[[Path], list[str]]) -> bool:
     try:
         with _lock(folder, timeout=0):
             if any((lease / _lease_name(folder)).exists() for lease in _other_leases()):
                 return False
-            present = folders.files_in(folder)
-            listed = _manifest(folder) or filter(_USUAL_FILES.fullmatch, present)
-            ours = {_MANIFEST, *listed, *also_ours(folder)}
-            folders.remove(folder, [name for name in present if name in ours])
+            folders.remove(folder, own_files(folder))
             folders.remove_if_empty([folder])
     except Timeout:
         return False

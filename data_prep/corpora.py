@@ -2,7 +2,6 @@
 
 import logging
 import os
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -72,7 +71,7 @@ def fetch(name: str, progress: Progress) -> dict[str, Path]:
         known = ", ".join([BUILT_IN, *CORPORA])
         raise UserError(f"no corpus is named {name!r}: choose from {known}, or give --text PATH")
     return {
-        split: _local(name, split) or _loose(name, split) or _download(name, split, progress)
+        split: _local(name, split) or _download(name, split, progress)
         for split in CORPORA[name].sha256
     }
 
@@ -87,18 +86,6 @@ def _local(name: str, split: str) -> Path | None:
             "replace it, or train on it with --text"
         )
     return path
-
-
-def loose_downloads() -> Iterator[Path]:
-    """Downloads of version 0.1, which kept them outside the cache's entries."""
-    for name, corpus in CORPORA.items():
-        yield from filter(None, (_loose(name, split) for split in corpus.sha256))
-
-
-def _loose(name: str, split: str) -> Path | None:
-    path = cache.cache_root() / "downloads" / name / CORPORA[name].file(split)
-    is_plain = path.is_file() and not (path.is_symlink() or path.parent.is_symlink())
-    return path if is_plain and cache.file_digest(path) == CORPORA[name].sha256[split] else None
 
 
 def _download(name: str, split: str, progress: Progress) -> Path:

@@ -9,8 +9,9 @@ from pathlib import Path
 from data_prep import cache, corpora
 from data_prep.errors import UserError, listed
 from data_prep.files.sources import Finder, finding
+from data_prep.manifest import Manifest, ManifestFinder
 from data_prep.progress import Progress
-from data_prep.reading import Reader, Reading, merge_remarks
+from data_prep.reading import Reading, TextReader, merge_remarks
 from data_prep.segments import blocks, character_start, file_chunks
 from data_prep.splitting import lists
 from data_prep.splitting.split import Split, count_documents, split_apart, split_as_it_is
@@ -65,11 +66,16 @@ class Text:
         return cls(folder, Reading(**reading), sizes, Split(**facts["split"]))
 
 
-def prepare_text(source: TextSource, reading: Reading, progress: Progress) -> Text:
+def prepare_text(
+    source: TextSource,
+    reading: Reading,
+    progress: Progress,
+    manifest_of: ManifestFinder = Manifest.read,
+) -> Text:
     may_be_a_list = (
         bool(source.text) and reading.documents == "auto" and reading.rules.keeps_copies_apart
     )
-    with finding(cache.cache_root(), reading.version) as finder:
+    with finding(cache.cache_root(), reading.version, manifest_of) as finder:
         files = _gather(source, finder, progress)
         if not source.text and (corpus := corpora.CORPORA.get(source.corpus)):
             documents = corpus.documents if reading.documents == "auto" else reading.documents
@@ -118,7 +124,7 @@ def _is_a_list(files: list[Path], reading: Reading) -> bool:
     if reading.documents not in ("stream", "files") or reading.format_of(files[0]) != "text":
         return False
     start = b""
-    for chunk in Reader(reading).read(files):
+    for chunk in TextReader(reading).read(files):
         if len(start := start + chunk) > lists.SAMPLE_BYTES:
             break
     return lists.is_a_list(start)
@@ -162,7 +168,7 @@ def _fill(
     progress: Progress,
 ) -> None:
     train, valid = folder / "train.txt", folder / "valid.txt"
-    reader = Reader(reading)
+    reader = TextReader(reading)
     for split, paths in files.items():
         limit = source.max_bytes if split == "train" else None
         out, expected = folder / f"{split}.txt", sum(path.stat().st_size for path in paths)

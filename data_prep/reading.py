@@ -19,7 +19,7 @@ from data_prep.files.formats import (
 )
 from data_prep.rules import Rules
 from data_prep.tables import delimited, records, workbooks
-from data_prep.tables.columns import Row, Selection
+from data_prep.tables.columns import InputRow, Selection
 
 _MOST_REMARKS = 12
 _BOILERPLATE = "Project Gutenberg's head and licence are left out; --exact keeps them"
@@ -100,7 +100,7 @@ class Reading:
         return replace(self, documents="files" if len(files) > 1 else "stream")
 
 
-class Reader:
+class TextReader:
     """Reads files, and keeps what it chose in each.
 
     `trained_on` is for text that a run scores: its columns are taken where a file has them.
@@ -121,7 +121,7 @@ class Reader:
 
     def entries(
         self, file: Path, beside: Mapping[str, str] = {}, whole: bool = False
-    ) -> Iterator[Row]:
+    ) -> Iterator[InputRow]:
         """Each record, or each line without its end. Blank lines count, but for the last ones.
 
         `beside` and `whole` are as in `Selection`.
@@ -137,13 +137,13 @@ class Reader:
                 f"{file} is read as plain text, which has no column {[*beside.values()][0]!r}: "
                 "give a table, or name its format with --format"
             )
-        blanks: list[Row] = []
+        blanks: list[InputRow] = []
         lines: Iterable[str] = text_lines(file, reading.encoding, reading.exact or whole)
         if self.format_of(file) != "text":
             lines = io.StringIO(self._words(selection))
         for line in lines:
             text = line.removesuffix("\n") if reading.exact else line.rstrip("\r\n")
-            row = Row(text, {}, {"text": text}, line)
+            row = InputRow(text, {}, {"text": text}, line)
             if not reading.exact and not clean_entry(line):
                 blanks.append(row)
                 continue
@@ -212,7 +212,7 @@ class Reader:
         if empty:
             selection.remarks.append(f"{empty:,} record(s) with no text are left out")
 
-    def _records(self, selection: Selection) -> Iterator[Row]:
+    def _records(self, selection: Selection) -> Iterator[InputRow]:
         file, encoding, exact = selection.path, self._reading.encoding, self._reading.exact
         kind = self.format_of(file)
         lines = partial(text_lines, file, encoding, exact or selection.whole)

@@ -22,6 +22,7 @@ from data_prep.files.formats import (
     RECORD_FORMATS,
     extension,
 )
+from data_prep.manifest import Manifest, ManifestFinder
 from data_prep.rules import Rules
 from data_prep.scratch import scratch_in
 
@@ -37,10 +38,16 @@ _ABOUT_THE_FOLDER = re.compile(r"(?i:read_?me|licen[cs]e|copying)(\.|$)|(README|
 class Finder:
     """Finds files, and keeps a sentence for each choice that it makes. `finding` gives one."""
 
-    def __init__(self, stack: contextlib.ExitStack, scratch_parent: Path, version: int) -> None:
+    def __init__(
+        self,
+        stack: contextlib.ExitStack,
+        scratch_parent: Path,
+        version: int,
+        manifest_of: ManifestFinder,
+    ) -> None:
         self.remarks: list[str] = []
         self._new_scratch = lambda: stack.enter_context(scratch_in(scratch_parent))
-        self._rules = Rules(version)
+        self._rules, self._manifest_of = Rules(version), manifest_of
         self._copies: dict[Path, Path] = {}  # of pipes and archives, by the user's name for them
 
     def files(self, names: Sequence[str], purpose: str = "Files") -> list[Path]:
@@ -145,7 +152,7 @@ class Finder:
         def owner(folder: Path) -> Path | None:
             if len(folder.parts) <= depth:
                 return None
-            return owner(folder.parent) or (folder if _is_ours(folder, self._rules) else None)
+            return owner(folder.parent) or (folder if self._is_left_out(folder) else None)
 
         for file in files:
             if found := owner(file.parent):
@@ -156,12 +163,21 @@ class Finder:
             self.remarks.append(f"Left out, as written by zoo or MLflow: {listed(ours)}")
         return kept
 
+    def _is_left_out(self, folder: Path) -> bool:
+        if manifest := self._manifest_of(folder):
+            return manifest.kind != "export" or self._rules.skips_readmes_and_exports
+        root = cache.cache_root().resolve()
+        is_the_cache = folder.resolve() in (root, root / "trusted")
+        return is_the_cache or folder.name in ("mlruns", "mlartifacts")
+
 
 @contextlib.contextmanager
-def finding(scratch_parent: Path, version: int) -> Iterator[Finder]:
+def finding(
+    scratch_parent: Path, version: int, manifest_of: ManifestFinder = Manifest.read
+) -> Iterator[Finder]:
     """The files that were found last until the end, and errors name them as the user would."""
     with contextlib.ExitStack() as stack:
-        finder = Finder(stack, scratch_parent, version)
+        finder = Finder(stack, scratch_parent, version, manifest_of)
         try:
             yield finder
         except UserError as error:
@@ -177,19 +193,3 @@ def _is_hidden(path: Path, folder: Path) -> bool:
 def _is_about_the_folder(file: Path) -> bool:
     is_text = EXTENSIONS.get(extension(file)) not in RECORD_FORMATS
     return is_text and bool(_ABOUT_THE_FOLDER.match(file.name))
-
-
-def _is_ours(folder: Path, rules: Rules) -> bool:
-    def holds(*names: str) -> bool:
-        return all((folder / name).exists() for name in names)
-
-    if holds("export.json") and not rules.skips_readmes_and_exports:
-        return False
-    root = cache.cache_root().resolve()
-    return (
-        holds("run.json", "tokenizer.json")
-        or folder.name in ("mlruns", "mlartifacts")
-        or (folder.absolute().parent.name == "sweeps" and holds(".lock"))
-        or folder.resolve() in (root, root / "trusted")
-        or (folder.resolve().parent.parent == root and Path(f"{folder}.lock").exists())
-    )

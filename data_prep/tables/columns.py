@@ -17,7 +17,7 @@ _MOST_LABELS = 30
 _MOST_OFFERED = 30
 
 
-class Row(NamedTuple):
+class InputRow(NamedTuple):
     """One record. All but its text is there only if the `Selection` asks for it."""
 
     text: str

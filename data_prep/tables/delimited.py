@@ -11,7 +11,14 @@ from data_prep.errors import UserError
 from data_prep.files.decoding import MAX_RECORD_CHARACTERS, Lines, too_large
 from data_prep.rules import Rules
 from data_prep.tables import headers
-from data_prep.tables.columns import LONGEST_NAME, NUMBER, SAMPLE_ROWS, Row, Selection, same_name
+from data_prep.tables.columns import (
+    LONGEST_NAME,
+    NUMBER,
+    SAMPLE_ROWS,
+    InputRow,
+    Selection,
+    same_name,
+)
 from data_prep.tables.headers import (
     TITLE_ROWS,
     is_sentence,
@@ -26,7 +33,7 @@ if TYPE_CHECKING:
 Rows = list[tuple[int, list[str]]]  # each with the number of its first line
 
 
-def table(selection: Selection, lines: Lines, delimiters: str) -> Iterator[Row]:
+def table(selection: Selection, lines: Lines, delimiters: str) -> Iterator[InputRow]:
     """With any of `delimiters`, of which the first is the usual one, and under any title."""
     previous_limit, usual_delimiter = csv.field_size_limit(MAX_RECORD_CHARACTERS), delimiters[0]
     try:
@@ -75,9 +82,9 @@ def table(selection: Selection, lines: Lines, delimiters: str) -> Iterator[Row]:
                 fields = dict(zip(titles, cells, strict=False))
                 beside = {use: cells[names.index(name)] for use, name in selection.beside.items()}
                 source = "".join(taken[-lines_taken:]) if lines_taken else "\n"
-                yield Row(text, beside, fields, source, header)
+                yield InputRow(text, beside, fields, source, header)
             else:
-                yield Row(text)
+                yield InputRow(text)
             if lines_taken:
                 taken.clear()
     except csv.Error:  # in the first lines, which are parsed leniently: only their size can fail

@@ -8,14 +8,14 @@ from typing import Any
 from data_prep.errors import UserError
 from data_prep.files.decoding import MAX_RECORD_CHARACTERS, Lines, too_large
 from data_prep.tables import chats
-from data_prep.tables.columns import SAMPLE_ROWS, Row, Selection, same_name
+from data_prep.tables.columns import SAMPLE_ROWS, InputRow, Selection, same_name
 
 Values = Iterator[tuple[int, object, str | None]]  # each with its number and its line
 Position = tuple[tuple[str, int], ...]  # each list that a value lies in, and its place there
 MAX_JSON_CHARACTERS = 100_000_000  # a JSON file is parsed whole, in memory
 
 
-def json_lines(selection: Selection, lines: Lines) -> Iterator[Row]:
+def json_lines(selection: Selection, lines: Lines) -> Iterator[InputRow]:
     def values() -> Values:
         for number, line in enumerate(lines(), 1):
             try:
@@ -30,7 +30,7 @@ def json_lines(selection: Selection, lines: Lines) -> Iterator[Row]:
     return _texts(selection, values, "line")
 
 
-def json_file(selection: Selection, lines: Lines, chunks: Iterable[str]) -> Iterator[Row]:
+def json_file(selection: Selection, lines: Lines, chunks: Iterable[str]) -> Iterator[InputRow]:
     """A list of records, an object around such a list, one record, or else JSON Lines."""
     if not selection.rules.reads_whole_json or _begins_as_json_lines(lines()):
         return json_lines(selection, lines)
@@ -51,7 +51,7 @@ def json_file(selection: Selection, lines: Lines, chunks: Iterable[str]) -> Iter
     return _texts(selection, lambda: _numbered(records), "record")
 
 
-def parquet(selection: Selection) -> Iterator[Row]:
+def parquet(selection: Selection) -> Iterator[InputRow]:
     import pyarrow
     import pyarrow.parquet
 
@@ -146,7 +146,7 @@ def _leaves(value: object, name: str = "") -> Iterator[tuple[str, object]]:
             yield name, None if value == [] else value
 
 
-def _texts(selection: Selection, values: Callable[[], Values], unit: str) -> Iterator[Row]:
+def _texts(selection: Selection, values: Callable[[], Values], unit: str) -> Iterator[InputRow]:
     """Each record's text: its chosen fields, and the strings in a list, one to a line."""
 
     def records() -> Iterator[tuple[int, dict[str, object], str | None]]:
@@ -175,7 +175,7 @@ def _texts(selection: Selection, values: Callable[[], Values], unit: str) -> Ite
     for number, record, source in records():
         where = selection, f"{unit} {number}"
         beside = {use: _text(record, [name], *where) for use, name in selection.beside.items()}
-        yield Row(_text(record, columns, *where), beside, record, source)
+        yield InputRow(_text(record, columns, *where), beside, record, source)
 
 
 def _text(record: dict[str, object], columns: list[str], selection: Selection, place: str) -> str:

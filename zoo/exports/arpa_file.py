@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from data_prep.errors import UserError
-from zoo.exports.example import Example, example_on_ids
+from zoo.exports.card_example import CardExample, example_on_ids
 from zoo.families.arpa.naming import ESCAPED_UPPER_UNKNOWN, UPPER_UNKNOWN, note_on, token_names
 from zoo.store.model_source import ModelSource
 
@@ -55,7 +55,7 @@ _OF_HIGH_ORDER = (
 )
 
 
-def write(source: ModelSource, folder: Path) -> Example:
+def write(source: ModelSource, folder: Path) -> CardExample:
     predictor = None if source.card.is_trained else source.predictor()
     if not predictor or not (levels := predictor.as_backoff()):
         raise UserError(

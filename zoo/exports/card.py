@@ -1,14 +1,14 @@
 """The README of an export: what the model is, its scores, and code that runs it."""
 
 from zoo.comparison.comparability import doubts
+from zoo.exports.card_example import CardExample
 from zoo.exports.disclosure import disclosure
-from zoo.exports.example import Example
 from zoo.exports.public_record import OWN_TEXT, public_record_of
 from zoo.formatting import markdown
 from zoo.store.model_source import ModelSource
 
 
-def card(source: ModelSource, example: Example) -> str:
+def card(source: ModelSource, example: CardExample) -> str:
     record, tokenizer = public_record_of(source), source.tokenizer
     text = "its maker's own text" if record.corpus == OWN_TEXT else markdown(record.corpus)
     metrics = source.results.metrics if source.results else {}

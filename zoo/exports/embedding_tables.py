@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from zoo.exports.example import Example
+from zoo.exports.card_example import CardExample
 from zoo.reports.embeddings import Embeddings
 from zoo.store.model_source import ModelSource
 
@@ -17,8 +17,8 @@ print(len(tokens), round(float(np.linalg.norm(vectors[-1])), 3))  # the last vec
 """
 
 
-def write(source: ModelSource, folder: Path) -> Example:
+def write(source: ModelSource, folder: Path) -> CardExample:
     (embeddings := Embeddings.of(source)).write_tables(folder, word2vec=True)
     length = round(float(np.linalg.norm(embeddings.vectors[-1])), 3)
     notes = "These are only the tokens' vectors, which can neither score nor continue a text."
-    return Example(_EXAMPLE, [f"{len(embeddings.vectors)} {length}"], notes)
+    return CardExample(_EXAMPLE, [f"{len(embeddings.vectors)} {length}"], notes)

@@ -8,16 +8,19 @@ from pathlib import Path
 
 from data_prep import folders
 from data_prep.errors import UserError, listed
+from data_prep.manifest import MANIFEST, Manifest
 from data_prep.scratch import clear_abandoned, scratch_in
 from zoo.exports.formats import FORMATS, write_format
-from zoo.exports.manifest import MANIFEST, export_facts, exported_files, write_manifest
 from zoo.exports.public_record import public_record_of
 from zoo.exports.public_script import public_script
 from zoo.exports.public_tokenizer import save_public_tokenizer
 from zoo.store.custom_code import is_trusted, trust
 from zoo.store.files import digest_of, read_arrays, read_json, write_arrays, write_json
+from zoo.store.manifest import manifest_of, own_files
 from zoo.store.model_source import ModelSource
 from zoo.store.record import write_record
+
+_FACTS = "export.json"
 
 
 def export(
@@ -42,7 +45,7 @@ def export(
         write_arrays(draft / "weights.npz", source.weights, {})
         if source.card.is_custom and source.script:
             _write_script(source, source.script, draft)
-        write_manifest(draft)
+        Manifest.of_all_in(draft, "export").write(draft)
         if destination.exists():
             _swap(draft, destination, _replaceable(destination, replace, scratch), scratch / "old")
         else:
@@ -52,10 +55,8 @@ def export(
 
 def holds_the_same(source: ModelSource, destination: Path, format: str, quantize: bool) -> bool:
     """Whether exporting again would replace only an export of these weights in this form."""
-    stated, weights = read_json(destination / MANIFEST), destination / "weights.npz"
-    is_alike = (
-        stated.items() >= export_facts(source, format, quantize).items() and weights.is_file()
-    )
+    stated, weights = read_json(destination / _FACTS), destination / "weights.npz"
+    is_alike = stated.items() >= _facts(source, format, quantize).items() and weights.is_file()
     return is_alike and digest_of(read_arrays(weights)[0]) == digest_of(source.weights)
 
 
@@ -64,7 +65,12 @@ def write_model(source: ModelSource, folder: Path, format: str, *options: str) -
     write_format(source, folder, format, *options)
     save_public_tokenizer(source.tokenizer, folder)
     write_record(folder, public_record_of(source))
-    write_json(folder / MANIFEST, export_facts(source, format, "quantize" in options))
+    write_json(folder / _FACTS, _facts(source, format, "quantize" in options))
+
+
+def _facts(source: ModelSource, format: str, quantize: bool) -> dict[str, object]:
+    tokens = {"boundary_id": source.card.boundary_id, "vocab_size": source.card.vocab_size}
+    return {"format": format, "run": source.name, "quantized": quantize, **tokens}
 
 
 def _write_script(source: ModelSource, whole: bytes, folder: Path) -> None:
@@ -94,12 +100,12 @@ def _replaceable(destination: Path, replace: bool, scratch: Path | None = None) 
         clear_abandoned(destination)
         if all(scratch and path.stem == scratch.name for path in destination.iterdir()):
             return []
-    earlier = exported_files(destination)
-    if earlier is None:
+    manifest = manifest_of(destination)
+    if not manifest or manifest.kind != "export" or not manifest.files:
         raise UserError(f"{destination} is not an empty folder or an export: name a new one")
     if not replace:
         raise UserError(f"{destination} holds an export: name a new folder, or add --force")
-    return earlier
+    return own_files(destination)
 
 
 def _swap(draft: Path, destination: Path, earlier: list[str], aside: Path) -> None:
@@ -118,7 +124,7 @@ def _swap(draft: Path, destination: Path, earlier: list[str], aside: Path) -> No
             f"the export would replace {listed(in_the_way, 8)} in {destination}, which "
             "you have added or changed: move that away, or name a new folder"
         )
-    # In this order, whatever a killed process leaves here is listed in the export.json beside it.
+    # In this order, whatever a killed process leaves here is listed in the manifest beside it.
     names = sorted(folders.files_in(draft), key=lambda name: (name != MANIFEST, name == "run.json"))
     moves = [(destination / name, aside / name) for name in earlier]
     moves += [(draft / name, destination / name) for name in names]

@@ -6,7 +6,7 @@ from typing import Any, cast
 import keras
 
 from zoo.backend import Tensor
-from zoo.exports.example import Example, example_on_ids
+from zoo.exports.card_example import CardExample, example_on_ids
 from zoo.families.base.settings import NeuralSettings
 from zoo.layers.stock import call_with
 from zoo.settings.model import FAMILIES
@@ -26,7 +26,7 @@ _NOTES = (
 )
 
 
-def write(source: ModelSource, folder: Path) -> Example:
+def write(source: ModelSource, folder: Path) -> CardExample:
     record, predictor = source.record, source.predictor()
     ours = source.keras_model(predictor, "a keras export needs: use --format savedmodel")
     model, imports, reading = ours.as_stock_keras(), "import keras", _READING

@@ -16,7 +16,7 @@ from data_prep.tokens import Stream
 from zoo import backend
 from zoo.contract import Predictor, State
 from zoo.evaluation.scorer import score
-from zoo.exports.example import Example, example_on_ids
+from zoo.exports.card_example import CardExample, example_on_ids
 from zoo.formatting import megabytes
 from zoo.inference.sampling import own_writing
 from zoo.store.model_source import ModelSource
@@ -37,7 +37,7 @@ def read(ids, state):
 """
 
 
-def write(source: ModelSource, folder: Path, quantize: bool = False) -> Example:
+def write(source: ModelSource, folder: Path, quantize: bool = False) -> CardExample:
     model = source.text_model()
     network = source.keras_model(model.predictor, "a litert export needs: use --format savedmodel")
     first = np.asarray(network.initial_state(1))
@@ -81,7 +81,7 @@ def _converted(network: Any, first: np.ndarray, quantize: bool) -> bytes:
     try:
         with (
             backend.uncompiled_step(),
-            backend.muted("Error: LiteRT's converter crashed"),
+            backend.muted(),
             contextlib.redirect_stdout(io.StringIO()),
         ):
             traced = tf.function(step, autograph=False).get_concrete_function(*specs)
@@ -107,7 +107,7 @@ class _Interpreted(Predictor):
     """For one row."""
 
     def __init__(self, content: bytes, first: np.ndarray) -> None:
-        with warnings.catch_warnings(action="ignore"), backend.muted("Error: LiteRT crashed"):
+        with warnings.catch_warnings(action="ignore"), backend.muted():
             self._step, self._first = (
                 tf.lite.Interpreter(model_content=content).get_signature_runner(),
                 first,

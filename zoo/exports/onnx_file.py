@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from zoo.exports.example import Example, example_on_ids
+from zoo.exports.card_example import CardExample, example_on_ids
 from zoo.inference.conversion import onnx_graph
 from zoo.store.model_source import ModelSource
 
@@ -18,7 +18,7 @@ def read(ids, state):
 """
 
 
-def write(source: ModelSource, folder: Path) -> Example:
+def write(source: ModelSource, folder: Path) -> CardExample:
     predictor = source.predictor()
     model = source.keras_model(predictor, "an onnx export needs: use --format savedmodel")
     graph = onnx_graph(model, source.card.vocab_size)

@@ -4,6 +4,7 @@ import re
 from dataclasses import replace
 from typing import Any
 
+from zoo.store.migrations import may_have_a_record_as_header
 from zoo.store.model_source import ModelSource
 from zoo.store.record import Record, SplitRecord
 from zoo.store.shipped import is_shipped
@@ -25,7 +26,6 @@ _WORDED = re.compile(
 )
 _PATHS = ("data.text", "data.valid", "data.test")
 _PLAIN_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_.]{0,39}")
-_DOUBTED_HEADER = "the first row reads like the others"  # as earlier releases stored it
 
 
 def public_record(record: Record, text_name: str = OWN_TEXT) -> Record:
@@ -70,7 +70,7 @@ def _column(record: Record) -> str | tuple[str, ...] | None:
     Without the name, a table like that one has the same column chosen for it again.
     """
     reading = record.reading
-    is_doubted = reading.version == 1 or any(_DOUBTED_HEADER in c for c in record.text_choices)
+    is_doubted = may_have_a_record_as_header(reading, record.text_choices)
     if not is_doubted and all(map(_PLAIN_NAME.fullmatch, reading.columns)):
         return reading.column
     typed = record.settings.get("data.column")

@@ -10,7 +10,7 @@ import tensorflow as tf
 
 from zoo.backend import Tensor
 from zoo.evaluation.lines import score_lines
-from zoo.exports.example import DRAWN, PROMPT, SENTENCE, Example, example_on_ids
+from zoo.exports.card_example import DRAWN, PROMPT, SENTENCE, CardExample, example_on_ids
 from zoo.exports.text_graph import ENCODERS, TextGraph
 from zoo.inference.sampling import Sampling, continuations
 from zoo.serving.service import SavedPredictor
@@ -34,7 +34,7 @@ def read(ids, state):
 """
 
 
-def write(source: ModelSource, folder: Path, ids_only: bool = False) -> Example:
+def write(source: ModelSource, folder: Path, ids_only: bool = False) -> CardExample:
     """`ids_only` leaves out the functions on text, which take most of the time."""
     module, model = tf.Module(), source.text_model()
     module.weights, initial_state, step = model.predictor.as_tensorflow()
@@ -81,4 +81,4 @@ def write(source: ModelSource, folder: Path, ids_only: bool = False) -> Example:
     model = replace(model, predictor=predictor)
     (line,) = score_lines(model, [SENTENCE], by_token=False)
     (drawn,) = continuations(model, PROMPT, Sampling(tokens=DRAWN, temperature=0))
-    return Example(_WITH_TEXT, [str(round(line.log_probability, 2)), repr(PROMPT + drawn)])
+    return CardExample(_WITH_TEXT, [str(round(line.log_probability, 2)), repr(PROMPT + drawn)])

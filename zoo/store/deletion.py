@@ -1,18 +1,19 @@
 """Deleting a run, or the cache, and nothing that a user has put beside them."""
 
-from collections.abc import Iterator
 from pathlib import Path
 
-from data_prep import cache, corpora, folders
+from data_prep import cache, folders
 from data_prep.scratch import clear_abandoned
-from zoo.store.own_files import holds_a_run, own_files
+from zoo.store.manifest import own_files
 from zoo.store.run import RUNS, claim
 
 
 def delete_run(folder: Path) -> list[str]:
     """Returns the names of what stays. If this is cut short, the run shows as damaged."""
     with claim(folder):
-        folders.remove(folder, [name for name in own_files(folder) if name != ".lock"])
+        # A record that was copied here vouches for nothing else.
+        names = own_files(folder) or ["run.json", ".sync.lock"]
+        folders.remove(folder, [name for name in names if name != ".lock"])
     folders.remove(folder, [".lock"])  # Windows cannot delete it while it is held
     folders.remove_if_empty(
         [*(folder / n for n in ("checkpoints", "reports", "snapshots")), folder]
@@ -24,10 +25,4 @@ def clear_cache() -> cache.Leftovers:
     """Empty the cache, and clear away what killed commands have left in the working folder."""
     for folder in (Path(), RUNS):
         clear_abandoned(folder)
-    return cache.clear(_fetched_files, corpora.loose_downloads())
-
-
-def _fetched_files(entry: Path) -> Iterator[str]:
-    """A run fetched from MLflow gains files as it is used."""
-    for folder in filter(holds_a_run, entry.iterdir()):
-        yield from (f"{folder.name}/{name}" for name in own_files(folder))
+    return cache.clear(own_files)

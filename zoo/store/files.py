@@ -65,6 +65,13 @@ def read_json(path: Path) -> dict[str, Any]:
     return {}
 
 
+def read_head(path: Path) -> bytes:
+    """Empty if the file is missing."""
+    with contextlib.suppress(OSError), path.open("rb") as file:
+        return file.read(200)
+    return b""
+
+
 def write_json(path: Path, value: object) -> None:
     with replacing(path) as file:
         file.write(json.dumps(value, indent=1, allow_nan=False).encode() + b"\n")

@@ -1,15 +1,16 @@
 """From what a user types for a run or a model, to where it is and what it is."""
 
 import os
+import re
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal, Self
 
 from data_prep.errors import UserError
 from zoo.settings.model import model_in_file
-from zoo.store.files import DamagedFile
+from zoo.store.files import DamagedFile, read_head
+from zoo.store.manifest import holds, own_files
 from zoo.store.model_source import ModelSource
-from zoo.store.own_files import creation_time, holds_a_run
 from zoo.store.record import read_record
 from zoo.store.results import Results
 from zoo.store.run import RUNS, Run, may_be_a_run, open_all
@@ -126,8 +127,8 @@ def _folder_of(reference: str) -> Path:
             return folder.resolve() if folder.name in ("", "..") else folder
     runs, unopened = open_all()
     if reference == "latest":
-        for folder in filter(holds_a_run, unopened):
-            if not runs or creation_time(folder) >= runs[-1].record.created:
+        for folder in (folder for folder in unopened if holds("run", folder)):
+            if not runs or _creation_time(folder) >= runs[-1].record.created:
                 raise DamagedFile(f"the latest run is {folder.name}, but {unopened[folder]}")
         if runs:
             return runs[-1].folder
@@ -145,3 +146,10 @@ def _folder_of(reference: str) -> Path:
         empty = f"{RUNS.absolute()} has none yet; try `zoo run lstm`"
         raise NoSuchRun(f"no run {reference!r}: {'`zoo runs` lists them' if runs else empty}")
     return matches[0].folder
+
+
+def _creation_time(folder: Path) -> float:
+    """When a run that does not open was made, as nearly as its files tell."""
+    if stated := re.search(rb'"created": (\d+\.?\d*),', read_head(folder / "run.json")):
+        return float(stated[1])
+    return min(((folder / name).stat().st_mtime for name in own_files(folder)), default=0)

@@ -4,13 +4,46 @@ Their rules for reading text are the switches in `data_prep/rules.py`.
 """
 
 import json
+import os
+import re
 from pathlib import Path
 from typing import Any
 
 from data_prep import cache
+from data_prep.folders import files_in
+from data_prep.manifest import Manifest
+from data_prep.reading import Reading
 from zoo.settings import Recipe
+from zoo.settings.model import CUSTOM
+from zoo.store.files import read_head, read_json
 
 _FIRST_RECIPES = Path(__file__).with_name("format_1_recipes.json")
+
+# How these files of a run begin. Their names alone are common in other programs' runs/ folders.
+_BEGINNINGS = {
+    "run.json": rb'\{\s*"format": \d+,\s*"id": "',
+    "journal.jsonl": rb'\{"step": \d+, "tokens": ',
+    "tokenizer.json": rb'\{"kind": "',
+    "held_out.npz": rb"PK.{28}(valid|test)\.npy",
+}
+_OTHERS_OF_A_RUN = ("recipe.py", "initial_weights.npz", "tokenizer.model")
+# The first exports listed no files. These are what each format had, and the form of their card.
+_OF_AN_EXPORT = {
+    "savedmodel": "saved_model.pb fingerprint.pb variables/variables.index "
+    "variables/variables.data-00000-of-00001",
+    "keras": "model.keras",
+    "onnx": "model.onnx",
+    "embeddings": "vectors.tsv tokens.tsv embeddings.txt",
+}
+_FIRST_CARD = re.compile(
+    rb"# .*\n\nA language model .* holds every setting\.\n\n(\|.*\n)+\n"
+    rb"Run this in the export's folder:\n\n```python\n[^`]*```\n"
+)
+_OF_A_CACHE_ENTRY = re.compile(
+    r"(train|valid|test)\.(txt|bin|kept)|(text|tokens|remarks)\.json|tokenizer\.(json|model)"
+    r"|python-reference\.txt|in-memory\.(txt|jsonl)|model\.onnx|trie\.npz"
+    r"|[^/]+/(run\.json|\w+\.jsonl|\w+\.npz|tokenizer\.(json|model)|recipe\.py)"  # a fetched run
+)
 
 
 def upgraded_record(stored: dict[str, Any]) -> dict[str, Any]:
@@ -59,3 +92,57 @@ def trials_of_summary(summary: dict[str, Any]) -> list[dict[str, Any]]:
         for row in summary["results"]
         for seed, (name, status) in enumerate(row["runs"].items())
     ]
+
+
+def may_have_a_record_as_header(reading: Reading, text_choices: list[str]) -> bool:
+    """The first row was once the header in any table, later with a remark if that was doubtful."""
+    remark = "the first row reads like the others"
+    return reading.version == 1 or any(remark in choice for choice in text_choices)
+
+
+def implied_manifest(folder: Path) -> Manifest | None:
+    """For a folder from before there were manifests. It also serves where one has been lost."""
+    has_a_runs_files = sum(_begins_as_ours(folder / name) for name in _BEGINNINGS) >= 2
+    if os.path.exists(folder / "export.json") and not (folder / "held_out.npz").exists():
+        files = _listed_in_export(folder) or _usual_in_export(folder)
+        return Manifest("export", files) if files or has_a_runs_files else None
+    if has_a_runs_files:
+        return Manifest("run", dict.fromkeys([*_OTHERS_OF_A_RUN, *_BEGINNINGS]))
+    is_in_sweeps = folder.absolute().parent.name == "sweeps"
+    if is_in_sweeps and (os.path.exists(folder / ".lock") or is_sweep_without_id(folder)):
+        return Manifest("sweep")
+    if "zoo_probe_format" in read_json(folder / "probe.json"):
+        return Manifest("probe")
+    if cache.has_entry_lock(folder):
+        usual = filter(_OF_A_CACHE_ENTRY.fullmatch, files_in(folder))
+        return Manifest("cache", dict.fromkeys(usual))
+    return None
+
+
+def _begins_as_ours(path: Path) -> bool:
+    return bool(re.match(_BEGINNINGS[path.name], read_head(path), re.DOTALL))
+
+
+def _listed_in_export(folder: Path) -> dict[str, str | None]:
+    stated = read_json(folder / "export.json")
+    files = stated.get("files")
+    if "run" in stated and isinstance(files, dict) and {"run.json", "weights.npz"} <= files.keys():
+        return files | {"export.json": None}
+    return {}
+
+
+def _usual_in_export(folder: Path) -> dict[str, str | None]:
+    stated, record = read_json(folder / "export.json"), read_json(folder / "run.json")
+    if stated.keys() != {"format", "run"} or not _begins_as_ours(folder / "run.json"):
+        return {}
+    try:
+        names = ["weights.npz", "tokenizer.json", *_OF_AN_EXPORT[stated["format"]].split()]
+        if record["tokenizer_kind"] not in ("word", "char", "byte"):
+            names.append("tokenizer.model")
+        if record["family"].startswith(CUSTOM):
+            names.append("recipe.py")
+        if (card := folder / "README.md").is_file() and _FIRST_CARD.fullmatch(card.read_bytes()):
+            names.append(card.name)
+    except (AttributeError, KeyError, OSError, TypeError):
+        return {}
+    return dict.fromkeys([*names, "run.json", "export.json"])

@@ -5,7 +5,9 @@ import os
 from pathlib import Path
 from typing import Any
 
+from data_prep.manifest import Manifest
 from zoo.store.files import read_json, write_json
+from zoo.store.manifest import holds
 
 PROBES = Path("probes")
 PLOT, _RESULTS = "accuracy.png", "probe.json"
@@ -20,6 +22,7 @@ def new_folder(task: str) -> Path:
             break
         except FileExistsError:
             continue
+    Manifest("probe").write(folder)
     return folder
 
 
@@ -29,8 +32,7 @@ def write_results(folder: Path, results: list[dict[str, Any]]) -> None:
 
 def read_results(folder: Path) -> list[dict[str, Any]]:
     """Empty if the folder is not one of ours."""
-    stored = read_json(folder / _RESULTS)
-    return list(stored["results"]) if stored.get("zoo_probe_format") == _FORMAT else []
+    return list(read_json(folder / _RESULTS).get("results", [])) if holds("probe", folder) else []
 
 
 def all_probes() -> list[Path]:

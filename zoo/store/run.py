@@ -12,7 +12,7 @@ from filelock import FileLock, Timeout
 from data_prep.errors import UserError
 from data_prep.scratch import scratch_in
 from zoo.store.files import DamagedFile, read_json
-from zoo.store.own_files import holds_a_run
+from zoo.store.manifest import holds, write_run_manifest
 from zoo.store.record import Record, read_record, write_record
 from zoo.store.results import Results
 
@@ -49,6 +49,7 @@ class Run:
         with scratch_in(root) as draft:
             fill(draft)
             write_record(draft, record)
+            write_run_manifest(draft)
             with FileLock(root / ".lock"):
                 stem = re.sub(r"[^\w.-]+", "-", record.recipe).strip(".-")[:80] or "run"
                 taken = (re.fullmatch(rf"{re.escape(stem)}-(\d+)", p.name) for p in root.iterdir())
@@ -109,7 +110,7 @@ class Run:
         try:
             return read_record(self.folder)
         except DamagedFile as problem:
-            if not holds_a_run(self.folder):
+            if not holds("run", self.folder):
                 raise DamagedFile(f"{problem}, if zoo made {self.name}") from None
             way_out = f"or delete the run with `zoo rm {self.handle}`"
             raise DamagedRun(f"{problem}, {way_out}", self.folder) from None
@@ -144,7 +145,7 @@ def all_runs(tell: Callable[[str], None] = lambda _: None) -> list[Run]:
 
 
 def may_be_a_run(folder: Path) -> bool:
-    return os.path.exists(folder / "run.json") or holds_a_run(folder)
+    return os.path.exists(folder / "run.json") or holds("run", folder)
 
 
 def open_all() -> tuple[list[Run], dict[Path, UserError]]:

@@ -15,6 +15,7 @@ from data_prep.tokenizers import Tokenizer
 from data_prep.tokenizers.words import Folding
 from data_prep.tokens import Prepared, prepare_tokens
 from zoo.settings import Data, Recipe, text_rule
+from zoo.store.manifest import manifest_of
 from zoo.store.model_source import ModelSource
 from zoo.store.record import LeftOut, SplitRecord
 
@@ -40,7 +41,7 @@ class TextLoader:
             source = TextSource(**{f.name: getattr(data, f.name) for f in fields(TextSource)})
             shared = {field.name for field in fields(Reading)} & Data.model_fields.keys()
             reading = Reading(**{key: getattr(data, key) for key in shared}, version=self._version)
-            self._known[data] = prepare_text(source, reading, progress)
+            self._known[data] = prepare_text(source, reading, progress, manifest_of)
         return self._known[data]
 
 

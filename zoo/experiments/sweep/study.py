@@ -13,12 +13,14 @@ from filelock import FileLock
 
 from data_prep import cache
 from data_prep.errors import UserError
+from data_prep.manifest import MANIFEST, Manifest
 from data_prep.progress import Progress
 from data_prep.reading import Reading
 from zoo.comparison.comparability import Group, group_of
 from zoo.experiments.sweep.plan import SweepPlan
 from zoo.settings import text_rule
 from zoo.store.files import replacing
+from zoo.store.manifest import holds
 from zoo.store.migrations import is_sweep_without_id
 from zoo.store.run import SWEEPS, Run, all_runs
 from zoo.store.run_text import PATH_KEYS, TextLoader
@@ -49,10 +51,12 @@ class Sweep:
         self.plan, identity = plan, _identity(plan, self.texts, progress)
         self.name = name or _default_name(plan, identity[:6])
         self.folder = SWEEPS / self.name
-        files = [path.name for path in self.folder.glob("*")]
-        if files and not any(re.fullmatch(r"\.lock|\.\d+", file) for file in files):
-            raise UserError(f"{self.folder} holds files of your own: choose another --name")
         self.folder.mkdir(parents=True, exist_ok=True)
+        # Another worker may be writing the manifest just now.
+        if all(path.name == MANIFEST for path in self.folder.iterdir()):
+            Manifest("sweep").write(self.folder)
+        elif not holds("sweep", self.folder):
+            raise UserError(f"{self.folder} holds files of your own: choose another --name")
         (lock := self.folder / ".lock").touch()
         # SQLite alone lets two workers take one trial, also from different folders.
         database = re.fullmatch(r"sqlite[\w+]*:///([^?]+).*", storage or "")

@@ -62,7 +62,7 @@ print(repr(b"".join(spellings[i] for i in ids).decode(errors="replace").strip())
 
 
 @dataclass(frozen=True)
-class Example:
+class CardExample:
     code: str
     printed: list[str]
     notes: str = ""  # in Markdown
@@ -75,7 +75,7 @@ def example_on_ids(
     imports: str,
     reading: str,
     notes: str = "",
-) -> Example:
+) -> CardExample:
     """`reading` defines `first_state`, and `read(ids, state)`, which gives logits and a state."""
     tokenizer, boundary = source.tokenizer, source.card.boundary_id
     (folder / "spellings.txt").write_bytes(
@@ -101,7 +101,9 @@ def example_on_ids(
         ids.append(int(logits[-1].argmax()))
         logits, state = logits_after(ids[-1:], state)
     text = b"".join(tokenizer.spellings[i] for i in ids).decode(errors="replace").strip()
-    return Example(f"{head}{encoder}\n\n{reading}{_USE}", [str(round(total, 2)), repr(text)], notes)
+    return CardExample(
+        f"{head}{encoder}\n\n{reading}{_USE}", [str(round(total, 2)), repr(text)], notes
+    )
 
 
 def _encoder(tokenizer: Tokenizer) -> tuple[str, str]:

@@ -1,0 +1,57 @@
+"""The list of our files in a folder that we made. A user may keep others beside them."""
+
+import json
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Literal, Self
+
+from data_prep import folders
+
+MANIFEST = ".zoo-manifest.json"
+
+Kind = Literal["run", "export", "sweep", "probe", "cache"]
+
+
+@dataclass(frozen=True)
+class Manifest:
+    """Written once, as the folder is made, so no killed process leaves it out of date."""
+
+    kind: Kind
+    # Each file's checksum, or None for one that is ours whatever it has come to hold.
+    files: dict[str, str | None] = field(default_factory=dict)
+
+    @classmethod
+    def of_all_in(cls, folder: Path, kind: Kind) -> Self:
+        return cls(kind, {**folders.checksums(folder)})
+
+    @classmethod
+    def read(cls, folder: Path) -> Self | None:
+        """None if it is missing or damaged."""
+        try:
+            stored = json.loads((folder / MANIFEST).read_bytes())
+            kind = stored.get(
+                "kind", "cache"
+            )  # so that no download is fetched again for want of it
+            return cls(kind, dict(stored["files"]))
+        except (AttributeError, KeyError, OSError, TypeError, ValueError):
+            return None
+
+    def write(self, folder: Path) -> None:
+        (folder / MANIFEST).write_text(json.dumps(asdict(self)))
+
+    def present(self, folder: Path) -> list[str]:
+        """In the manifest's order. None is reached through a link, or lies outside `folder`."""
+        plain = set(folders.files_in(folder))
+        return [name for name in self.files if name in plain]
+
+    def unchanged(self, folder: Path) -> list[str]:
+        return [
+            name
+            for name in self.present(folder)
+            if self.files[name] is None or self.files[name] == folders.checksum(folder / name)
+        ]
+
+
+# `Manifest.read`, or a function that also knows our folders that have none.
+ManifestFinder = Callable[[Path], Manifest | None]

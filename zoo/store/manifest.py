@@ -1,0 +1,63 @@
+"""Which files are ours: those in a folder's manifest, and those that its kind gains later."""
+
+import re
+from pathlib import Path
+
+from data_prep.folders import checksum, files_in
+from data_prep.manifest import MANIFEST, Kind, Manifest
+from zoo.store.migrations import implied_manifest
+from zoo.store.signature import is_signed
+
+_BY_USE = r"evaluations\.jsonl|(\.sync)?\.lock"
+_BY_TRAINING = (
+    r"(run|mlflow)\.json|(journal|system)\.jsonl|(weights|valid_blocks)\.npz"
+    r"|checkpoints/(\d{12}\.npz|damaged)|snapshots/\d+\.npz"
+)
+_GAINED = {"run": re.compile(f"{_BY_USE}|{_BY_TRAINING}"), "export": re.compile(_BY_USE)}
+_HALF_WRITTEN = re.compile(r"\.([^/]+)\.\d+\.partial$")  # as a killed `replacing` leaves it
+
+
+def manifest_of(folder: Path) -> Manifest | None:
+    return Manifest.read(folder) or implied_manifest(folder)
+
+
+def holds(kind: Kind, folder: Path) -> bool:
+    """Whether we made `folder` as one of this kind, however damaged it is now."""
+    manifest = manifest_of(folder)
+    return manifest is not None and manifest.kind == kind
+
+
+def write_run_manifest(folder: Path) -> None:
+    """A run's files go with it even if they are damaged. Only its script is one to edit."""
+    files = dict.fromkeys(files_in(folder))
+    script = {"recipe.py": checksum(folder / "recipe.py")} if "recipe.py" in files else {}
+    Manifest("run", {**files, **script}).write(folder)
+
+
+def own_files(folder: Path) -> list[str]:
+    """In the order in which to delete them: those by which the folder is known come last."""
+    if not (manifest := manifest_of(folder)):
+        return []
+    if manifest.kind == "cache":  # where a change is damage, and not an edit
+        # A run that was fetched from MLflow gains files as it is used, like an export.
+        fetched = (run for run in folder.iterdir() if run.is_dir() and not run.is_symlink())
+        names = [f"{run.name}/{name}" for run in fetched for name in _gained(run, "export")]
+        names += manifest.present(folder)
+    else:
+        names = [*_gained(folder, manifest.kind), *manifest.unchanged(folder)]
+    names += [MANIFEST] * (folder / MANIFEST).is_file()
+    return sorted(dict.fromkeys(names), key=lambda name: name != "run.json")
+
+
+def own_reports(folder: Path) -> list[str]:
+    """A page carries its own checksum, since it may as well be written among the user's files."""
+    pages = (name for name in files_in(folder) if name.startswith("reports/"))
+    return [name for name in pages if is_signed(folder / name)]
+
+
+def _gained(folder: Path, kind: Kind) -> list[str]:
+    if not (pattern := _GAINED.get(kind)):
+        return []
+    whole_names = {name: _HALF_WRITTEN.sub(r"\1", name) for name in files_in(folder)}
+    names = [name for name, whole in whole_names.items() if pattern.fullmatch(whole)]
+    return [*names, *own_reports(folder)]
