@@ -53,6 +53,16 @@ def on_both_backends(names, only):
     return [pytest.param(n, marks=[pytest.mark.both_backends] * (n in only)) for n in names]
 
 
+def long_except(values, *quick):
+    """Parameters of which plain `pytest` runs only the `quick` ones."""
+    return [pytest.param(v, marks=[pytest.mark.long] * (v not in quick)) for v in values]
+
+
+def long_but(quick, names):
+    """Parameters for a test that plain `pytest` runs for only one of `names`."""
+    return [pytest.param(name, marks=[pytest.mark.long] * (name != quick)) for name in names]
+
+
 def documented(page, word):
     """The one Python example on a page of the docs that holds `word`."""
     blocks = (ROOT / "docs" / page).read_text().split("```")
@@ -178,17 +188,3 @@ def client_for(folder=None, uri=None):
 
 def all_mlflow_runs(client):
     return client.search_runs([e.experiment_id for e in client.search_experiments()])
-
-
-def forget_open_stores():
-    """MLflow keeps a store open by its URI, and ours is relative to each test's own folder."""
-    from mlflow.store.model_registry.sqlalchemy_store import SqlAlchemyStore as Registry
-    from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore as Tracking
-    from mlflow.tracking._model_registry.registry import ModelRegistryStoreRegistry
-    from mlflow.tracking._tracking_service.registry import TrackingStoreRegistry
-
-    for registry in (TrackingStoreRegistry, ModelRegistryStoreRegistry):
-        registry._get_store_with_resolved_uri.cache_clear()
-    for kind in (Tracking, Registry):
-        while kind._engine_map:
-            kind._engine_map.popitem()[1].dispose()

@@ -18,7 +18,7 @@ SMALL_RECIPE = """
 from zoo import CBOW, Data, Recipe, Target, Tokenizer, Train
 
 recipe = Recipe(
-    data=Data(text="story.txt", test="story.txt"),
+    data=Data(text="story.txt", test="story.txt", repeats="keep"),
     tokenizer=Tokenizer(kind="word"),
     model=CBOW(embedding_size=4),
     train=Train(max_steps=2),
@@ -67,10 +67,9 @@ def test_only_a_published_recipe_on_its_figure_is_reproduced(kind, value, verdic
     )
 
 
-def test_the_list_gives_verdicts_and_keeps_its_old_field(cli):
+def test_the_list_gives_verdicts(cli):
     listed = {entry["name"]: entry for entry in json_lines(cli("ls", "--json").out)}
     assert listed["ptb-kn5"]["verdict"] == "reproduced"
-    assert listed["ptb-rnn"]["standing"].startswith("yes: ")
     assert "better than published" in listed["ptb-rnn"]["verdict"]
     assert "133.8 to 137.3" in cli("ls").out
 
@@ -91,6 +90,17 @@ def test_links_lead_somewhere_and_commands_have_their_flags(page):
         assert {word for word in words if word.startswith("--")} <= flags, line
 
 
+def test_the_source_names_only_pages_that_exist():
+    tops = ("zoo", "data_prep", "benchmarks", "recipes")
+    named = {
+        (str(file.relative_to(ROOT)), page)
+        for top in tops
+        for file in (ROOT / top).rglob("*.py")
+        for page in re.findall(r"docs/[\w-]+\.md", file.read_text("utf-8"))
+    }
+    assert named and [(file, page) for file, page in named if not (ROOT / page).exists()] == []
+
+
 def test_the_architecture_names_files_and_functions_that_exist():
     text = (ROOT / "docs" / "architecture.md").read_text("utf-8")
     for path in re.findall(r"`((?:zoo|data_prep)/[\w/.]+)`", text.replace("NAME/", "")):
@@ -101,6 +111,7 @@ def test_the_architecture_names_files_and_functions_that_exist():
         assert f"def {function}(" in (ROOT / path).read_text("utf-8"), (path, function)
 
 
+@pytest.mark.long
 def test_a_runs_evaluations_become_rows_and_precision_alone_keeps_its_target(cli, monkeypatch):
     Path("small.py").write_text(SMALL_RECIPE)
     monkeypatch.setattr(results, "load_script", lambda _: load_script("small.py"))
@@ -114,6 +125,7 @@ def test_a_runs_evaluations_become_rows_and_precision_alone_keeps_its_target(cli
     assert f"| `--cache` | {cached['perplexity']:.2f} |" in table and table.count("static") == 1
 
 
+@pytest.mark.long
 def test_a_resumed_runs_curve_is_drawn_by_epoch_and_by_minute(monkeypatch):
     Path("small.py").write_text(SMALL_RECIPE)
     monkeypatch.setattr(results, "load_script", lambda _: load_script("small.py"))

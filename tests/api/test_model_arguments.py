@@ -1,6 +1,7 @@
 """What the methods of a `TrainedModel` make of arguments in other forms."""
 
 import json
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +13,7 @@ from tests.helpers import STORED, json_lines, story
 
 @pytest.fixture
 def model():
-    return zoo.load(STORED / "bigram")
+    return zoo.load(shutil.copytree(STORED / "bigram", "runs/bigram"))
 
 
 def test_evaluate_takes_whatever_run_takes_as_text(model, cli):

@@ -12,6 +12,7 @@ from tests.helpers import ROOT, STORED, story, tiny, users_environment
 QUICK = {"offline": True, "quiet": True}
 
 
+@pytest.mark.long
 def test_the_example_runs_in_a_kernel():
     nbclient, nbformat = map(pytest.importorskip, ("nbclient", "nbformat"))
     notebook = nbformat.read(ROOT / "examples" / "bigram_to_lstm.ipynb", 4)
@@ -40,6 +41,7 @@ def test_text_in_memory_gives_what_a_file_gives():
             zoo.run("bigram", text=strings)
 
 
+@pytest.mark.long
 def test_a_cell_can_be_run_twice_but_replaces_nothing_else():
     def cell(overrides=None, text=None):
         model = tiny(overrides=overrides, name="mine", text=text or story())

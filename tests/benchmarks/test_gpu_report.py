@@ -7,10 +7,13 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from benchmarks import results
 from tests.helpers import ROOT
 
 
+@pytest.mark.long
 def test_it_goes_on_past_a_failure_and_its_report_becomes_a_table(monkeypatch):
     command = [sys.executable, "-m", "benchmarks.gpu", "--toy", "--backend", "tensorflow"]
     environment = {**os.environ, "PYTHONPATH": str(ROOT)}
@@ -27,5 +30,5 @@ def test_it_goes_on_past_a_failure_and_its_report_becomes_a_table(monkeypatch):
     for name in ("RESULTS", "GPU_REPORTS"):
         monkeypatch.setattr(results, name, Path(shutil.copy(getattr(results, name), ".")))
     results.main(["gpu-report.json"], standalone_mode=False)
-    page = Path("docs/performance.md").read_text("utf-8")
+    page = Path("docs/results.md").read_text("utf-8")
     assert "| missing | failed: " in page and "| resume | loss within 0e+00 |" in page

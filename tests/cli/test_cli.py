@@ -1,6 +1,7 @@
 import csv
 import io
 import os
+import re
 from pathlib import Path
 
 import pytest
@@ -27,6 +28,31 @@ assert state() == before, [a for a, b in zip(state(), before) if a != b]
 """
     assert "ptb-lstm" in python(code)
     assert os.listdir() == ["story.txt"]
+
+
+def test_help_and_ls_import_nothing_that_is_slow():
+    code = """
+import sys
+from zoo.cli.main import cli
+for arguments in (["--help"], ["ls"]):
+    cli.main(arguments, standalone_mode=False)
+print(*sys.modules)
+"""
+    imported = set(python(code).splitlines()[-1].split())
+    slow = {"pandas", "scipy", "sentencepiece", "rich.console", "filelock", "zoo.store.run"}
+    assert "zoo.api.catalogue" in imported and not slow & imported
+
+
+def test_ls_fits_100_columns_and_leads_with_the_recipes_for_any_text(cli):
+    out = cli("ls").out
+    assert max(map(len, out.splitlines())) <= 100
+    general, benchmarks, trained = (
+        [line.split()[0] for line in table.splitlines()[1:]] for table in out.split("\n\n")
+    )
+    assert out.startswith("for any text") and {"lstm", "kneser-ney", "gpt2"} <= {*general}
+    assert not any(re.match("ptb|wikitext|shakespeare|tinystories", name) for name in general)
+    scripts = (path.stem.replace("_", "-") for path in (ROOT / "recipes").glob("[!_]*.py"))
+    assert sorted(general + benchmarks) == sorted(scripts) and "zoo:shakespeare" in trained
 
 
 @pytest.mark.parametrize("command", group.commands)
@@ -82,6 +108,7 @@ def test_a_copied_recipe_runs_as_edited(cli):
     assert zoo.load("mine-1").recipe.model.order == 3
 
 
+@pytest.mark.long
 def test_several_recipes_end_in_a_ranked_table_without_library_noise():
     arguments = ["run", "lstm", "bigram", *TINY, "train.max_steps=5", "--offline", "--text", "-"]
     done = shell(*arguments, input=Path("story.txt").read_text())
@@ -90,11 +117,11 @@ def test_several_recipes_end_in_a_ranked_table_without_library_noise():
         "bigram-1",
         "lstm-1",
     ]
-    assert done.stderr.startswith("This race has 2 runs") and "\nlstm on CPU" in done.stderr
-    ours = ("lstm on", "bigram on", "Text:", "  train", "  valid", "Run ", "training", "scoring")
-    ours += ("Fitted to the text",)
-    ours += ("This race", "A model that was trained with one seed", "lstm-1 was still improving")
-    assert all(line.startswith(ours) for line in done.stderr.splitlines()), done.stderr
+    plan, first, second, *advice = done.stderr.splitlines()
+    assert plan.startswith("This race has 2 runs"), done.stderr
+    assert first.startswith("[1/2] lstm-1: ") and second.startswith("[2/2] bigram-1: "), done.stderr
+    assert len(advice) == 1, done.stderr
+    assert advice[0].startswith(("A model that was trained with one seed", "lstm-1 was still"))
 
 
 def test_json_is_alone_on_standard_output(cli):
@@ -131,6 +158,7 @@ def test_names_stay_text_in_every_table(cli):
     assert json_lines(cli("runs", "--json").out)[0]["experiment"] == name
 
 
+@pytest.mark.long
 def test_rm_asks_first(stored, cli):
     assert "nothing was deleted" in shell("rm", "gru", input="n\n", code=1).stderr
     assert "nothing was deleted" in shell("rm", "gru", input="", code=1).stderr
@@ -140,6 +168,7 @@ def test_rm_asks_first(stored, cli):
     assert not Path("runs/gru").exists() and Path("runs/lstm").exists()
 
 
+@pytest.mark.long
 def test_doctor_says_why_a_gpu_goes_unused(cli, monkeypatch):
     Path("nvidia-smi").write_text("#!/bin/sh\necho 'Test Card, 1.0'\n")
     Path("nvidia-smi").chmod(0o755)

@@ -11,14 +11,18 @@ from tests.helpers import STORED, json_lines, source_of
 from zoo.evaluation import methods, neural_cache
 from zoo.evaluation.mixture import mixture_weights
 from zoo.store.journal import read_journal
-from zoo.store.run import Run
+from zoo.store.model_source import ModelSource
 
-ALL = {"cache": True, "dynamic": True, "mix": [Run(STORED / "kneser-ney")]}
+ALL = {"cache": True, "dynamic": True, "mix": [source_of(STORED / "kneser-ney")]}
 
 
 @pytest.mark.parametrize(
     "parts",
-    [["cache"], pytest.param(["dynamic"], marks=pytest.mark.both_backends), ["mix"]],
+    [
+        pytest.param(["cache"], marks=pytest.mark.long),
+        pytest.param(["dynamic"], marks=pytest.mark.both_backends),
+        pytest.param(["mix"], marks=pytest.mark.long),
+    ],
     ids="+".join,
 )
 def test_no_method_sees_the_future_and_probabilities_sum_to_one(parts):
@@ -49,7 +53,7 @@ def test_the_cache_by_hand(monkeypatch):
         earlier = np.arange(max(t - 20, 0), t)
         weights = np.exp(0.7 * h[earlier] @ h[t])
         expected.append(weights[ids[earlier + 1] == ids[t + 1]].sum() / weights.sum())
-    nats = neural_cache.Cache(20, 0.7).nats(neural_cache.reader_of(model), ids)
+    nats = neural_cache.NeuralCache(20, 0.7).nats(neural_cache.reader_of(model), ids)
     np.testing.assert_allclose(np.exp(-nats)[1:], expected, atol=1e-5)
 
 
@@ -59,6 +63,7 @@ def test_mixture_weights_recover_the_true_shares():
     assert mixture_weights(-np.log(parts[:, tokens])) == pytest.approx([0.3, 0.7], abs=0.01)
 
 
+@pytest.mark.long
 def test_the_methods_help_and_never_pass_for_static(stored, cli):
     def result(*arguments):
         return json_lines(cli("eval", "gru", *arguments, "--json", "--offline").out)[0]
@@ -72,6 +77,21 @@ def test_the_methods_help_and_never_pass_for_static(stored, cli):
     assert entry.metrics["mix/valid/bpb"] == mixed["bpb"] and zoo.load("gru").metrics == static
     assert "different tokens" in cli("eval", "gru", "--mix", "bigram", refused=True).err
     assert "neural" in cli("eval", "bigram", "--cache", refused=True).err
+
+
+def test_a_score_that_cannot_be_kept_is_still_given(stored, capsys):
+    model, other = zoo.load("kneser-ney"), zoo.load("kneser-ney")
+    Path("runs/kneser-ney/evaluations.jsonl").symlink_to("no folder/file")
+    assert model.evaluate(mix=other).nats == pytest.approx(model.evaluate().nats, 1e-5)
+    assert "not kept with kneser-ney" in capsys.readouterr().err
+
+
+def test_a_missing_text_is_refused_before_the_model_is_built(stored, cli, monkeypatch):
+    monkeypatch.setattr(ModelSource, "predictor", lambda _: pytest.fail("it was built"))
+    assert "missing.txt" in cli("eval", "gru", "missing.txt", refused=True).err
+    assert "not both" in cli("eval", "gru", "story.txt", "--split", "valid", refused=True).err
+    many = cli("eval", "gru", *(f"missing-{n}.txt" for n in range(12)), refused=True).err
+    assert "missing-0.txt" in many and "zoo.Documents" not in many
 
 
 @pytest.mark.parametrize("method", ["cache", "dynamic"])

@@ -13,7 +13,7 @@ import pytest
 
 import zoo
 from tests.helpers import json_lines, shell
-from zoo.evaluation.pairs import figures
+from zoo.evaluation.pairs import PairAccuracy
 
 GOOD, BAD = "Bo sees the red cat and Cy finds a dog .", "cat the Bo . a sees and and"
 ITEMS = pd.DataFrame(
@@ -136,8 +136,8 @@ def test_a_name_of_both_a_run_and_a_folder_is_refused_with_a_way_to_say_each(sto
 
 
 def test_the_interval_is_wilsons():
-    found = figures(Counter(right=81, wrong=182))  # Newcombe (1998), table I
-    assert (found["low"], found["high"]) == pytest.approx((0.2553, 0.3662), abs=1e-4)
+    found = PairAccuracy.of("a", None, Counter(right=81, wrong=182))  # Newcombe (1998), table I
+    assert (found.low, found.high) == pytest.approx((0.2553, 0.3662), abs=1e-4)
 
 
 @pytest.mark.parametrize(

@@ -14,17 +14,16 @@ from tests.helpers import (
     STORED_RUNS,
     data_path,
     json_lines,
+    long_except,
     python,
     source_of,
     story,
     users_environment,
 )
 from zoo import backend
-from zoo.comparison.significance import paired_interval
 from zoo.contract import Predictor
 from zoo.evaluation.lines import score_lines
 from zoo.evaluation.scorer import score, token_nats
-from zoo.store.run import Run
 from zoo.text_model import TextModel
 
 
@@ -49,6 +48,7 @@ def test_every_token_is_scored_once(size, rows):
     )
 
 
+@pytest.mark.long
 def test_the_books_weights_give_the_books_perplexity():
     data_path("book-lstm.npz"), data_path("ptb")
     code = "from tests.evaluation.test_scoring import check_the_books_weights as check; check()"
@@ -94,7 +94,7 @@ def test_scored_text_is_cleaned_as_training_text_was(stored, cli, command):
     assert outputs[0] == outputs[1]
 
 
-@pytest.mark.parametrize("name", STORED_RUNS)
+@pytest.mark.parametrize("name", long_except(STORED_RUNS, "bigram", "kneser-ney", "gru", "lstm"))
 def test_a_lines_score_is_its_own(name):
     model = zoo.load(STORED / name)
     lines = [*story(40, seed=3).splitlines(), "", "owl", "Привет", "a cat " * 400]
@@ -110,15 +110,15 @@ def test_a_lines_score_is_its_own(name):
 @pytest.mark.parametrize("name", ["bigram", "kneser-ney", "lstm", "mlp"])
 @pytest.mark.parametrize("odd", ["the owl", "a <eos> cat", "zebra \u2581", "Bo\nsees\n\nthe"])
 def test_lines_tokenized_together_keep_their_own_tokens(name, odd):
-    run = Run(STORED / name)
-    model = TextModel(Echo(), run.tokenizer, run.record.reading)
+    run = source_of(STORED / name)
+    model = TextModel(Echo(), run.tokenizer, run.card.reading)
     lines = ["", *story(3).splitlines(), odd, "", "Bo sees"]
     assert list(score_lines(model, lines)) == [next(score_lines(model, [x])) for x in lines]
     assert not list(score_lines(model, []))
 
 
 @pytest.mark.parametrize("name", ["kneser-ney", "gru"])
-@pytest.mark.parametrize("words", [40, 520, 1030, 20_000])
+@pytest.mark.parametrize("words", long_except([40, 520, 1030, 20_000], 40, 520))
 def test_the_work_follows_the_text_whatever_its_line_lengths(name, words, monkeypatch):
     model, sizes = source_of(STORED / name).text_model(), []
     nats = model.predictor.nats
@@ -157,9 +157,3 @@ def test_score_keeps_order_blank_lines_and_records(stored, cli):
     assert "the \\x1b[31mowl" in cli("score", "gru", "a.txt").out
     Path("a.csv").write_text("n,text\n1,Bo sees\n")
     assert json_lines(cli("score", "gru", "a.csv", "--json").out)[0]["bpb"] == lines[0]["bpb"]
-
-
-def test_the_interval_covers_a_true_difference_of_zero_19_times_in_20():
-    random = np.random.default_rng(0)
-    intervals = [paired_interval(*random.normal(50, 1, (2, 60)), 1000) for _ in range(150)]
-    assert 0.9 <= np.mean([low < 0 < high for _, low, high in intervals]) < 0.99

@@ -86,16 +86,19 @@ def test_the_model_is_made_small_unless_the_user_says_otherwise():
     assert (model.widths, model.weight_drop, model.dropout_rates) == ((64, 64), 0, (0, 0, 0))
 
 
+@pytest.mark.long
 @pytest.mark.both_backends
 def test_an_own_cell_learns_parity_at_the_rate_that_validation_picks():
     Path("mine.py").write_text(documented("own-model.md", "zoo.Recurrent"))
-    rates = "train.learning_rate=1e-9,1e38,0.05"
+    # Parity is learnt all at once or not at all, and rounding can tip any one try either way.
+    rates = "train.learning_rate=1e-9,1e38,0.02,0.035,0.05"
     arguments = ["mine.py", *QUICK, rates, "train.max_steps=400", "--task", "parity"]
     done = shell("probe", *arguments, "--offline", "--json", env=users_environment())
     (result,) = json_lines(done.stdout)
-    assert (result["recipe"], result["task"], result["learning_rate"]) == ("mine", "parity", 0.05)
+    still, wild, *usable = result["tried"]
+    best = max(usable, key=lambda one: one["validation"])["learning_rate"]
+    assert (result["recipe"], result["task"], result["learning_rate"]) == ("mine", "parity", best)
     assert result["accuracy"]["64"] > 0.95  # how much further it holds depends on the seed
-    still, wild, _ = result["tried"]
     assert still["validation"] == pytest.approx(0.5, abs=0.05) and wild["diverged"]
     assert "diverged at 1e+38" in done.stderr and not Path("mlflow.db").exists()
 

@@ -35,5 +35,6 @@ def test_kneser_ney_gives_kenlms_perplexity(order, kenlm):
     write_texts()
     settings = {"model.order": order, "tokenizer.kind": "word", "data.documents": "lines"}
     settings |= {"data.valid": "valid.txt", "data.test": "test.txt"}
+    settings["data.repeats"] = "keep"  # KenLM trained on every line
     model = zoo.run("kneser-ney", settings, text="train.txt", offline=True, quiet=True)
     assert model.metrics["test/perplexity"] == pytest.approx(kenlm, rel=1e-5)

@@ -1,6 +1,7 @@
 """ARPA files, out and in."""
 
 import gzip
+import json
 import math
 import random
 import re
@@ -11,9 +12,9 @@ import numpy as np
 import pytest
 
 import zoo
+from data_prep import folders
 from tests.helpers import STORED, data_path, json_lines, story
 from zoo.evaluation.scorer import token_nats
-from zoo.exports.manifest import write_manifest
 from zoo.families.arpa import parsing
 from zoo.families.arpa.model import BackoffModel, trie_of
 
@@ -85,7 +86,8 @@ def exported(settings, text="story.txt"):
 def without_its_note(path):
     """As the earlier exports were."""
     path.write_bytes(path.read_bytes().partition(b"\n")[2])
-    write_manifest(path.parent)
+    (path.parent / ".zoo-manifest.json").unlink()
+    (path.parent / "export.json").write_text(json.dumps({"files": folders.checksums(path.parent)}))
     return path
 
 
@@ -156,6 +158,7 @@ def test_a_cache_that_cannot_be_written_only_costs_time(monkeypatch):
     assert log10_scores("uncached.arpa", ["a b"]) == pytest.approx([-0.3 - 0.1 - 0.125 - 0.7])
 
 
+@pytest.mark.long
 def test_an_outside_reader_gives_our_scores_from_ptb_kn5():
     lines = data_path("ptb/ptb.test.txt").read_text().splitlines()[:500]
     path = zoo.run("ptb-kn5", offline=True).export("out", "arpa") / "model.arpa"
@@ -253,6 +256,7 @@ def test_a_malformed_or_oversized_file_gets_one_line_with_its_number(cli, old, n
     assert f"bad.arpa, line {line}: " in error and cause in error
 
 
+@pytest.mark.long
 def test_no_mutation_of_a_file_gives_a_traceback_or_a_score_that_is_no_number():
     draw, accepted = random.Random(0), 0
     junk = [

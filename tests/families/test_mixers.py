@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import zoo
-from tests.helpers import STORED, small
+from tests.helpers import STORED, long_except, small
 from zoo import backend
 from zoo.families.base.block_settings import Blocks
 
@@ -46,7 +46,7 @@ def gradients(mixer, values, x, upstream):
 
 
 @pytest.mark.both_backends
-@pytest.mark.parametrize("name", MIXERS)
+@pytest.mark.parametrize("name", long_except(MIXERS, "mingru"))
 def test_outputs_and_gradients_match_an_independent_implementation(name):
     mixer, stored = mixer_of(name), np.load(REFERENCE)
     keys = [*(weight.name for weight in mixer.weights), "x", "upstream"]
@@ -65,6 +65,7 @@ def hard_text(random, length):
     return x
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("name", PARALLEL)
 def test_the_parallel_form_is_the_step_form_over_any_windows(name, monkeypatch):
     mixer, random = mixer_of(name), np.random.default_rng(1)
@@ -88,6 +89,7 @@ def test_the_parallel_form_is_the_step_form_over_any_windows(name, monkeypatch):
     np.testing.assert_allclose(in_windows / scale, by_step / scale, atol=1e-4)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("name", [*PARALLEL, "slstm"])
 def test_saturated_gates_leave_outputs_and_gradients_finite(name):
     mixer, random = mixer_of(name), np.random.default_rng(2)

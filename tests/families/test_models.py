@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import zoo
-from tests.helpers import NEURAL_FAMILIES, small
+from tests.helpers import NEURAL_FAMILIES, long_except, small
 from zoo import backend
 from zoo.contract import log_softmax
 
@@ -40,7 +40,7 @@ def logits_of(predictor, tokens):
     return predictor.step(tokens, predictor.initial_state(len(tokens)))[0]
 
 
-@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("family", long_except(FAMILIES, *NEURAL_FAMILIES))
 def test_the_contract(family):
     predictor = predictor_of(FAMILIES[family], dropout=0.5)
     # The norm of a head that reads almost nothing magnifies rounding.
@@ -66,7 +66,7 @@ def test_the_contract(family):
     np.testing.assert_allclose(nats, by_hand, atol=rounding)
 
 
-@pytest.mark.parametrize("family", ["rnn", "relu", "gru", "lstm"])
+@pytest.mark.parametrize("family", long_except(["rnn", "relu", "gru", "lstm"], "lstm"))
 def test_outputs_and_gradients_match_the_stock_layer(family):
     ours = built(FAMILIES[family]).stack[0]
     import keras

@@ -126,6 +126,7 @@ def names_run(cli):
     return np.mean(starts[:1350] == "ba")
 
 
+@pytest.mark.long
 def test_a_first_letter_gets_its_share_of_the_lines_everywhere(cli):
     share, model = names_run(cli), zoo.load("latest")
     first = json_lines(cli("generate", "latest", "--next", "--json").out)[0]
@@ -191,6 +192,7 @@ def test_too_many_ngrams_for_a_container_are_refused_at_a_low_order(monkeypatch)
     assert listener.heard["counting"] < 5
 
 
+@pytest.mark.long
 def test_the_published_five_gram(cli):
     data_path("ptb")
     assert "Reproduced" in cli("run", "ptb-kn5", "--offline").out

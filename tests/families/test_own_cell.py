@@ -35,6 +35,7 @@ def check_exports(run):
     np.testing.assert_allclose(np.load(folder / "out.npy"), expected, atol=1e-4)
 
 
+@pytest.mark.long
 def test_the_documented_cell_trains_resumes_shows_its_gates_and_exports(cli):
     Path("peephole.py").write_text(documented("own-model.md", "zoo.Recurrent"))
     keys = [*TINY, "model.layers=2", "model.weight_drop=0.1", "model.change_penalty=0.01"]
@@ -69,6 +70,7 @@ def test_the_gates_and_outputs_against_numpy():
     np.testing.assert_allclose(gates["forget"], forgets, atol=1e-5)
 
 
+@pytest.mark.long
 @pytest.mark.both_backends
 def test_the_derived_gradient_is_that_of_the_plain_loop():
     model = peephole(layers=2).build_model(11, 0, seed=0)

@@ -176,7 +176,7 @@ def test_regions_divide_the_whole_sentence_under_a_tokenizer_that_adds_a_space()
 
 
 def test_its_tokenizer_keeps_text_as_text_wherever_it_is_cut(tiny_yardstick, monkeypatch):
-    run, draw = Run(yardstick(tiny_yardstick).folder), random.Random(0)
+    run, draw = yardstick(tiny_yardstick).source, random.Random(0)
     text = "".join(draw.choice([*AWKWARD, END, "\n", "\n\n", " ", " a cat"]) for _ in range(900))
     ids = run.tokenizer.encode(text)
     assert run.tokenizer.decode(ids) == text and run.tokenizer.end_id not in ids
@@ -192,6 +192,7 @@ def test_a_tokenizer_that_loses_text_is_marked(tiny_yardstick):
     assert "valid/bpb_lossy" in yardstick("folding").metrics
 
 
+@pytest.mark.long
 def test_it_stands_on_the_leaderboard_and_is_refused_what_makes_no_sense(tiny_yardstick, cli):
     source = f"model.source={tiny_yardstick}"
     race = cli("run", "bigram", "gpt2", source, "tokenizer.kind=char", "--text", "story.txt")
@@ -199,8 +200,8 @@ def test_it_stands_on_the_leaderboard_and_is_refused_what_makes_no_sense(tiny_ya
     assert race.err.index("to score") < race.err.index("bigram on")
     ours, theirs = json_lines(cli("compare", "bigram-1", "gpt2-1", "--json").out)
     assert ours["group"] == theirs["group"] and theirs["difference"]["low"] > 0
-    run = Run(Path("runs/gpt2-1"))
-    assert not run.weights() and run.record.settings["model.context"] == CONTEXT
+    run = source_of("gpt2-1")
+    assert not run.weights and run.record.settings["model.context"] == CONTEXT
     (stored,) = (r for r in all_mlflow_runs(client_for()) if r.info.run_name == "gpt2-1")
     assert stored.data.params["model.revision"] == run.record.settings["model.revision"]
     assert stored.data.tags["zoo.trained_elsewhere"] == "true" and not stored.outputs.model_outputs
@@ -262,10 +263,7 @@ def test_offline_or_without_the_extra_there_is_one_line(tiny_yardstick, cli, mon
 
 def test_words_are_scored_by_the_white_space_that_the_text_has(tiny_yardstick):
     model = yardstick(tiny_yardstick)
-    predictor, spellings = (
-        source_of(model.folder).text_model().predictor,
-        Run(model.folder).tokenizer.spellings,
-    )
+    predictor, spellings = source_of(model.folder).predictor(), model.source.tokenizer.spellings
     for text, breaks in (("Bo sees", b" "), ("Bo\nsees", b" \t\n\r\v\f")):
         ids = np.array([model.encode(text)], np.int32)
         p = np.exp(log_softmax(predictor.step(ids, predictor.initial_state(1))[0][0]))
@@ -277,6 +275,7 @@ def test_words_are_scored_by_the_white_space_that_the_text_has(tiny_yardstick):
         assert sum(word.surprisal for word in line.by_word) == pytest.approx(nats / np.log(2), 1e-5)
 
 
+@pytest.mark.long
 def test_distilgpt2_gives_the_figures_of_other_implementations():
     text = data_path("shakespeare/input.txt").read_bytes()
     Path("valid.txt").write_bytes(text[-111_540:][:3000])

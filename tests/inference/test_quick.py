@@ -9,7 +9,7 @@ import pytest
 
 import zoo
 from data_prep.cache import cache_root
-from tests.helpers import NEURAL_RUNS, STORED, python, source_of, story
+from tests.helpers import NEURAL_RUNS, STORED, long_except, python, source_of, story
 from zoo.evaluation.scorer import token_nats
 from zoo.inference import conversion
 from zoo.inference.quick import quick_text_model
@@ -32,7 +32,7 @@ def graphs():
     return list(cache_root().glob("converted/*/model.onnx"))
 
 
-@pytest.mark.parametrize("name", NEURAL_RUNS)
+@pytest.mark.parametrize("name", long_except(NEURAL_RUNS, "gru", "lstm", "mlp"))
 def test_every_family_converts_and_scores_as_keras_does(name):
     run = source_of(STORED / name)
     quick, ids = quick_text_model(run).predictor, run.held_out("valid").ids
@@ -47,6 +47,16 @@ def test_the_second_use_needs_no_framework_and_says_the_same(cli, command):
     assert cli(*arguments).out == python(WITHOUT_FRAMEWORKS, *arguments)
 
 
+@pytest.mark.long
+def test_a_shipped_model_writes_without_what_trains_tracks_or_reports(cli):
+    arguments = "generate", "zoo:shakespeare", "--seed", "1", "--tokens", "9"
+    unused = ["zoo.training", "zoo.tracking", "zoo.reports", "zoo.evaluation", "zoo.experiments"]
+    unused += ["pandas", "scipy", "matplotlib", "rich.console"]
+    barred = f"import sys; sys.modules.update(dict.fromkeys({unused})){WITHOUT_FRAMEWORKS}"
+    assert cli(*arguments).out == python(barred, *arguments)
+
+
+@pytest.mark.long
 def test_the_graph_follows_the_weights_and_the_settings(own_cache):
     folder = Path(shutil.copytree(STORED / "rnn", "mine"))
 

@@ -7,11 +7,12 @@ import pytest
 
 import zoo
 from data_prep.errors import UserError
-from tests.helpers import STORED, STORED_RUNS, json_lines, source_of, story
+from tests.helpers import STORED, json_lines, long_except, source_of, story
 from zoo.inference.sampling import Sampling, draw_tokens, odds
 from zoo.store.run import Run
 
 P = np.array([0.1, 0.5, 0.15, 0.25])
+ONE_OF_EACH_TOKENIZER = ["bigram", "rnn", "lstm", "cbow", "gru"]  # byte, char, bpe, unigram, word
 
 
 @pytest.mark.parametrize(
@@ -46,7 +47,7 @@ def test_draws_follow_the_models_distribution():
     assert ((counts - expected) ** 2 / expected).sum() < 46.8  # chi-squared, 21 degrees, 99.9%
 
 
-@pytest.mark.parametrize("name", STORED_RUNS)
+@pytest.mark.parametrize("name", long_except(ONE_OF_EACH_TOKENIZER, "bigram", "gru", "lstm"))
 def test_any_prompt_is_continued_and_a_seed_repeats(name):
     model = zoo.load(STORED / name)
     for prompt in ("", "Привет 🙂", "Ada sees the " * 40):
@@ -110,6 +111,7 @@ def test_a_prompt_may_end_anywhere(kind):
         assert sum(p for _, p in model.next_tokens(opening[:end], 10**6)) == pytest.approx(1)
 
 
+@pytest.mark.long
 def test_healing_from_the_shell_and_the_server(cli):
     model = captain()
     asked = ["generate", "latest", "--prompt", "Captain "]
@@ -124,6 +126,7 @@ def test_healing_from_the_shell_and_the_server(cli):
     assert answers == [{"text": "Captain Marlowe"}]
 
 
+@pytest.mark.long
 def test_a_saved_model_completes_a_word_as_we_do():
     model = captain("word")
     folder = model.export("saved")

@@ -41,9 +41,10 @@ def test_a_product_and_its_gradients_round_their_inputs_and_nothing_else(batch):
         np.testing.assert_allclose(ours, expected, atol=1e-5)
 
 
+@pytest.mark.long
 def test_auto_takes_the_faster_precision_and_keeps_to_it_on_resuming(monkeypatch, capsys):
     monkeypatch.setattr(system, "has_bfloat16_units", lambda: True)
-    monkeypatch.setattr(speed_trial, "_WORTH_A_RACE", 10)
+    monkeypatch.setattr(speed_trial, "_WORTH_A_TRIAL", 10)
     clock, costs = [0], {"float32": 2, "bfloat16": 1}
     monkeypatch.setattr(speed_trial, "time", SimpleNamespace(perf_counter=lambda: sum(clock)))
     backend.start()

@@ -78,6 +78,7 @@ def test_weight_drop_masks_the_recurrent_matrix_once_a_batch():
     assert loss == pytest.approx(float(np.mean(masked_by_hand)), rel=1e-5)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("penalty", ["activation_penalty", "change_penalty"])
 def test_a_penalty_is_trained_on_and_not_reported(penalty):
     dropped, whole = (
@@ -116,6 +117,7 @@ def test_averaging_waits_for_a_stall():
     assert has_stalled([5, 4, 4.5, 4.6, 4.1], spared=2)
 
 
+@pytest.mark.long
 def test_the_mean_is_what_is_scored_and_saved_while_training_goes_on_unaveraged(monkeypatch):
     monkeypatch.setattr(callback, "has_stalled", lambda checks, _: len(checks) == 2)
     monkeypatch.setattr("zoo.training.checkpoints.KEPT", 99)
@@ -137,6 +139,7 @@ def test_a_schedule_fits_itself_to_a_time_budget():
     assert rate(31, schedule="step", epochs=4) == 0.25
 
 
+@pytest.mark.long
 def test_a_time_budget_ends_a_run(monkeypatch):
     ticks = iter(range(10**6))
     monkeypatch.setattr(callback, "time", type("Clock", (), {"monotonic": lambda: next(ticks)}))

@@ -72,6 +72,7 @@ def wordy():
     Path("story.txt").write_text("".join(" ".join(f"w{w}" for w in line) + "\n" for line in words))
 
 
+@pytest.mark.long
 @pytest.mark.both_backends
 def test_it_resumes_bit_for_bit_splits_like_one_batch_and_scores_exactly(wordy):
     shared = SAMPLED | {"train.schedule": "constant", "model.dropout": 0}
@@ -87,6 +88,7 @@ def test_it_resumes_bit_for_bit_splits_like_one_batch_and_scores_exactly(wordy):
     assert whole.score("w1 w2 w3").log_probability == pytest.approx(exact, rel=1e-5)
 
 
+@pytest.mark.long
 def test_the_run_says_that_its_training_figure_is_an_estimate(wordy, capsys):
     run = tiny(overrides=SAMPLED | {"train.max_steps": 1}, quiet=False)
     assert "is an estimate" in capsys.readouterr().err

@@ -69,11 +69,14 @@ def test_awkward_text_is_drawn_without_missing_glyphs_or_formulas():
 
 @pytest.fixture
 def no_korean_font(monkeypatch):
+    """The paths of the fonts that are installed besides DejaVu Sans: none yet."""
     from matplotlib import font_manager
 
+    installed = []
     fonts = [font for font in font_manager.fontManager.ttflist if font.name == "DejaVu Sans"]
     monkeypatch.setattr(font_manager.fontManager, "ttflist", fonts)
-    monkeypatch.setattr(font_manager, "findSystemFonts", list)
+    monkeypatch.setattr(font_manager, "findSystemFonts", lambda *_, **__: installed)
+    return installed
 
 
 def test_a_korean_name_is_legible_without_a_korean_font(no_korean_font):
@@ -86,13 +89,12 @@ def test_a_korean_name_is_legible_without_a_korean_font(no_korean_font):
     assert ">한글-1</text>" in picture.decode()
 
 
-def test_a_font_installed_after_matplotlib_listed_them_is_used(no_korean_font, monkeypatch):
+def test_a_font_installed_after_matplotlib_listed_them_is_used(no_korean_font):
     import matplotlib
-    from matplotlib import font_manager
 
-    late, letter = f"{matplotlib.get_data_path()}/fonts/ttf/STIXGeneral.ttf", "\U0001d400"
+    letter = "\U0001d400"
     with plots.canvas(1, [letter]) as (*_, before):
-        monkeypatch.setattr(font_manager, "findSystemFonts", lambda: [late])
+        no_korean_font.append(f"{matplotlib.get_data_path()}/fonts/ttf/STIXGeneral.ttf")
     with plots.canvas(1, [letter]) as (*_, after):
         assert before[letter] != after[letter] == letter
 
@@ -106,6 +108,7 @@ def test_neighbours_on_the_map_are_sought_in_the_whole_vocabulary(monkeypatch):
         assert [embeddings.labels[i] for i in nearest] == expected
 
 
+@pytest.mark.long
 def test_the_explorer_stays_small_at_33000_tokens():
     page = explorer_page(embeddings_of([f"longword{i}" for i in range(33_000)]), "big")
     assert len(page.encode()) < 5_000_000
@@ -132,7 +135,7 @@ def test_a_linear_rnns_gradient_follows_its_singular_value(scale):
     layer.bias.assign(np.ones(4, "float32"))  # keeps ReLU in its linear half
     norms = measurements.gradient_flow(model, np.array([0, 1, 2, 3, 4, 0, 1, 2, 3]))
     np.testing.assert_allclose(norms[1:] / norms[:-1], scale, rtol=1e-3)
-    assert f"<td>{scale:.2f}</td>" in inspection_page._singular_values(model.recurrent_matrices())
+    assert f">{scale:.2f}<" in inspection_page._singular_values(model.recurrent_matrices())
 
 
 def test_gates_explain_the_hidden_vectors():
@@ -146,7 +149,7 @@ def test_gates_explain_the_hidden_vectors():
 
 def test_context_stops_helping_at_an_ngrams_order():
     run = source_of(STORED / "kneser-ney")
-    losses = measurements.loss_by_context(load_predictor(run), run.held_out("valid").ids)
+    losses = measurements.loss_by_context(run.predictor(), run.held_out("valid").ids)
     assert losses[1] > losses[3] == losses[64]
 
 
@@ -168,6 +171,7 @@ def test_loss_against_context_is_a_mean_on_a_short_text():
     assert list(losses.values()) == pytest.approx([token_nats(predictor, ids)[11:].mean()] * 7)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(("text", "notes"), [("owl", 2), ("Bo sees the old owl .", 1)])
 def test_a_text_too_short_for_a_plot_gets_a_note(stored, cli, text, notes):
     Path("short.txt").write_text(text)
@@ -197,6 +201,7 @@ def test_inspect_replaces_no_folder_and_no_file_of_the_users(stored, cli):
         cli("inspect", "bigram", "--output", "pages/mine.html")
 
 
+@pytest.mark.long
 def test_captions_fit_the_model_and_its_training(stored, cli):
     journal = Run(Path("runs/gru")).journal_path
     journal.unlink()
@@ -219,6 +224,7 @@ def test_retention_by_hand():
         np.testing.assert_allclose(shares, [0.5**k, 1 - k / (2 * (9 - k)), 0.9**k])
 
 
+@pytest.mark.long
 def test_a_report_on_blocks_shows_how_fast_each_head_forgets(stored, cli):
     cli("inspect", "xlstm", "--output", "report.html")
     page = Path("report.html").read_text()

@@ -55,6 +55,7 @@ def listed(page):
     return page.locator("#list bdi").all_text_contents()
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("size", [WIDE, NARROW], ids=["wide", "narrow"])
 def test_a_click_on_a_drawn_word_chooses_that_word(page, size):
     embeddings, draw = many_words(), random.Random(0)
@@ -71,6 +72,7 @@ def test_a_click_on_a_drawn_word_chooses_that_word(page, size):
         assert listed(page) == [token for token, _ in nearest]
 
 
+@pytest.mark.long
 def test_moving_about_keeps_the_selection_and_reads_no_sizes(page):
     explore(page, many_words(), NARROW)
     page.fill("#search", "word7")
@@ -111,6 +113,7 @@ def test_search_finds_a_word_however_it_is_typed_and_shows_it(page):
         assert listed(page) == [piece.replace(" ", "␣") for piece in pieces]
 
 
+@pytest.mark.long
 def test_tokens_that_the_map_leaves_out_are_listed_and_said_to_be(page, monkeypatch):
     monkeypatch.setattr(embeddings_module, "GRAPH_TOKENS", 100)
     embeddings = many_words(400)
@@ -123,6 +126,7 @@ def test_tokens_that_the_map_leaves_out_are_listed_and_said_to_be(page, monkeypa
     assert "not on the map" in page.inner_text("#list")
 
 
+@pytest.mark.long
 def test_inspect_names_its_pages_and_they_fit_a_narrow_pane(page, stored, cli):
     printed = dict(line.split(": ") for line in cli("inspect", "mlp", "--offline").out.splitlines())
     page.set_viewport_size(NARROW)

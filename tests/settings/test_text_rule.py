@@ -62,6 +62,7 @@ def test_the_run_prints_and_stores_the_choices_and_tells_them_from_the_users(cli
     assert shown["fitted"] == list(record.fitted)
 
 
+@pytest.mark.long
 def test_fine_tuning_keeps_the_parents_model_and_does_not_decay_it():
     parent = tiny(overrides={"model.dropout": 0.01, "train.max_steps": 1})
     child = zoo.run(
