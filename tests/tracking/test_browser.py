@@ -9,10 +9,14 @@ import psutil
 import pytest
 
 import zoo
-from tests.helpers import AWKWARD, TINY, shell, start, story, wait_for
+from tests.helpers import AWKWARD, TINY, find_run, shell, start, story, wait_for
+from tests.tracking.helpers import add_run
+from zoo.store.record import LeftOut
+from zoo.tracking import address
 
 expect = pytest.importorskip("playwright.sync_api").expect
 NEURAL = ["train.max_steps=300", "--text", "story.txt", *TINY]
+pytestmark = pytest.mark.long
 TRIALS = "a-sweep-whose-name-is-too-long-for-the-column-that-shows-it"
 
 
@@ -32,7 +36,7 @@ def visit(page, url):
     page.goto(url)
 
 
-def test_each_printed_link_opens_on_what_it_promises(page):
+def test_each_printed_link_opens_on_what_it_promises(page, database):
     Path("story.txt").write_text(" ".join(AWKWARD) + "\n" + story())
     with socket.create_server(("127.0.0.1", 0)) as busy:
         ui = started_ui(busy.getsockname()[1])
@@ -61,7 +65,25 @@ def test_each_printed_link_opens_on_what_it_promises(page):
     assert "is busy" in errors and not Path("mlflow.db.ui").exists()
 
 
-def test_a_killed_ui_takes_its_server_along():
+def test_the_leaderboard_shows_doubts_and_copies_beside_the_score(page, database, cli, no_models):
+    add_run("clean", left_out=LeftOut())
+    add_run("doubted", left_out=LeftOut(), doubts=["It may have seen this text."])
+    add_run("copied", left_out=LeftOut(bytes=54321, documents=7))
+    cli("sync")
+    ui = started_ui(0)
+    try:
+        visit(page, address.leaderboard_url(find_run("clean").link["experiment_id"]))
+        for name, text in [("doubted", "It may have seen this text."), ("copied", "54321")]:
+            cell = page.get_by_role("gridcell").filter(has_text=text)
+            expect(cell).to_be_in_viewport(ratio=0.99)
+            row, box = page.get_by_role("link", name=name).bounding_box(), cell.bounding_box()
+            assert box["y"] <= row["y"] < box["y"] + box["height"]
+    finally:
+        ui.terminate()
+        ui.communicate()
+
+
+def test_a_killed_ui_takes_its_server_along(database):
     ui = started_ui(0)
     servers = psutil.Process(ui.pid).children(recursive=True)
     ui.kill()
@@ -133,7 +155,7 @@ def check_samples(page, url):
     expect(page.get_by_text("2 matching runs")).to_be_visible()
     lefts = set()
     for name in ("bigram-1", "lstm-1"):
-        sample = zoo.load(name)._run.record.samples[0]["continuation"]
+        sample = find_run(name).record.samples[0]["continuation"]
         cell = page.get_by_role("gridcell").filter(has_text=" ".join(sample.split()[:14])).first
         expect(cell).to_be_in_viewport()
         lefts.add(cell.bounding_box()["x"])

@@ -8,11 +8,11 @@ from pathlib import Path
 import pytest
 
 import zoo
-from tests.helpers import STORED, client_for, forget_open_stores
+from tests.helpers import STORED, client_for
 from zoo.api import doctor
 from zoo.store.files import write_json
 from zoo.tracking import connection
-from zoo.tracking.relocation import repair_paths, write_directly
+from zoo.tracking.internals import repair_paths, write_directly
 
 MLFLOW_3_8 = "1bd49d398cd23"  # its last migration
 
@@ -41,12 +41,16 @@ def older_database(tmp_path_factory):
         ("MLFLOW_REGISTRY_URI", "sqlite:///theirs.db"),
     ],
 )
-def test_no_command_migrates_an_older_database(variable, uri, older_database, cli, monkeypatch):
+def test_no_command_migrates_an_older_database(
+    variable, uri, older_database, empty_database, cli, monkeypatch
+):
     path = Path(shutil.copy(older_database, "theirs.db" if variable else "mlflow.db"))
     if variable:
         monkeypatch.setenv(variable, uri)
     if variable == "MLFLOW_REGISTRY_URI":
-        monkeypatch.setenv("MLFLOW_TRACKING_URI", "sqlite:///ours.db")
+        monkeypatch.setenv(
+            "MLFLOW_TRACKING_URI", f"sqlite:///{shutil.copy(empty_database, 'ours.db')}"
+        )
     monkeypatch.setattr(doctor, "_probe", lambda _: ([], []))  # which takes seconds
     run = Path(shutil.copytree(STORED / "bigram", "runs/a"))
     write_json(run / "mlflow.json", {"store": "mlflow.db", "run_id": "0" * 32})
@@ -59,6 +63,7 @@ def test_no_command_migrates_an_older_database(variable, uri, older_database, cl
     assert path.read_bytes() == older_database.read_bytes()
 
 
+@pytest.mark.long
 def test_a_run_waits_in_its_folder_until_the_user_has_upgraded(older_database, cli, monkeypatch):
     import mlflow.db
 
@@ -94,16 +99,14 @@ def test_the_doctor_makes_no_database(cli, monkeypatch):
     assert "first run makes" in cli("doctor").out and not Path("new.db").exists()
 
 
-def test_relocation_mends_our_rows_and_no_others():
+def test_relocation_mends_our_rows_and_no_others(database):
     client = connection.connect()
     ours = client.create_experiment("ours", "/gone/mlruns/1", {"zoo.created": "true"})
     theirs = client.create_experiment("theirs", "/unmounted/mlruns/2")
     run, probe = (client.create_run(ours, tags={key: "x"}) for key in ("zoo.id", "zoo.probe_id"))
-    (
-        client.create_run(ours),
-        client.create_run(theirs),
-        client.create_run(theirs, tags={"zoo.id": "y"}),
-    )
+    client.create_run(ours)
+    client.create_run(theirs)
+    client.create_run(theirs, tags={"zoo.id": "y"})
     client.create_registered_model("m")
     models = [
         client.create_logged_model(ours, "m", run.info.run_id, tags)
@@ -112,14 +115,13 @@ def test_relocation_mends_our_rows_and_no_others():
     for model in models:
         client.create_model_version("m", model.artifact_location, run.info.run_id)
     through_the_ui = client.create_run(client.create_experiment("ui", "mlflow-artifacts:/3"))
-    forget_open_stores()
 
     def rows():
-        with contextlib.closing(sqlite3.connect("mlflow.db")) as database:
-            return set(database.iterdump())
+        with contextlib.closing(sqlite3.connect("mlflow.db")) as raw:
+            return set(raw.iterdump())
 
     before = rows()
-    repair_paths(Path("mlflow.db"))
+    repair_paths()
     write_directly("runs", through_the_ui.info.artifact_uri)
     changed = rows() - before
     expected = [

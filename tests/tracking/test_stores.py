@@ -1,6 +1,6 @@
 """MLflow as users have it: edited in the UI, old, slow, broken, and with copies of runs about.
 
-The `server` is a real process that proxies artifacts. Commands run in this process, for speed.
+Commands run in this process, for speed.
 """
 
 import contextlib
@@ -23,67 +23,13 @@ import psutil
 import pytest
 
 import zoo
-from tests.helpers import STORED, client_for, forget_open_stores, free_port, mlflow_process, story
-from tests.tracking.test_tracking import assert_mirrored
+from tests.helpers import client_for, free_port, story
+from tests.tracking.helpers import add_run, assert_mirrored, mirrored
 from zoo.store.journal import Journal, read_journal, write_journal
 from zoo.store.run import Run
-from zoo.tracking import address, connection, experiments, sync
+from zoo.tracking import address, connection, experiments
 
 VIEW = "mlflow.sharedViewState.zoo-leaderboard"
-
-
-@pytest.fixture(scope="module")
-def empty_database(tmp_path_factory):
-    with contextlib.chdir(folder := tmp_path_factory.mktemp("empty")):
-        connection.load_mlflow()
-        connection._create_database()
-    return folder / "mlflow.db"
-
-
-@pytest.fixture(scope="module")
-def server_url(tmp_path_factory, empty_database):
-    shutil.copy(empty_database, folder := tmp_path_factory.mktemp("server"))
-    with mlflow_process("server", "--workers", "1", cwd=folder) as (url, _):
-        yield url
-
-
-@pytest.fixture
-def server(server_url, monkeypatch):
-    monkeypatch.setenv("MLFLOW_TRACKING_URI", server_url)
-    return client_for(uri=server_url)
-
-
-@pytest.fixture
-def database(empty_database):
-    shutil.copy(empty_database, ".")
-    return client_for()
-
-
-@pytest.fixture(params=["database", "server"])
-def store(request):
-    return request.getfixturevalue(request.param)
-
-
-@pytest.fixture(autouse=True)
-def _patient(monkeypatch):
-    monkeypatch.setenv("MLFLOW_HTTP_REQUEST_TIMEOUT", "120")
-
-
-@pytest.fixture
-def no_models(monkeypatch):
-    """Exporting takes most of a sync's time."""
-    monkeypatch.setattr(sync, "log_model", lambda *_: None)
-
-
-def add_run(name, kind="bigram", experiment=None, **changes):
-    """A stored run under new ids, so that tests can share a server."""
-    run = Run(shutil.copytree(STORED / kind, Path("runs", name)))
-    run.update(id=uuid.uuid4().hex, experiment=experiment or Path.cwd().name, **changes)
-    return run
-
-
-def mirrored(client, name):
-    return client.get_run(Run(Path("runs", name)).link["run_id"])
 
 
 def snapshot(client, run_id):
@@ -158,7 +104,7 @@ def test_a_copy_is_known_even_if_its_run_does_not_name_its_folder(database, cli,
     cli("sync")
     stored = mirrored(database, "b")
     assert stored.info.run_name == "b"
-    for tag in ("zoo.folder", "zoo.folder_inode", "zoo.sent_digest"):  # as version 0.1 logged it
+    for tag in ("zoo.folder", "zoo.folder_inode", "zoo.sent_digest"):  # which a stored run may lack
         database.delete_tag(stored.info.run_id, tag)
     cli("rm", "-y", "a-copy")
     assert mirrored(database, "b").info.lifecycle_stage == "active"
@@ -166,6 +112,7 @@ def test_a_copy_is_known_even_if_its_run_does_not_name_its_folder(database, cli,
     assert database.get_run(stored.info.run_id).info.lifecycle_stage == "deleted"
 
 
+@pytest.mark.long
 def test_a_copy_on_another_machine_leaves_the_run_on_the_server(server, cli, no_models):
     add_run("a")
     cli("sync")
@@ -182,14 +129,13 @@ def test_a_copy_of_a_whole_project_deletes_in_its_own_database(database, cli, no
     add_run("a")
     cli("sync")
     run_id = zoo.load("a").run_id
-    forget_open_stores()
     with contextlib.chdir(shutil.copytree(".", f"{tmp_path}-copy")):
         cli("rm", "-y", "a")
         assert client_for().get_run(run_id).info.lifecycle_stage == "deleted"
     assert database.get_run(run_id).info.lifecycle_stage == "active"
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", [0, *(pytest.param(n, marks=pytest.mark.long) for n in (1, 2))])
 def test_whatever_befalls_a_journal_mlflow_has_its_curve(database, cli, no_models, seed):
     """Folders are trained on, rewound and copied at random, and synced now and then."""
     draw = random.Random(seed)
@@ -215,6 +161,7 @@ def test_whatever_befalls_a_journal_mlflow_has_its_curve(database, cli, no_model
     assert sorted(run.info.run_name for run in active) == sorted(run.name for run in runs)
 
 
+@pytest.mark.long
 def test_a_deletion_waits_for_a_server_that_is_down(
     server, server_url, cli, monkeypatch, no_models
 ):
@@ -244,6 +191,7 @@ def test_a_deletion_waits_for_a_server_that_is_down(
     assert "does not answer" in cli("rm", "-y", "kept").err and not Path("runs/kept").exists()
 
 
+@pytest.mark.long
 def test_a_longer_run_keeps_its_id_and_shows_the_settings_that_hold(store, cli):
     add_run("a", "cbow")
     cli("sync")
@@ -266,6 +214,7 @@ def test_a_longer_run_keeps_its_id_and_shows_the_settings_that_hold(store, cli):
     assert "Recipe cbow on own-text" in models[0].tags["mlflow.note.content"]
 
 
+@pytest.mark.long
 def test_a_diverged_run_resumed_at_a_lower_rate_shows_the_curve_as_it_went(server, cli, no_models):
     add_run("a", "rnn")
     wild = {"train.max_steps": 80, "train.learning_rate": 3, "train.log_every": 1}
@@ -300,7 +249,7 @@ def test_names_given_in_the_ui_work_and_a_deleted_run_is_said_to_be(store, cli, 
     add_run("c")
     assert "was renamed" in cli("sync").err
     assert mirrored(store, "c").info.experiment_id == info.experiment_id
-    store.set_experiment_tag(info.experiment_id, "zoo.names", "[]")  # as version 0.1 made it
+    store.set_experiment_tag(info.experiment_id, "zoo.names", "[]")  # which a stored one may lack
     add_run("d")
     cli("sync")
     assert mirrored(store, "d").info.experiment_id == info.experiment_id
@@ -338,6 +287,7 @@ def test_a_saved_view_is_brought_up_to_date_unless_the_user_saved_over_it(databa
         assert (database.get_experiment(experiment_id).tags[VIEW] == view) == is_kept
 
 
+@pytest.mark.long
 def test_a_registered_model_is_linked_and_a_deleted_one_is_logged_again(server, cli):
     add_run("a")
     name = uuid.uuid4().hex
@@ -354,6 +304,7 @@ def test_a_registered_model_is_linked_and_a_deleted_one_is_logged_again(server, 
     assert "MLmodel" in [file.path for file in server.list_logged_model_artifacts(second.model_id)]
 
 
+@pytest.mark.long
 def test_an_experiment_made_in_the_ui_and_a_registry_kept_apart(
     database, empty_database, cli, monkeypatch
 ):
@@ -383,6 +334,7 @@ def test_a_store_with_experiments_from_before_creation_times(database, cli, no_m
     assert "a: deleted in MLflow" in cli("sync").out
 
 
+@pytest.mark.long
 def test_a_server_of_mlflow_2_gets_all_but_the_models(server, server_url, cli, monkeypatch):
     def as_mlflow_2(_, path):
         return 404 if "logged-models" in path or "/runs/outputs" in path else None
@@ -398,6 +350,7 @@ def test_a_server_of_mlflow_2_gets_all_but_the_models(server, server_url, cli, m
     assert "samples.json" in [file.path for file in server.list_artifacts(zoo.load("b").run_id)]
 
 
+@pytest.mark.long
 def test_uploads_have_their_own_time_limit_and_one_that_failed_is_finished(
     server, server_url, cli, monkeypatch
 ):
@@ -457,7 +410,6 @@ def test_artifacts_on_s3_with_no_driver_name_the_package(database, cli, monkeypa
 def test_a_damaged_or_foreign_database_is_left_as_it_is(database, cli, no_models):
     add_run("a")
     cli("sync")
-    forget_open_stores()
     with sqlite3.connect("foreign.db") as foreign:
         foreign.execute("CREATE TABLE thesis (chapter)")
     whole = Path("mlflow.db").read_bytes()
@@ -470,6 +422,7 @@ def test_a_damaged_or_foreign_database_is_left_as_it_is(database, cli, no_models
     assert_mirrored(client_for(), "a")
 
 
+@pytest.mark.long
 def test_the_draft_database_is_closed_before_it_is_moved(monkeypatch):
     """Windows refuses to move or delete a file that is open."""
     open_files, real = [], Path.replace

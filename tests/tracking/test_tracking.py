@@ -27,19 +27,12 @@ from tests.helpers import (
     start,
     wait_for,
 )
-from zoo.store.journal import read_journal
+from tests.tracking.helpers import assert_mirrored
 from zoo.tracking.mirror import Mirror
 
+pytestmark = pytest.mark.long
 ENDLESS = ["run", "lstm", *TINY, "train.max_steps=1000000", "train.patience=none"]
 ENDLESS += ["--text", "story.txt", "train.log_every=100"]
-
-
-def assert_mirrored(client, name):
-    entries = read_journal(Path("runs", name, "journal.jsonl"))[0]
-    for key in {key for entry in entries for key in entry.metrics}:
-        history = client.get_metric_history(zoo.load(name).run_id, key)
-        expected = [(e.tokens, pytest.approx(e.metrics[key])) for e in entries if key in e.metrics]
-        assert sorted((point.step, point.value) for point in history) == expected
 
 
 def contents(client):

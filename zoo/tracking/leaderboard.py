@@ -65,7 +65,7 @@ def _state(is_lossy: bool) -> dict[str, Any]:
     charts = [("LINE", "valid/latest_bpb"), ("BAR", "valid/bpb")]
     charts += [("LINE", "valid/latest_bpb_lossy"), ("BAR", "valid/bpb_lossy")] if is_lossy else []
     charts += [("LINE", "train/loss")]
-    beside_score = [_DOUBTS_COLUMN, _LEFT_OUT_COLUMN, _CHANGES_COLUMN]
+    beside_score = {_DOUBTS_COLUMN: 270, _LEFT_OUT_COLUMN: 140, _CHANGES_COLUMN: 320}  # in pixels
     return {
         _OURS: True,
         "searchFilter": "tags.`zoo.status` != ''",  # a sweep's parent has none, and no rank
@@ -73,7 +73,7 @@ def _state(is_lossy: bool) -> dict[str, Any]:
         "orderByKey": columns[0],
         "orderByAsc": True,
         "columnOrder": [_NAME_COLUMN, columns[0], *beside_score, *columns[1:]],
-        "columnWidths": {_NAME_COLUMN: 270, _DOUBTS_COLUMN: 320, _CHANGES_COLUMN: 320},
+        "columnWidths": {_NAME_COLUMN: 270, **beside_score},
         "isAccordionReordered": True,  # or the UI sorts the sections by name
         "compareRunSections": [
             {"uuid": name, "name": name, "display": True, "isReordered": True}
