@@ -72,6 +72,7 @@ def relay(url, before):
             front.shutdown()
 
 
+@pytest.mark.long
 def test_a_copy_neither_changes_nor_deletes_the_run_of_its_original(store, cli, no_models):
     add_run("a", "cbow")
     cli("sync")
@@ -304,7 +305,6 @@ def test_a_registered_model_is_linked_and_a_deleted_one_is_logged_again(server, 
     assert "MLmodel" in [file.path for file in server.list_logged_model_artifacts(second.model_id)]
 
 
-@pytest.mark.long
 def test_an_experiment_made_in_the_ui_and_a_registry_kept_apart(
     database, empty_database, cli, monkeypatch
 ):
@@ -407,6 +407,7 @@ def test_artifacts_on_s3_with_no_driver_name_the_package(database, cli, monkeypa
     assert_mirrored(database, "a")
 
 
+@pytest.mark.long
 def test_a_damaged_or_foreign_database_is_left_as_it_is(database, cli, no_models):
     add_run("a")
     cli("sync")
