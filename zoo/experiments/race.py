@@ -95,8 +95,10 @@ class Race:
     def _plan(self, left: Sequence[Request]) -> str:
         total = len(self._requests)
         plan = f"This race has {total} runs"
+        if not left:
+            return f"{plan}, which have all ended: another --name runs it anew."
         if self._begun:
-            return f"{plan}, and carries on with the {len(left)} that are left."
+            return f"{plan}, and carries on with the last {len(left)}."
         seconds = {id(new.request.script): new.expected_seconds() for new in self._checked.values()}
         if None not in seconds.values():
             fitting = sum(seconds[id(one.script)] or 0 for one in left)
