@@ -19,6 +19,7 @@ from tests.helpers import (
     client_for,
     data_path,
     json_lines,
+    long_except,
     source_of,
     story,
 )
@@ -53,7 +54,7 @@ def yardstick(folder, overrides=None, **options):
 
 
 @pytest.mark.parametrize("documents", ["stream", "lines"])
-@pytest.mark.parametrize("kind", ["gpt2", "llama", "mamba"])
+@pytest.mark.parametrize("kind", long_except(["gpt2", "llama", "mamba"], "gpt2"))
 def test_every_token_is_scored_once_with_at_least_half_a_window(kind, documents):
     folder, valid = save_tiny(Path(kind), kind), story(25, seed=1) + "\n\n  Bo sees\n"
     Path("valid.txt").write_text(valid, "utf-8")
@@ -119,7 +120,7 @@ def test_every_document_begins_with_the_start_too_and_an_earlier_run_stays_as_it
     assert zoo.load(model.name).evaluate().nats == pytest.approx(unstarted, 1e-5)
 
 
-@pytest.mark.parametrize("kind", ["mamba", "falcon_mamba"])
+@pytest.mark.parametrize("kind", long_except(["mamba", "falcon_mamba"], "mamba"))
 def test_a_model_whose_cache_takes_one_token_at_a_time_equals_one_plain_pass(kind):
     folder = save_tiny(Path(kind), kind)
     config = json.loads((folder / "config.json").read_bytes())
@@ -197,7 +198,7 @@ def test_it_stands_on_the_leaderboard_and_is_refused_what_makes_no_sense(tiny_ya
     source = f"model.source={tiny_yardstick}"
     race = cli("run", "bigram", "gpt2", source, "tokenizer.kind=char", "--text", "story.txt")
     assert "finished, trained elsewhere" in race.out and "may have seen this text" in race.err
-    assert race.err.index("to score") < race.err.index("bigram on")
+    assert race.err.index("to score") < race.err.index("[1/2] bigram-1")
     ours, theirs = json_lines(cli("compare", "bigram-1", "gpt2-1", "--json").out)
     assert ours["group"] == theirs["group"] and theirs["difference"]["low"] > 0
     run = source_of("gpt2-1")
