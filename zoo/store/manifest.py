@@ -39,9 +39,9 @@ def own_files(folder: Path) -> list[str]:
     if not (manifest := manifest_of(folder)):
         return []
     if manifest.kind == "cache":  # where a change is damage, and not an edit
-        # A run that was fetched from MLflow gains files as it is used, like an export.
-        fetched = (run for run in folder.iterdir() if run.is_dir() and not run.is_symlink())
-        names = [f"{run.name}/{name}" for run in fetched for name in _gained(run, "export")]
+        # A run that was fetched from MLflow gains files as it is used.
+        fetched = (run for run in folder.iterdir() if not run.is_symlink() and holds("run", run))
+        names = [f"{run.name}/{name}" for run in fetched for name in own_files(run)]
         names += manifest.present(folder)
     else:
         names = [*_gained(folder, manifest.kind), *manifest.unchanged(folder)]

@@ -42,7 +42,6 @@ _FIRST_CARD = re.compile(
 _OF_A_CACHE_ENTRY = re.compile(
     r"(train|valid|test)\.(txt|bin|kept)|(text|tokens|remarks)\.json|tokenizer\.(json|model)"
     r"|python-reference\.txt|in-memory\.(txt|jsonl)|model\.onnx|trie\.npz"
-    r"|[^/]+/(run\.json|\w+\.jsonl|\w+\.npz|tokenizer\.(json|model)|recipe\.py)"  # a fetched run
 )
 
 
