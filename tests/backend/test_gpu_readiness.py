@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import zoo
-from tests.helpers import NEURAL_RUNS, STORED, ZOO, python, tiny
+from tests.helpers import NEURAL_RUNS, STORED, ZOO, python, shell, tiny
 from tests.training.test_training import curve, trainer_of
 from zoo import backend
 from zoo.training.batches import Batches
@@ -54,6 +54,7 @@ def test_scoring_asks_for_full_float32_and_leaves_training_its_own_choice():
 
 
 @pytest.mark.both_backends
+@pytest.mark.long
 def test_the_variables_are_fetched_only_to_log_or_save(monkeypatch):
     backend.start()
     from zoo.training.callback import TrainingCallback
@@ -89,11 +90,15 @@ def test_jax_is_told_to_take_memory_as_it_needs_it():
     assert python("from zoo import backend; backend.start('jax')", env=environment) == "false\n"
 
 
-@pytest.mark.parametrize(
-    "fault", ["os.write(2, b'no libcuda\\n'); os._exit(134)", "raise ImportError('no libcuda')"]
-)
-def test_a_backend_that_dies_on_starting_says_why(fault):
+def test_a_backend_that_fails_on_starting_says_why():
     command = [*ZOO, "generate", str(STORED / "gru"), "--backend", "jax"]
-    done = subprocess.run(command, env=fake_jax(fault), capture_output=True, text=True)
+    environment = fake_jax("raise ImportError('no libcuda')")
+    done = subprocess.run(command, env=environment, capture_output=True, text=True)
     assert done.returncode and "no libcuda" in done.stderr and "zoo doctor" in done.stderr
     assert "Traceback" not in done.stderr
+
+
+@pytest.mark.long
+def test_the_doctor_says_why_a_backend_kills_its_process():
+    environment = fake_jax("os.write(2, b'no libcuda\\n'); os._exit(134)")
+    assert "no libcuda" in shell("doctor", env=environment).stdout

@@ -13,7 +13,9 @@ from tests.helpers import ROOT, TINY, python
 pytest.importorskip("jax")
 
 
+@pytest.mark.long
 def test_the_backend_tests_pass_on_jax():
+    """Choosing by a marker also selects the long tests."""
     command = [sys.executable, "-m", "pytest", "-q", "-n0", "-m", "both_backends"]
     command += ["-p", "no:cacheprovider", "--basetemp", os.path.abspath("inner")]
     environment = {**os.environ, "KERAS_BACKEND": "jax"}
@@ -30,6 +32,7 @@ def test_a_run_trains_without_tensorflow_and_mlflow_and_loads_on_tensorflow():
     zoo.resume("latest", {"train.max_steps": 12}, offline=True)
 
 
+@pytest.mark.long
 def test_a_process_on_jax_exports_a_saved_model(stored):
     code = "import zoo; m = zoo.load('gru'); print(m.score('Bo sees').nats); m.export('saved')"
     nats = float(python(code, env={**os.environ, "KERAS_BACKEND": "jax"}))

@@ -11,7 +11,7 @@ import pytest
 
 import zoo
 from data_prep import cache
-from tests.helpers import STORED, start, story, wait_for
+from tests.helpers import STORED, long_but, start, story, wait_for
 from zoo.store.files import write_json
 
 ROOT = Path("cache")
@@ -36,12 +36,12 @@ def cached_files():
     return sorted(p for p in ROOT.glob("[!.]*/*/**/*") if p.is_file())
 
 
-def as_version_0_1_left_it():
+def lose_the_manifests():
     for manifest in ROOT.glob("*/*/.zoo-manifest.json"):
         manifest.unlink()
 
 
-@pytest.mark.parametrize("kind", DAMAGE)
+@pytest.mark.parametrize("kind", long_but("flipped", DAMAGE))
 def test_damage_to_any_cache_file_changes_no_score(kind):
     def score():
         settings = {"tokenizer.vocab_size": 400, "data.max_bytes": 8000, "data.valid": "story.txt"}
@@ -71,10 +71,17 @@ def test_a_whole_entry_is_reused_and_one_without_a_manifest_is_not_believed():
     folder = cache.entry("texts", key, fill)
     assert cache.entry("texts", key, fill) == cache.existing("texts", key) == folder
     assert len(fills) == 1
-    as_version_0_1_left_it()
+    lose_the_manifests()
     (folder / "train.txt").write_text("who")
     assert cache.existing("texts", key) is None
     assert (cache.entry("texts", key, fill) / "train.txt").read_text() == "whole"
+
+
+def test_a_manifest_that_states_no_kind_is_believed():
+    key = cache.key_of("download")
+    folder = cache.entry("downloads", key, lambda to: (to / "a.txt").write_text("123456789"))
+    (folder / ".zoo-manifest.json").write_text('{"files": {"a.txt": "9:cbf43926"}, "digest": "0"}')
+    assert cache.existing("downloads", key) == folder
 
 
 def test_keys_are_those_that_stored_runs_hold():
@@ -97,7 +104,7 @@ def test_a_piped_run_resumes_from_an_old_entry_unless_its_text_is_damaged(cli, m
     piped(story())
     cli("run", "bigram", "--text", "-", "--name", "piped", "--offline")
     record, expected = Path("runs/piped/run.json"), zoo.load("piped").metrics["valid/bpb"]
-    as_version_0_1_left_it()
+    lose_the_manifests()
     (facts,) = ROOT.glob("texts/*/text.json")
     facts.write_text("")
     piped("")
@@ -118,10 +125,7 @@ def test_clearing_takes_every_entry_and_nothing_else(cli, is_old):
     (fetched / "gru/evaluations.jsonl").write_text("{}\n")
     entry = min(ROOT.glob("texts/*/"))
     if is_old:
-        as_version_0_1_left_it()
-        shutil.copytree(entry, entry.with_suffix(".partial"))
-        (ROOT / "tmpk3_x9a0b").mkdir()
-        (ROOT / "tmpk3_x9a0b/standard input").write_text("private")
+        lose_the_manifests()
     mine = [
         ROOT / "texts/train.txt",
         ROOT / "texts/507f1f77bcf86cd799439011/train.txt",

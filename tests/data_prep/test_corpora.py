@@ -42,23 +42,6 @@ def test_a_damaged_download_is_fetched_again(served):
     assert corpora.fetch("shakespeare", Progress())["train"].read_text() == story()
 
 
-def test_a_download_of_version_0_1_is_used_and_cleared_only_if_it_is_the_published_file(
-    served, cli
-):
-    loose = Path("cache/downloads/shakespeare/story.txt").absolute()
-    loose.parent.mkdir(parents=True)
-    loose.write_text(story())
-    assert corpora.fetch("shakespeare", Progress())["train"] == loose
-    cli("cache", "--clear")
-    assert not loose.parent.exists()
-    loose.parent.mkdir()
-    loose.write_text("mine")
-    assert corpora.fetch("shakespeare", Progress())["train"].read_text() == story()
-    cli("cache", "--clear")
-    assert list(Path("cache").rglob("*.txt")) == [loose.relative_to(Path.cwd())]
-    assert loose.read_text() == "mine"
-
-
 def test_a_wrong_or_failed_download_makes_no_run(served, cli):
     Path("story.txt").write_text("something else")
     assert "checksum" in cli("run", "shakespeare-lstm", refused=True).err

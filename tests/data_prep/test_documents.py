@@ -13,7 +13,7 @@ import xlsxwriter
 from data_prep.errors import UserError
 from data_prep.files import archives
 from data_prep.files.sources import finding
-from data_prep.reading import Reader, Reading, merge_remarks
+from data_prep.reading import Reading, TextReader, merge_remarks
 from tests.helpers import json_lines, story
 
 LINES = ["Zoé sees a cat & an owl.", "Bo finds the old boat."]
@@ -157,7 +157,7 @@ def read(name, **settings):
     reading = Reading(**settings)
     with finding(Path("scratch"), reading.version) as finder:
         files = finder.files([name])
-        reader = Reader(reading.decided_for(files))
+        reader = TextReader(reading.decided_for(files))
         text = b"".join(reader.read(files)).replace(b"\xff", b"\n").decode()
     return [*filter(None, text.split("\n"))], "\n".join(merge_remarks(files, reader.remarks(files)))
 
@@ -229,7 +229,7 @@ def test_the_sheet_with_the_text_is_read_and_named(header, corner):
 def test_a_column_finds_its_sheet_and_cells_read_as_they_are_shown():
     row = [7, 2.5, datetime.date(2020, 5, 1), True, None, " Ada; Bo"]
     sheets = {"Long": [["review"], [story(9)]], "Short": [[*"abcde", "said"], row]}
-    reader = Reader(Reading(column="said"))
+    reader = TextReader(Reading(column="said"))
     (found,) = reader.entries(Path(save("a.xlsx", workbook(sheets))), whole=True)
     assert [*found.fields.values()] == ["7", "2.5", "2020-05-01", "TRUE", "", " Ada; Bo"]
     assert not reader.begins_with_mark(Path("a.xlsx"))

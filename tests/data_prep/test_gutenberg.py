@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from data_prep.files.gutenberg import without_boilerplate
-from data_prep.reading import Reader, Reading, merge_remarks
+from data_prep.reading import Reading, TextReader, merge_remarks
 from tests.helpers import data_path, story
 
 TERMS = "Whoever passes this Project Gutenberg-tm work on keeps these terms with it.\n\n" * 200
@@ -53,7 +53,7 @@ def read(*contents, name="txt", **reading):
     files = [Path(f"{i}.{name}") for i in range(len(contents))]
     for file, content in zip(files, contents, strict=True):
         file.write_bytes(content.encode())
-    reader = Reader(Reading(**reading).decided_for(files))
+    reader = TextReader(Reading(**reading).decided_for(files))
     text = b"".join(reader.read(files)).replace(b"\xff", b"|").decode()
     return text, merge_remarks(files, reader.remarks(files))
 

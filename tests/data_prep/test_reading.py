@@ -20,7 +20,7 @@ from data_prep.files import decoding
 from data_prep.files.cleaning import END, clean, split_at_marker
 from data_prep.prepared_text import TextSource, prepare_text
 from data_prep.progress import Progress
-from data_prep.reading import Reader, Reading
+from data_prep.reading import Reading, TextReader
 from data_prep.tables import records
 from tests.helpers import data_path, find_run, json_lines, shell, story
 
@@ -31,7 +31,7 @@ AS_DOCUMENTS = b"".join(document.encode() + b"\xff" for document in DOCUMENTS)
 
 def cleaned(name, content, **reading):
     Path(name).write_bytes(content if isinstance(content, bytes) else content.encode())
-    return b"".join(Reader(Reading(**reading).decided_for([Path(name)])).read([Path(name)]))
+    return b"".join(TextReader(Reading(**reading).decided_for([Path(name)])).read([Path(name)]))
 
 
 def table(rows=None, **dialect):
@@ -224,4 +224,4 @@ def test_real_files_need_no_flags(cli, name, documents):
     (result,) = json_lines(cli("prepare", "--text", path, "--json").out)
     assert result["documents"] == documents
     if documents == "records":
-        assert sum(1 for _ in Reader(Reading()).entries(Path(path))) == 10_003
+        assert sum(1 for _ in TextReader(Reading()).entries(Path(path))) == 10_003

@@ -245,7 +245,7 @@ def test_a_run_whose_text_is_gone_believes_only_a_whole_cached_copy(cli):
     Path("gone.txt").write_text(story(seed=7), "utf-8")
     (result,) = json_lines(cli("run", "bigram", "--text", "gone.txt", "--offline", "--json").out)
     Path("gone.txt").unlink()
-    run = find_run(result["name"])
+    run = source_of(result["name"])
     train = prepare_again(run, run.recipe.data, Progress()).text.path("train")
     train.write_bytes(train.read_bytes()[:-9])
     with pytest.raises(zoo.UserError, match="put the run's text back"):

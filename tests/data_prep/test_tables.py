@@ -10,7 +10,7 @@ import pyarrow.parquet
 import pytest
 
 import zoo
-from data_prep.reading import Reader, Reading
+from data_prep.reading import Reading, TextReader
 from data_prep.tables import records
 from tests.helpers import find_run, json_lines, story
 from zoo.settings import Data
@@ -36,7 +36,7 @@ def write(name, content):
 def read(name, **data):
     """The documents in order, and what was said of them."""
     settings, files = Data(**data), [Path(name)]
-    reader = Reader(Reading(column=settings.column, header=settings.header).decided_for(files))
+    reader = TextReader(Reading(column=settings.column, header=settings.header).decided_for(files))
     documents = b"".join(reader.read(files)).split(b"\xff")[:-1]
     return [document.decode() for document in documents], "\n".join(*reader.remarks(files))
 
@@ -279,7 +279,7 @@ def test_a_turn_may_be_made_of_parts_or_have_no_words(column):
     ids=range(4),
 )
 def test_version_2_reads_tables_as_it_did(name, content, column, texts):
-    reader = Reader(Reading("records", column=column, version=2))
+    reader = TextReader(Reading("records", column=column, version=2))
     expected = b"".join(text.encode() + b"\xff" for text in texts)
     assert b"".join(reader.read([Path(write(name, content))])) == expected
 
@@ -303,7 +303,11 @@ def test_a_name_too_long_to_offer_is_offered_by_its_number(cli):
             "'line'",
         ),
         ("May\n\nn,text\n1,Ada\n", ["Ada"], "line 3 is the header"),
-        ("May\nline\nAda sees the old cat\nBo sees the old dog\n", None, "line 2 is the header"),
+        (
+            "May\nline\nAda sees the old cat\nBo sees the old dog\n",
+            ["Ada sees the old cat", "Bo sees the old dog"],
+            "line 2 is the header",
+        ),
         ("n,text,note\n1,Ada\n2,Bo,x\n", ["Ada", "Bo"], "line 2 has too few fields"),
         ("May\n1,Ada sees it.\n2,Bo too.\n", ["Ada sees it.", "Bo too."], "2 is the first record"),
         ("n,text\n1,\n2,Ada\n3, \n", ["Ada"], "2 record(s) with no text"),
@@ -313,7 +317,7 @@ def test_a_name_too_long_to_offer_is_offered_by_its_number(cli):
 )
 def test_what_is_odd_in_a_table_is_said(content, texts, said):
     documents, choices = read(write("a.csv", content))
-    assert said in choices and documents == (texts or documents)
+    assert said in choices and documents == texts
 
 
 @pytest.mark.parametrize(

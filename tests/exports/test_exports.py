@@ -12,20 +12,20 @@ import sentencepiece
 
 import zoo
 from data_prep.files.cleaning import clean_entry, normalize
+from data_prep.manifest import Manifest
 from tests.helpers import (
     AWKWARD,
     NEURAL_RUNS,
     STORED,
     STORED_RUNS,
     json_lines,
-    on_both_backends,
+    long_but,
     python,
     source_of,
     story,
 )
 from zoo.evaluation.lines import score_lines
-from zoo.exports import folder as exporting
-from zoo.exports.example import SENTENCE
+from zoo.exports.card_example import SENTENCE
 
 WITHOUT_US = """
 import contextlib, io, json, os, sys
@@ -79,6 +79,7 @@ def check_card(folder, printed, name):
         assert float(figure) == pytest.approx(line.log_probability, abs=0.006), folder
 
 
+@pytest.mark.long
 def test_exports_agree_with_the_scorer_where_our_code_cannot_be_imported():
     names = {name: name for name in STORED_RUNS}
     for name in STORED_RUNS:
@@ -97,7 +98,9 @@ def test_exports_agree_with_the_scorer_where_our_code_cannot_be_imported():
         assert stated["boundary_id"] == zoo.load(folder).encode("")[0]
 
 
-@pytest.mark.parametrize("name", ["bigram", "rnn", "mlp", "kneser-ney", "lstm", "cbow"])
+@pytest.mark.parametrize(
+    "name", long_but("bigram", ["bigram", "rnn", "mlp", "kneser-ney", "lstm", "cbow"])
+)
 def test_text_in_and_text_out(name):
     model = zoo.load(STORED / name)
     graph = text_graph(source_of(STORED / name))
@@ -121,6 +124,7 @@ UNCLEAN += [unicodedata.normalize("NFD", "a 고래"), "a\\1 \nBo\na\\1\nsees\na\
     [{"documents": name} for name in ("stream", "lines", "records")]
     + [{"documents": "stream", "exact": True}],
 )
+@pytest.mark.long
 def test_unclean_text_gives_what_zoo_gives(reading):
     settings = {f"data.{key}": value for key, value in reading.items()} | {"data.marker": "a\\1"}
     model = zoo.run("bigram", settings | {"tokenizer.kind": "char"}, text="story.txt", offline=True)
@@ -133,6 +137,7 @@ def test_unclean_text_gives_what_zoo_gives(reading):
         assert greedy == model.generate(prompt, tokens=3, temperature=0)
 
 
+@pytest.mark.long
 def test_the_graph_normalises_as_python_does():
     from zoo.exports.cleaning_graph import CleaningGraph
 
@@ -177,6 +182,7 @@ def awkward_strings(count):
 
 
 @pytest.mark.parametrize("kind", ["bpe", "unigram", "word"])
+@pytest.mark.long
 def test_the_graph_gives_the_tokenizers_ids_on_awkward_strings(kind):
     texts = awkward_strings(1000)
     Path("awkward.txt").write_text("\n".join([story(), *texts[:300]]).replace("\0", ""), "utf-8")
@@ -188,12 +194,12 @@ def test_the_graph_gives_the_tokenizers_ids_on_awkward_strings(kind):
         texts = [t for t in texts if max(map(len, t.encode().split()), default=0) <= 4096]
     assert [t for t in texts if graph.encode(t).numpy().tolist() != run.tokenizer.encode(t)] == []
     if kind != "word":  # ours differs from the library only in how it cuts lines, and in U+2581
-        theirs = sentencepiece.SentencePieceProcessor(str(run.folder / "tokenizer.model"))
+        theirs = sentencepiece.SentencePieceProcessor(str(run.path / "tokenizer.model"))
         plain = [text for text in texts[:-3] if not {"\n", "\u2581"} & set(text)]
         assert len(plain) > 500 and theirs.encode(plain) == list(map(run.tokenizer.encode, plain))
 
 
-@pytest.mark.parametrize("name", NEURAL_RUNS)
+@pytest.mark.parametrize("name", long_but("cbow", NEURAL_RUNS))
 def test_litert_agrees_with_keras_on_built_in_operations_alone(name):
     interpreter = pytest.importorskip("ai_edge_litert.interpreter")
     tokens, logits, _ = tokens_and_logits(name)
@@ -207,6 +213,7 @@ def test_litert_agrees_with_keras_on_built_in_operations_alone(name):
         np.testing.assert_allclose(result["logits"][0, 0], expected, atol=1e-4)
 
 
+@pytest.mark.long
 def test_quantising_shrinks_the_model_and_the_card_gives_its_cost(cli):
     cli("export", "zoo:shakespeare", "out", "--format", "litert", "--quantize")
     size, card = Path("out/model.tflite").stat().st_size, Path("out/README.md").read_text("utf-8")
@@ -216,7 +223,7 @@ def test_quantising_shrinks_the_model_and_the_card_gives_its_cost(cli):
 
 
 # tests/inference/test_quick.py has the graph of every family.
-@pytest.mark.parametrize("name", ["rnn", "gru", "lstm", "mlp"])
+@pytest.mark.parametrize("name", long_but("lstm", ["rnn", "gru", "lstm", "mlp"]))
 def test_onnx_runtime_agrees(name):
     tokens, logits, predictor = tokens_and_logits(name)
     folder = zoo.load(STORED / name).export("out", "onnx")
@@ -234,6 +241,7 @@ def test_onnx_runtime_agrees(name):
         ]
 
 
+@pytest.mark.long
 def test_onnx_scales_the_mogrifiers_maps():
     record = Path(shutil.copytree(STORED / "mogrifier", "scaled")) / "run.json"
     stated = json.loads(record.read_bytes())
@@ -247,7 +255,13 @@ def test_onnx_scales_the_mogrifiers_maps():
     assert not np.allclose(found, unscaled, atol=1e-3)
 
 
-@pytest.mark.parametrize("name", on_both_backends(NEURAL_RUNS, only=("lstm",)))
+@pytest.mark.parametrize(
+    "name",
+    [
+        pytest.param(n, marks=pytest.mark.both_backends if n == "lstm" else pytest.mark.long)
+        for n in NEURAL_RUNS
+    ],
+)
 def test_the_keras_file_opens_and_has_stock_layers_where_keras_has_them(name, monkeypatch, capsys):
     tokens, logits, _ = tokens_and_logits(name)
     folder = zoo.load(STORED / name).export("out", "keras")
@@ -284,11 +298,11 @@ def test_an_export_never_half_overwrites(stored, cli, monkeypatch):
     before = {file.name: file.read_bytes() for file in Path("out").iterdir()}
     assert "tokenizer.model" in before
 
-    def full_disk(draft):
+    def full_disk(manifest, draft):
         assert draft.parent in Path.cwd().rglob(".zoo-scratch-*")
         raise OSError(28, "No space left on device")
 
-    monkeypatch.setattr(exporting, "write_manifest", full_disk)
+    monkeypatch.setattr(Manifest, "write", full_disk)
     assert "No space" in export("gru", "out", "--force", refused=True).err
     assert {file.name: file.read_bytes() for file in Path("out").iterdir()} == before
     assert list(Path().rglob(".zoo-scratch-*")) == []

@@ -8,12 +8,13 @@ import sys
 import zipfile
 from pathlib import Path
 
+import numpy as np
 import pytest
 import sentencepiece
 
 import zoo
 from data_prep import folders
-from tests.helpers import ROOT, STORED, client_for, documented, story, tiny
+from tests.helpers import ROOT, STORED, client_for, documented, source_of, story, tiny
 from zoo.exports.public_record import public_record
 from zoo.exports.public_script import public_script
 from zoo.store.run import Run
@@ -60,10 +61,10 @@ def private_run(kind):
     [
         ("savedmodel", "bigram"),
         ("keras", "mlp"),
-        ("onnx", "cbow"),
-        ("litert", "cbow"),
+        pytest.param("onnx", "cbow", marks=pytest.mark.long),
+        pytest.param("litert", "cbow", marks=pytest.mark.long),
         ("arpa", "kneser-ney"),
-        ("embeddings", "gru"),
+        pytest.param("embeddings", "gru", marks=pytest.mark.long),
     ],
 )
 def test_no_byte_of_an_export_tells_of_its_maker(format, kind, cli):
@@ -72,11 +73,12 @@ def test_no_byte_of_an_export_tells_of_its_maker(format, kind, cli):
     assert leaks("out") == []
     run, export = zoo.load(kind), zoo.load("out")
     assert export.evaluate("story.txt").bpb == run.evaluate("story.txt").bpb
-    assert Run(Path("out")).record.left_out.bytes == 7
+    assert source_of("out").record.left_out.bytes == 7
     card = Path("out/README.md").read_text("utf-8")
     assert card.index("| valid/") < card.index(DOUBT) < card.index("```python")
 
 
+@pytest.mark.long
 def test_an_export_is_fine_tuned_and_compared_like_its_run(cli):
     private_run("cbow")
     cli("export", "cbow", "out", "--format", "embeddings")
@@ -89,6 +91,7 @@ def test_an_export_is_fine_tuned_and_compared_like_its_run(cli):
     assert tuned[0].metrics["valid/bpb"] == tuned[1].metrics["valid/bpb"]
 
 
+@pytest.mark.long
 def test_a_logged_model_tells_nothing_either_and_the_leaderboard_marks_a_doubt(cli):
     run = private_run("bigram")
     for name in ("pyproject.toml", "uv.lock"):  # which MLflow copies into a model
@@ -129,9 +132,10 @@ def test_a_column_keeps_its_name_unless_that_may_be_a_record(read, typed, remark
     stated["reading"] |= {"column": read, "version": version}
     stated["settings"]["data.column"] = typed
     run.record = type(run.record)(**stated)
-    assert public_record(run).reading.column == kept
+    assert public_record(run.record).reading.column == kept
 
 
+@pytest.mark.long
 def test_a_users_sentencepiece_model_loses_its_paths_and_sample_sentences(cli):
     Path(f"{SECRET}.txt").write_text(story().replace(" .", f" {SECRET} ."), "utf-8")
     sentencepiece.SentencePieceTrainer.train(
@@ -149,6 +153,7 @@ def test_a_users_sentencepiece_model_loses_its_paths_and_sample_sentences(cli):
     assert zoo.load("out").encode(story(5)) == run.encode(story(5))
 
 
+@pytest.mark.long
 def test_a_users_script_goes_along_without_its_paths_and_still_trains(cli):
     shutil.copy("story.txt", f"{SECRET}.txt")
     script = documented("own-model.md", "zoo.Recurrent").replace(
@@ -221,7 +226,9 @@ def test_a_scripts_search_path_stays_only_for_a_module_of_the_users(module, is_k
 def test_the_shipped_models_hold_only_what_an_export_may():
     for folder in shipped_folders().values():
         run = Run(folder)
-        assert run.record.model_copy(update={"description": ""}) == public_record(run)
+        assert run.record.model_copy(update={"description": ""}) == public_record(
+            run.record, run.record.corpus
+        )
 
 
 def test_the_command_python_and_the_card_say_what_a_model_holds(stored, cli, capsys):
@@ -242,9 +249,9 @@ def test_the_command_python_and_the_card_say_what_a_model_holds(stored, cli, cap
     ],
 )
 def test_a_full_disk_is_the_destinations(error, stored, cli, monkeypatch):
-    def copy(*_):
+    def copy(*_, **__):
         raise error
 
-    monkeypatch.setattr(shutil, "copyfile", copy)
+    monkeypatch.setattr(np, "savez", copy)
     said = cli("export", "gru", "out", "--format", "embeddings", refused=True).err
     assert f"{Path('out').resolve()}: No space" in said and "runs" not in said

@@ -17,7 +17,8 @@ import pytest
 
 import zoo
 from data_prep.errors import UserError
-from tests.helpers import STORED, STORED_RUNS
+from data_prep.manifest import MANIFEST
+from tests.helpers import STORED, STORED_RUNS, long_but
 from zoo.cli.main import cli as group
 from zoo.store.files import write_output
 from zoo.store.run import Run
@@ -79,7 +80,7 @@ def scatter(draw):
     return foreign
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", long_but(1, range(4)))
 def test_no_command_changes_a_foreign_file(seed, cli, monkeypatch):
     draw = random.Random(seed)
     monkeypatch.setenv("ZOO_CACHE_DIR", ".")
@@ -127,6 +128,7 @@ def test_no_command_changes_a_foreign_file(seed, cli, monkeypatch):
     assert not Path("runs/gru/weights.npz").exists() and not list(Path("tokens").glob("*/*.bin"))
 
 
+@pytest.mark.long
 def test_rm_leaves_no_file_of_a_run(stored, cli):
     parent = ["--from", "gru", "--text", "story.txt"]
     cli("run", "gru", "train.max_steps=2", *parent, "--offline", "--name", "a")
@@ -137,6 +139,61 @@ def test_rm_leaves_no_file_of_a_run(stored, cli):
     write("runs/a/checkpoints/.000000000009.npz.123.partial")
     assert not cli("rm", "--yes", "a", *STORED_RUNS).err
     assert not list(Path("runs").glob("[!.]*"))
+
+
+def new_run(cli):
+    cli("run", "bigram", "--text", "story.txt", "--offline", "--name", "a")
+    return Path("runs/a")
+
+
+@pytest.mark.parametrize("damaged", ["[!.r]*", "run.json", MANIFEST])
+def test_a_damaged_run_goes_whole(cli, damaged):
+    for file in new_run(cli).glob(damaged):
+        file.write_bytes(bytes(9))
+    assert not cli("rm", "--yes", "a").err and not Path("runs/a").exists()
+
+
+def test_an_edited_script_stays_and_so_does_a_file_that_this_run_never_had(cli):
+    mine = {write(new_run(cli) / "recipe.py"), write("runs/a/initial_weights.npz")}
+    assert "initial_weights.npz, recipe.py" in cli("rm", "--yes", "a").err
+    assert files_under("runs/a") == mine
+
+
+def test_a_manifest_reaches_nothing_outside_its_folder(cli):
+    folder, mine = new_run(cli), write("docs/thesis.txt")
+    (folder / "link").symlink_to(mine.parent.absolute())
+    names = ["../../docs/thesis.txt", str(mine.absolute()), "link/thesis.txt", "link"]
+    write(folder / MANIFEST, json.dumps({"kind": "run", "files": dict.fromkeys(names)}))
+    cli("rm", "--yes", "a")
+    assert mine.exists() and (folder / "link").is_symlink()
+
+
+@pytest.mark.parametrize("has_manifest", [True, False])
+def test_a_deletion_that_is_cut_short_can_be_finished(cli, monkeypatch, has_manifest):
+    whole, unlink = new_run(cli).rename("whole"), Path.unlink
+    if not has_manifest:
+        (whole / MANIFEST).unlink()
+    # Without a manifest, it takes two files to know a run by.
+    for deleted in range(len(files_under(whole)) - (1 if has_manifest else 2)):
+        shutil.copytree(whole, "runs/a")
+        calls = iter(range(100))
+
+        def fallible(path, missing_ok=False, deleted=deleted, calls=calls):
+            if path.parent.name == "a" and path.name != ".lock" and next(calls) == deleted:
+                raise OSError(5, "Input/output error")
+            unlink(path, missing_ok)
+
+        with monkeypatch.context() as patch:
+            patch.setattr(Path, "unlink", fallible)
+            cli("rm", "--yes", "a", refused=True)
+        cli("rm", "--yes", "a")
+        assert not Path("runs/a").exists(), deleted
+
+
+def test_an_export_that_has_lost_its_manifest_is_not_replaced(stored, cli):
+    export(cli, "gru", "out")
+    Path("out", MANIFEST).unlink()
+    assert "not an empty folder" in export(cli, "gru", "out", "--force", refused=True).err
 
 
 def test_rm_names_what_stays(stored, cli):
@@ -215,10 +272,10 @@ def test_a_file_named_export_json_does_not_make_an_export(cli, monkeypatch, targ
     assert snapshot(files_under(target)) == before
 
 
-def as_version_0_1_left_it(folder):
+def as_the_first_release_left_it(folder):
+    Path(folder, MANIFEST).unlink()
     stated = json.loads(Path(folder, "export.json").read_text())
-    del stated["files"]
-    write(f"{folder}/export.json", json.dumps(stated))
+    write(f"{folder}/export.json", json.dumps({key: stated[key] for key in ("format", "run")}))
     card = (
         "# a\n\nA language model (ngram) by the recipe a of keras-lm-zoo. `run.json` holds every "
         "setting.\n\n| score | value |\n|---|---|\n\nRun this in the export's folder:\n\n"
@@ -228,12 +285,15 @@ def as_version_0_1_left_it(folder):
 
 
 @pytest.mark.parametrize("is_old", [False, True])
-@pytest.mark.parametrize(("name", "format"), [("lstm", "embeddings"), ("bigram", "savedmodel")])
+@pytest.mark.parametrize(
+    ("name", "format"),
+    [("lstm", "embeddings"), pytest.param("bigram", "savedmodel", marks=pytest.mark.long)],
+)
 def test_force_replaces_the_exports_own_files_alone(stored, cli, name, format, is_old):
     export(cli, "gru", "clean")
     cli("export", name, "out", "--format", format)
     if is_old:
-        as_version_0_1_left_it("out")
+        as_the_first_release_left_it("out")
     mine = snapshot([write("out/.git/HEAD"), write("out/serve.py"), write("out/recipe.py")])
     export(cli, "gru", "out", "--force")
     assert snapshot(mine) == mine
@@ -251,7 +311,7 @@ def test_force_replaces_the_exports_own_files_alone(stored, cli, name, format, i
 def test_force_refuses_to_replace_an_edited_or_added_file(stored, cli, file, is_old):
     export(cli, "gru", "out")
     if is_old:
-        as_version_0_1_left_it("out")
+        as_the_first_release_left_it("out")
     with Path("out", file).open("a") as edited:
         edited.write("My notes.\n")
     before = snapshot(files_under("out"))

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import zoo
-from tests.helpers import STORED, STORED_RUNS
+from tests.helpers import STORED, STORED_RUNS, long_but
 from zoo.settings.model import built_in_families
 
 YARDSTICKS = STORED.with_name("format-1-yardsticks")
@@ -26,13 +26,16 @@ def test_every_family_has_a_stored_run():
 
 
 @pytest.mark.both_backends
-@pytest.mark.parametrize("name", STORED_RUNS)
+@pytest.mark.parametrize("name", long_but("lstm", STORED_RUNS))
 def test_a_stored_run_scores_as_it_did(name):
     model = zoo.load(STORED / name)
     assert model.evaluate().bpb == pytest.approx(model.metrics["valid/bpb"], rel=1e-5)
 
 
-@pytest.mark.parametrize(("name", "library"), [("arpa", "numpy"), ("pretrained", "transformers")])
+@pytest.mark.parametrize(
+    ("name", "library"),
+    [("arpa", "numpy"), pytest.param("pretrained", "transformers", marks=pytest.mark.long)],
+)
 def test_a_stored_yardstick_scores_as_it_did(name, library):
     pytest.importorskip(library)
     shutil.copytree(YARDSTICKS, ".", dirs_exist_ok=True)
@@ -41,6 +44,7 @@ def test_a_stored_yardstick_scores_as_it_did(name, library):
 
 
 @pytest.mark.parametrize("name", ["mlp", "lstm"])
+@pytest.mark.long
 def test_a_stored_checkpoint_resumes(stored, name):
     before = zoo.load(name).metrics["valid/bpb"]
     assert zoo.resume(name, {"train.max_steps": 90}, offline=True).metrics["valid/bpb"] < before
@@ -53,6 +57,7 @@ def test_a_newer_format_says_so_and_hides_no_other_run(stored, cli):
     assert "upgrade" in listed.err and "lstm" in listed.out
 
 
+@pytest.mark.long
 def test_a_built_in_models_script_is_never_run(stored, cli):
     Path("runs/gru/recipe.py").write_text("open('ran', 'w')")
     cli("generate", "gru", "--tokens", 1)

@@ -25,6 +25,7 @@ def test_they_are_listed_with_cards_and_are_small(cli):
 
 
 @pytest.mark.parametrize("name", TEXTS)
+@pytest.mark.long
 def test_the_score_on_the_card_is_what_the_weights_give(name):
     folder = data_path(TEXTS[name] or "shakespeare")
     paths = [folder / "valid.txt"] if TEXTS[name] else []
@@ -33,6 +34,7 @@ def test_the_score_on_the_card_is_what_the_weights_give(name):
     assert bpb == pytest.approx(zoo.load(name).metrics["valid/bpb"], 1e-5)
 
 
+@pytest.mark.long
 def test_one_stands_wherever_a_run_does_and_is_never_written_to(cli):
     name, before = "zoo:shakespeare", folders.checksums(shipped_root())
     verse = cli("generate", name, "--prompt", "ROMEO:", "--seed", 0).out

@@ -6,8 +6,7 @@ import numpy as np
 import pytest
 
 import zoo
-from tests.helpers import tiny
-from zoo.store.run import Run
+from tests.helpers import source_of, tiny
 
 STEADY = {"train.schedule": "constant", "train.warmup": 0}
 
@@ -19,13 +18,14 @@ def test_a_snapshot_has_the_weights_of_a_run_that_ended_there():
     kept = zoo.load("long@5")
     assert (kept.name, kept.metrics, kept.history["step"].max() <= 5) == ("long@5", {}, True)
     for found, expected in zip(
-        kept.model.get_weights(), Run(short.folder).weights().values(), strict=True
+        kept.model.get_weights(), source_of(short.folder).weights.values(), strict=True
     ):
         np.testing.assert_array_equal(found, expected)
     first = kept.recipe.model.build_model(len(found), 0, seed=0).get_weights()[0]
     np.testing.assert_array_equal(zoo.load("long@0").model.get_weights()[0], first)
 
 
+@pytest.mark.long
 def test_a_snapshot_is_read_like_a_run_and_goes_with_its_run(cli):
     tiny(overrides={"train.keep_at": [2, 12, 14]}, name="a")
     assert "it has 2, 12" in cli("eval", "a@14", refused=True).err

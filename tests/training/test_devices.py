@@ -48,6 +48,7 @@ def on_two_hosts(*arguments):
 
 
 @pytest.mark.both_backends
+@pytest.mark.long
 def test_accumulated_gradients_and_bfloat16():
     for name, changes in {
         "one": {},
@@ -63,6 +64,7 @@ def test_accumulated_gradients_and_bfloat16():
 
 
 @pytest.mark.parametrize("name", ["tensorflow", "jax"])
+@pytest.mark.long
 def test_two_virtual_devices(name):
     pytest.importorskip(name)
     hosts = [start(*RUN, "--backend", name, "--name", f"on-{n}", "--devices", n) for n in (1, 2)]
@@ -71,6 +73,7 @@ def test_two_virtual_devices(name):
     np.testing.assert_allclose(losses("on-2"), losses("on-1"), atol=1e-4)
 
 
+@pytest.mark.long
 def test_two_hosts_follow_one_device_and_outlive_a_lost_worker():
     endless = ["train.max_steps=100000", "train.schedule=constant", "train.patience=none"]
     chief, worker = on_two_hosts(*RUN, *endless, "train.checkpoint_seconds=0", "--name", "two")
@@ -98,6 +101,7 @@ def test_a_batch_that_does_not_divide_is_refused(cli):
 
 @pytest.mark.both_backends
 @pytest.mark.parametrize("family", ["lstm", "gru"])
+@pytest.mark.long
 def test_both_paths_take_the_same_steps_and_are_recorded(family):
     shared = PLAIN | {"model.weight_drop": 0.3, "train.max_steps": 10, "train.window": 12}
     for path in ("auto", "cudnn"):

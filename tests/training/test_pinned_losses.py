@@ -5,7 +5,7 @@ import json
 import pytest
 
 import zoo
-from tests.helpers import STORED
+from tests.helpers import STORED, long_but
 from tests.training.test_training import curve
 from zoo import backend
 
@@ -17,7 +17,11 @@ REGULARISERS = ("token_dropout", "weight_drop", "activation_penalty", "change_pe
 def first_losses(name):
     recipe = zoo.load(STORED / name).recipe
     changes = {f"model.{key}": 0.2 for key in REGULARISERS if recipe.has_key(f"model.{key}")}
-    changes |= EVERY_STEP | {"train.max_steps": 4, "train.learning_rate": 0.1}
+    changes |= EVERY_STEP | {
+        "train.max_steps": 4,
+        "train.learning_rate": 0.1,
+        "data.repeats": "keep",
+    }
     run = zoo.run(recipe, changes, text="story.txt", offline=True, quiet=True)
     return list(curve(run, "train/loss").values())
 
@@ -29,12 +33,13 @@ def resumed_losses(name):
 
 
 @pytest.mark.both_backends
-@pytest.mark.parametrize("name", PINNED)
+@pytest.mark.parametrize("name", long_but("lstm", PINNED))
 def test_the_first_losses(name):
     pinned = PINNED[name][backend.start()]  # each draws its own weights
     assert first_losses(name) == pytest.approx(pinned, rel=2e-5)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("name", PINNED)
 def test_the_losses_after_a_stored_checkpoint(stored, name):
     pinned = PINNED[name]["resumed"]

@@ -42,6 +42,7 @@ def stopped_at(step, monkeypatch, **options):
 
 
 @pytest.mark.parametrize(("backend", "kills"), [("tensorflow", 2), ("jax", 1)])
+@pytest.mark.long
 def test_a_killed_run_resumes_bit_for_bit(backend, kills, cli):
     pytest.importorskip(backend)
     settings = [*LONG, "--backend", backend, "model.dropout=0.3", "model.layers=2"]
@@ -63,6 +64,7 @@ def test_a_killed_run_resumes_bit_for_bit(backend, kills, cli):
     assert len(list(Path("runs/cut/checkpoints").iterdir())) == 2
 
 
+@pytest.mark.long
 def test_sigterm_saves_and_says_how_to_resume_and_a_busy_run_is_refused(cli):
     process = start(*LONG, "train.max_steps=1000000", "train.patience=none")
     wait_for(lambda: last_step("runs/lstm-1") > 3)
@@ -85,6 +87,7 @@ def test_a_second_ctrl_c_leaves_at_once():
 
 
 @pytest.mark.parametrize("damaged", [1, 2])
+@pytest.mark.long
 def test_a_damaged_checkpoint_falls_back_or_starts_over(damaged, monkeypatch, cli):
     tiny(overrides=OFTEN, name="whole")
     stopped_at(7, monkeypatch)
@@ -98,6 +101,7 @@ def test_a_damaged_checkpoint_falls_back_or_starts_over(damaged, monkeypatch, cl
     assert outcome("cut") == outcome("whole")
 
 
+@pytest.mark.long
 def test_changed_text_or_model_is_refused_and_moved_text_is_not(monkeypatch, cli):
     stopped_at(3, monkeypatch)
     assert "cannot change" in cli("resume", "cut", "model.hidden_size=9", refused=True).err
@@ -108,6 +112,7 @@ def test_changed_text_or_model_is_refused_and_moved_text_is_not(monkeypatch, cli
     assert "finished" in cli("resume", "cut", "--text", "moved.txt", "--offline").out
 
 
+@pytest.mark.long
 def test_extending_a_finished_run(stored, cli):
     assert "would extend it" in cli("resume", "gru").err
     assert "already" in cli("resume", "gru", "train.max_steps=50", refused=True).err
@@ -116,6 +121,7 @@ def test_extending_a_finished_run(stored, cli):
 
 
 @pytest.mark.both_backends
+@pytest.mark.long
 def test_divergence_keeps_the_best_weights_and_saves_nothing_non_finite(stored):
     before = zoo.load("rnn").metrics["valid/bpb"]
     wild = {"train.max_steps": 200, "train.learning_rate": 1e30, "train.checkpoint_seconds": 0}
@@ -161,6 +167,7 @@ def test_running_out_of_memory_names_what_to_lower():
     assert out_of_memory(ValueError("something else")) is None
 
 
+@pytest.mark.long
 def test_a_diverged_run_resumed_at_a_lower_rate_loses_the_abandoned_points(stored):
     wild = {"train.max_steps": 80, "train.learning_rate": 3, "train.log_every": 1}
     with pytest.raises(zoo.UserError, match="diverged"):

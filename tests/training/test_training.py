@@ -65,6 +65,7 @@ def test_shuffled_passages_are_read_in_order_and_every_token_equally_often(seed)
     assert len(set(tokens[fresh][:, 0])) > min(5 * size / (window * every), size - 1)
 
 
+@pytest.mark.long
 def test_a_short_run_has_a_curve_that_changes_nothing_else():
     stalling = {"train.max_steps": 40, "train.schedule": "plateau", "train.learning_rate": 1}
     plain = tiny(overrides=stalling | {"train.validate_every": 40})
@@ -98,8 +99,9 @@ def test_the_default_length_serves_small_and_huge_texts():
         batches = Batches(np.broadcast_to(0, size), zoo.recipe("lstm").train, seed=0)
         return Schedule.of(batches).total_steps * batches.tokens_per_step
 
-    assert tokens_read(30_000) <= 10 * 30_000
-    assert tokens_read(10**9) <= 21_000_000
+    # Ten passes at most; else the budget; else one pass; but ten budgets at most.
+    expected = {30_000: 300_000, 10**6: 2 * 10**6, 5 * 10**6: 5 * 10**6, 10**9: 20 * 10**6}
+    assert {size: tokens_read(size) for size in expected} == pytest.approx(expected, rel=0.02)
 
 
 @both_backends
@@ -118,6 +120,7 @@ def test_a_clipped_step_has_the_clips_norm_when_one_id_repeats(tied):
 
 
 @both_backends
+@pytest.mark.long
 def test_state_is_carried_in_fit_and_never_leaks_into_validation():
     """With a rate near 0, the windows' losses are those of one pass over the text."""
     still = {"train.learning_rate": 1e-20, "train.batch_size": 1, "train.log_every": 1}
@@ -126,6 +129,7 @@ def test_state_is_carried_in_fit_and_never_leaks_into_validation():
         "model.init_scale": 1.5,
         "model.dropout": 0,
         "train.restart_every": None,
+        "data.repeats": "keep",
     }
     run = tiny(overrides={**still, **strong, "train.validate_every": 4})
     from zoo.evaluation.scorer import token_nats
@@ -170,6 +174,7 @@ def test_early_stopping_keeps_the_best_and_plateaus_lower_the_rate():
     assert run.metrics["train/learning_rate"] <= 0.05
 
 
+@pytest.mark.long
 def test_the_seed_decides_the_run():
     first, again, other = (
         tiny(overrides={"seed": seed}).metrics["valid/bpb"] for seed in (1, 1, 2)
@@ -177,6 +182,7 @@ def test_the_seed_decides_the_run():
     assert first == again != other
 
 
+@pytest.mark.long
 def test_the_output_bias_starts_at_the_tokens_frequencies():
     run = tiny(overrides={"train.max_steps": 1, "train.learning_rate": 1e-20})
     shares = np.exp(np.asarray(run.model.head.bias))
@@ -195,6 +201,7 @@ def test_the_first_loss_of_the_tinystories_mlp_is_chance():
     assert np.mean(nats) == pytest.approx(math.log(4096), abs=0.1)
 
 
+@pytest.mark.long
 def test_fine_tuning_starts_from_the_parents_weights_and_tokens(stored):
     Path("new.txt").write_text(story(seed=5))
     still = {"train.max_steps": 1, "train.learning_rate": 1e-20}
@@ -206,6 +213,7 @@ def test_fine_tuning_starts_from_the_parents_weights_and_tokens(stored):
         zoo.run("gru", text="new.txt", start_from="lstm")
 
 
+@pytest.mark.long
 def test_the_documented_custom_model_trains_samples_and_exports(cli, monkeypatch):
     Path("own.py").write_text(documented("own-model.md", "NeuralSettings"))
     cli(

@@ -1,0 +1,17 @@
+"""An LSTM for any text, sized for a laptop."""
+
+from zoo import LSTM, Recipe, Train
+
+recipe = Recipe(
+    model=LSTM(hidden_size=256, embedding_size=128, tied=True),
+    train=Train(
+        learning_rate=1e-2,
+        schedule="linear",
+        window=16,
+        restart_every=32,
+        start_from_unigram=True,
+        patience=4,
+        valid_tokens=40_000,
+    ),
+    fit_to_text=True,
+)
