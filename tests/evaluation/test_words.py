@@ -11,7 +11,7 @@ import pytest
 
 import zoo
 from data_prep.tokenizers.words import Folding, WordTokenizer
-from tests.helpers import STORED, json_lines, source_of, story, tiny
+from tests.helpers import STORED, json_lines, long_except, source_of, story, tiny
 from zoo.contract import log_softmax
 
 KINDS = ["bigram", "rnn", "lstm", "cbow", "kneser-ney"]  # byte, char, bpe, unigram, word
@@ -38,7 +38,7 @@ def test_surprisal_is_the_formula_worked_by_hand(name):
     assert bits(line) == pytest.approx(expected, abs=1e-3)
 
 
-@pytest.mark.parametrize("kind", ["byte", "char", "bpe", "unigram", "word"])
+@pytest.mark.parametrize("kind", long_except(["byte", "char", "bpe", "unigram", "word"], "word"))
 def test_the_probabilities_of_all_words_sum_to_at_most_one(kind):
     draw = random.Random(kind)
     spellings = [["".join(p) for p in itertools.product("ab", repeat=n)] for n in range(1, 10)]
@@ -107,6 +107,7 @@ def test_folding_leaves_a_words_insides_alone():
     assert list(map(tokenizer.label, tokenizer.encode(text))) == expected.split()
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("key", ["tokenizer.fold_case", "tokenizer.split_punctuation"])
 def test_a_folded_run_is_lossy_with_no_unknown_word(key, cli):
     Path("story.txt").write_text(story().replace(" .", "."), "utf-8")
