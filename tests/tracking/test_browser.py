@@ -41,17 +41,18 @@ def test_each_printed_link_opens_on_what_it_promises(page, database):
     with socket.create_server(("127.0.0.1", 0)) as busy:
         ui = started_ui(busy.getsockname()[1])
     try:
-        ended = links(shell("run", "bigram", "lstm", *NEURAL))
+        (raced,) = links(shell("run", "bigram", "lstm", *NEURAL)).values()
+        ended = links(shell("resume", "lstm-1"))  # it has finished, so this only prints its ending
         swept = links(
             shell("sweep", "kneser-ney", "model.order=2,3", "--text", "story.txt", "--name", TRIALS)
         )
         compared = links(shell("compare", "bigram-1", "lstm-1"))
         inspected = links(shell("inspect", "lstm-1"))
-        assert ended.keys() == {"this run", "embeddings", "leaderboard", "in MLflow"}
+        assert ended.keys() == {"this run", "embeddings", "leaderboard"}
         assert compared.keys() == {"curves", "samples"}
         assert ended["leaderboard"] in links(shell("ui", "--no-browser")).values()
         check_leaderboard(page, ended["leaderboard"])
-        visit(page, ended["in MLflow"])
+        visit(page, raced)
         expect(page.frame_locator("iframe").get_by_role("heading", name="Ranking")).to_be_visible()
         check_run(page, ended["this run"])
         check_explorer(page, ended["embeddings"])
