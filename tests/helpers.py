@@ -58,11 +58,6 @@ def long_except(values, *quick):
     return [pytest.param(v, marks=[pytest.mark.long] * (v not in quick)) for v in values]
 
 
-def long_but(quick, names):
-    """Parameters for a test that plain `pytest` runs for only one of `names`."""
-    return [pytest.param(name, marks=[pytest.mark.long] * (name != quick)) for name in names]
-
-
 def documented(page, word):
     """The one Python example on a page of the docs that holds `word`."""
     blocks = (ROOT / "docs" / page).read_text().split("```")

@@ -11,7 +11,7 @@ import pytest
 
 import zoo
 from data_prep import cache
-from tests.helpers import STORED, long_but, start, story, wait_for
+from tests.helpers import STORED, long_except, start, story, wait_for
 from zoo.store.files import write_json
 
 ROOT = Path("cache")
@@ -41,7 +41,7 @@ def lose_the_manifests():
         manifest.unlink()
 
 
-@pytest.mark.parametrize("kind", long_but("flipped", DAMAGE))
+@pytest.mark.parametrize("kind", long_except(DAMAGE, "flipped"))
 def test_damage_to_any_cache_file_changes_no_score(kind):
     def score():
         settings = {"tokenizer.vocab_size": 400, "data.max_bytes": 8000, "data.valid": "story.txt"}

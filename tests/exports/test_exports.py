@@ -19,7 +19,7 @@ from tests.helpers import (
     STORED,
     STORED_RUNS,
     json_lines,
-    long_but,
+    long_except,
     python,
     source_of,
     story,
@@ -99,7 +99,7 @@ def test_exports_agree_with_the_scorer_where_our_code_cannot_be_imported():
 
 
 @pytest.mark.parametrize(
-    "name", long_but("bigram", ["bigram", "rnn", "mlp", "kneser-ney", "lstm", "cbow"])
+    "name", long_except(["bigram", "rnn", "mlp", "kneser-ney", "lstm", "cbow"], "bigram")
 )
 def test_text_in_and_text_out(name):
     model = zoo.load(STORED / name)
@@ -199,7 +199,7 @@ def test_the_graph_gives_the_tokenizers_ids_on_awkward_strings(kind):
         assert len(plain) > 500 and theirs.encode(plain) == list(map(run.tokenizer.encode, plain))
 
 
-@pytest.mark.parametrize("name", long_but("cbow", NEURAL_RUNS))
+@pytest.mark.parametrize("name", long_except(NEURAL_RUNS, "cbow"))
 def test_litert_agrees_with_keras_on_built_in_operations_alone(name):
     interpreter = pytest.importorskip("ai_edge_litert.interpreter")
     tokens, logits, _ = tokens_and_logits(name)
@@ -223,7 +223,7 @@ def test_quantising_shrinks_the_model_and_the_card_gives_its_cost(cli):
 
 
 # tests/inference/test_quick.py has the graph of every family.
-@pytest.mark.parametrize("name", long_but("lstm", ["rnn", "gru", "lstm", "mlp"]))
+@pytest.mark.parametrize("name", long_except(["rnn", "gru", "lstm", "mlp"], "lstm"))
 def test_onnx_runtime_agrees(name):
     tokens, logits, predictor = tokens_and_logits(name)
     folder = zoo.load(STORED / name).export("out", "onnx")

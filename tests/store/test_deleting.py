@@ -18,7 +18,7 @@ import pytest
 import zoo
 from data_prep.errors import UserError
 from data_prep.manifest import MANIFEST
-from tests.helpers import STORED, STORED_RUNS, long_but
+from tests.helpers import STORED, STORED_RUNS, long_except
 from zoo.cli.main import cli as group
 from zoo.store.files import write_output
 from zoo.store.run import Run
@@ -80,7 +80,7 @@ def scatter(draw):
     return foreign
 
 
-@pytest.mark.parametrize("seed", long_but(1, range(4)))
+@pytest.mark.parametrize("seed", long_except(range(4), 1))
 def test_no_command_changes_a_foreign_file(seed, cli, monkeypatch):
     draw = random.Random(seed)
     monkeypatch.setenv("ZOO_CACHE_DIR", ".")

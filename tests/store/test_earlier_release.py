@@ -11,7 +11,7 @@ import pytest
 
 import zoo
 from data_prep import folders
-from tests.helpers import STORED, find_run, long_but
+from tests.helpers import STORED, find_run, long_except
 
 SWEEP = "kneser-ney-sweep-1012bf"
 
@@ -75,7 +75,7 @@ def test_its_folders_are_not_taken_for_text(project, cli):
     assert "Files (14)" in said and "written by zoo or MLflow: export, runs/" in said
 
 
-@pytest.mark.parametrize("name", long_but("reading-2", ["reading-1", "reading-2"]))
+@pytest.mark.parametrize("name", long_except(["reading-1", "reading-2"], "reading-2"))
 def test_a_logged_model_answers_the_same_where_this_zoo_is_imported(name, monkeypatch):
     """Python then passes over the model's own copy of the code, so the archives leave it out."""
     import mlflow.pyfunc

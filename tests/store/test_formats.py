@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import zoo
-from tests.helpers import STORED, STORED_RUNS, long_but
+from tests.helpers import STORED, STORED_RUNS, long_except
 from zoo.settings.model import built_in_families
 
 YARDSTICKS = STORED.with_name("format-1-yardsticks")
@@ -26,7 +26,7 @@ def test_every_family_has_a_stored_run():
 
 
 @pytest.mark.both_backends
-@pytest.mark.parametrize("name", long_but("lstm", STORED_RUNS))
+@pytest.mark.parametrize("name", long_except(STORED_RUNS, "lstm"))
 def test_a_stored_run_scores_as_it_did(name):
     model = zoo.load(STORED / name)
     assert model.evaluate().bpb == pytest.approx(model.metrics["valid/bpb"], rel=1e-5)

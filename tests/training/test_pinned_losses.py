@@ -5,7 +5,7 @@ import json
 import pytest
 
 import zoo
-from tests.helpers import STORED, long_but
+from tests.helpers import STORED, long_except
 from tests.training.test_training import curve
 from zoo import backend
 
@@ -33,7 +33,7 @@ def resumed_losses(name):
 
 
 @pytest.mark.both_backends
-@pytest.mark.parametrize("name", long_but("lstm", PINNED))
+@pytest.mark.parametrize("name", long_except(PINNED, "lstm"))
 def test_the_first_losses(name):
     pinned = PINNED[name][backend.start()]  # each draws its own weights
     assert first_losses(name) == pytest.approx(pinned, rel=2e-5)

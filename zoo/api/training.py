@@ -18,7 +18,8 @@ from zoo.store.model_source import ModelSource
 from zoo.store.run import RUNS, Run
 from zoo.training import resume as resuming
 from zoo.training.doubts import text_doubts
-from zoo.training.job import Follower, require_success
+from zoo.training.follower import Follower
+from zoo.training.job import require_success
 from zoo.training.start import NewRun, Request
 
 

@@ -15,12 +15,10 @@ from zoo.store.probe_folder import PLOT
 from zoo.store.run import Run
 from zoo.tracking import address, lookup
 from zoo.tracking.connection import connect, describe_store
+from zoo.training.follower import Follower
 
 if TYPE_CHECKING:
     from zoo.tracking.mirror import Mirror
-    from zoo.training.job import Follower
-else:
-    Follower = object  # all of it is overridden, and its module brings in the whole trainer
 
 _LONGEST_WAIT_SECONDS = 300
 _WAIT_AFTER_STOP_SECONDS = 5

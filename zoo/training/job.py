@@ -24,6 +24,7 @@ from zoo.training.devices import Cluster, Hardware, lost_worker
 from zoo.training.failures import out_of_memory
 from zoo.training.finish import final_results
 from zoo.training.fitter import Fitter, Pruner
+from zoo.training.follower import Follower
 from zoo.training.gradient_descent import GradientDescent
 
 FITTERS: dict[str, type[Fitter]] = {
@@ -31,18 +32,6 @@ FITTERS: dict[str, type[Fitter]] = {
     "counting": Counting,
     "nothing": Borrowing,
 }
-
-
-class Follower:
-    """Watches a run's folder while it trains. This one does nothing; the tracker is another."""
-
-    seconds_a_run = 0  # roughly what it adds to each
-
-    def warm_up(self) -> None:
-        """Do beforehand whatever takes long."""
-
-    def following(self, run: Run, progress: Progress) -> contextlib.AbstractContextManager[None]:
-        return contextlib.nullcontext()
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,18 @@
+"""What a training asks of whatever watches it."""
+
+import contextlib
+
+from data_prep.progress import Progress
+from zoo.store.run import Run
+
+
+class Follower:
+    """Watches a run's folder while it trains. This one does nothing; the tracker is another."""
+
+    seconds_a_run = 0  # roughly what it adds to each
+
+    def warm_up(self) -> None:
+        """Do beforehand whatever takes long."""
+
+    def following(self, run: Run, progress: Progress) -> contextlib.AbstractContextManager[None]:
+        return contextlib.nullcontext()
