@@ -13,6 +13,7 @@ from zoo.families.gru.cell import GRU as GRU
 from zoo.families.lstm.cell import LSTM as LSTM
 from zoo.families.mamba2.settings import Mamba2 as Mamba2
 from zoo.families.mingru.settings import MinGRU as MinGRU
+from zoo.families.mixture.settings import Mixture as Mixture
 from zoo.families.mlp.settings import MLP as MLP
 from zoo.families.mogrifier.settings import Mogrifier as Mogrifier
 from zoo.families.ngram.settings import NGram as NGram

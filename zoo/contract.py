@@ -30,6 +30,26 @@ class Predictor(ABC):
         logits, state = self.step(tokens, state)
         return -np.take_along_axis(log_softmax(logits), targets[..., None], -1)[..., 0], state
 
+    def probabilities(self, tokens: np.ndarray, state: State) -> tuple[np.ndarray, State]:
+        """As `step`, but p and not logits. Models override this if they come by p first."""
+        logits, state = self.step(tokens, state)
+        odds = logits - logits.max(-1, keepdims=True)
+        np.exp(odds, out=odds)
+        odds *= 1 / odds.sum(-1, keepdims=True)
+        return odds, state
+
+    def for_text(self, ids: np.ndarray) -> "Predictor":
+        """What scores a whole text fairly: itself, unless a part of it was fitted on that text."""
+        return self
+
+    def without_recent_text(self) -> "Predictor | None":
+        """If it copies from the text that it has just read: the same model, kept from that."""
+        return None
+
+    def credits(self, ids: np.ndarray) -> dict[str, np.ndarray]:
+        """If it has parts: each one's share of the probability of each of ids[1:]."""
+        return {}
+
     def as_backoff(self) -> list[tuple[np.ndarray, np.ndarray, np.ndarray | None]] | None:
         """For an ARPA file, if it is an n-gram model. Each order has three arrays, by n-gram.
 

@@ -39,7 +39,7 @@ class TrainedModel:
 
     def __init__(self, source: ModelSource, on_keras: bool = False) -> None:
         self.source = source
-        self._is_on_keras = on_keras or not source.card.is_trained
+        self._is_on_keras = on_keras or not source.card.has_network
         self._is_lent = False  # whether the caller has the Keras model, and so may change it
 
     def __repr__(self) -> str:
@@ -49,6 +49,11 @@ class TrainedModel:
     @property
     def name(self) -> str:
         return self.source.name
+
+    @property
+    def handle(self) -> str:
+        """What a command takes for it in the working folder."""
+        return self.source.handle
 
     @property
     def folder(self) -> Path:

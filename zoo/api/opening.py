@@ -23,7 +23,7 @@ def open_on(run: "AnyRun", backend: str | None) -> ModelSource:
         from zoo.api.references import open_model
 
         source = open_model(run)
-    if backend and source.card.is_trained:
+    if backend and source.card.has_network:
         backends.start(backend)
     return source
 

@@ -15,6 +15,7 @@ from zoo.store.record import ENDED, Record
 Key = TypeVar("Key", bound=Hashable)
 SPLIT_NAMES = {"valid": "validation", "test": "test"}
 DOUBT_MARK = "†"  # beside a score whose text may not have been new to the model
+WITHOUT_RECENT = "without_recent"  # begins the keys of scores with no copying from the text scored
 _LEAST_COPIED_SHARE = 0.005  # less moves a score by less than the luck of the text does
 
 

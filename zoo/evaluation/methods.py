@@ -10,7 +10,7 @@ from data_prep.errors import UserError
 from data_prep.progress import Progress
 from data_prep.tokens import Stream
 from zoo.contract import Predictor
-from zoo.evaluation.mixture import mixed, mixture_weights
+from zoo.mixing import mixed, mixture_weights
 from zoo.evaluation.neural_cache import NeuralCache, reader_of
 from zoo.evaluation.scorer import Score, summed, token_nats
 from zoo.settings import Data
@@ -110,9 +110,4 @@ def _check(source: ModelSource, method: Method) -> None:
             f"{source.name} holds no validation text to fit {method.name} on: use a run"
         )
     for other in method.mix:
-        same = ("tokenizer_digest", "boundary_id")
-        if any(getattr(other.card, key) != getattr(source.card, key) for key in same):
-            raise UserError(
-                f"{other.name} and {source.name} have different tokens, and cannot be mixed: train "
-                "both on the same text with the same tokenizer"
-            )
+        source.check_same_tokens(other)

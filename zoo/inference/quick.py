@@ -25,14 +25,18 @@ _CODE = ("backend", "families", "inference", "layers")  # the packages that a gr
 def quick_text_model(
     source: ModelSource, tell: Callable[[str], None] = lambda _: None
 ) -> TextModel:
+    return source.text_model(quick_predictor(source, tell))
+
+
+def quick_predictor(source: ModelSource, tell: Callable[[str], None]) -> Predictor:
     # A user's own class may be edited while its weights stay the same.
     if source.card.is_trained and not source.card.is_custom:
         with contextlib.suppress(OSError):  # a cache that cannot be written only costs time
             if graph := _graph(source, tell):
                 from zoo.inference.runtime import GraphPredictor
 
-                return source.text_model(GraphPredictor(graph))
-    return source.text_model()
+                return GraphPredictor(graph)
+    return source.predictor(lambda member: quick_predictor(member, tell))
 
 
 def _graph(source: ModelSource, tell: Callable[[str], None]) -> Path | None:

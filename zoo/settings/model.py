@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, TypeVar
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 from data_prep.progress import Progress
 from zoo.settings.base import Settings
@@ -17,6 +17,8 @@ if TYPE_CHECKING:  # NumPy would double the time that `zoo --help` takes
     from data_prep.tokens import Prepared
     from zoo.contract import Predictor
 
+Value = TypeVar("Value")
+MOST_MEMBERS = 8
 CUSTOM = "custom:"  # begins the stored name of a user's own class
 FAMILIES: dict[str, type[ModelSettings]] = {}  # by stored name; defining a class registers it
 
@@ -25,7 +27,7 @@ class ModelSettings(Settings):
     prefix = "model."
 
     stored_name: ClassVar[str]  # in run.json, so it can never change
-    fitted_by: ClassVar[Literal["gradients", "counting", "nothing"]]
+    fitted_by: ClassVar[Literal["gradients", "counting", "combining", "nothing"]]
     key_aliases: ClassVar[tuple[str, ...]] = ()  # keys that `changed` takes besides the fields
     has_sampled_softmax: ClassVar[bool] = False  # whether its head is sure to take one
 
@@ -59,6 +61,10 @@ class ModelSettings(Settings):
         """The one that the model came with. Otherwise the recipe's is learnt from the text."""
         return None
 
+    def member_names(self) -> tuple[str, ...]:
+        """The runs that it is made of."""
+        return ()
+
     def load_predictor(
         self, arrays: Mapping[str, np.ndarray], vocab_size: int, boundary_id: int
     ) -> Predictor:
@@ -76,6 +82,38 @@ class CountedSettings(ModelSettings):
         self, prepared: Prepared, progress: Progress
     ) -> tuple[dict[str, np.ndarray], dict[str, int], dict[str, float]]:
         """The arrays to store, the parameters by layer, and figures for the run's metrics."""
+        raise NotImplementedError
+
+
+def _as_names(value: Any) -> object:
+    """A command line gives them between commas. From Python they may be models or folders."""
+    if isinstance(value, str):
+        value = [] if value.lower() == "none" else [name.strip() for name in value.split(",")]
+    given = value if isinstance(value, list | tuple) else [value]
+    return tuple(str(getattr(one, "handle", one)) for one in given if one)
+
+
+class CombinedSettings(ModelSettings):
+    """A model that holds other runs' models. It is made by `combine`, once they are loaded."""
+
+    fitted_by = "combining"
+
+    members: Annotated[
+        tuple[str, ...], Field(max_length=MOST_MEMBERS), BeforeValidator(_as_names)
+    ] = ()
+
+    def member_names(self) -> tuple[str, ...]:
+        return self.members
+
+    def fit(
+        self, prepared: Prepared, members: Sequence[Predictor], seed: int, progress: Progress
+    ) -> tuple[dict[str, np.ndarray], dict[str, int]]:
+        """Its own arrays to store, and its own parameters by part."""
+        raise NotImplementedError
+
+    def combine(
+        self, arrays: Mapping[str, np.ndarray], members: Sequence[Predictor], boundary_id: int
+    ) -> Predictor:
         raise NotImplementedError
 
 
@@ -118,6 +156,11 @@ class BorrowedSettings(ModelSettings):
     def download_notice(self) -> str | None:
         """What loading it will download, in a sentence."""
         return None
+
+
+def under(prefix: str, arrays: Mapping[str, Value]) -> dict[str, Value]:
+    """The arrays of one part of a model, by their own names."""
+    return {key.removeprefix(prefix): a for key, a in arrays.items() if key.startswith(prefix)}
 
 
 def built_in_families() -> dict[str, type[ModelSettings]]:

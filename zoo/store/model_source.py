@@ -2,7 +2,7 @@
 
 import contextlib
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self, TypeVar
@@ -16,7 +16,7 @@ from data_prep.tokenizers import Tokenizer, load_tokenizer
 from data_prep.tokens import Stream
 from zoo.contract import Predictor
 from zoo.settings import Data, ModelSettings, Recipe, Target
-from zoo.settings.model import FAMILIES, BorrowedSettings
+from zoo.settings.model import FAMILIES, BorrowedSettings, CombinedSettings, under
 from zoo.store.custom_code import class_of
 from zoo.store.files import DamagedFile, read_arrays, read_notes, write_arrays
 from zoo.store.journal import write_journal
@@ -27,6 +27,7 @@ from zoo.text_model import TextModel
 
 Arrays = dict[str, np.ndarray]
 Value = TypeVar("Value")
+_MEMBER = "member-"  # with its number, begins the names of a member's arrays
 
 
 @dataclass(frozen=True, eq=False)
@@ -146,16 +147,45 @@ class ModelSource:
         """A user's class is the code that was trained, or else this is refused."""
         family: str | type[ModelSettings] = self.card.family
         if self.card.is_custom:
-            path = self.path / "recipe.py"
+            path = self.path / ("recipe.py" if self.results else "run.json")  # as a member's is
             family = class_of(self.name, self.card, self._defined, self.script, path)
         recipe = Recipe.from_flat(family, self.card.settings)
         target = self.results.record.target if self.results else None
         return recipe.changed({"target": target and Target(**target)})
 
-    def predictor(self) -> Predictor:
-        """A new one each time. Keras is imported only if the model is neural."""
-        weights, card = self.weights, self.card
-        return self.recipe.model.load_predictor(weights, card.vocab_size, card.boundary_id)
+    def predictor(self, load: "Callable[[ModelSource], Predictor] | None" = None) -> Predictor:
+        """A new one each time. Keras is imported only if it is neural. `load` makes its members."""
+        weights, card, model = self.weights, self.card, self.recipe.model
+        if isinstance(model, CombinedSettings):
+            members = [*map(load or ModelSource.predictor, self.members(weights))]
+            own = {key: array for key, array in weights.items() if not key.startswith(_MEMBER)}
+            return model.combine(own, members, card.boundary_id)
+        return model.load_predictor(weights, card.vocab_size, card.boundary_id)
+
+    def members(self, weights: Mapping[str, np.ndarray]) -> list["ModelSource"]:
+        """The models that it holds, given arrays that include their `joined_weights`."""
+        shared = {key: getattr(self.card, key) for key in Card.model_fields if key != "members"}
+        return [
+            ModelSource(
+                one.name,
+                self.handle,
+                self.path,
+                Card(**shared | one.model_dump(include=set(shared))),
+                self._tokenizer,
+                functools.partial(under, f"{_MEMBER}{number}/", weights),
+                script=one.script.encode() if one.script else None,
+                _defined=FAMILIES.get(one.family),
+            )
+            for number, one in enumerate(self.card.members, 1)
+        ]
+
+    def check_same_tokens(self, other: "ModelSource") -> None:
+        same = ("tokenizer_digest", "boundary_id")
+        if any(getattr(other.card, key) != getattr(self.card, key) for key in same):
+            raise UserError(
+                f"{other.name} and {self.name} have different tokens, and cannot be mixed: train "
+                "both on the same text with the same tokenizer"
+            )
 
     def text_model(self, predictor: Predictor | None = None) -> TextModel:
         return TextModel(predictor or self.predictor(), self.tokenizer, self.card.reading)
@@ -205,6 +235,14 @@ class ModelSource:
         self.tokenizer.save(folder)
         if self.script:
             (folder / "recipe.py").write_bytes(self.script)
+
+
+def joined_weights(members: Sequence[ModelSource]) -> Arrays:
+    return {
+        f"{_MEMBER}{number}/{key}": array
+        for number, member in enumerate(members, 1)
+        for key, array in member.weights.items()
+    }
 
 
 def _read_now(read: Callable[[], Value]) -> Callable[[], Value]:

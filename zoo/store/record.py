@@ -44,6 +44,18 @@ class TrainingText(BaseModel, frozen=True):
     digest: str
 
 
+class Member(_Stored):
+    """A model that another holds. It reads text as its holder does."""
+
+    name: str
+    id: str  # of the run that it was
+    family: str
+    code_digest: str | None = None
+    script: str | None = None  # which defines a user's own class
+    settings: dict[str, Any]
+    parameters: int = 0
+
+
 class Card(_Stored):
     """What a model is, and how it reads text."""
 
@@ -56,6 +68,7 @@ class Card(_Stored):
     vocab_size: int
     boundary_id: int
     parameters: int = 0
+    members: list[Member] = []
 
     @property
     def is_custom(self) -> bool:
@@ -66,6 +79,10 @@ class Card(_Stored):
     def is_trained(self) -> bool:
         """Whether it was fitted by gradients: only then does a run store how it trains."""
         return "train.optimizer" in self.settings
+
+    @property
+    def has_network(self) -> bool:
+        return self.is_trained or any("train.optimizer" in one.settings for one in self.members)
 
     @property
     def is_borrowed(self) -> bool:

@@ -1,5 +1,7 @@
 """Why a new run's held-out text may not be new to it: its copies, or a parent that saw it."""
 
+from collections.abc import Sequence
+
 from data_prep import cache
 from data_prep.prepared_text import Text
 from data_prep.splitting.copies import find_copies
@@ -20,18 +22,21 @@ def text_doubts(text: Text) -> list[str]:
     return sentences
 
 
-def earlier_texts(parent: Record) -> list[TrainingText]:
-    """All that the parent's weights were trained on."""
-    own = TrainingText(key=parent.text_key, digest=parent.splits["train"].digest)
-    # A run that was fine-tuned before this was stored came from some text, but from which?
-    unknown = [TrainingText(key="", digest="")] if parent.parent else []
-    return list(dict.fromkeys([*(parent.earlier_texts or unknown), own]))
+def earlier_texts(parents: Sequence[Record]) -> list[TrainingText]:
+    """All that their weights were trained on."""
+    texts = []
+    for parent in parents:
+        own = TrainingText(key=parent.text_key, digest=parent.splits["train"].digest)
+        # A run that was fine-tuned before this was stored came from some text, but from which?
+        unknown = [TrainingText(key="", digest="")] if parent.parent else []
+        texts += [*(parent.earlier_texts or unknown), own]
+    return list(dict.fromkeys(texts))
 
 
-def inherited_doubts(parent: Record, text: Text) -> list[str]:
+def inherited_doubts(earlier: Sequence[TrainingText], text: Text) -> list[str]:
     held_out = [split for split in text.splits if split != "train"]
     # The run's own check covers a text that it trains on too.
-    others = [one for one in earlier_texts(parent) if one.digest != text.splits["train"].digest]
+    others = [one for one in earlier if one.digest != text.splits["train"].digest]
     folders = [cache.existing("texts", one.key, {"train.txt": one.digest}) for one in others]
     if None in folders:
         return ["It started from a model whose text is not at hand, and which may have seen this."]

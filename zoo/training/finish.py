@@ -7,6 +7,7 @@ from typing import Any
 
 from data_prep.progress import Progress
 from data_prep.tokens import Prepared
+from zoo.comparison.comparability import WITHOUT_RECENT
 from zoo.comparison.significance import block_nats
 from zoo.contract import Predictor
 from zoo.evaluation.scorer import summed, token_nats
@@ -30,6 +31,9 @@ def final_results(
         stream = prepared.streams[split]
         nats = token_nats(predictor, stream.ids, progress=progress)
         metrics |= summed(nats, stream).figures(f"{split}/")
+        if forgetful := predictor.without_recent_text():
+            plain = summed(token_nats(forgetful, stream.ids, progress=progress), stream)
+            metrics |= plain.figures(f"{WITHOUT_RECENT}/{split}/")
         if split == "valid":
             blocks = block_nats(nats, stream.ids, prepared.tokenizer, stream.bytes)
             write_arrays(run.folder / "valid_blocks.npz", {"nats": blocks}, {})

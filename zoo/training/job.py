@@ -19,6 +19,7 @@ from zoo.settings import Recipe
 from zoo.store.journal import Journal
 from zoo.store.run import RUNS, Run
 from zoo.training.borrowing import Borrowing
+from zoo.training.combining import Combining
 from zoo.training.counting import Counting
 from zoo.training.devices import Cluster, Hardware, lost_worker
 from zoo.training.failures import out_of_memory
@@ -30,6 +31,7 @@ from zoo.training.gradient_descent import GradientDescent
 FITTERS: dict[str, type[Fitter]] = {
     "gradients": GradientDescent,
     "counting": Counting,
+    "combining": Combining,
     "nothing": Borrowing,
 }
 

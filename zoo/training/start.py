@@ -18,10 +18,10 @@ from zoo.settings.scripts import Script, is_as_stated
 from zoo.store import run_text
 from zoo.store.custom_code import trust
 from zoo.store.files import write_arrays
-from zoo.store.model_source import ModelSource
+from zoo.store.model_source import Arrays, ModelSource, joined_weights
 from zoo.store.record import Record
 from zoo.store.run import Run, all_runs, check_name
-from zoo.training import doubts
+from zoo.training import doubts, members
 from zoo.training.devices import Cluster
 from zoo.training.fitter import Pruner
 from zoo.training.job import Job, Options, runs_folder
@@ -66,10 +66,15 @@ class NewRun:
     ) -> None:
         self.request, recipe = request, request.recipe()
         check_free(request.name)
+        self._members = members.open_members(recipe)
+        if self._members:
+            recipe = members.on_their_terms(self._members, request.script.recipe, request.overrides)
+        self._forebears = [request.parent] if request.parent else self._members
         text = texts.of(recipe.data, progress)
         self._pinned = {f"model.{k}": value for k, value in recipe.model.pinned().items()}
         recipe = recipe.with_overrides(self._pinned)
-        self.prepared = run_text.tokenize(recipe, text, request.parent, progress)
+        self.prepared = run_text.tokenize(recipe, text, next(iter(self._forebears), None), progress)
+        members.check_boundary(self._members, self.prepared.boundary_id)
         sizes = self.prepared.streams["train"].tokens, self.prepared.tokenizer.vocab_size
         self._fitted = text_rule.choices(recipe, *sizes)
         if request.parent:  # decay would undo what the parent has learnt
@@ -84,8 +89,7 @@ class NewRun:
         return self.job.fitter.expected_seconds()
 
     def train(self, progress: Progress) -> Run:
-        parent = self.request.parent
-        record = self._record(self.job.fitter.build(parent.weights if parent else None))
+        record = self._record(self.job.fitter.build(self._first_weights() or None))
         run = Run.create(record, self.request.name, self._fill, runs_folder())
         with run.claimed():
             for line in [
@@ -111,6 +115,7 @@ class NewRun:
         del settings["data.repeats"]  # the text's digests show whether it made a difference
         alike = {key: stored.get(key) == value for key, value in settings.items()}
         alike |= {"text": ours.splits == theirs.splits, "parent": ours.parent == theirs.parent}
+        alike["member"] = [one.id for one in ours.members] == [one.id for one in theirs.members]
         if theirs.code_digest or not ours.is_custom:
             alike["model's code"] = ours.code_digest == theirs.code_digest
         else:  # a run from before code had digests is known only by its script, if it has one
@@ -158,12 +163,13 @@ class NewRun:
             vocab_size=prepared.tokenizer.vocab_size,
             boundary_id=prepared.boundary_id,
             parameters=parameters,
+            members=[*map(members.stored_form, self._members)],
             parameters_by_layer=recipe.model.parameters_by_layer(prepared.tokenizer.vocab_size),
             system=self.job.fitter.system,
         )
-        if parent := request.parent:
-            record.earlier_texts = doubts.earlier_texts(parent.record)
-            record.doubts += doubts.inherited_doubts(parent.record, prepared.text)
+        if earlier := doubts.earlier_texts([one.record for one in self._forebears]):
+            record.earlier_texts = earlier
+            record.doubts += doubts.inherited_doubts(earlier, prepared.text)
         if not request.experiment:
             record.experiment = _default_experiment(record)
         if sweep := request.sweep:
@@ -181,8 +187,12 @@ class NewRun:
             (folder / "recipe.py").write_bytes(source)
         if self.recipe.model.is_custom() and source:
             trust(source)
-        if parent := self.request.parent:  # so that it can start over without its parent
-            write_arrays(folder / "initial_weights.npz", parent.weights, {})
+        if weights := self._first_weights():  # so that it can start over without those runs
+            write_arrays(folder / "initial_weights.npz", weights, {})
+
+    def _first_weights(self) -> Arrays:
+        parent = self.request.parent
+        return parent.weights if parent else joined_weights(self._members)
 
 
 def check_free(name: str | None) -> None:

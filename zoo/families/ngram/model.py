@@ -130,17 +130,11 @@ class NGramModel(Predictor):
         return -np.log(p), self._after(tokens, state)
 
     def step(self, tokens: np.ndarray, state: State) -> tuple[np.ndarray, State]:
-        size = self.vocab_size
-        p = np.full((tokens.size, size), 1 / size)
-        for level, contexts in self._contexts(tokens, state):
-            for row, context in enumerate(contexts.ravel()):
-                if context != NONE:
-                    start, stop = np.searchsorted(
-                        level.keys, [context * size, (context + 1) * size]
-                    )
-                    p[row] *= level.backoffs[context]
-                    p[row, level.keys[start:stop] % size] += level.weights[start:stop]
-        return np.log(p).astype(np.float32).reshape(*tokens.shape, size), self._after(tokens, state)
+        p = self._distributions(tokens, state, np.float64)
+        return np.log(p).astype(np.float32), self._after(tokens, state)
+
+    def probabilities(self, tokens: np.ndarray, state: State) -> tuple[np.ndarray, State]:
+        return self._distributions(tokens, state, np.float32), self._after(tokens, state)
 
     def as_backoff(self) -> list[tuple[np.ndarray, np.ndarray, np.ndarray | None]]:
         if self.openings:
@@ -164,6 +158,24 @@ class NGramModel(Predictor):
 
         graph = NGramGraph(self)
         return graph, graph.initial_state, graph.step
+
+    def _distributions(self, tokens: np.ndarray, state: State, dtype: type) -> np.ndarray:
+        """From the longest context down, so that all V tokens are gone over only once."""
+        size, kept, additions = self.vocab_size, np.ones(tokens.size), []
+        for level, contexts in list(self._contexts(tokens, state))[:0:-1]:
+            firsts = contexts.ravel() * size
+            spans = level.keys.searchsorted([firsts, firsts + size]).tolist()
+            additions.append((level, zip(*spans, firsts.tolist(), kept.tolist(), strict=True)))
+            kept = kept * pick(level.backoffs, contexts.ravel(), 1)
+        lowest = self.levels[0]
+        unigram = lowest.weights.astype(dtype) + float(lowest.backoffs[0]) / size
+        p = kept.astype(dtype)[:, None] * unigram
+        for level, spans in additions:
+            for row, (start, stop, first, share) in zip(p, spans, strict=True):
+                if start < stop:
+                    weights = np.multiply(level.weights[start:stop], share, dtype=dtype)
+                    row[level.keys[start:stop] - first] += weights
+        return p.reshape(*tokens.shape, size)
 
     def _contexts(self, tokens: np.ndarray, state: State) -> Iterator[tuple[Level, np.ndarray]]:
         """Each level, with the context that each of `tokens` ends for the token to come."""

@@ -1,0 +1,1 @@
+"""Networks, counts and copying under one gate."""
