@@ -21,7 +21,7 @@ from zoo.store.lookup import locate
 ROOT = Path(__file__).parents[1]
 STORED = Path(__file__).parent / "stored" / "format-1"
 STORED_RUNS = sorted(path.name for path in STORED.glob("*"))
-NEURAL_RUNS = [name for name in STORED_RUNS if name not in ("bigram", "kneser-ney")]
+NEURAL_RUNS = [name for name in STORED_RUNS if name not in ("bigram", "kneser-ney", "mixture")]
 NEURAL_FAMILIES = [n for n, kind in built_in_families().items() if kind.fitted_by == "gradients"]
 ZOO = [sys.executable, "-P", "-m", "zoo"]
 TINY = ["model.hidden_size=8", "tokenizer.kind=word", "train.batch_size=4", "train.window=6"]

@@ -38,6 +38,10 @@ class Predictor(ABC):
         odds *= 1 / odds.sum(-1, keepdims=True)
         return odds, state
 
+    def writing_state(self) -> State:
+        """The one row from which it generates. A model that copies is told here to hold back."""
+        return self.initial_state(1)
+
     def for_text(self, ids: np.ndarray) -> "Predictor":
         """What scores a whole text fairly: itself, unless a part of it was fitted on that text."""
         return self

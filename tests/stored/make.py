@@ -12,7 +12,7 @@ import tempfile
 from pathlib import Path
 
 import zoo
-from tests.helpers import NEURAL_FAMILIES, small, story
+from tests.helpers import NEURAL_FAMILIES, STORED, small, story
 from zoo.store.record import FORMAT
 
 NEURAL = {"train.max_steps": 60, "train.batch_size": 8, "model.embedding_size": 6}
@@ -32,6 +32,7 @@ RUNS = {
         "model.heads": 2,
         "model.context": 5,
     },
+    "mixture": {"model.members": STORED / "gru", "model.recent": 300},
 }
 
 

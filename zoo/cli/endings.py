@@ -25,6 +25,9 @@ def print_ending(run: "Run", as_json: bool) -> None:
     for split in ("valid", "test"):
         if f"{split}/perplexity" in metrics:
             say(f"  {split:<5}  {score_line(metrics, f'{split}/')}")
+        if f"without_recent/{split}/perplexity" in metrics:
+            plain = score_line(metrics, f"without_recent/{split}/")
+            say(f"         with no copying from the text that it scores: {plain}")
     for doubt in ending.doubts:
         say(f"  {doubt}")
     if unseen := {k.rpartition("_")[2]: v for k, v in metrics.items() if "unseen_contexts" in k}:

@@ -86,6 +86,10 @@ def group_cautions(groups: Iterable[Group]) -> list[str]:
     return found
 
 
+def copies_recent_text(record: Record) -> bool:
+    return f"{WITHOUT_RECENT}/valid/perplexity" in record.metrics
+
+
 def copied_share(share: float) -> str | None:
     """As a percentage, unless it is too small to matter."""
     return f"{share:.0%}" if share > _LEAST_COPIED_SHARE else None
@@ -137,4 +141,9 @@ def cautions(records: Sequence[Record]) -> list[str]:
         group_of(r, "test").lossy_vocabulary and not group_of(r).lossy_vocabulary for r in tested
     ):
         found.append("Test scores marked * leave out the spelling of unknown words.")
+    if any(map(copies_recent_text, records)):
+        found.append(
+            "A mixture copies from the text that it has just scored. Its score without the recent "
+            "text is nearer to what a line scored alone gets, and to published static figures."
+        )
     return found

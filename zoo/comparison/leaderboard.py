@@ -6,7 +6,14 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
-from zoo.comparison.comparability import DOUBT_MARK, Group, final_score, group_of, letters
+from zoo.comparison.comparability import (
+    DOUBT_MARK,
+    WITHOUT_RECENT,
+    Group,
+    final_score,
+    group_of,
+    letters,
+)
 from zoo.comparison.ranking import Contender, Ranking
 from zoo.comparison.table import Cell, Table, figure
 from zoo.formatting import perplexity_text
@@ -32,6 +39,7 @@ def leaderboard(ranking: Ranking, rows: Sequence[Contender], heading: str = "run
                 "valid bpb": _bits_per_byte(one, means, "valid"),
                 "spread": figure(one.spread, ".4f"),
                 "valid ppl": _perplexity(means, "valid"),
+                "without recent": _without_recent(means),
                 "test group": test_letters.get(test_group) if test_group else None,
                 "test bpb": _bits_per_byte(one, means, "test"),
                 "test ppl": _perplexity(means, "test"),
@@ -95,6 +103,11 @@ def _bits_per_byte(one: Contender, means: dict[str, float], split: str) -> Cell 
     if split == "valid" and one.group and one.scores:
         value, is_lossy = one.mean, bool(one.group.lossy_vocabulary)
     return figure(value, ".4f", "*" * is_lossy + DOUBT_MARK * bool(one.doubts))
+
+
+def _without_recent(means: dict[str, float]) -> Cell | None:
+    lossy = means.get(f"{WITHOUT_RECENT}/valid/bpb_lossy")
+    return figure(means.get(f"{WITHOUT_RECENT}/valid/bpb", lossy), ".4f", "*" * bool(lossy))
 
 
 def _perplexity(means: dict[str, float], split: str) -> Cell | None:

@@ -56,7 +56,7 @@ _OF_HIGH_ORDER = (
 
 
 def write(source: ModelSource, folder: Path) -> CardExample:
-    predictor = None if source.card.is_trained else source.predictor()
+    predictor = None if source.card.has_network else source.predictor()
     if not predictor or not (levels := predictor.as_backoff()):
         raise UserError(
             f"an ARPA file holds only n-grams, and {source.name} is not such a model: export a run "

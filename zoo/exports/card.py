@@ -1,18 +1,24 @@
 """The README of an export: what the model is, its scores, and code that runs it."""
 
-from zoo.comparison.comparability import doubts
+from zoo.comparison.comparability import WITHOUT_RECENT, copies_recent_text, doubts
 from zoo.exports.card_example import CardExample
 from zoo.exports.disclosure import disclosure
 from zoo.exports.public_record import OWN_TEXT, public_record_of
 from zoo.formatting import markdown
 from zoo.store.model_source import ModelSource
 
+_SCORES = ("valid/", "test/", f"{WITHOUT_RECENT}/")
+_COPIES = (
+    "It copies from the text that it has just read, which published static models do not. The "
+    "scores without that recent text are nearer to what a line scored alone gets."
+)
+
 
 def card(source: ModelSource, example: CardExample) -> str:
     record, tokenizer = public_record_of(source), source.tokenizer
     text = "its maker's own text" if record.corpus == OWN_TEXT else markdown(record.corpus)
     metrics = source.results.metrics if source.results else {}
-    scores = {k: v for k, v in metrics.items() if k.startswith(("valid/", "test/"))}
+    scores = {k: v for k, v in metrics.items() if k.startswith(_SCORES)}
     rows = [f"| {markdown(key)} | {value:.5g} |" for key, value in scores.items()]
     paragraphs = [
         f"# {markdown(source.name)}",
@@ -23,6 +29,7 @@ def card(source: ModelSource, example: CardExample) -> str:
         f"ends, is {record.boundary_id}: `boundary_id` in `export.json`.",
         disclosure(record),
         "\n".join(["| score | value |", "|---|---|", *rows]) if rows else "",
+        _COPIES * copies_recent_text(record),
         *map(markdown, doubts(record)),
         example.notes,
         "Run this in the export's folder:",

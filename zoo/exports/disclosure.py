@@ -6,6 +6,10 @@ _COUNTED = (
     "This model holds its training text: it is a table of that text's n-grams, from which whole "
     "sentences and records can be read back. Share it only with those who may read the text."
 )
+_COMBINED = (
+    "This model holds its whole training text, to copy from, and anyone can read that back. Share "
+    "it only with those who may read the text."
+)
 _NETWORK = "A network can memorise passages of its training text, and write them out again."
 _WORDS = "Its vocabulary lists the words of that text, names and numbers included."
 _PIECES = "Its vocabulary holds the commoner words of that text, which may be names."
@@ -13,5 +17,5 @@ _VOCABULARIES = {"word": _WORDS, "bpe": _PIECES, "unigram": _PIECES}
 
 
 def disclosure(record: Record) -> str:
-    model = _NETWORK if record.is_trained else _COUNTED
+    model = _NETWORK if record.is_trained else _COMBINED if record.is_combined else _COUNTED
     return f"{model} {_VOCABULARIES.get(record.tokenizer_kind, '')}".strip()

@@ -64,7 +64,10 @@ def write_model(source: ModelSource, folder: Path, format: str, *options: str) -
     """The model in `format`, with its tokenizer, its record and a card."""
     write_format(source, folder, format, *options)
     save_public_tokenizer(source.tokenizer, folder)
-    write_record(folder, public_record_of(source))
+    write_record(folder, record := public_record_of(source))
+    for whole, public in zip(source.card.members, record.members, strict=True):
+        if whole.script and public.script and is_trusted(whole.script.encode()):
+            trust(public.script.encode())
     write_json(folder / _FACTS, _facts(source, format, "quantize" in options))
 
 

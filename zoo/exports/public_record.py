@@ -4,9 +4,10 @@ import re
 from dataclasses import replace
 from typing import Any
 
+from zoo.exports.public_script import public_script
 from zoo.store.migrations import may_have_a_record_as_header
 from zoo.store.model_source import ModelSource
-from zoo.store.record import Record, SplitRecord
+from zoo.store.record import Member, Record, SplitRecord
 from zoo.store.shipped import is_shipped
 
 # In place of a user's paths, and of the text's name, which may be that of their home folder.
@@ -38,6 +39,7 @@ def public_record(record: Record, text_name: str = OWN_TEXT) -> Record:
     return Record(
         **record.model_dump(include=_FIELDS),
         settings=_settings(record.settings, text_name),
+        members=[*map(_member, record.members)],
         target=record.target and record.target | {"source": ""},
         corpus=corpus,
         experiment=corpus,
@@ -50,6 +52,14 @@ def public_record(record: Record, text_name: str = OWN_TEXT) -> Record:
 def public_record_of(source: ModelSource) -> Record:
     record = source.record
     return public_record(record, record.corpus if is_shipped(source.path) else OWN_TEXT)
+
+
+def _member(member: Member) -> Member:
+    named = member.model_dump(include=set(Member.model_fields))
+    public = Member(**named | {"settings": _settings(member.settings, OWN_TEXT)})
+    if member.script:
+        public.script = public_script(member.script.encode(), public).decode()
+    return public
 
 
 def _settings(settings: dict[str, Any], text_name: str) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from importlib.util import decode_source
 from pprint import pformat
 
 from zoo.settings.model import CUSTOM
-from zoo.store.record import Record
+from zoo.store.record import Member, Record
 
 _IMPORTS = ast.Import | ast.ImportFrom
 _LIBRARIES = {*sys.stdlib_module_names, "zoo", "keras", "tensorflow", "jax", "numpy", "pydantic"}
@@ -24,7 +24,7 @@ recipe = zoo.Recipe.from_flat(
 """
 
 
-def public_script(script: bytes, record: Record) -> bytes:
+def public_script(script: bytes, record: Record | Member) -> bytes:
     """The model's class and what that uses, as written; then `record`'s recipe, with no text."""
     source = decode_source(script)
     statements = [node for node in ast.parse(source).body if not _runs_only_as_main(node)]

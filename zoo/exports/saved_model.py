@@ -38,6 +38,7 @@ def write(source: ModelSource, folder: Path, ids_only: bool = False) -> CardExam
     """`ids_only` leaves out the functions on text, which take most of the time."""
     module, model = tf.Module(), source.text_model()
     module.weights, initial_state, step = model.predictor.as_tensorflow()
+    module.writing_state = tf.Variable(model.predictor.writing_state(), trainable=False)
     signatures, traced = {}, {}  # a traced function is not traced again by those that call it
 
     def publish(name: str, function: Callable[..., Any], *outputs: str, **inputs: Any) -> None:
@@ -63,7 +64,7 @@ def write(source: ModelSource, folder: Path, ids_only: bool = False) -> CardExam
     signatures["serving_default"] = signatures["logits"]
     has_text = source.tokenizer.kind in ENCODERS and not ids_only
     if has_text:
-        module.text = graph = TextGraph(source, initial_state, traced["step"])
+        module.text = graph = TextGraph(source, initial_state, module.writing_state, traced["step"])
         publish("encode", graph.encode, "tokens", text=text)
         publish("decode", graph.decode, "text", tokens=([None], tf.int32))
         publish("score", graph.score, "log_probability", text=text)
@@ -73,7 +74,9 @@ def write(source: ModelSource, folder: Path, ids_only: bool = False) -> CardExam
     # On the graph just traced, which spares a compilation.
     predictor = SavedPredictor(
         SimpleNamespace(
-            initial_state=initial_state, step=lambda *a: traced["step"](*map(tf.constant, a))
+            initial_state=initial_state,
+            writing_state=module.writing_state,
+            step=lambda *a: traced["step"](*map(tf.constant, a)),
         )
     )
     if not has_text:

@@ -20,10 +20,14 @@ ENCODERS |= {"char": CharacterGraph, "byte": CharacterGraph}
 
 class TextGraph(tf.Module):
     def __init__(
-        self, source: ModelSource, initial_state: Callable[..., Any], step: Callable[..., Any]
+        self,
+        source: ModelSource,
+        initial_state: Callable[..., Any],
+        writing_state: Tensor,
+        step: Callable[..., Any],
     ) -> None:
         super().__init__()
-        self._initial_state, self._step = initial_state, step
+        self._initial_state, self._writing_state, self._step = initial_state, writing_state, step
         tokenizer = source.tokenizer
         self._is_words, self._unknown = tokenizer.kind == "word", tokenizer.unknown_id
         self._reading, self._boundary = source.card.reading, source.card.boundary_id
@@ -74,7 +78,7 @@ class TextGraph(tf.Module):
                 tokens.write(count, token),
             )
 
-        first_state, size = self._initial_state(1), self.spellings.shape[0]
+        first_state, size = self._writing_state.value(), self.spellings.shape[0]
         read = self._normalized(prompt)
         kept, allowed = self._word_cuts(read) if self._is_words else self._cuts(read)
         log_p, states = tf.map_fn(after, kept, fn_output_signature=(tf.float32, first_state.dtype))

@@ -51,9 +51,9 @@ def odds(logits: np.ndarray, sampling: Sampling) -> np.ndarray:
 class _Start:
     """Every token that could be the first to go past a prompt, over all the prompt's cuts."""
 
-    def __init__(self, model: TextModel, prompt: str) -> None:
+    def __init__(self, model: TextModel, prompt: str, state: State) -> None:
         self.cuts = cuts_of(model, prompt)
-        log_p, states = read_texts(model.predictor, [cut.ids for cut in self.cuts])
+        log_p, states = read_texts(model.predictor, [cut.ids for cut in self.cuts], state)
         self.states = np.concatenate(states)
         self.tokens = np.concatenate([cut.allowed for cut in self.cuts])
         self.cut_of = np.repeat(range(len(self.cuts)), [len(cut.allowed) for cut in self.cuts])
@@ -65,7 +65,8 @@ def draw_tokens(
     model: TextModel, prompt: str, sampling: Sampling
 ) -> tuple[list[str], Iterator[np.ndarray]]:
     """For each sample, the end of the prompt that its first token repeats; then its tokens."""
-    random, start = np.random.default_rng(sampling.seed), _Start(model, prompt)
+    random = np.random.default_rng(sampling.seed)
+    start = _Start(model, prompt, model.predictor.writing_state())
     # A lossless tokenizer's <unk> stands for no text at all.
     bars_unknown = model.tokenizer.kind in ("bpe", "unigram") or not sampling.allow_unknown
     barred = np.zeros(model.tokenizer.vocab_size, np.float32)
@@ -120,7 +121,7 @@ def own_writing(model: TextModel) -> Stream:
 def next_tokens(model: TextModel, prompt: str, count: int) -> list[tuple[str, float, str]]:
     """The likeliest tokens, each with its probability and the end of the prompt that it repeats."""
     check_count(count)
-    start = _Start(model, prompt)
+    start = _Start(model, prompt, model.predictor.initial_state(1))
     shares = np.exp(log_softmax(start.logits))
     p = np.bincount(start.tokens, shares)  # a token that several cuts allow is listed once
     by_share = np.argsort(shares)
@@ -131,9 +132,9 @@ def next_tokens(model: TextModel, prompt: str, count: int) -> list[tuple[str, fl
 
 
 def read_texts(
-    predictor: Predictor, texts: list[list[int]]
+    predictor: Predictor, texts: list[list[int]], state: State
 ) -> tuple[list[np.ndarray], list[State]]:
-    """For each text, the state after it and ln p [V] of it with each next token.
+    """For each text, from `state` on: the state after it, and ln p [V] of it with each next token.
 
     What the texts share is read once, and its probability left out. Only two shapes are ever
     compiled, whatever their length.
@@ -141,7 +142,7 @@ def read_texts(
     columns = list(zip(*texts, strict=False))
     # The last shared token is read again for each text, which may end with it.
     shared = next((i for i, ids in enumerate(columns) if len(set(ids)) > 1), len(columns)) - 1
-    state, start = predictor.initial_state(1), shared - shared % _PROMPT_WINDOW
+    start = shared - shared % _PROMPT_WINDOW
     for window in np.array(texts[0][:start], np.int32).reshape(-1, 1, _PROMPT_WINDOW):
         _, state = predictor.nats(window, window, state)
     for token in texts[0][start:shared]:

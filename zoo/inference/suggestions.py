@@ -37,11 +37,9 @@ def next_words(model: TextModel, prompt: str, count: int) -> list[tuple[str, flo
     is_spaced = before.endswith(" ") or (tokenizer.spaced and not before.rpartition("\n")[2])
     typed = (" " * (is_spaced or tokenizer.kind == "word") + tokenizer.folded(begun)).encode()
     *_, last = ids = model.prompt_ids(before.removesuffix(" "))
-    state = (
-        read_texts(model.predictor, [ids[:-1]])[1][0]
-        if ids[:-1]
-        else model.predictor.initial_state(1)
-    )
+    state = model.predictor.initial_state(1)
+    if ids[:-1]:
+        state = read_texts(model.predictor, [ids[:-1]], state)[1][0]
     search = _Search(model, typed, 2 * max(model.predictor.most_rows, min(count, 500)))
     paths = [_Path(b"", 1.0, last, state[0])]
     for _ in range(len(typed) + _LONGEST_WORD):

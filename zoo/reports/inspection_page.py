@@ -12,7 +12,7 @@ from zoo.backend import Tensor
 from zoo.comparison.table import Table, figure
 from zoo.evaluation.scorer import token_nats
 from zoo.formatting import token_label
-from zoo.reports import measurements, pages
+from zoo.reports import credit_page, measurements, pages
 from zoo.reports.plots import Panel
 from zoo.store.model_source import ModelSource
 from zoo.text_model import TextModel
@@ -40,6 +40,7 @@ def report_page(
     sections += _forgetting(network, text) if network else []
     sections += _clipping(source)
     sections += [_gates(gates, model, sentence)] if gates else []
+    sections += credit_page.sections(model, text, _COLOURED_TOKENS)
     sections += [_surprise(model, text), _context(model, text)]
     record = source.record
     about = (

@@ -38,6 +38,11 @@ class SavedPredictor(Predictor):
     def initial_state(self, batch_size: int) -> State:
         return self._saved.initial_state(batch_size)
 
+    def writing_state(self) -> State:
+        if hasattr(self._saved, "writing_state"):  # which earlier releases did not save
+            return self._saved.writing_state.numpy()
+        return self.initial_state(1)
+
     def step(self, tokens: np.ndarray, state: State) -> tuple[np.ndarray, State]:
         logits, state = self._saved.step(tokens, state)
         return logits.numpy(), state

@@ -81,6 +81,11 @@ class Card(_Stored):
         return "train.optimizer" in self.settings
 
     @property
+    def is_combined(self) -> bool:
+        """Whether it is of a family that holds other runs, though it may hold none."""
+        return "model.members" in self.settings and not (self.is_trained or self.is_borrowed)
+
+    @property
     def has_network(self) -> bool:
         return self.is_trained or any("train.optimizer" in one.settings for one in self.members)
 

@@ -15,10 +15,11 @@ def open_members(recipe: Recipe) -> list[ModelSource]:
     members = [locate(name).model() for name in recipe.model.member_names()]
     for at, member in enumerate(members):
         member.own_weights("to mix")
-        if member.card.members or member.recipe.model.fitted_by == "combining":
+        if member.card.is_combined:
             raise UserError(f"{member.name} is a mixture itself: name its members in its place")
         if any((one.path, one.step) == (member.path, member.step) for one in members[:at]):
             raise UserError(f"model.members names {member.name} twice: drop one")
+        _ = member.recipe  # a user's own class may be refused
         members[0].check_same_tokens(member)
     return members
 
@@ -58,6 +59,8 @@ def stored_form(member: ModelSource) -> Member:
         **card.model_dump(include={"family", "code_digest", "parameters"}),
         name=member.name,
         id=member.record.id,
-        settings={k: v for k, v in card.settings.items() if k not in (*PATH_KEYS, "tokenizer.file")},
+        settings={
+            k: v for k, v in card.settings.items() if k not in (*PATH_KEYS, "tokenizer.file")
+        },
         script=script,
     )

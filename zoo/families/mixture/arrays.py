@@ -12,8 +12,8 @@ Array = Any  # NumPy's, or a tensor
 Operations = Any  # this module, or its twin
 
 arange, concatenate, shape, where = np.arange, np.concatenate, np.shape, np.where
-exp, log, log1p, sqrt = np.exp, np.log, np.log1p, np.sqrt
-maximum, minimum = np.maximum, np.minimum
+exp, log, sqrt = np.exp, np.log, np.sqrt
+maximum, minimum, masked = np.maximum, np.minimum, np.bitwise_and
 total, largest = np.add.reduce, np.maximum.reduce  # along an axis
 nonzero = np.flatnonzero
 
@@ -36,10 +36,6 @@ def reshape(x: Array, to: tuple[Any, ...]) -> Array:
 
 def transposed(x: Array) -> Array:
     return x.swapaxes(-1, -2)
-
-
-def cumsum(x: Array) -> Array:
-    return x.cumsum(-1)
 
 
 def sort(x: Array) -> Array:

@@ -9,16 +9,17 @@ from zoo.families.mixture.arrays import Array, Operations
 from zoo.families.mixture.matches import DEPTH, Places
 
 COUNT = 16
-_LENGTHS = np.array([1, 2, 3, 4, 6, 10])  # places are counted that match at least so far
-_HALF_LIVES = np.array([60, 1000], np.float32)
+_LENGTHS = np.array([[1], [2], [3], [4], [6], [10]], np.float32)  # places that match so far
+_HALF_LIVES = np.array([[60], [1000]], np.float32)
 _OLDEST = 2**21  # past any window
-_RANKS, _TOKENS = (DEPTH + 1) * _OLDEST, 2**21
+_RANKS, _TOKENS = 2 * DEPTH * _OLDEST, 2**21
 
 
 class Candidates(NamedTuple):
     tokens: Array  # [N, COUNT], all different where `is_real`
     is_real: Array
     is_recent: Array  # whether its longest match is in the recent text
+    longest: Array  # [N, 1]: of all the matches
 
 
 def candidates_of(xp: Operations, sources: Sequence[Places]) -> Candidates:
@@ -30,27 +31,30 @@ def candidates_of(xp: Operations, sources: Sequence[Places]) -> Candidates:
     by_token = xp.sort(xp.concatenate(keys, 1))
     tokens = by_token // _RANKS
     is_best = tokens != xp.concatenate([tokens[:, 1:], tokens[:, :1] - 1], 1)
-    best = xp.sort((by_token % _RANKS * _TOKENS + tokens) * xp.ints(is_best))[:, -COUNT:]
-    return Candidates(best % _TOKENS, best > 0, best // _TOKENS % _OLDEST > 0)
+    ranked = (xp.masked(by_token, _RANKS - 1) * _TOKENS + tokens) * xp.ints(is_best)
+    best = xp.sort(ranked)[:, -COUNT:]
+    is_recent = xp.masked(best, (_OLDEST - 1) * _TOKENS) > 0
+    longest = best[:, -1:] // (_OLDEST * _TOKENS)
+    return Candidates(xp.masked(best, _TOKENS - 1), best > 0, is_recent, longest)
 
 
 def support(xp: Operations, tokens: Array, places: Places) -> tuple[list[Array], list[Array]]:
-    """Features of each candidate [N, COUNT, ...] and of the context [N, ...], from one source."""
-    lengths = xp.floats(places.lengths)[..., None]
-    longest = xp.largest(lengths, 1)
-    kinds = [xp.floats(lengths >= xp.maximum(longest, 1)[:, None])]
-    kinds += [xp.floats(lengths >= _LENGTHS.astype(np.float32))]
-    measures = [xp.log1p(lengths)]
+    """Features of each candidate [N, ..., COUNT] and of the context [N, ...], from one source.
+
+    Each place casts several kinds of vote for its follower. The logarithm of a sum of high powers
+    is near that of its largest term, so the last kinds stand for the longest and latest match.
+    """
+    lengths = xp.floats(places.lengths)[:, None]
+    is_longest = xp.floats(lengths >= xp.maximum(xp.largest(lengths, 2), 1)[..., None])
+    kinds, extremes = [is_longest, xp.floats(lengths >= _LENGTHS)], [lengths * lengths]
     if places.ages is not None:
-        ages = xp.floats(places.ages)[..., None]
-        matches = xp.minimum(lengths, 1)
-        kinds += [lengths / (lengths + 1) / (1 + ages / _HALF_LIVES)]
-        nearness = 12 - xp.minimum(xp.log1p(ages), 11)
-        measures += [nearness * matches, nearness * kinds[0]]
-    votes = xp.concatenate(kinds, 2)  # [N, P, kinds]
-    is_for = xp.floats(places.followers[:, :, None] == tokens[:, None])  # [N, P, COUNT]
-    counts, totals = xp.transposed(is_for) @ votes, xp.total(votes, 1)
-    best = [xp.largest(is_for * measure, 1)[..., None] for measure in measures]
-    rivals = xp.total(xp.minimum(counts[..., :3], 1), 1)
-    own = [xp.log1p(counts), counts / (totals[:, None] + 0.5), *best]
-    return own, [xp.log1p(xp.concatenate([totals, rivals, longest], 1))]
+        ages = xp.floats(places.ages)[:, None]
+        kinds += [lengths / (lengths + 1) * _HALF_LIVES / (_HALF_LIVES + ages)]
+        nearness = 1 + 30_000 / (ages + 1)
+        extremes += [nearness * xp.minimum(lengths, 1), nearness * is_longest]
+    votes = xp.concatenate([*kinds, *(x * x for x in extremes)], 1)  # [N, kinds, P]
+    counts = votes @ xp.floats(xp.floats(places.followers)[..., None] == xp.floats(tokens)[:, None])
+    totals = votes @ np.ones((votes.shape[2], 1), np.float32)
+    rivals = xp.minimum(counts[:, :3], 1) @ np.ones((COUNT, 1), np.float32)
+    shares = (counts / (totals + 0.5))[:, : -len(extremes)]
+    return [xp.log(1 + counts), shares], [xp.log(1 + xp.concatenate([totals, rivals], 1)[..., 0])]

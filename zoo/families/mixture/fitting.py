@@ -11,12 +11,21 @@ from zoo.contract import Predictor
 from zoo.families.mixture import matches, recent
 from zoo.families.mixture.gate import Evidence, Gate
 from zoo.families.mixture.gate_fitting import Examples, fit_gate, fixed_gate
-from zoo.families.mixture.model import FOLDS, LEAST, MixtureModel, fold_of, offers, opening_of
+from zoo.families.mixture.model import (
+    FOLDS,
+    LEAST,
+    STRETCHES,
+    MixtureModel,
+    fold_of,
+    offers,
+    opening_of,
+)
 from zoo.families.mixture.reader import Reader
 from zoo.families.mixture.settings import Mixture
 from zoo.families.ngram.settings import NGram
 
 MOST_FITTED_TOKENS = 80_000
+_MOST_TOKENS_FOR_5_GRAMS = 5_000_000  # counting them takes about 200 bytes a token
 _ROWS = 8  # passages that are read side by side
 _PASSAGE = 64  # tokens that are read from a cold start, as a prompt or a line scored alone is
 _PASSAGE_SHARE = 0.08  # of the examples; and as many again with the recent text forgotten
@@ -33,7 +42,8 @@ def fit_mixture(
     """The arrays to store, and the parameters by part."""
     train, size = prepared.streams["train"].ids, prepared.tokenizer.vocab_size
     valid = np.asarray(prepared.streams["valid"].ids[: MOST_FITTED_TOKENS + 1], np.int32)
-    counted, sizes, _ = NGram(order=settings.order).count(prepared, progress)
+    order = settings.order or (5 if len(train) <= _MOST_TOKENS_FOR_5_GRAMS else 3)
+    counted, sizes, _ = NGram(order=order).count(prepared, progress)
     arrays = {f"counts/{key}": array for key, array in counted.items()}
     arrays |= matches.index_of(train, size, progress)
     counts = np.bincount(train, minlength=size)
@@ -57,15 +67,16 @@ def _gates(
     progress: Progress,
 ) -> list[Gate]:
     """One without each fold, and one with all. The first `tokens` examples are the running text."""
-    gates, nats = [], 0.0
-    folds = fold_of(positions, tokens)
-    for fold in range(FOLDS + 1):
+    alone = -np.log(examples.p[:tokens, :members] + LEAST).sum(0)
+    gates, nats, folds = [], 0.0, fold_of(positions, tokens)
+    for fold in range(FOLDS + 1 if tokens >= STRETCHES else 0):
         progress.advance("fitting the gate", fold, FOLDS + 1)
         gates.append(fit_gate(examples, np.flatnonzero(folds != fold), members, seed))
         nats += examples.at(np.flatnonzero(folds[:tokens] == fold)).nats(gates[-1]).sum()
-    alone = -np.log(examples.p[:tokens, :members] + LEAST).sum(0)
-    # Too little text to fit on can make a gate worse than its best member.
-    return gates if nats < alone.min() else [fixed_gate(gate, alone.argmin()) for gate in gates]
+    if gates and nats < alone.min():
+        return gates
+    # There was too little text to fit on.
+    return [fixed_gate(examples, int(alone.argmin()))] * (FOLDS + 1)
 
 
 def _examples(
@@ -98,7 +109,7 @@ def _read(
     for start in range(0, length, window):
         at = positions[:, start : start + window]
         opinions, state = reader.read(ids[at], state)
-        yield Examples(opinions.evidence, offers(reader, opinions, ids[at + 1])), at.ravel()
+        yield Examples(opinions.evidence, offers(opinions, ids[at + 1])), at.ravel()
 
 
 def _predictions(members: Sequence[Predictor], ids: np.ndarray) -> np.ndarray:

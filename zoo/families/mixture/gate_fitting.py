@@ -9,8 +9,8 @@ from zoo.families.mixture.gate import Evidence, Gate
 from zoo.mixing import mixture_weights
 
 _UNITS = 32
-_BATCH, _MOST_STEPS, _MOST_PASSES = 256, 600, 8
-_LEARNING_RATE, _WEIGHT_DECAY = 0.02, 0.05
+_BATCH, _MOST_STEPS, _MOST_PASSES = 256, 500, 8
+_LEARNING_RATE, _WEIGHT_DECAY = 0.02, 0.2
 _FLOOR = 1e-3  # kept for the members, which give every token some probability
 _LEAST_SPREAD = 0.3  # standardising a feature that hardly varies would blow it up
 
@@ -72,8 +72,9 @@ def gradient(gate: Gate, examples: Examples) -> list[np.ndarray]:
     return [*of_context, flat.T @ to_own, own.T @ each, flat.T @ each]
 
 
-def fixed_gate(like: Gate, part: int) -> Gate:
+def fixed_gate(examples: Examples, part: int) -> Gate:
     """One that gives all the weight to one part."""
+    like = _first_gate(examples, 1, np.random.default_rng(0))
     return like._replace(floor=np.eye(len(like.floor), dtype=np.float32)[part])
 
 
@@ -115,7 +116,9 @@ class _Scales(NamedTuple):
         return cls(*((x.mean(0), 1 / np.maximum(x.std(0), _LEAST_SPREAD)) for x in rows))
 
     def standardised(self, evidence: Evidence) -> Evidence:
-        context, candidates = ((x - mean) * by for x, (mean, by) in zip(evidence, self, strict=False))
+        context, candidates = (
+            (x - mean) * by for x, (mean, by) in zip(evidence, self, strict=False)
+        )
         return Evidence(context, candidates, evidence.is_open)
 
     def folded_into(self, gate: Gate) -> Gate:

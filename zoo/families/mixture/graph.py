@@ -10,12 +10,12 @@ import tensorflow as tf
 from zoo.backend import Tensor
 from zoo.contract import Predictor
 from zoo.families.mixture.model import LEAST, MixtureModel, gate_in
-from zoo.families.mixture.reader import Member
+from zoo.families.mixture.reader import MOST_AT_ONCE, Member
 
 concatenate, where, reshape, cast, sort = tf.concat, tf.where, tf.reshape, tf.cast, tf.sort
-exp, log, log1p, sqrt = tf.exp, tf.math.log, tf.math.log1p, tf.sqrt
+exp, log, sqrt = tf.exp, tf.math.log, tf.sqrt
 maximum, minimum, total, largest = tf.maximum, tf.minimum, tf.reduce_sum, tf.reduce_max
-transposed = tf.linalg.matrix_transpose
+transposed, masked = tf.linalg.matrix_transpose, tf.bitwise.bitwise_and
 
 
 class MixtureGraph(tf.Module):
@@ -24,26 +24,27 @@ class MixtureGraph(tf.Module):
         self.stored = {k: tf.Variable(a, trainable=False) for k, a in model.reader.stored.items()}
         self.members: list[Any] = []
         members = [*map(self._member, model.predictors, model.reader.members)]
-        reader = replace(model.reader, xp=sys.modules[__name__], stored=self.stored, members=members)
+        reader = replace(
+            model.reader, xp=sys.modules[__name__], stored=self.stored, members=members
+        )
         # In a function, since a module would try to track and to save what it holds.
-        self._reader, self._window = lambda: reader, model.tokens_per_call
+        self._reader = lambda: reader
 
     def initial_state(self, batch_size: Tensor) -> Tensor:
         return tf.tile(np.concatenate(self._reader().first_state)[None], [batch_size, 1])
 
     def step(self, tokens: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
-        """A window at a time, since the work within one grows as its square."""
         reader, (rows, count) = self._reader(), tf.unstack(tf.shape(tokens))
 
         def read_on(at: Tensor, state: Tensor, found: Any) -> tuple[Tensor, Tensor, Any]:
-            some = tokens[:, at * self._window : (at + 1) * self._window]
+            some = tokens[:, at * MOST_AT_ONCE : (at + 1) * MOST_AT_ONCE]
             opinions, after = reader.read(some, state)
             weights = gate_in(self.stored).weights(reader.xp, opinions.evidence)
-            p = tf.reshape(reader.mixed(opinions, weights), [rows, -1, reader.vocab_size])
-            by_time = tf.transpose(p, [1, 0, 2])
+            p = opinions.parts.mixed(reader.xp, opinions.candidates.tokens, weights)
+            by_time = tf.transpose(tf.reshape(p, [rows, -1, reader.vocab_size]), [1, 0, 2])
             return at + 1, tf.ensure_shape(after, state.shape), found.write(at, by_time)
 
-        windows = (count - 1) // self._window + 1
+        windows = (count - 1) // MOST_AT_ONCE + 1
         found = tf.TensorArray(
             tf.float32, windows, infer_shape=False, element_shape=[None, None, reader.vocab_size]
         )
@@ -79,10 +80,6 @@ def arange(count: Tensor) -> Tensor:
 
 def nonzero(x: Tensor) -> Tensor:
     return tf.where(x)[:, 0]
-
-
-def cumsum(x: Tensor) -> Tensor:
-    return tf.cumsum(x, -1)
 
 
 def searchsorted(keys: Tensor, wanted: Tensor) -> Tensor:

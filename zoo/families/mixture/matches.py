@@ -12,7 +12,6 @@ from zoo.families.mixture.arrays import Array, Operations
 DEPTH = 32  # tokens of context that are compared; a longer match counts as this long
 # A context's hash of order n is the sum of its last n tokens, each times one of these.
 _MULTIPLIERS = np.array([pow(6_364_136_223_846_793_005, n + 1, 2**35 - 31) for n in range(DEPTH)])
-_PRIME = 2**31 - 1
 
 _NEAREST = 32  # places taken from the training text
 _ORDERS = np.array([1, 2, 3, 4, 5, 6, 8, 10, 12, 16, 24, 32])
@@ -22,7 +21,14 @@ _CHUNK = 1 << 14
 
 _RECENT_ORDERS = np.array([1, 2, 3, 6])
 _LATEST = 12  # places taken from the recent text for each of those
-_POSITIONS = 2**29
+_POSITIONS, _GROUPS = 2**29, 2**32  # how many a key has room for
+# A place that matches at a higher order is listed there, and must not count twice.
+_LEAST, _TOO_LONG = np.repeat([_RECENT_ORDERS, [*_RECENT_ORDERS[1:], DEPTH + 1]], _LATEST, 1)
+
+_HASHING, _RECENT_HASHING = (
+    (np.arange(orders[-1])[:, None] < orders) * _MULTIPLIERS[: orders[-1], None]
+    for orders in (_ORDERS, _RECENT_ORDERS)
+)
 
 
 class Places(NamedTuple):
@@ -72,31 +78,24 @@ def in_recent_text(
     following = xp.searchsorted(known, own)[:, None] + np.arange(1, _LATEST + 1)
     keys = xp.take(known, xp.minimum(following, xp.shape(known)[0] - 1))
     is_alike = (keys // _POSITIONS == own[:, None] // _POSITIONS) & (following < xp.shape(known)[0])
-    places = keys % _POSITIONS * xp.ints(is_alike)
+    places = xp.masked(keys, _POSITIONS - 1) * xp.ints(is_alike)
     places = xp.reshape(places, (-1, len(_RECENT_ORDERS) * _LATEST))
     ages = places - latest[:, None]
     found = xp.runs(history, xp.maximum(places, 1) - 1, DEPTH + 1)
     lengths = xp.leading(found[..., 1:] == contexts[:, None])
-    # A place that matches at a higher order is listed there, and must not count twice.
-    least, most = (
-        np.repeat(bounds, _LATEST) for bounds in (_RECENT_ORDERS, [*_RECENT_ORDERS[1:], DEPTH + 1])
-    )
-    counts = (ages > 0) & (ages <= reach[:, None]) & (lengths >= least) & (lengths < most)
-    return Places(xp.ints(found[..., 0]), lengths * xp.ints(counts), ages * xp.ints(counts))
-
-
-def _hashes(xp: Operations, contexts: Array, orders: np.ndarray) -> Array:
-    terms = (xp.ints(contexts) + 1) * _MULTIPLIERS[: orders[-1]]
-    return xp.take(xp.cumsum(terms), orders - 1, 1) % _PRIME
+    counts = (ages > 0) & (ages <= reach[:, None]) & (lengths >= _LEAST) & (lengths < _TOO_LONG)
+    counts = xp.ints(counts)
+    return Places(xp.ints(found[..., 0]), lengths * counts, ages * counts)
 
 
 def _keys(xp: Operations, contexts: Array) -> Array:
     """The lowest order's hash is in the highest bits, so a longer match is a nearer key."""
-    return xp.total(_hashes(xp, contexts, _ORDERS) % 2**_BITS * _PLACE_VALUES, 1)
+    hashes = xp.ints(contexts) @ _HASHING // 2**20  # the low bits mix the tokens least
+    return xp.total(xp.masked(hashes, 2**_BITS - 1) * _PLACE_VALUES, 1)
 
 
 def _recent_keys(xp: Operations, history: Array, places: Array) -> Array:
     """They sort by order, then by context, and then from the latest place to the earliest."""
-    contexts = xp.runs(history, places, _RECENT_ORDERS[-1])
-    groups = _hashes(xp, contexts, _RECENT_ORDERS) + _PRIME * np.arange(len(_RECENT_ORDERS))
+    hashes = xp.ints(xp.runs(history, places, len(_RECENT_HASHING))) @ _RECENT_HASHING
+    groups = xp.masked(hashes, _GROUPS - 1) + _GROUPS * np.arange(len(_RECENT_ORDERS))
     return groups * _POSITIONS + places[:, None]

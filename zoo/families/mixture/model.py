@@ -13,7 +13,7 @@ import numpy as np
 from zoo.contract import Predictor, State
 from zoo.families.mixture import arrays as xp
 from zoo.families.mixture.gate import Gate
-from zoo.families.mixture.reader import Member, Opinions, Reader
+from zoo.families.mixture.reader import MOST_AT_ONCE, Member, Opinions, Reader
 from zoo.families.mixture.settings import Mixture
 from zoo.families.ngram.model import NGramModel
 from zoo.settings.model import under
@@ -25,7 +25,7 @@ _OPENING = 64  # tokens by which that text is known again
 
 @dataclass(frozen=True, eq=False)
 class MixtureModel(Predictor):
-    tokens_per_call = 256
+    tokens_per_call = MOST_AT_ONCE
     most_rows = 1  # a later row would lack the recent text
 
     reader: Reader
@@ -48,20 +48,31 @@ class MixtureModel(Predictor):
     def initial_state(self, batch_size: int) -> State:
         return np.tile(np.concatenate(self.reader.first_state), (batch_size, 1))
 
+    def writing_state(self) -> State:
+        state = self.initial_state(1)
+        state[0, 0] = 1
+        return state
+
     def step(self, tokens: np.ndarray, state: State) -> tuple[np.ndarray, State]:
         p, state = self.probabilities(tokens, state)
         return np.log(p + LEAST), state
 
     def probabilities(self, tokens: np.ndarray, state: State) -> tuple[np.ndarray, State]:
-        opinions, weights, state = self._weighed(tokens, state)
-        return self.reader.mixed(opinions, weights).reshape(*tokens.shape, -1), state
+        found = []
+        for at in _windows(tokens):
+            opinions, weights, state = self._weighed(tokens[:, at], state)
+            p = opinions.parts.mixed(xp, opinions.candidates.tokens, weights)
+            found.append(p.reshape(len(tokens), -1, p.shape[1]))
+        return np.concatenate(found, 1) if len(found) > 1 else found[0], state
 
     def nats(
         self, tokens: np.ndarray, targets: np.ndarray, state: State
     ) -> tuple[np.ndarray, State]:
-        opinions, weights, state = self._weighed(tokens, state)
-        p = np.vecdot(weights, offers(self.reader, opinions, targets))
-        return -np.log(p + LEAST).reshape(targets.shape), state
+        p = np.empty(targets.shape, np.float32)
+        for at in _windows(tokens):
+            opinions, weights, state = self._weighed(tokens[:, at], state)
+            p[:, at] = np.vecdot(weights, offers(opinions, targets[:, at])).reshape(len(p), -1)
+        return -np.log(p + LEAST), state
 
     def for_text(self, ids: np.ndarray) -> "MixtureModel":
         length, known = (self.reader.stored[key] for key in ("fitted_tokens", "fitted_opening"))
@@ -76,11 +87,10 @@ class MixtureModel(Predictor):
     def credits(self, ids: np.ndarray) -> dict[str, np.ndarray]:
         model, ids = self.for_text(ids), np.asarray(ids, np.int32)[None]
         state, members, found = model.initial_state(1), len(self.predictors), []
-        for start in range(0, ids.size - 1, self.tokens_per_call):
-            piece = ids[:, start : start + self.tokens_per_call + 1]
-            opinions, weights, state = model._weighed(piece[:, :-1], state)
-            given = weights * offers(self.reader, opinions, piece[:, 1:])
-            own, lately, copies = np.split(given, [members, len(opinions.parts)], 1)
+        for at in _windows(ids[:, 1:]):
+            opinions, weights, state = model._weighed(ids[:, :-1][:, at], state)
+            given = weights * offers(opinions, ids[:, 1:][:, at])
+            own, lately, copies = np.split(given, [members, opinions.parts.totals.shape[1]], 1)
             is_recent = opinions.candidates.is_recent
             sums = [part.sum(1) for part in (copies * ~is_recent, copies * is_recent, lately)]
             found.append(np.column_stack([own, *sums]) / (given.sum(1, keepdims=True) + LEAST))
@@ -137,11 +147,15 @@ def opening_of(ids: np.ndarray) -> np.ndarray:
     return np.frombuffer(digest, np.uint8)
 
 
-def offers(reader: Reader, opinions: Opinions, targets: np.ndarray) -> np.ndarray:
+def offers(opinions: Opinions, targets: np.ndarray) -> np.ndarray:
     """[N, parts + candidates]: the probability that each gives the token that came."""
     targets, candidates = targets.reshape(-1, 1), opinions.candidates
     copied = (candidates.tokens == targets) & candidates.is_real
-    return np.concatenate([reader.probabilities(opinions.parts, targets)[:, 0], copied], 1)
+    return np.concatenate([opinions.parts.probabilities(xp, targets)[..., 0], copied], 1)
+
+
+def _windows(tokens: np.ndarray) -> list[slice]:
+    return [slice(at, at + MOST_AT_ONCE) for at in range(0, tokens.shape[1], MOST_AT_ONCE)]
 
 
 def _as_member(predictor: Predictor) -> Member:

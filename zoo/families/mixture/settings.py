@@ -20,7 +20,7 @@ class Mixture(CombinedSettings):
 
     stored_name = "mixture"
 
-    order: Annotated[int, Field(ge=1, le=16)] = 3
+    order: Annotated[int, Field(ge=1, le=16)] | None = None  # by default, by the text's size
     recent: Annotated[int, Field(ge=0, le=1 << 20)] = 32_768
 
     def fit(

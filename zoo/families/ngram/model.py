@@ -36,9 +36,9 @@ def find(keys: np.ndarray, wanted: np.ndarray) -> np.ndarray:
     """The index in sorted `keys` of each of `wanted`, or NONE."""
     if not len(keys):
         return np.full(wanted.shape, NONE)
-    order = np.argsort(wanted, axis=None)  # searching in order is several times faster
-    index = np.empty(wanted.size, np.int64)
-    index[order] = np.searchsorted(keys, wanted.ravel()[order])
+    flat, index = wanted.ravel(), np.empty(wanted.size, np.int64)
+    order = flat.argsort()  # searching in order is several times faster
+    index[order] = keys.searchsorted(flat[order])
     index = np.minimum(index.reshape(wanted.shape), len(keys) - 1)
     return np.where(keys[index] == wanted, index, NONE)
 
@@ -52,8 +52,8 @@ def walk(
         wanted = np.where((contexts != NONE) & (ids != NONE), contexts * vocab_size + ids, NONE)
         grams = find(level_keys, wanted)
         yield contexts, grams
-        contexts = np.roll(grams, 1, axis=-1)
-        contexts[..., 0] = NONE
+        contexts = np.full(grams.shape, NONE)
+        contexts[..., 1:] = grams[..., :-1]
 
 
 def pick(values: np.ndarray, index: np.ndarray, otherwise: float) -> np.ndarray:
