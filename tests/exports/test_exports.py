@@ -169,7 +169,7 @@ def text_graph(run):
     _, initial_state, step = run.predictor().as_tensorflow()
     from zoo.exports.text_graph import TextGraph
 
-    return TextGraph(run, initial_state, tf.Variable(initial_state(1)), step)
+    return TextGraph(run, initial_state, initial_state(1), step)
 
 
 def awkward_strings(count):

@@ -78,7 +78,7 @@ class TextGraph(tf.Module):
                 tokens.write(count, token),
             )
 
-        first_state, size = self._writing_state.value(), self.spellings.shape[0]
+        first_state, size = tf.convert_to_tensor(self._writing_state), self.spellings.shape[0]
         read = self._normalized(prompt)
         kept, allowed = self._word_cuts(read) if self._is_words else self._cuts(read)
         log_p, states = tf.map_fn(after, kept, fn_output_signature=(tf.float32, first_state.dtype))

@@ -9,8 +9,8 @@ from zoo.families.mixture.gate import Evidence, Gate
 from zoo.mixing import mixture_weights
 
 _UNITS = 32
-_BATCH, _MOST_STEPS, _MOST_PASSES = 256, 500, 8
-_LEARNING_RATE, _WEIGHT_DECAY = 0.02, 0.2
+_BATCH, _MOST_STEPS, _MOST_PASSES = 256, 500, 16
+_LEARNING_RATE = 0.015
 _FLOOR = 1e-3  # kept for the members, which give every token some probability
 _LEAST_SPREAD = 0.3  # standardising a feature that hardly varies would blow it up
 
@@ -35,6 +35,7 @@ def fit_gate(examples: Examples, rows: np.ndarray, members: int, seed: int) -> G
     learnt = gate[:-1]
     first, second = ([np.zeros_like(weight) for weight in learnt] for _ in range(2))
     steps = min(_MOST_STEPS, _MOST_PASSES * len(rows) // _BATCH)
+    decay = min(12_000 / len(rows), 3)  # few examples are soon learnt by heart
     for step in range(1, steps + 1):
         batch = examples.at(random.choice(rows, _BATCH))
         slopes = gradient(gate, Examples(scales.standardised(batch.evidence), batch.p))
@@ -42,7 +43,7 @@ def fit_gate(examples: Examples, rows: np.ndarray, members: int, seed: int) -> G
         for weight, slope, mean, square in zip(learnt, slopes, first, second, strict=True):
             mean += 0.1 * (slope - mean)
             square += 0.01 * (slope**2 - square)
-            weight *= 1 - rate * _WEIGHT_DECAY * (weight.ndim > 1)
+            weight *= 1 - rate * decay * (weight.ndim > 1)
             size = np.sqrt(square / (1 - 0.99**step)) + 1e-8
             weight -= rate / (1 - 0.9**step) * mean / size
     return scales.folded_into(gate)

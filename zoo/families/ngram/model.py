@@ -159,22 +159,25 @@ class NGramModel(Predictor):
         graph = NGramGraph(self)
         return graph, graph.initial_state, graph.step
 
-    def _distributions(self, tokens: np.ndarray, state: State, dtype: type) -> np.ndarray:
+    def _distributions(
+        self, tokens: np.ndarray, state: State, dtype: type[np.floating]
+    ) -> np.ndarray:
         """From the longest context down, so that all V tokens are gone over only once."""
-        size, kept, additions = self.vocab_size, np.ones(tokens.size), []
+        size, kept, additions = self.vocab_size, np.ones(tokens.size, dtype), []
+        rows = np.arange(tokens.size) * size
         for level, contexts in list(self._contexts(tokens, state))[:0:-1]:
             firsts = contexts.ravel() * size
-            spans = level.keys.searchsorted([firsts, firsts + size]).tolist()
-            additions.append((level, zip(*spans, firsts.tolist(), kept.tolist(), strict=True)))
-            kept = kept * pick(level.backoffs, contexts.ravel(), 1)
+            starts, stops = level.keys.searchsorted([firsts, firsts + size])
+            if (counts := stops - starts).any():
+                ends = counts.cumsum()
+                grams = np.arange(ends[-1]) + (stops - ends).repeat(counts)
+                cells = level.keys.take(grams) + (rows - firsts).repeat(counts)
+                additions.append((cells, level.weights.take(grams) * kept.repeat(counts)))
+                kept = np.where(counts, kept * level.backoffs[contexts.ravel()], kept)
         lowest = self.levels[0]
-        unigram = lowest.weights.astype(dtype) + float(lowest.backoffs[0]) / size
-        p = kept.astype(dtype)[:, None] * unigram
-        for level, spans in additions:
-            for row, (start, stop, first, share) in zip(p, spans, strict=True):
-                if start < stop:
-                    weights = np.multiply(level.weights[start:stop], share, dtype=dtype)
-                    row[level.keys[start:stop] - first] += weights
+        p = kept[:, None] * (lowest.weights.astype(dtype) + float(lowest.backoffs[0]) / size)
+        for cells, weights in additions:
+            np.add.at(p.reshape(-1), cells, weights)
         return p.reshape(*tokens.shape, size)
 
     def _contexts(self, tokens: np.ndarray, state: State) -> Iterator[tuple[Level, np.ndarray]]:
