@@ -14,6 +14,7 @@ State = Any  # one array, batch first, whose meaning is the model's own
 class Predictor(ABC):
     tokens_per_call = 1024  # how many tokens it is efficient to score at once
     most_rows = 32  # into which a long text may be cut, to score them side by side
+    needs_one_row = False  # whether a later row's warm-up could never make up for the text before
     keras_model: Any = None  # the `LanguageModel` behind it, if there is one
 
     @abstractmethod

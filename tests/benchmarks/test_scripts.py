@@ -10,8 +10,8 @@ import pytest
 
 import benchmarks
 import zoo
-from benchmarks import shipped_models
-from tests.helpers import STORED, source_of
+from benchmarks import mixture, shipped_models
+from tests.helpers import STORED, data_path, source_of
 from zoo.store.files import read_arrays
 
 NEEDS_PYTORCH = {"torch_model"}
@@ -22,6 +22,14 @@ NEEDS_PYTORCH = {"torch_model"}
 )
 def test_every_script_imports(name):
     importlib.import_module(f"benchmarks.{name}")
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("text", ["music", "queries"])
+def test_with_no_network_a_mixture_beats_ppmd_on_real_files(text):
+    data_path(mixture.TEXTS[text]["data.text"])
+    ppmd, ours, without_recent, _ = map(float, mixture.figures(text, alone=True))
+    assert ours < ppmd < 1.1 * ours and ours <= without_recent + 0.005
 
 
 def test_a_packed_model_opens_and_records_the_score_of_its_rounded_weights():

@@ -99,7 +99,7 @@ def test_exports_agree_with_the_scorer_where_our_code_cannot_be_imported():
 
 
 @pytest.mark.parametrize(
-    "name", long_except(["bigram", "rnn", "mlp", "kneser-ney", "lstm", "cbow"], "bigram")
+    "name", long_except(["bigram", "rnn", "mlp", "kneser-ney", "lstm", "cbow", "mixture"], "bigram")
 )
 def test_text_in_and_text_out(name):
     model = zoo.load(STORED / name)
@@ -166,10 +166,10 @@ def test_the_example_on_ids_cleans_its_sentence(monkeypatch, capsys):
 
 def text_graph(run):
     """Its functions as they are, since tracing and saving them takes most of an export's time."""
-    _, initial_state, step = run.predictor().as_tensorflow()
+    _, initial_state, step = (predictor := run.predictor()).as_tensorflow()
     from zoo.exports.text_graph import TextGraph
 
-    return TextGraph(run, initial_state, initial_state(1), step)
+    return TextGraph(run, initial_state, predictor.writing_state(), step)
 
 
 def awkward_strings(count):

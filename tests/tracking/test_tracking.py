@@ -134,6 +134,23 @@ def test_a_run_is_logged_whole_registered_and_served_after_its_folder_moves(tmp_
     assert scores.tolist() == pytest.approx(expected, rel=1e-5)
 
 
+@pytest.mark.long
+def test_a_mixture_is_logged_and_served(stored):
+    shell("run", "mixture", "model.members=gru", "model.recent=300", "--register", "mixed")
+    model, lines = zoo.load("latest"), ["Bo sees the owl and Bo sees the owl", ""]
+    logged = client_for().get_run(model.run_id).data
+    assert "without_recent/valid/bpb" in logged.metrics and "gru" in logged.params["model.members"]
+    serving = mlflow_process("models", "serve", "-m", "models:/mixed/1", "--env-manager", "local")
+    with serving as (url, _):
+        _, rows = post(url, {"inputs": {"text": lines}, "params": {"task": "score"}})
+        expected = [line.log_probability for line in model.score(lines)]
+        assert [row["log_probability"] for row in rows] == pytest.approx(expected, rel=1e-4)
+        # So long a repeat that a model which is writing must hold back.
+        prompt = "Ada Bo Cy owl fox dog cat red old small a the and sees . " * 2 + "Ada Bo"
+        _, (row,) = post(url, {"inputs": {"text": prompt}, "params": {"tokens": 9, "seed": 3}})
+        assert row == {"text": model.generate(prompt, tokens=9, seed=3)}
+
+
 def test_four_first_runs_at_once_all_show_and_deleted_ones_stay_so():
     processes = [start("run", "bigram", "--text", "story.txt", "--json") for _ in range(4)]
     results = [json.loads(process.communicate()[0]) for process in processes]

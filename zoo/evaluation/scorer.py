@@ -66,8 +66,8 @@ def token_nats(
 ) -> np.ndarray:
     """-ln p of each of ids[1:]. One row is exact; more are faster, and within 0.1% of it."""
     count, predictor = len(ids) - 1, predictor.for_text(ids)
-    if not rows or predictor.most_rows == 1:
-        rows = 1 if count <= EXACT_UP_TO else predictor.most_rows
+    rows = rows or (1 if count <= EXACT_UP_TO else predictor.most_rows)
+    rows = 1 if predictor.needs_one_row else rows
     rows = min(rows, max(count // (2 * WARM_UP), 1))
     # Row r reads from r * stride on. Its first WARM_UP tokens are the last of the row before.
     overlap = WARM_UP if rows > 1 else 0

@@ -56,7 +56,7 @@ def public_record_of(source: ModelSource) -> Record:
 
 def _member(member: Member) -> Member:
     named = member.model_dump(include=set(Member.model_fields))
-    public = Member(**named | {"settings": _settings(member.settings, OWN_TEXT)})
+    public = Member.model_validate(named | {"settings": _settings(member.settings, OWN_TEXT)})
     if member.script:
         public.script = public_script(member.script.encode(), public).decode()
     return public

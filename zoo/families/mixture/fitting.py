@@ -96,8 +96,8 @@ def _examples(
             found.append(example)
             progress.advance("weighing", len(found) * MixtureModel.tokens_per_call, total)
     columns = zip(*((*evidence, p, at) for (evidence, p), at in found), strict=True)
-    *evidence, p, at = map(np.concatenate, columns)
-    return Examples(Evidence(*evidence), p), at
+    *evidence, p, places = map(np.concatenate, columns)
+    return Examples(Evidence(*evidence), p), places
 
 
 def _read(

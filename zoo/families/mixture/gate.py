@@ -27,19 +27,20 @@ class Gate(NamedTuple):
     floor: Array  # [parts + candidates]: the least weight of each
 
     def layers(self, xp: Operations, evidence: Evidence) -> tuple[Array, Array, Array]:
-        """The two hidden layers, and the softmax."""
-        size, (count, features) = self.parts.shape[0], evidence.candidates.shape[1:]
-        shared = evidence.context @ self.context + self.context_bias
-        flat = xp.reshape(evidence.candidates, (-1, features))
-        hidden = xp.maximum(shared[:, :size], 0)
-        own = xp.reshape(flat @ self.candidate, (-1, count, size))
-        own = xp.reshape(xp.maximum(own + shared[:, None, size : 2 * size], 0), (-1, size))
-        copies = xp.reshape(own @ self.candidate_out + flat @ self.candidate_skip, (-1, count))
-        wholes = hidden @ self.parts + shared[:, 2 * size : -1]
-        scores = xp.concatenate([wholes, copies + shared[:, -1:]], 1)
+        """The two hidden layers, and the softmax.
+
+        Each token has its own products, since a row's place in a matrix can change its rounding.
+        """
+        size, (context, candidates, _) = self.parts.shape[0], evidence
+        shared = context[:, None] @ self.context + self.context_bias
+        hidden = xp.maximum(shared[..., :size], 0)
+        own = xp.maximum(candidates @ self.candidate + shared[..., size : 2 * size], 0)
+        copies = own @ self.candidate_out + candidates @ self.candidate_skip + shared[..., -1:]
+        wholes = hidden @ self.parts + shared[..., 2 * size : -1]
+        scores = xp.concatenate([wholes[:, 0], copies[..., 0]], 1)
         scores = scores + (evidence.is_open - 1) * _SHUT
         odds = xp.exp(xp.maximum(scores - xp.largest(scores, 1)[:, None], -60)) * evidence.is_open
-        return hidden, own, odds / xp.total(odds, 1)[:, None]
+        return hidden[:, 0], own, odds / xp.total(odds, 1)[:, None]
 
     def weights(self, xp: Operations, evidence: Evidence) -> Array:
         """[N, parts + candidates]. Each row adds up to 1."""

@@ -57,7 +57,7 @@ def gradient(gate: Gate, examples: Examples) -> list[np.ndarray]:
     expected = np.vecdot(weights, p)[:, None]
     scores = gated * (expected - p) / (len(p) * (np.vecdot(gated + gate.floor, p)[:, None] + 1e-30))
     wholes, copies = np.split(scores, [gate.parts.shape[1]], 1)
-    flat, each = candidates.reshape(len(own), -1), copies.reshape(-1, 1)
+    flat, own, each = (x.reshape(copies.size, -1) for x in (candidates, own, copies))
     to_own = (own > 0) * gate.candidate_out.T
     to_own *= each
     to_shared = np.concatenate(

@@ -26,7 +26,7 @@ _OPENING = 64  # tokens by which that text is known again
 @dataclass(frozen=True, eq=False)
 class MixtureModel(Predictor):
     tokens_per_call = MOST_AT_ONCE
-    most_rows = 1  # a later row would lack the recent text
+    most_rows, needs_one_row = 16, True
 
     reader: Reader
     predictors: Sequence[Predictor]  # its own counts, and then its members

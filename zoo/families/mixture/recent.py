@@ -90,7 +90,7 @@ def key_map(p: np.ndarray, counts: np.ndarray) -> dict[str, np.ndarray]:
 def keys_of(xp: Operations, stored: Mapping[str, Array], members: list[Array]) -> Array:
     """The members' predictions, each [N, V] -> keys of length 1, [N, KEY_SIZE]."""
     logs = sum(xp.log(xp.take(p, stored["key_tokens"], 1) + _TINY) for p in members)
-    keys = (logs / len(members) - stored["key_mean"]) @ stored["key_map"]
+    keys = ((logs / len(members) - stored["key_mean"])[:, None] @ stored["key_map"])[:, 0]
     return keys / xp.sqrt(xp.squares(keys) + 1e-12)[:, None]
 
 
