@@ -15,3 +15,10 @@ class Progress:
 
     def advance(self, task: str, done: int, total: int, detail: str = "") -> None:
         """`done` of `total` units of `task` are behind us."""
+
+    def lane(self) -> "Progress":
+        """For work that goes on beside other work, and has a bar of its own until it is cleared."""
+        return self
+
+    def clear(self) -> None:
+        """Take the bar away."""

@@ -14,6 +14,7 @@ from tests.yardsticks import save_tiny
 
 os.environ |= {"MLFLOW_DISABLE_TELEMETRY": "true", "MLFLOW_MODEL_CATALOG_URI": ""}
 os.environ |= {"CUDA_VISIBLE_DEVICES": "-1", "NO_PROXY": "127.0.0.1"}
+os.environ["ZOO_WORKERS"] = "0"  # each would import TensorFlow anew; test_workers.py has them
 os.environ["OMP_NUM_THREADS"] = "1"  # PyTorch's threads spin while another test has the cores
 # Compiling takes most of the time of models this small.
 os.environ["XLA_FLAGS"] = (

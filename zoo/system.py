@@ -14,16 +14,32 @@ from pathlib import Path
 import psutil
 
 PACKAGES = ("keras-lm-zoo", "keras", "tensorflow", "jax", "numpy", "sentencepiece", "mlflow")
+CORES_VARIABLE = "ZOO_WORKER_CORES"  # tells a worker its share
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
+def cores() -> int:
+    """Those that this process computes on."""
+    if share := os.environ.get(CORES_VARIABLE):
+        return int(share)
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def whole_cores() -> int:
+    """Those that runs can share out: not a core's second thread, nor more than a container has."""
+    count = min(cores(), psutil.cpu_count(logical=False) or cores())
+    with contextlib.suppress(OSError, ValueError):  # no container, or one with no limit
+        quota, period = map(int, Path("/sys/fs/cgroup/cpu.max").read_text().split())
+        count = min(count, quota // period)
+    return max(count, 1)
+
+
 def cpu_name() -> str:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     name = platform.processor() or platform.machine()
     with contextlib.suppress(OSError):
         if found := re.search(r"model name\s*: (.+)", Path("/proc/cpuinfo").read_text()):
             name = found[1]
-    return f"{name}, {cores} core{'s' * (cores != 1)}"
+    return f"{name}, {cores()} core{'s' * (cores() != 1)}"
 
 
 def has_bfloat16_units() -> bool:

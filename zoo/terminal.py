@@ -14,49 +14,64 @@ _LOG_SECONDS = 15.0
 
 
 class Terminal(Progress):
-    def __init__(self) -> None:
+    def __init__(self, beside: "Terminal | None" = None) -> None:
         console = Console(stderr=True, markup=False, highlight=False, emoji=False)
-        self._display = progress.Progress(
-            progress.TextColumn("{task.description}", markup=False),
-            progress.BarColumn(10),
-            progress.TaskProgressColumn(),
-            progress.TextColumn("{task.fields[detail]}", markup=False),
-            progress.TimeRemainingColumn(compact=True),
-            console=console,
-            transient=True,
-            refresh_per_second=4,
-            redirect_stdout=False,
-            redirect_stderr=False,
-            disable=not console.is_interactive,
+        self._display: progress.Progress = (
+            beside._display
+            if beside
+            else progress.Progress(
+                progress.TextColumn("{task.description}", markup=False),
+                progress.BarColumn(10),
+                progress.TaskProgressColumn(),
+                progress.TextColumn("{task.fields[detail]}", markup=False),
+                progress.TimeRemainingColumn(compact=True),
+                console=console,
+                transient=True,
+                refresh_per_second=4,
+                redirect_stdout=False,
+                redirect_stderr=False,
+                disable=not console.is_interactive,
+            )
         )
         self.is_live = console.is_interactive
         self._task, self._logged_at = "", 0.0
+        self._bar: progress.TaskID | None = None
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self.clear()
+        self._hide()
+
+    def lane(self) -> "Terminal":
+        return Terminal(self)
 
     def clear(self) -> None:
-        if self._display.live.is_started:
-            self._display.stop()
-        for task in self._display.task_ids:
-            self._display.remove_task(task)
-        self._task = ""
+        if self._bar is not None:
+            self._display.remove_task(self._bar)
+        self._task, self._bar = "", None
 
     def tell(self, message: str) -> None:
+        self._hide()
         self.clear()
         print(escape_controls(message), file=sys.stderr, flush=True)
+
+    def _hide(self) -> None:
+        """Every bar, until the next advance."""
+        if self._display.live.is_started:
+            self._display.stop()
 
     def advance(self, task: str, done: int, total: int, detail: str = "") -> None:
         display, now = self._display, time.monotonic()
         if task != self._task:
             self.clear()
             self._task, self._logged_at = task, now
-            display.add_task(escape_controls(task), total=None, completed=done, detail="")
+            self._bar = display.add_task(
+                escape_controls(task), total=None, completed=done, detail=""
+            )
+        if not display.live.is_started:
             display.start()
-        (shown,) = display.tasks
+        (shown,) = (one for one in display.tasks if one.id == self._bar)
         length = total if total > 1 else None  # which makes the bar pulse
         display.update(shown.id, total=length, completed=done, detail=escape_controls(detail))
         if display.disable and now - self._logged_at >= _LOG_SECONDS:

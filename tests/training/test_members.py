@@ -8,6 +8,7 @@ import pytest
 
 import zoo
 from tests.helpers import TINY, documented, json_lines, python, story, tiny
+from zoo.exports.public_record import public_record
 from zoo.training.combining import Combining
 
 QUIETLY = {"offline": True, "quiet": True}
@@ -63,6 +64,24 @@ def test_members_that_do_not_go_together_are_refused_before_a_run_is_made(
         zoo.run("mixture", WORDS, text="story.txt", name="alone", **QUIETLY)
     assert cause in cli("run", "mixture", *keys, "--name", "mix", "--offline", refused=True).err
     assert not Path("runs/mix").exists()
+
+
+def test_a_sweep_takes_its_members_text_too(counted):
+    keys = {"model.members": "runs/two", "model.recent": [0, 100]}
+    for _ in range(2):
+        table = zoo.sweep("mixture", keys, name="s", **QUIETLY)
+    assert table["mean"].notna().all() and len([*Path("runs").glob("s-*")]) == 2
+
+
+def test_an_export_can_be_a_member(counted, tmp_path):
+    folder = zoo.load("two").export("kept", "arpa")
+    with pytest.raises(zoo.UserError, match="give --text"):
+        zoo.run("mixture", {"model.members": folder}, **QUIETLY)
+    with pytest.raises(zoo.UserError, match="trained elsewhere"):
+        zoo.run("mixture", {"model.members": folder / "model.arpa"}, **QUIETLY)
+    model = zoo.run("mixture", {"model.members": folder}, text="story.txt", **QUIETLY)
+    assert not model.source.record.doubts
+    assert str(tmp_path) not in public_record(model.source.record).model_dump_json()
 
 
 def test_a_member_that_trained_on_the_validation_text_marks_the_score(counted):

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from data_prep.errors import UserError
-from zoo.settings import Recipe, Target, text_rule
+from zoo.settings import Recipe, Target, sizing, text_rule
 from zoo.settings.scripts import Script, built_in_paths, find_script, load_script
 from zoo.settings.verdicts import figure_and_verdict, recorded_results
 from zoo.store.shipped import PREFIX, shipped_folder, shipped_folders
@@ -36,7 +36,9 @@ class RecipeListing:
 
     @property
     def parameters_by_layer(self) -> dict[str, int]:
-        return self.recipe.model.parameters_by_layer(self.vocab_size)
+        model = self.recipe.model
+        sized = model.changed(sizing.sizes_for(model, self.vocab_size))
+        return sized.parameters_by_layer(self.vocab_size)
 
     @property
     def parameters(self) -> int | None:

@@ -67,13 +67,16 @@ class Leaderboard:
     def advice(self) -> list[str]:
         return advice(self.ranking)
 
-    def save(self, plot: Path | None = None, page: Path | None = None) -> None:
+    def save(
+        self, plot: Path | None = None, page: Path | None = None, against: str = "tokens"
+    ) -> None:
         """Neither is written if the other's place would be refused."""
         if page:
             check_page_path(page)
         if plot:
             plots.check_picture_path(plot)
-            write_output(plot, plots.draw(curves(self.ranking, tell), plot.suffix[1:].lower()))
+            panels = curves(self.ranking, tell, against)
+            write_output(plot, plots.draw(panels, plot.suffix[1:].lower()))
         if page:
             write_output(page, comparison_page(self.ranking).encode())
 

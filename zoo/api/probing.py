@@ -51,6 +51,6 @@ def probe(
         if sum(plan.label == other.label for other in plans) > 1:
             raise UserError(f"two of these recipes are named {plan.recipe}: drop or rename one")
     with machine.at_work() as here:
-        folder = suite.probe(plans, machine.backend, here.progress)
+        folder = suite.probe(plans, here.options.hardware, here.progress)
         link = here.tracker.send_probe(folder)
     return Probed(TASKS[task], read_results(folder), folder / PLOT, link)

@@ -42,6 +42,7 @@ def race(
     backend: str | None = None,
     device: str = "auto",
     devices: int = 1,
+    workers: int | None = None,
     offline: bool = False,
     quiet: bool = False,
 ) -> "pd.DataFrame":
@@ -49,7 +50,7 @@ def race(
     several = [recipes] if isinstance(recipes, str | os.PathLike | Recipe) else [*recipes]
     changes = {**(overrides or {}), **text_keys(text=text, valid=valid, test=test)}
     requests = entries(several, changes, seeds, name, experiment, start_from)
-    machine = Machine(backend, device, devices, offline, quiet)
+    machine = Machine(backend, device, devices, offline, quiet, workers)
     return train_all(requests, machine, register).leaderboard.frame()
 
 
@@ -101,13 +102,14 @@ def train_all(
         ):
             runs.append(run)
             on_end(run)
+        runs.sort(key=lambda run: run.record.trial or 0)
         leaderboard, page, link = Leaderboard([run.results() for run in runs]), None, None
         if is_race and is_chief():
             # Among the best run's reports, where MLflow and `zoo rm` both find it.
             best = next(run for run in runs if run.name == leaderboard.summaries()[0]["name"])
             leaderboard.save(page=(page := best.folder / REPORTS / "race.html"))
             link = here.tracker.send(best, page.name) if best.link else None
-        if register is not None and is_chief():
+        if register is not None and is_chief() and len(runs) == len(requests):
             _register_winner(runs, register, here.tracker, here.progress.tell)
     return Trained(runs, leaderboard, page, link)
 

@@ -35,12 +35,13 @@ class Machine:
     devices: int = 1
     offline: bool = False
     quiet: bool = False
+    workers: int | None = None
 
     @contextlib.contextmanager
     def at_work(self) -> Iterator[Workplace]:
         with shown_progress(self.quiet) as progress:
             tracker = Tracker(progress, self.offline or not Cluster.from_environment().is_chief)
-            hardware = Hardware(self.backend, self.device, self.devices)
+            hardware = Hardware(self.backend, self.device, self.devices, self.workers)
             yield Workplace(Options(hardware, tracker), tracker, progress)
 
 

@@ -115,7 +115,7 @@ def prepare(recipes: Sequence[AnyRecipe], overrides: Overrides) -> Iterator[Prep
     """Read and tokenize each recipe's text, ahead of its training."""
     texts = run_text.TextLoader()
     for script, changes in with_their_keys(recipes, overrides):
-        recipe = script.recipe.overridden_by_user(changes)
+        recipe = Request(script, changes).recipe()
         with shown_progress() as progress:
             text = texts.of(recipe.data, progress)
             prepared = run_text.tokenize(recipe, text, None, progress)

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 _TEXT_KEYS = ("text", "valid", "test", "encoding", "column", "format", "exact")
-_MACHINE_KEYS = ("backend", "device", "devices", "offline")
+_MACHINE_KEYS = ("backend", "device", "devices", "offline", "workers")
 
 
 def together(*decorators: Decorator) -> Decorator:
@@ -67,6 +67,12 @@ machine = together(
         "--devices", type=click.IntRange(1, 256), default=1, help="Share each batch among so many."
     ),
     offline,
+)
+workers = click.option(
+    "--workers",
+    type=int,
+    metavar="N",
+    help="Train so many at once; 0 stays in this process.  [default: as cores and memory allow]",
 )
 experiment = click.option("--experiment", metavar="NAME", help="[default: the corpus's name]")
 

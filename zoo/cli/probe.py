@@ -12,6 +12,7 @@ from zoo.cli.output import print_json, print_table, say, warn
 @click.argument("arguments", nargs=-1, required=True, metavar="RECIPE... [KEY=VALUE]...")
 @click.option("--task", type=click.Choice(["parity", "recall", "copy"]), required=True)
 @options.backend
+@options.workers
 @options.offline
 @options.as_json
 def probe(arguments: tuple[str, ...], task: str, as_json: bool, **given: Any) -> None:

@@ -17,13 +17,19 @@ _output = options.together(
     click.option("--markdown", "style", flag_value="markdown", help="Print a Markdown table."),
     click.option("--latex", "style", flag_value="latex", help="Print a LaTeX table."),
     click.option("--plot", type=click.Path(path_type=Path), help="Draw the curves in this file."),
+    click.option(
+        "--against",
+        type=click.Choice(["tokens", "passes", "minutes"]),
+        default="tokens",
+        help="What --plot draws them against.",
+    ),
 )
 
 
 @click.command()
 @click.option("--experiment", metavar="NAME", help="Only this experiment's runs.")
 @_output
-def runs(experiment: str | None, style: str | None, plot: Path | None) -> None:
+def runs(experiment: str | None, style: str | None, plot: Path | None, against: str) -> None:
     """List this folder's runs, best first among those whose scores compare."""
     from zoo.api.comparing import Leaderboard
 
@@ -31,7 +37,7 @@ def runs(experiment: str | None, style: str | None, plot: Path | None) -> None:
     if not leaderboard.ranking.results:
         warn(f"No runs in {experiment}." if experiment else "No runs here yet: try `zoo run lstm`.")
         return
-    leaderboard.save(plot)
+    leaderboard.save(plot, against=against)
     _print(leaderboard, style)
     _print_notes(leaderboard)
 
@@ -45,7 +51,11 @@ def runs(experiment: str | None, style: str | None, plot: Path | None) -> None:
     help="Write one page to hand to someone in this file.",
 )
 def compare(
-    references: tuple[str, ...], style: str | None, plot: Path | None, html: Path | None
+    references: tuple[str, ...],
+    style: str | None,
+    plot: Path | None,
+    against: str,
+    html: Path | None,
 ) -> None:
     """Set runs side by side, and test each against the first.
 
@@ -54,7 +64,7 @@ def compare(
     from zoo.api.comparing import Comparison
 
     comparison = Comparison(references)
-    comparison.save(plot, html)
+    comparison.save(plot, html, against)
     _print(comparison, style)
     for verdict in [] if style == "json" else comparison.verdicts():
         warn(verdict) if style in ("csv", "latex") else say(f"\n{verdict}")

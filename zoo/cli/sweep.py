@@ -20,12 +20,13 @@ from zoo.cli.output import print_json, print_table, say, warn
 @options.text
 @options.experiment
 @options.machine
+@options.workers
 @options.as_json
 def sweep(recipe: str, pairs: tuple[str, ...], as_json: bool, **given: Any) -> None:
     """Try a grid of values, or search ranges.
 
     Brackets keep a list together, as in model.hidden_size=[512,256],[256,128].
-    The same command carries an interrupted sweep on, or adds a worker to a running one.
+    The same command carries an interrupted sweep on, or joins a running one.
     """
     from zoo.api import sweeping
 
@@ -51,6 +52,6 @@ def sweep(recipe: str, pairs: tuple[str, ...], as_json: bool, **given: Any) -> N
     for line in [*ranking.cautions(), *swept.advice()[:1]]:
         warn(line)
     if not summary.is_complete:
-        warn("Other workers still have trials; the last to finish prints the whole result.")
+        warn("Other workers still have trials, or died: the same command carries on what is left.")
     elif all(trial.run.status == "refused" for trial in summary.trials):
         raise UserError("every trial was refused, for the reasons above")

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from data_prep.errors import UserError
 from zoo.cli import options
 from zoo.cli.endings import print_ending, print_race
 from zoo.cli.globs import TextCommand
@@ -31,6 +32,7 @@ if TYPE_CHECKING:
     "--register", metavar="NAME", help="Put the model, or the winner, in MLflow's registry."
 )
 @options.machine
+@options.workers
 @options.as_json
 def run(arguments: tuple[str, ...], name: str | None, as_json: bool, **given: Any) -> None:
     """Train recipes: names from `zoo ls`, or scripts' paths.
@@ -55,6 +57,11 @@ def run(arguments: tuple[str, ...], name: str | None, as_json: bool, **given: An
         print_race(trained, as_json)
     for ended in trained.runs:
         endings.require_success(ended)
+    if lost := len(requests) - len(trained.runs):
+        raise UserError(
+            f"{lost} of the runs died: the same command carries them on, and fewer --workers "
+            "leave each more memory"
+        )
 
 
 @click.command(cls=TextCommand)

@@ -1,6 +1,7 @@
 """The one ranking, of runs, races and sweeps: a row for all the seeds of a recipe, and ties."""
 
 import json
+import re
 import statistics
 from collections import Counter
 from collections.abc import Sequence
@@ -207,10 +208,13 @@ def _identity(run: Results) -> str | None:
     record = run.record
     if not record.is_trained or run.status not in ("finished", "diverged"):
         return None
-    # A switch that is off is left out, since runs from before it existed do not have it.
-    settings = {k: v for k, v in record.settings.items() if k not in _IGNORED and v is not False}
+    # A setting that is off is left out, since runs from before it existed do not have it.
+    settings = {k: v for k, v in record.settings.items() if v is not False and v is not None}
+    settings = {key: value for key, value in settings.items() if key not in _IGNORED}
     model = [record.recipe, record.family, record.parameters, record.parent, run.code_digest]
-    machine = [record.system.get(key) for key in ("backend", "device")]
+    machine = [record.system.get(key, "") for key in ("backend", "device")]
+    if not settings.get("train.minutes"):  # then a run's share of the cores changes only rounding
+        machine[1] = re.sub(r", \d+ cores?", "", machine[1])
     return json.dumps(
         [settings, record.digests, record.tokenizer_digest, model, machine, record.experiment],
         sort_keys=True,

@@ -90,10 +90,7 @@ def held_out(source: ModelSource, split: str, progress: Progress) -> Stream:
     """An export holds no text, but a named corpus can be fetched again."""
     is_of_a_corpus = source.results and source.card.settings.get("data.corpus")
     if not source.has_held_out_text and is_of_a_corpus and split in source.record.splits:
-        given = {
-            k.removeprefix("data."): v for k, v in source.record.settings.items() if "data." in k
-        }
-        return prepare_again(source, Data(**given), progress).streams[split]
+        return prepare_again(source, Data.among(source.record.settings), progress).streams[split]
     return source.held_out(split)
 
 

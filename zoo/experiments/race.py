@@ -12,11 +12,13 @@ from data_prep.errors import UserError
 from data_prep.progress import Progress
 from zoo.experiments.scheduler import Task, outcome_of, schedule
 from zoo.experiments.seeds import depends_on_seed, seeds_for
+from zoo.experiments.workers.crew import Crew, takes_long
 from zoo.formatting import duration
 from zoo.settings.code_digest import code_digest
 from zoo.store.record import ENDED
 from zoo.store.run import Run, all_runs
 from zoo.store.run_text import TextLoader
+from zoo.training.follower import Follower
 from zoo.training.job import Options
 from zoo.training.resume import resume
 from zoo.training.start import NewRun, Request, check_free
@@ -52,32 +54,34 @@ class Race:
             check_free(request.name)
         # A recipe's other seeds would be refused for the same reasons as its first.
         firsts = {id(one.script): one for one in reversed(waiting)}
-        self._checked = {
-            one.trial: NewRun(one, options, self._texts, progress)
-            for one in reversed(firsts.values())
-        }
+        unfollowed = replace(options, follower=Follower())
+        self._checked = [
+            NewRun(one, unfollowed, self._texts, progress) for one in reversed(firsts.values())
+        ]
+        recipes = [request.recipe() for request in requests]
+        sizes = [new.prepared.text.splits["train"].bytes for new in self._checked]
+        sizes += [run.record.splits["train"].bytes for run in self._begun.values()]
+        count = sum(map(takes_long, recipes))
+        self._crew = Crew.for_runs(recipes, count, max(sizes), options.hardware)
 
     def __iter__(self) -> Iterator[Run]:
         """Each run as it ends, beginning with those that ended before."""
         ended = {n: run for n, run in self._begun.items() if run.record.status in ENDED}
         left = [one for one in self._requests if one.trial not in ended]
         self._progress.tell(self._plan(left))
-        for notice in dict.fromkeys(
-            line for new in self._checked.values() for line in new.notices()
-        ):
+        for notice in dict.fromkeys(line for new in self._checked for line in new.notices()):
             self._progress.tell(notice)
         yield from ended.values()
-        tasks = (Task(one.script.name, partial(self._train, one), _outcome) for one in left)
-        way_on = "The same command carries the race on."
-        yield from schedule(tasks, len(self._requests), self._progress, way_on, len(ended))
+        tasks, way_on = map(self._task, left), "The same command carries the race on."
+        total = len(self._requests)
+        yield from schedule(tasks, total, self._crew, self._progress, way_on, len(ended))
 
-    def _train(self, request: Request, progress: Progress) -> Run:
+    def _task(self, request: Request) -> Task[Run]:
         if run := self._begun.get(request.trial):
-            return resume(run, {}, self._options, progress)
-        new = self._checked.pop(
-            request.trial, None
-        )  # which lets go of its model once it is trained
-        return (new or NewRun(request, self._options, self._texts, progress)).train(progress)
+            work = partial(resume, run, {}, self._options)
+        else:
+            work = partial(_train, request, self._options, self._texts)
+        return Task(request.script.name, work, _outcome)
 
     def _unfinished(self, requests: Sequence[Request], digest: str) -> dict[int | None, Run]:
         """The runs of the latest such race, by place. A finished one is run anew, unless named."""
@@ -99,17 +103,23 @@ class Race:
             return f"{plan}, which have all ended: another --name runs it anew."
         if self._begun:
             return f"{plan}, and carries on with the last {len(left)}."
-        seconds = {id(new.request.script): new.expected_seconds() for new in self._checked.values()}
+        seconds = {id(new.request.script): new.expected_seconds() for new in self._checked}
         if None not in seconds.values():
-            fitting = sum(seconds[id(one.script)] or 0 for one in left)
-            rest = total * (_SCORING_SECONDS + self._options.follower.seconds_a_run)
-            plan += f", and will take about {duration(fitting + rest)}"
+            rest = _SCORING_SECONDS + self._options.follower.seconds_a_run
+            workers = [0.0] * self._crew.size
+            for one in left:  # each goes to the worker that is free first
+                workers[workers.index(min(workers))] += (seconds[id(one.script)] or 0) + rest
+            plan += f", and will take about {duration(max(workers))}"
         recipes = {one.script.name: one.recipe() for one in left}
         trained = {name: one.train for name, one in recipes.items() if depends_on_seed(one)}
         if len(trained) > 1 and not all(train.minutes for train in trained.values()):
             return f"{plan}; each trains as long as its recipe says."
         limited = [n for n, t in trained.items() if t.minutes and (t.max_steps or t.epochs)]
         return plan + "".join(f"; {name} may end before its time is up" for name in limited) + "."
+
+
+def _train(request: Request, options: Options, texts: TextLoader, progress: Progress) -> Run:
+    return NewRun(request, options, texts, progress).train(progress)
 
 
 def _seeded(request: Request, seed: int) -> Request:

@@ -1,12 +1,16 @@
-"""Doing the trainings of a race, a sweep or a probe, with one line for each."""
+"""Doing the trainings of a race, a sweep or a probe, in turn or side by side: a line for each."""
 
+import contextlib
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
+from data_prep.errors import UserError
 from data_prep.progress import Progress
 from zoo.comparison.comparability import final_score
+from zoo.experiments.workers.crew import Crew
+from zoo.experiments.workers.pool import Pool
 from zoo.formatting import duration
 from zoo.store.run import Run
 
@@ -16,28 +20,84 @@ Result = TypeVar("Result")
 @dataclass(frozen=True)
 class Task(Generic[Result]):
     label: str
-    work: Callable[[Progress], Result]
+    work: Callable[[Progress], Result]  # it must pickle, as must its result
     outcome: Callable[[Result], str]  # in a few words
 
 
+@dataclass(frozen=True)
+class _Done(Generic[Result]):
+    task: Task[Result]
+    seconds: float
+    results: list[Result]  # its one, unless its worker died
+
+
 def schedule(
-    tasks: Iterable[Task[Result]], total: int, progress: Progress, when_stopped: str, done: int = 0
-) -> Iterator[Result]:
+    tasks: Iterable[Task[Result]],
+    total: int,
+    crew: Crew,
+    progress: Progress,
+    when_stopped: str,
+    done: int = 0,
+) -> Generator[Result, None, None]:
     """Each task's result as it ends. A task is asked for only when it can begin.
 
     Of the `total`, so many are `done` already.
     """
-    briefly = Brief(progress)
+    told: set[str] = set()
+
+    def brief(number: int, label: str, shown: Progress) -> Brief:
+        return Brief(shown, f"[{min(number, total)}/{total}] {label}: ", told)
+
+    if crew.remark and done < total:
+        progress.tell(crew.remark)
+    begun = ((task, number) for number, task in enumerate(tasks, done + 1))
+    doing, lost = (_side_by_side if crew.environments else _in_turn), 0
     try:
-        for number, task in enumerate(tasks, done + 1):
-            began, place = time.monotonic(), f"[{min(number, total)}/{total}]"
-            briefly.prefix = f"{place} {task.label}: "
-            result = task.work(briefly)
-            progress.tell(f"{place} {task.outcome(result)}, {duration(time.monotonic() - began)}")
-            yield result
+        with contextlib.closing(doing(begun, crew, progress, brief)) as ending:
+            number = 0
+            for number, one in enumerate(ending, done + 1):
+                died = f"{one.task.label}: its process died, perhaps for want of memory"
+                outcome = one.task.outcome(*one.results) if one.results else died
+                progress.tell(f"[{min(number, total)}/{total}] {outcome}, {duration(one.seconds)}")
+                lost += not one.results
+                yield from one.results
     except KeyboardInterrupt:
         progress.tell(f"Stopped. {when_stopped}")
         raise
+    if lost and lost == number:
+        raise UserError("every worker died: try --workers 0, which trains in this process")
+
+
+_Begun = Iterator[tuple[Task[Result], int]]
+_Briefing = Callable[[int, str, Progress], "Brief"]
+
+
+def _in_turn(
+    begun: _Begun[Result], crew: Crew, progress: Progress, brief: _Briefing
+) -> Generator[_Done[Result], None, None]:
+    for task, number in begun:
+        began = time.monotonic()
+        result = task.work(brief(number, task.label, progress))
+        yield _Done(task, time.monotonic() - began, [result])
+
+
+def _side_by_side(
+    begun: _Begun[Result], crew: Crew, progress: Progress, brief: _Briefing
+) -> Generator[_Done[Result], None, None]:
+    under_way: dict[int, tuple[Task[Result], float, Progress]] = {}
+    with Pool(crew.environments) as pool:
+        while True:
+            for place, (task, number) in zip(pool.free_places(), begun, strict=False):
+                under_way[place] = task, time.monotonic(), (lane := progress.lane())
+                pool.give(place, task.work, brief(number, task.label, lane))
+            for place in pool.free_places():  # there is no more work, and they hold memory
+                pool.dismiss(place)
+            if not pool.is_busy:
+                return
+            place, result, has_died = pool.next_ended()
+            task, began, lane = under_way.pop(place)
+            lane.clear()
+            yield _Done(task, time.monotonic() - began, [] if has_died else [result])
 
 
 def outcome_of(run: Run) -> str:
@@ -47,11 +107,10 @@ def outcome_of(run: Run) -> str:
 
 
 class Brief(Progress):
-    """Leaves out the notes on each task, and says what else there is to say only once."""
+    """Leaves out the notes on a task, and says only what has not been `told` of another."""
 
-    def __init__(self, progress: Progress) -> None:
-        self._progress, self.prefix = progress, ""
-        self._told: set[str] = set()
+    def __init__(self, progress: Progress, prefix: str, told: set[str]) -> None:
+        self._progress, self._prefix, self._told = progress, prefix, told
 
     def note(self, message: str) -> None:
         pass
@@ -63,4 +122,4 @@ class Brief(Progress):
 
     def advance(self, task: str, done: int, total: int, detail: str = "") -> None:
         if self._progress.is_live:  # a log would get a line every few seconds
-            self._progress.advance(self.prefix + task, done, total, detail)
+            self._progress.advance(self._prefix + task, done, total, detail)

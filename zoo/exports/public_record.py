@@ -36,9 +36,10 @@ def public_record(record: Record, text_name: str = OWN_TEXT) -> Record:
         split: SplitRecord(**facts.model_dump(include=set(SplitRecord.model_fields)))
         for split, facts in record.splits.items()
     }
+    names = {"model.members": [one.name for one in record.members]} if record.members else {}
     return Record(
         **record.model_dump(include=_FIELDS),
-        settings=_settings(record.settings, text_name),
+        settings=_settings(record.settings, text_name) | names,
         members=[*map(_member, record.members)],
         target=record.target and record.target | {"source": ""},
         corpus=corpus,

@@ -1,12 +1,12 @@
 """A converted graph under the one contract, on ONNX Runtime."""
 
 import json
-import os
 from pathlib import Path
 
 import numpy as np
 import onnxruntime
 
+from zoo import system
 from zoo.contract import Predictor, State
 
 INITIAL_STATE = "initial_state"  # a key in the graph's metadata
@@ -16,8 +16,7 @@ def open_session(graph: bytes | Path) -> onnxruntime.InferenceSession:
     onnxruntime.disable_telemetry_events()
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 4  # its errors come as exceptions too
-    if hasattr(os, "sched_getaffinity"):  # it would count cores that this process may not use
-        options.intra_op_num_threads = min(len(os.sched_getaffinity(0)), 8)
+    options.intra_op_num_threads = min(system.cores(), 8)  # it would count cores that are not ours
     return onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
 
 

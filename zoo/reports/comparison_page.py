@@ -1,7 +1,8 @@
 """The page that a race or `zoo compare --html` writes, for someone who has not seen the runs."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from data_prep.errors import UserError
@@ -10,9 +11,9 @@ from zoo.comparison.comparability import DOUBT_MARK, final_score
 from zoo.comparison.leaderboard import differing_settings, leaderboard
 from zoo.comparison.ranking import Contender, Ranking
 from zoo.comparison.table import Table
-from zoo.reports.curves import validation_curve
+from zoo.reports.curves import panel_of, validation_curve
 from zoo.reports.pages import page, picture, section, text
-from zoo.reports.plots import Curve, Panel
+from zoo.reports.plots import Panel
 from zoo.store.files import check_output
 from zoo.store.results import Results
 
@@ -71,19 +72,21 @@ def comparison_page(ranking: Ranking) -> str:
 
 def _ranked(ranking: Ranking, rivals: Sequence[Contender], of_group: str) -> Iterator[str]:
     about = " ".join(dict.fromkeys(_about_the_text(one.results[0]) for one in rivals))
+    rows = {_short_label(one): one.results for one in rivals}
     verdicts = filter(None, (verdict(rivals[0], other) for other in rivals[1:]))
     yield section(f"Ranking{of_group}", text(about), _table(ranking, rivals) + _list(verdicts))
     yield section(
         f"Costs{of_group}",
         "Each mark is one run. The nearer it is to the lower left, the more it gives for its cost.",
-        _plot(rivals, "minutes", _against(lambda run: run.record.seconds / 60), joined=False)
-        + _plot(rivals, "parameters", _against(lambda run: run.record.parameters), joined=False),
+        _costs(rows, "minutes", lambda run: run.record.seconds / 60)
+        + _costs(rows, "parameters", lambda run: run.record.parameters),
     )
+    panels = (panel_of(rows, validation_curve, axis, _SCORE) for axis in ("passes", "minutes"))
     yield section(
         f"Curves{of_group}",
-        "The score at each check during training, with a line for each seed. A counted model reads "
-        "the text once, and is a single mark.",
-        _plot(rivals, "passes over the text", _curve, joined=True),
+        "The score at each check during training. For several seeds, the line is their mean, and "
+        "the band runs from the best to the worst. A counted model is a single mark.",
+        "".join(picture(replace(panel, legend_below=True)) for panel in panels),
     )
 
 
@@ -99,29 +102,19 @@ def _table(ranking: Ranking, rows: Sequence[Contender]) -> str:
     return leaderboard(ranking, rows, "model").only(_COLUMNS).html()
 
 
-def _against(cost: Callable[[Results], float]) -> Callable[[Results], Curve]:
-    return lambda run: ([cost(run)], [final_score(run.record) or math.nan])
+def _short_label(one: Contender) -> str:
+    name = one.label if len(one.label) < 30 else f"{one.label[:12]}…{one.label[-15:]}"
+    return f"{one.rank}. {name}{DOUBT_MARK * bool(one.doubts)}"
 
 
-def _curve(run: Results) -> Curve:
-    tokens, scores = validation_curve(run)
-    return [count / run.record.splits["train"].tokens for count in tokens], scores
-
-
-def _plot(
-    rivals: Sequence[Contender], x_label: str, curve_of: Callable[[Results], Curve], joined: bool
-) -> str:
-    curves = {}
-    for one in rivals:  # NaN lifts the pen between seeds, which thus share a colour
-        xs, ys = (
-            [value for part in parts for value in (*part, math.nan)]
-            for parts in zip(*map(curve_of, one.results), strict=True)
-        )
-        name = one.label if len(one.label) < 30 else f"{one.label[:12]}…{one.label[-15:]}"
-        curves[f"{one.rank}. {name}{DOUBT_MARK * bool(one.doubts)}"] = xs, ys
-    spanned = [x for xs, _ in curves.values() for x in xs if not math.isnan(x)] or [0]
-    log_x = not joined and max(spanned) > 10 * min(spanned) > 0
-    return picture(Panel(x_label, _SCORE, curves, log_x=log_x, joined=joined, legend_below=True))
+def _costs(rows: Mapping[str, list[Results]], unit: str, cost: Callable[[Results], float]) -> str:
+    marks = {
+        name: ([*map(cost, runs)], [final_score(run.record) or math.nan for run in runs])
+        for name, runs in rows.items()
+    }
+    spanned = [x for xs, _ in marks.values() for x in xs]
+    log_x = max(spanned) > 10 * min(spanned) > 0
+    return picture(Panel(unit, _SCORE, marks, log_x=log_x, joined=False, legend_below=True))
 
 
 def _settings(rows: Sequence[Contender]) -> str:

@@ -3,7 +3,6 @@
 import contextlib
 import io
 import logging
-import math
 import re
 import unicodedata
 import warnings
@@ -39,6 +38,7 @@ class Panel:
     x_marks: Mapping[str, float] = field(default_factory=dict)  # dashed lines, by their labels
     y_marks: Mapping[str, float] = field(default_factory=dict)
     y_range: tuple[float, float] | None = None
+    bands: Mapping[str, Curve] = field(default_factory=dict)  # a curve's lowest and highest y
 
 
 def check_picture_path(path: Path) -> None:
@@ -54,6 +54,9 @@ def draw(panels: Sequence[Panel], format: str = "png") -> bytes:
                 axes.plot(x, y, **_style(number, x, panel.joined))[0]
                 for number, (x, y) in enumerate(panel.curves.values())
             ]
+            for line, (name, (x, _)) in zip(lines, panel.curves.items(), strict=True):
+                if band := panel.bands.get(name):
+                    axes.fill_between(x, *band, color=line.get_color(), alpha=0.2, linewidth=0)
             axes.set(xlabel=shown[panel.x_label], ylabel=shown[panel.y_label], ylim=panel.y_range)
             _mark(axes, panel)
             if panel.log_x:
@@ -125,8 +128,7 @@ def _mark(axes: "Axes", panel: Panel) -> None:
 def _style(number: int, xs: Sequence[float], joined: bool) -> _Keywords:
     marker = "os^Dv"[number // 10 % 5]  # the colours repeat after ten
     if joined:
-        points = len(xs) / max(sum(map(math.isnan, xs)), 1)  # NaN ends each of several lines
-        return {"marker": marker if points <= 20 else "", "markersize": 4}
+        return {"marker": marker if len(xs) <= 20 else "", "markersize": 4}
     return {"marker": marker, "linestyle": "", "markersize": 7, "alpha": 0.8}
 
 

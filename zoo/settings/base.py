@@ -26,6 +26,12 @@ class Settings(BaseModel):
             except ValidationError as error:
                 raise _explained(type(self), error) from None
 
+    @classmethod
+    def among(cls, values: Mapping[str, Any]) -> Self:
+        """This section of a recipe's dotted keys."""
+        start = cls.prefix
+        return cls(**{k.removeprefix(start): v for k, v in values.items() if k.startswith(start)})
+
     def changed(self, changes: Mapping[str, object]) -> Self:
         """A copy with other values, which may be text from a command line."""
         parsed = {name: self._parsed(name, value) for name, value in changes.items()}

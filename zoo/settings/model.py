@@ -53,6 +53,10 @@ class ModelSettings(Settings):
         """Empty where only building or counting can tell."""
         return {}
 
+    def wanted_parameters(self) -> int | None:
+        """How many a new run's widths are to be chosen for, if they are not to stand as given."""
+        return None
+
     def pinned(self) -> dict[str, object]:
         """The fields that a new run must store more exactly than its recipe gave them."""
         return {}

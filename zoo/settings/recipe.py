@@ -108,14 +108,10 @@ class Recipe(Settings):
         if isinstance(family, str) and family not in FAMILIES:
             raise UserError(f"this version has no model family {family!r}: upgrade keras-lm-zoo")
 
-        def section(kind: type[Settings]) -> Any:
-            prefix = kind.prefix
-            return kind(**{k[len(prefix) :]: v for k, v in values.items() if k.startswith(prefix)})
-
         return cls(
-            model=section(FAMILIES[family] if isinstance(family, str) else family),
-            data=section(Data),
-            tokenizer=section(TokenizerSettings),
-            train=section(Train),
+            model=(FAMILIES[family] if isinstance(family, str) else family).among(values),
+            data=Data.among(values),
+            tokenizer=TokenizerSettings.among(values),
+            train=Train.among(values),
             seed=values["seed"],
         )

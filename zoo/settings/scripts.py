@@ -80,13 +80,18 @@ def looks_like_a_recipe(path: Path) -> bool:
     )
 
 
-def is_from_a_script(kind: type) -> bool:
-    return kind.__module__.startswith(SCRIPT_MODULE)
+def is_from_a_script(thing: type | types.FunctionType) -> bool:
+    return (thing.__module__ or "").startswith(SCRIPT_MODULE)
+
+
+def source_of(module: types.ModuleType) -> bytes:
+    """Of one that `execute` made. Its file may have been edited since."""
+    return bytes(module.__zoo_source__)
 
 
 def execute(source: bytes, path: Path) -> types.ModuleType:
     module = types.ModuleType(SCRIPT_MODULE + uuid.uuid4().hex)
-    module.__file__ = str(path)
+    vars(module).update(__file__=str(path), __zoo_source__=source)
     sys.modules[module.__name__] = module  # pydantic and Keras look classes up by module
     try:
         with muted_but_for_python():

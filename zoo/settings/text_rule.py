@@ -6,6 +6,7 @@ account of a length or a learning rate that the user gives, so a sweep over thos
 
 import math
 
+from zoo.settings import sizing
 from zoo.settings.recipe import Recipe
 from zoo.settings.train import default_length
 
@@ -26,11 +27,10 @@ _KEYS = (
 
 
 def open_keys(recipe: Recipe) -> list[str]:
-    """Those that the rule will set, because neither the recipe nor the user has."""
-    if not recipe.fit_to_text:
-        return []
-    unstated = recipe.flat().keys() - recipe.stated_keys()
-    return [key for key in _KEYS if key in unstated]
+    """Those that the rule will set: any that nobody has, and the widths if a size is asked for."""
+    sized = [f"model.{name}" for name in sizing.sized_fields(recipe.model)]
+    unstated = recipe.flat().keys() - recipe.stated_keys() if recipe.fit_to_text else set()
+    return [*sized, *(key for key in _KEYS if key in unstated)]
 
 
 def least_vocabulary(recipe: Recipe, training_bytes: int) -> int:
@@ -52,7 +52,9 @@ def choices(recipe: Recipe, tokens: int, vocab_size: int) -> dict[str, object]:
     # What counts is the decay over the whole run, so more steps need less of it.
     weight_decay = 170 * math.sqrt(passes) * tokens_a_step / read
     is_sampled = vocab_size >= _LEAST_VOCABULARY_TO_SAMPLE and recipe.model.has_sampled_softmax
+    sizes = sizing.sizes_for(recipe.model, vocab_size)
     values = {
+        **{f"model.{name}": size for name, size in sizes.items()},
         "model.dropout": round(min(dropout, 0.4), 2),
         "train.token_budget": _TOKEN_BUDGET,
         "train.max_epochs": max_epochs,

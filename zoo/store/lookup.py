@@ -60,7 +60,7 @@ class Location:
             return ModelSource.of_snapshot(Run(self.path), self.step)
         if self.kind == "file" and (settings := model_in_file(str(self.path))):
             return ModelSource.of_file(str(self.path), settings)
-        return ModelSource.of_folder(self.path, self.name, self._handle)
+        return ModelSource.of_folder(self.path, self.name, self.handle)
 
     def results(self) -> Results:
         if self.kind in ("snapshot", "file"):
@@ -70,7 +70,7 @@ class Location:
         if self.kind == "run":
             return Run(self.path).results()
         record = read_record(self.path)
-        return Results.read(self.path, self.name, self._handle, record, record.status)
+        return Results.read(self.path, self.name, self.handle, record, record.status)
 
     def run(self, way_out: str = "name a run") -> Run:
         if self.kind != "run":
@@ -78,8 +78,11 @@ class Location:
         return Run(self.path)
 
     @property
-    def _handle(self) -> str:
-        return self.name if self.kind == "shipped" else str(self.path)
+    def handle(self) -> str:
+        """What to type for it in the working folder."""
+        is_a_run_here = self.kind in ("run", "snapshot") and self.path.parent == RUNS.absolute()
+        is_named = is_a_run_here or self.kind == "shipped"
+        return self.name if is_named else str(self.path.with_name(self.name))
 
 
 def locate(reference: str) -> Location:

@@ -127,6 +127,10 @@ class ModelSource:
             _defined=FAMILIES.get(results.record.family),
         )
 
+    def __getstate__(self) -> dict[str, Any]:
+        """For a worker, which finds the class for itself."""
+        return {k: v for k, v in vars(self).items() if k != "recipe"} | {"_defined": None}
+
     @property
     def tokenizer(self) -> Tokenizer:
         return self._tokenizer()
@@ -251,7 +255,11 @@ def _read_now(read: Callable[[], Value]) -> Callable[[], Value]:
         value = read()
     except UserError as problem:
         return functools.partial(_raise, problem)
-    return lambda: value
+    return functools.partial(_same, value)  # which pickles, for a worker
+
+
+def _same(value: Value) -> Value:
+    return value
 
 
 def _raise(problem: UserError) -> Any:

@@ -33,6 +33,10 @@ class Tracker(Follower):
         self._spare: Mirror | None = None
         self.seconds_a_run = 0 if offline else _LOGGING_SECONDS
 
+    def __reduce__(self) -> tuple[object, ...]:
+        """A worker only follows, which reports to the run's own progress."""
+        return Tracker, (Progress(), self._offline)
+
     def warm_up(self) -> None:
         if not self._offline:
             from zoo.tracking.mirror import Mirror

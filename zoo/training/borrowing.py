@@ -6,6 +6,7 @@ from typing import cast
 from data_prep.progress import Progress
 from zoo import system
 from zoo.formatting import duration
+from zoo.settings import Recipe
 from zoo.settings.model import BorrowedSettings
 from zoo.store.files import write_arrays
 from zoo.store.run import Run
@@ -17,6 +18,11 @@ _SAMPLED_TOKENS, _SAMPLING_COST = 240, 12  # drawing a token takes as long as sc
 
 
 class Borrowing(Fitter):
+    @staticmethod
+    def memory(recipe: Recipe, text_bytes: int) -> int:
+        """Its weights, and as much again while they load."""
+        return 8 * cast(BorrowedSettings, recipe.model).parameter_count()
+
     def start(self, hardware: Hardware) -> dict[str, str]:
         self.settings = cast(BorrowedSettings, self.recipe.model)
         self._download = self.settings.download_notice()

@@ -44,6 +44,7 @@ class Hardware:
     backend: str | None = None
     device: str = "auto"  # or cpu, gpu
     count: int = 1  # of devices on this host
+    workers: int | None = None  # runs that train at once
 
 
 class Devices:

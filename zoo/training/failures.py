@@ -44,14 +44,19 @@ def out_of_memory(error: BaseException) -> UserError | None:
     return UserError(f"out of memory: {_LOWER}") if any(s in said for s in signs) else None
 
 
-def check_memory(model: NeuralSettings, train: Train, vocab_size: int, on_gpu: bool) -> None:
-    """Refuse a model that cannot fit, before the system kills the process without a word."""
+def training_memory(model: NeuralSettings, train: Train, vocab_size: int, on_gpu: bool) -> int:
     parameters = sum(model.parameters_by_layer(vocab_size).values())
     per_token = 2 * vocab_size + model.floats_per_token(train.window)
     # Weights, gradients, Adam's two moments, and a copy while saving. A GPU reports its own limit.
     copies = 3 if train.optimizer == "sgd" else 7
     activations = 0 if on_gpu else train.batch_size // train.accumulate * train.window * per_token
-    needed, available = 4 * (copies * parameters + activations), memory_limit()
+    return 4 * (copies * parameters + activations)
+
+
+def check_memory(model: NeuralSettings, train: Train, vocab_size: int, on_gpu: bool) -> None:
+    """Refuse a model that cannot fit, before the system kills the process without a word."""
+    parameters = sum(model.parameters_by_layer(vocab_size).values())
+    needed, available = training_memory(model, train, vocab_size, on_gpu), memory_limit()
     if needed > available:
         raise UserError(
             f"training {parameters:,} parameters on {train.batch_size} x {train.window} tokens "

@@ -14,6 +14,7 @@ from zoo.settings import Recipe
 from zoo.store.run import Run
 from zoo.training.devices import Hardware
 
+_BYTES_FOR_COUNTING_A_BYTE = 60
 # Given the share of training done and the validation bits per byte, whether to give up.
 Pruner = Callable[[float, float], bool]
 
@@ -38,6 +39,11 @@ class Fitter(ABC):
     ) -> None:
         self.recipe, self.prepared, self.pruner = recipe, prepared, pruner
         self.system = self.start(hardware)
+
+    @staticmethod
+    def memory(recipe: Recipe, text_bytes: int) -> int:
+        """About how many bytes fitting takes, before its tokens are known."""
+        return _BYTES_FOR_COUNTING_A_BYTE * text_bytes
 
     @abstractmethod
     def start(self, hardware: Hardware) -> dict[str, str]:

@@ -20,7 +20,7 @@ from zoo.training.batches import Batches
 from zoo.training.candidates import ALWAYS_SCORED, Candidates
 from zoo.training.checkpoints import Checkpoints
 from zoo.training.devices import Devices, Hardware
-from zoo.training.failures import Diverged, check_memory, out_of_memory
+from zoo.training.failures import Diverged, check_memory, out_of_memory, training_memory
 from zoo.training.fitter import FitResult, Fitter
 from zoo.training.schedule import UNBOUNDED, Schedule
 
@@ -31,10 +31,19 @@ if TYPE_CHECKING:
 # What a step costs on a CPU, roughly: its products, the optimizer's update, and Python's part.
 _SHARE_OF_RATE, _SECONDS_A_WEIGHT, _SECONDS_A_STEP = 0.6, 2e-9, 3e-3
 _COMPILING_SECONDS = 8
+_LARGE_VOCABULARY, _BYTES_A_WEIGHT = 16_000, 32
 
 
 class GradientDescent(Fitter):
     needs_keras = True
+
+    @staticmethod
+    def memory(recipe: Recipe, text_bytes: int) -> int:
+        vocab_size = recipe.tokenizer.vocab_size or _LARGE_VOCABULARY
+        model = cast(NeuralSettings, recipe.model)
+        # Its widths are not yet chosen, if it asks for a size.
+        sized = _BYTES_A_WEIGHT * (model.wanted_parameters() or 0)
+        return max(training_memory(model, recipe.train, vocab_size, False), sized)
 
     def start(self, hardware: Hardware) -> dict[str, str]:
         self.settings, train = cast(NeuralSettings, self.recipe.model), self.recipe.train

@@ -3,42 +3,48 @@
 from collections.abc import Mapping, Sequence
 
 from data_prep.errors import UserError
-from zoo.settings import Recipe
+from zoo.settings import Data, Recipe, TokenizerSettings
 from zoo.store.custom_code import trust
 from zoo.store.lookup import locate
 from zoo.store.model_source import ModelSource
-from zoo.store.record import Member
+from zoo.store.record import Member, read_record
 from zoo.store.run_text import PATH_KEYS
 
 
-def open_members(recipe: Recipe) -> list[ModelSource]:
-    members = [locate(name).model() for name in recipe.model.member_names()]
-    for at, member in enumerate(members):
-        member.own_weights("to mix")
-        if member.card.is_combined:
-            raise UserError(f"{member.name} is a mixture itself: name its members in its place")
-        if any((one.path, one.step) == (member.path, member.step) for one in members[:at]):
-            raise UserError(f"model.members names {member.name} twice: drop one")
-        _ = member.recipe  # a user's own class may be refused
-        members[0].check_same_tokens(member)
-    return members
-
-
-def on_their_terms(
-    members: Sequence[ModelSource], recipe: Recipe, overrides: Mapping[str, object]
-) -> Recipe:
+def on_their_terms(recipe: Recipe, overrides: Mapping[str, object]) -> Recipe:
     """With the first member's tokenizer, and its text unless the recipe or the user names one."""
-    first, flat = members[0], recipe.flat()
-    stated = {key: flat[key] for key in recipe.stated_keys() if not key.startswith("model.")}
-    base = recipe.changed({"data": first.recipe.data, "tokenizer": first.recipe.tokenizer})
+    asked = recipe.overridden_by_user(overrides)
+    if not (places := [*map(locate, asked.model.member_names())]):
+        return asked
+    for at, place in enumerate(places):
+        if place.kind == "file" or (record := read_record(place.path)).is_borrowed:
+            raise UserError(f"{place.name} was trained elsewhere, and cannot be a member: drop it")
+        if record.is_combined:
+            raise UserError(f"{place.name} is a mixture itself: name its members in its place")
+        if place in places[:at]:
+            raise UserError(f"model.members names {place.name} twice: drop one")
+    first, flat = places[0], recipe.flat()
+    theirs = read_record(first.path).settings
+    stated = {key: flat[key] for key in recipe.stated_keys() & flat.keys()}
+    base = recipe.changed(
+        {"data": Data.among(theirs), "tokenizer": TokenizerSettings.among(theirs)}
+    )
     result = base.overridden_by_user(stated).overridden_by_user(overrides)
     for key, value in result.flat().items():
         if key.startswith("tokenizer.") and value != base.flat()[key]:
             raise UserError(f"{key} comes from the member {first.name}, and cannot change: drop it")
-    is_named = {"data.text", "data.corpus"} & {*stated, *overrides}
-    if not (is_named or first.run or first.card.settings.get("data.corpus")):
+    is_named = theirs.get("data.corpus") or {"data.text", "data.corpus"} & {*stated, *overrides}
+    if first.kind in ("export", "shipped") and not is_named:
         raise UserError(f"{first.name} does not say where its text is: give --text")
-    return result.with_overrides({"model.members": [member.name for member in members]})
+    return result.with_overrides({"model.members": [place.handle for place in places]})
+
+
+def open_members(recipe: Recipe) -> list[ModelSource]:
+    members = [locate(name).model() for name in recipe.model.member_names()]
+    for member in members:
+        _ = member.weights, member.recipe  # either may be refused
+        members[0].check_same_tokens(member)
+    return members
 
 
 def check_boundary(members: Sequence[ModelSource], boundary_id: int) -> None:

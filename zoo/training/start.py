@@ -12,7 +12,7 @@ from data_prep.errors import UserError
 from data_prep.progress import Progress
 from data_prep.tokens import tokenizer_digest
 from zoo.comparison.comparability import experiment_names, group_of
-from zoo.settings import Recipe, text_rule
+from zoo.settings import Recipe, sizing, text_rule
 from zoo.settings.code_digest import code_digest
 from zoo.settings.scripts import Script, is_as_stated
 from zoo.store import run_text
@@ -50,7 +50,7 @@ class Request:
     def recipe(self) -> Recipe:
         if self.parent:
             return _starting_from(self.parent, self.script.recipe, self.overrides)
-        return self.script.recipe.overridden_by_user(self.overrides)
+        return members.on_their_terms(self.script.recipe, self.overrides)
 
 
 class NewRun:
@@ -67,8 +67,6 @@ class NewRun:
         self.request, recipe = request, request.recipe()
         check_free(request.name)
         self._members = members.open_members(recipe)
-        if self._members:
-            recipe = members.on_their_terms(self._members, request.script.recipe, request.overrides)
         self._forebears = [request.parent] if request.parent else self._members
         text = texts.of(recipe.data, progress)
         self._pinned = {f"model.{k}": value for k, value in recipe.model.pinned().items()}
@@ -77,8 +75,10 @@ class NewRun:
         members.check_boundary(self._members, self.prepared.boundary_id)
         sizes = self.prepared.streams["train"].tokens, self.prepared.tokenizer.vocab_size
         self._fitted = text_rule.choices(recipe, *sizes)
-        if request.parent:  # decay would undo what the parent has learnt
+        if request.parent:  # decay would undo what the parent has learnt, and its sizes stand
             self._fitted.pop("train.weight_decay", None)
+            for name in sizing.sized_fields(recipe.model):
+                del self._fitted[f"model.{name}"]
         self.recipe = recipe.with_overrides(self._fitted)
         self.job = Job(self.recipe, self.prepared, options, pruner)
 

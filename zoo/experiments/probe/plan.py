@@ -8,7 +8,7 @@ from typing import Any
 from data_prep.errors import UserError
 from zoo.experiments.probe.tasks import MemoryTask
 from zoo.families.base.settings import NeuralSettings
-from zoo.settings import Train
+from zoo.settings import Train, sizing
 from zoo.settings.scripts import Script
 
 WIDTH, LAYERS = 64, 2
@@ -51,6 +51,9 @@ class ProbePlan:
                 )
         if recipe.train.max_steps is None:
             raise UserError("a probe needs a number for train.max_steps")
+        sizes = sizing.sizes_for(recipe.model, task.vocab_size)
+        shrunk |= (sized := {f"model.{name}": size for name, size in sizes.items()})
+        recipe = recipe.with_overrides(sized)
         trainings = dict.fromkeys(recipe.train.changed({"learning_rate": rate}) for rate in rates)
         assert isinstance(recipe.model, NeuralSettings)
         return cls(

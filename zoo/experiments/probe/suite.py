@@ -11,23 +11,30 @@ from zoo import backend
 from zoo.experiments.probe.plan import ProbePlan
 from zoo.experiments.probe.tasks import MemoryTask
 from zoo.experiments.scheduler import Task, schedule
+from zoo.experiments.workers.crew import Crew
 from zoo.reports.plots import Panel, draw
+from zoo.settings import Recipe, TokenizerSettings
 from zoo.store import probe_folder
 from zoo.store.files import write_output
+from zoo.training.devices import Hardware
 from zoo.training.failures import check_memory, out_of_memory
 
 
-def probe(plans: Sequence[ProbePlan], backend_name: str | None, progress: Progress) -> Path:
+def probe(plans: Sequence[ProbePlan], hardware: Hardware, progress: Progress) -> Path:
     task = plans[0].task
-    backend.start(backend_name)
+    backend.start(hardware.backend)
+    recipes, tokenizer = [], TokenizerSettings(vocab_size=task.vocab_size)
     for plan in plans:  # so that no model fails after the others' minutes
         train = plan.trainings[0].changed({"window": task.tokens_at(task.trained_length)})
         check_memory(plan.model, train, task.vocab_size, bool(backend.gpu_name()))
         plan.model.build_model(task.vocab_size, task.boundary_id, plan.seed)
-    folder, results = None, []
+        recipes.append(Recipe(model=plan.model, train=train, tokenizer=tokenizer))
+    crew = Crew.for_runs(recipes, len(plans), 0, hardware)
+    folder, results, labels = None, [], [plan.label for plan in plans]
     tasks = (Task(plan.label, partial(_probed, plan), _outcome) for plan in plans)
-    for result in schedule(tasks, len(plans), progress, "The results so far are saved."):
+    for result in schedule(tasks, len(plans), crew, progress, "The results so far are saved."):
         results.append(result)
+        results.sort(key=lambda one: labels.index(one["label"]))
         folder = folder or probe_folder.new_folder(task.name)
         probe_folder.write_results(folder, results)
         write_output(folder / probe_folder.PLOT, plot(task, results))
@@ -36,6 +43,7 @@ def probe(plans: Sequence[ProbePlan], backend_name: str | None, progress: Progre
 
 
 def _probed(plan: ProbePlan, progress: Progress) -> dict[str, Any]:
+    backend.start()
     from zoo.experiments.probe.answer_training import run_probe  # it imports Keras
 
     progress.tell(_announcement(plan))

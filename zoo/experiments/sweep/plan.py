@@ -138,6 +138,13 @@ class SweepPlan:
         """With the fixed keys alone, unless they hold only together with those that vary."""
         return self.recipe_for({}) if self.accepts({}) else self.first_recipe({})
 
+    def extremes(self) -> list[Recipe]:
+        """With each listed value, and each end of a range, in turn."""
+        space: dict[str, Any] = self.choices | self.ranges
+        space.pop("seed", None)
+        each = (self.first_recipe({key: value}) for key in space for value in space[key])
+        return [self.first_recipe({}), *each]
+
     def first_recipe(self, settings: Mapping[str, object]) -> Recipe:
         """With `settings`, and the first values of the other varied keys that go with them."""
         space: dict[str, Any] = self.choices | self.ranges

@@ -6,9 +6,10 @@ from filelock import FileLock
 
 from data_prep.progress import Progress
 from zoo.experiments.scheduler import schedule
-from zoo.experiments.sweep.study import Sweep
+from zoo.experiments.sweep.study import Sweep, text_of
 from zoo.experiments.sweep.summary import SweepSummary
 from zoo.experiments.sweep.worker import Worker
+from zoo.experiments.workers.crew import Crew, takes_long
 from zoo.store.record import Record
 from zoo.store.run import SWEEPS
 from zoo.tracking.tracker import Tracker
@@ -19,12 +20,14 @@ def run_sweep(
     sweep: Sweep, options: Options, tracker: Tracker, progress: Progress
 ) -> tuple[SweepSummary, str | None]:
     """The summary, and the address of its plot in MLflow."""
-    worker = Worker(sweep, options)
+    worker, plan = Worker(sweep, options), sweep.plan
+    recipes, text = plan.extremes(), text_of(plan, sweep.texts, progress)
+    count = plan.size * takes_long(recipes[0])
+    crew = Crew.for_runs(recipes, count, text.splits["train"].bytes, options.hardware)
     try:
-        done = worker.review(progress)
-        with contextlib.closing(worker.tasks()) as tasks:
-            way_on = "The same command carries the sweep on."
-            for _ in schedule(tasks, sweep.plan.size, progress, way_on, done):
+        done, way_on = worker.review(progress), "The same command carries the sweep on."
+        with contextlib.closing(worker):
+            for _ in schedule(worker.tasks(), plan.size, crew, progress, way_on, done):
                 pass
     finally:  # however it ended, so that MLflow does not show it as running for ever
         with sweep.lock:

@@ -14,6 +14,7 @@ from filelock import FileLock
 from data_prep import cache
 from data_prep.errors import UserError
 from data_prep.manifest import MANIFEST, Manifest
+from data_prep.prepared_text import Text
 from data_prep.progress import Progress
 from data_prep.reading import Reading
 from zoo.comparison.comparability import Group, group_of
@@ -66,6 +67,10 @@ class Sweep:
         with self.lock:
             self.study = self._open(storage, identity)
         self.id: str | None = self.study.user_attrs.get("id")  # the first sweeps had none
+
+    def __getstate__(self) -> dict[str, Any]:
+        """For a process that trains one trial, which needs no lock."""
+        return {key: value for key, value in vars(self).items() if key != "lock"}
 
     def trials(self) -> list[Trial]:
         stored, attributes = self.study.get_trials(deepcopy=False), self.study.user_attrs
@@ -159,13 +164,16 @@ def runs_of(name: str, sweep_id: str | None) -> list[Run]:
 
 
 def _identity(plan: SweepPlan, texts: TextLoader, progress: Progress) -> str:
+    return cache.key_of(plan.digest, [*text_of(plan, texts, progress).digests.values()])
+
+
+def text_of(plan: SweepPlan, texts: TextLoader, progress: Progress) -> Text:
     try:
-        text = texts.of(plan.shared_recipe().data, progress)
+        return texts.of(plan.shared_recipe().data, progress)
     except UserError:  # the text may need a key that varies, such as data.column
         if not any(key.startswith("data.") for key in plan.choices):
             raise
-        text = texts.of(plan.first_recipe({}).data, progress)
-    return cache.key_of(plan.digest, [*text.digests.values()])
+        return texts.of(plan.first_recipe({}).data, progress)
 
 
 def _default_name(plan: SweepPlan, ending: str) -> str:

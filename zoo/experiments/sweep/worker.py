@@ -1,9 +1,9 @@
-"""One of a sweep's workers: it takes trials from the study until none is left."""
+"""One command's part in a sweep: it takes trials from the study until none is left."""
 
 import functools
 import itertools
 import math
-from collections.abc import Generator
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -29,6 +29,15 @@ class Worker:
     def __init__(self, sweep: Sweep, options: Options) -> None:
         self.sweep, self.options = sweep, options
         self.plan, self.study = sweep.plan, sweep.study
+        self._claims: dict[int, FileLock] = {}  # of the trials that it has taken, by number
+
+    def __getstate__(self) -> dict[str, Any]:
+        """For a process that trains one trial. The claims stay here."""
+        return vars(self) | {"_claims": {}}
+
+    def close(self) -> None:
+        for claim in self._claims.values():
+            claim.release()
 
     def review(self, progress: Progress) -> int:
         """Before any task. Returns how many trials have ended."""
@@ -36,17 +45,20 @@ class Worker:
             self._review(progress)
             return sum(trial.state not in ("WAITING", "RUNNING") for trial in self.sweep.trials())
 
-    def tasks(self) -> Generator[Task[str], None, None]:
+    def tasks(self) -> Iterator[Task[str]]:
+        """A trial whose process died stays claimed, so that it is not tried over and over."""
         while True:
             with self.sweep.lock:
+                running = {
+                    trial.number for trial in self.sweep.trials() if trial.state == "RUNNING"
+                }
+                for number in self._claims.keys() - running:
+                    self._claims.pop(number).release()
                 taken = self._abandoned() or self._fresh()
             if taken is None:
                 return
-            live, claim = taken
-            try:
-                yield Task(describe(live.params), functools.partial(self._run_trial, live), str)
-            finally:
-                claim.release()
+            live, self._claims[taken[0].number] = taken
+            yield Task(describe(live.params), functools.partial(self._run_trial, live), str)
 
     def _review(self, progress: Progress) -> None:
         """Check the trials that have ended against their runs, which the user may have removed."""
@@ -128,8 +140,10 @@ class Worker:
 
     def _run_trial(self, live: Any, progress: Progress) -> str:
         """Returns how it went."""
+        import optuna
         from optuna.trial import TrialState
 
+        optuna.logging.set_verbosity(optuna.logging.ERROR)  # this may be a new process
         trial = next(trial for trial in self.sweep.trials() if trial.number == live.number)
         run = self.sweep.run_of(trial, self.sweep.runs())
         name = run.name if run else _free_name(f"{self.sweep.name}-{trial.number}")

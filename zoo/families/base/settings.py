@@ -1,7 +1,9 @@
 """The settings of every neural model, and those that the built-in ones share."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+from pydantic import Field
 
 from data_prep.errors import UserError
 from zoo.settings.base import Count, Positive, Share
@@ -67,6 +69,7 @@ class Embedded(NeuralSettings):
 
     has_sampled_softmax = True
 
+    parameters: Annotated[int, Field(ge=1, le=10**11)] | None = None  # scales the widths
     dropout: Share = 0.0
     tied: bool = False
     # keras: the stock layers' defaults. fan_in: N(0, 1/fan_in), embeddings N(0, 0.01^2).
@@ -74,6 +77,9 @@ class Embedded(NeuralSettings):
     # recurrent layer's weights within +-1/sqrt(its width).
     init: Literal["keras", "fan_in", "uniform", "by_width"] = "keras"
     init_scale: Positive = 0.1
+
+    def wanted_parameters(self) -> int | None:
+        return self.parameters
 
     def initializers(self) -> "Initializers":
         from zoo.layers.initializers import Initializers

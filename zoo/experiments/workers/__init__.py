@@ -1,0 +1,1 @@
+"""Processes that train side by side."""

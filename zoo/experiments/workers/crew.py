@@ -1,0 +1,99 @@
+"""How many runs train at once, and what share of the machine each gets."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from numbers import Integral
+
+from data_prep.errors import UserError
+from zoo import backend, system
+from zoo.experiments.workers.sending import can_be_sent
+from zoo.settings import Recipe
+from zoo.settings.model import BorrowedSettings
+from zoo.training.devices import Cluster, Hardware
+from zoo.training.job import FITTERS
+
+MOST_WORKERS = 256
+_PROCESS_BYTES = 1_600 << 20  # a worker's own framework, and that of its MLflow mirror
+_USABLE_MEMORY = 0.8
+# Each library that computes has its own.
+_THREAD_LIMITS = ["TF_NUM_INTRAOP_THREADS", "PJRT_NPROC", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"]
+_THREAD_LIMITS += ["MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS", system.CORES_VARIABLE]
+
+
+@dataclass(frozen=True)
+class Crew:
+    """An environment for each worker. With none, this process trains one run after another."""
+
+    environments: list[dict[str, str]] = field(default_factory=list)
+    remark: str = ""  # for the user, in a sentence
+
+    @property
+    def size(self) -> int:
+        return max(len(self.environments), 1)
+
+    @classmethod
+    def for_runs(
+        cls, recipes: Sequence[Recipe], count: int, text_bytes: int, hardware: Hardware
+    ) -> "Crew":
+        """For `count` runs that take long, of which `recipes` stand for the largest.
+
+        A run's share of the cores follows from the machine and those runs, and not from how many
+        workers were asked for, since its rounding depends on its threads.
+        """
+        asked = workers_asked(hardware)
+        is_shared = hardware.count > 1 or Cluster.from_environment().hosts > 1
+        if asked == 0 or (asked is None and (count < 2 or is_shared)):
+            return cls()
+        if is_shared:
+            raise UserError("runs on several devices go one after another: drop --workers")
+        if not can_be_sent([recipe.model for recipe in recipes]):
+            remark = "Other processes cannot load this model's class, so its runs take turns."
+            return cls(remark=f"{remark} Put the class in a recipe's script to change that.")
+        shared = {"KERAS_BACKEND": hardware.backend or backend.default_name()}
+        if gpus := _gpus(recipes, hardware):
+            own = [shared | {"CUDA_VISIBLE_DEVICES": gpu} for gpu in gpus][: asked or count]
+            return cls(own, f"{len(own)} train at a time, a GPU each.") if len(own) > 1 else cls()
+        needed = max(FITTERS[one.model.fitted_by].memory(one, text_bytes) for one in recipes)
+        room = _USABLE_MEMORY * system.memory_limit() - _PROCESS_BYTES
+        cores = system.whole_cores()
+        usual = max(min(count, cores, int(room / (needed + _PROCESS_BYTES))), 1)
+        if usual == 1 and (asked or 1) == 1:
+            return cls()
+        share, size = cores // usual, asked or usual
+        pace = f"{size} train at a time" if size > 1 else "They train one at a time"
+        remark = f"{pace}, on {share} core{'s' * (share > 1)} each."
+        if size * share > cores:
+            remark += f" There are only {cores}, so times and timed runs will not compare."
+        return cls([shared | dict.fromkeys(_THREAD_LIMITS, str(share))] * size, remark)
+
+
+def takes_long(recipe: Recipe) -> bool:
+    """Counting is over before a worker would have started."""
+    return recipe.model.fitted_by != "counting"
+
+
+def workers_asked(hardware: Hardware) -> int | None:
+    asked: object = hardware.workers
+    if asked is None and (asked := os.environ.get("ZOO_WORKERS") or None):
+        asked = int(asked[:9]) if asked.isdecimal() else asked
+    if asked is None:
+        return None
+    if not isinstance(asked, Integral) or not 0 <= int(asked) <= MOST_WORKERS:
+        raise UserError(
+            f"--workers or ZOO_WORKERS cannot be {asked!r}: give a whole number up to "
+            f"{MOST_WORKERS}"
+        )
+    return int(asked)
+
+
+def _gpus(recipes: Sequence[Recipe], hardware: Hardware) -> list[str]:
+    """As CUDA_VISIBLE_DEVICES names them."""
+    count, models = 0, [recipe.model for recipe in recipes]
+    if any(FITTERS[model.fitted_by].needs_keras for model in models):
+        backend.start(hardware.backend, hardware.device)
+        count = len(backend.device_names()) if backend.gpu_name() else 0
+    if any(isinstance(one, BorrowedSettings) and one.gpu_name(hardware.device) for one in models):
+        count = max(count, 1)
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+    return visible.split(",")[:count] if visible else [*map(str, range(count))]
