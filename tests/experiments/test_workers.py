@@ -2,7 +2,9 @@
 
 import os
 import signal
+import sys
 import time
+import types
 from functools import partial
 from pathlib import Path
 
@@ -105,8 +107,11 @@ def test_a_class_that_no_other_process_can_find_stays_here(machine):
     class Local(zoo.NGram):
         pass
 
-    crew = machine(8, 64, 4, recipe=zoo.Recipe(model=Local()))
-    assert not crew.environments and "take turns" in crew.remark
+    in_memory = sys.modules["in_memory"] = types.ModuleType("in_memory")
+    exec("import zoo\nclass Unsaved(zoo.NGram): pass", vars(in_memory))
+    for kind in (Local, in_memory.Unsaved):
+        crew = machine(8, 64, 4, recipe=zoo.Recipe(model=kind()))
+        assert not crew.environments and "take turns" in crew.remark
 
 
 @pytest.mark.parametrize(

@@ -42,6 +42,10 @@ class TrainedModel:
         self._is_on_keras = on_keras or not source.card.has_network
         self._is_lent = False  # whether the caller has the Keras model, and so may change it
 
+    def __reduce__(self) -> tuple[object, ...]:
+        """Without its compiled predictors, so that it can go to a worker as a mixture's member."""
+        return TrainedModel, (self.source,)
+
     def __repr__(self) -> str:
         card = self.source.card
         return f"<TrainedModel {self.name}: {card.family}, {card.parameters:,} parameters>"

@@ -10,6 +10,7 @@ from data_prep.errors import UserError
 from data_prep.progress import Progress
 from zoo.api.messages import shown_progress
 from zoo.api.references import AnyPath
+from zoo.experiments.workers.crew import workers_asked
 from zoo.settings import Recipe
 from zoo.settings.scripts import Script, load_script
 from zoo.tracking.tracker import Tracker
@@ -42,6 +43,7 @@ class Machine:
         with shown_progress(self.quiet) as progress:
             tracker = Tracker(progress, self.offline or not Cluster.from_environment().is_chief)
             hardware = Hardware(self.backend, self.device, self.devices, self.workers)
+            workers_asked(hardware)  # a bad number is refused before anything is made
             yield Workplace(Options(hardware, tracker), tracker, progress)
 
 

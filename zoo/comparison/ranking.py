@@ -89,7 +89,7 @@ class Contender:
     @property
     def lacks_seeds(self) -> bool:
         """Whether it has a luck of the seed that nothing has measured."""
-        return len(self.scores) == 1 and any(results.record.is_trained for results in self.results)
+        return len(self.scores) == 1 and any(results.record.has_network for results in self.results)
 
     @property
     def _finished(self) -> list[RunScore]:

@@ -61,7 +61,8 @@ class Race:
         recipes = [request.recipe() for request in requests]
         sizes = [new.prepared.text.splits["train"].bytes for new in self._checked]
         sizes += [run.record.splits["train"].bytes for run in self._begun.values()]
-        count = sum(map(takes_long, recipes))
+        is_over = not waiting and all(run.record.status in ENDED for run in self._begun.values())
+        count = 0 if is_over else sum(map(takes_long, recipes))
         self._crew = Crew.for_runs(recipes, count, max(sizes), options.hardware)
 
     def __iter__(self) -> Iterator[Run]:

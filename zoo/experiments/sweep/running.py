@@ -22,10 +22,10 @@ def run_sweep(
     """The summary, and the address of its plot in MLflow."""
     worker, plan = Worker(sweep, options), sweep.plan
     recipes, text = plan.extremes(), text_of(plan, sweep.texts, progress)
-    count = plan.size * takes_long(recipes[0])
-    crew = Crew.for_runs(recipes, count, text.splits["train"].bytes, options.hardware)
     try:
         done, way_on = worker.review(progress), "The same command carries the sweep on."
+        count = plan.size if takes_long(recipes[0]) and done < plan.size else 0
+        crew = Crew.for_runs(recipes, count, text.splits["train"].bytes, options.hardware)
         with contextlib.closing(worker):
             for _ in schedule(worker.tasks(), plan.size, crew, progress, way_on, done):
                 pass

@@ -43,10 +43,10 @@ class Crew:
         """
         asked = workers_asked(hardware)
         is_shared = hardware.count > 1 or Cluster.from_environment().hosts > 1
-        if asked == 0 or (asked is None and (count < 2 or is_shared)):
-            return cls()
-        if is_shared:
+        if is_shared and (hardware.workers or 1) > 1:
             raise UserError("runs on several devices go one after another: drop --workers")
+        if is_shared or asked == 0 or (asked is None and count < 2):
+            return cls()
         if not can_be_sent([recipe.model for recipe in recipes]):
             remark = "Other processes cannot load this model's class, so its runs take turns."
             return cls(remark=f"{remark} Put the class in a recipe's script to change that.")

@@ -15,9 +15,12 @@ class _Pickler(pickle.Pickler):
     def reducer_override(self, thing: Any) -> Any:
         if not isinstance(thing, type | FunctionType):
             return NotImplemented
-        if thing.__module__ == "__main__" or "<" in thing.__qualname__:
+        is_from_a_script = scripts.is_from_a_script(thing)
+        if "<" in thing.__qualname__ or not (
+            is_from_a_script or _can_be_imported(thing.__module__)
+        ):
             raise pickle.PicklingError(f"another process cannot find {thing.__qualname__}")
-        if not scripts.is_from_a_script(thing):
+        if not is_from_a_script:
             return NotImplemented
         module = sys.modules[thing.__module__]
         return _from_script, (scripts.source_of(module), module.__file__, thing.__qualname__)
@@ -33,6 +36,13 @@ def can_be_sent(thing: object) -> bool:
         return bool(packed(thing))
     except (pickle.PicklingError, TypeError):
         return False
+
+
+@functools.cache
+def _can_be_imported(module: str) -> bool:
+    """Anew, as against from this process's memory."""
+    top = module.partition(".")[0]
+    return top != "__main__" and any(finder.find_spec(top, None) for finder in sys.meta_path)
 
 
 def _from_script(source: bytes, path: str, name: str) -> Any:
