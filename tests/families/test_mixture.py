@@ -129,13 +129,19 @@ def test_it_copies_what_it_has_just_read_unless_kept_from_that():
     np.testing.assert_allclose(sum(credits.values()), 1, atol=1e-5)
 
 
-def test_while_it_writes_a_long_match_is_not_followed():
+def test_while_it_writes_a_long_match_or_a_loop_is_not_followed():
     size = 200
     model = fitted(phrases(3000, 0, size), phrases(3000, 1, size), size=size)
     new = np.random.default_rng(5).integers(1, size, 30)
     ids = np.concatenate([[0], new, [0], new], dtype=np.int32)[None]
     nats, _ = model.nats(ids[:, :-1], ids[:, 1:], model.writing_state())
     assert nats[0, 35:42].mean() < 0.5 and nats[0, 42:].mean() > 4
+    loop = np.array([[0, *[7, 150, 31, 99] * 4]], np.int32)
+    written, scored = (
+        model.nats(loop[:, :-1], loop[:, 1:], state)[0][0, 8:].mean()
+        for state in (model.writing_state(), model.initial_state(1))
+    )
+    assert written > 4 and scored < 1
 
 
 def test_without_the_recent_text_only_the_last_tokens_matter():
@@ -222,11 +228,11 @@ def test_the_recent_places_are_the_latest_of_each_order_within_reach(reach):
 def test_candidates_are_distinct_and_the_longest_and_latest_come_first():
     train = matches.Places(np.array([[*range(20), 5, 5]]), np.array([[2] * 19 + [0, 9, 1]]))
     lately = matches.Places(np.array([[0, 5, 30]]), np.array([[2, 3, 1]]), np.array([[7, 1, 2]]))
-    tokens, is_real, is_recent, longest = (
+    tokens, is_real, is_recent = (
         row[0, ::-1] for row in candidates.candidates_of(arrays, [train, lately])
     )
     assert tokens[:2].tolist() == [5, 0] and is_recent[:3].tolist() == [False, True, False]
-    assert longest == [9] and is_real.all() and len(set(tokens) - {19, 30}) == candidates.COUNT
+    assert is_real.all() and len(set(tokens) - {19, 30}) == candidates.COUNT
 
 
 def test_faded_counts_by_hand():

@@ -10,8 +10,8 @@ from zoo.reports import pages
 from zoo.text_model import TextModel
 
 _READ_TOKENS = 6_000  # so that there is recent text to copy from
-# Paul Tol's light scheme and two more, on which black text can be read.
-_COLOURS = ["#ddd", "#7ad", "#e86", "#ed8", "#fab", "#9df", "#4b9", "#bc3", "#aa0", "#c9e", "#ca8"]
+# Mostly from Paul Tol's light scheme, on which black text can be read.
+_COLOURS = ["#ddd", "#cdf", "#e86", "#ed8", "#fab", "#7ad", "#4b9", "#bc3", "#aa0", "#c9e", "#ca8"]
 _COLOURS += ["#fd4"]
 
 

@@ -11,6 +11,7 @@ from zoo.families.mixture.matches import DEPTH, Places
 COUNT = 16
 _LENGTHS = np.array([[1], [2], [3], [4], [6], [10]], np.float32)  # places that match so far
 _HALF_LIVES = np.array([[60], [1000]], np.float32)
+_LONGEST_WRITTEN_COPY = 12
 _OLDEST = 2**21  # past any window
 _RANKS, _TOKENS = 2 * DEPTH * _OLDEST, 2**21
 
@@ -19,7 +20,6 @@ class Candidates(NamedTuple):
     tokens: Array  # [N, COUNT], all different where `is_real`
     is_real: Array
     is_recent: Array  # whether its longest match is in the recent text
-    longest: Array  # [N, 1]: of all the matches
 
 
 def candidates_of(xp: Operations, sources: Sequence[Places]) -> Candidates:
@@ -34,8 +34,18 @@ def candidates_of(xp: Operations, sources: Sequence[Places]) -> Candidates:
     ranked = (xp.masked(by_token, _RANKS - 1) * _TOKENS + tokens) * xp.ints(is_best)
     best = xp.sort(ranked)[:, -COUNT:]
     is_recent = xp.masked(best, (_OLDEST - 1) * _TOKENS) > 0
-    longest = best[:, -1:] // (_OLDEST * _TOKENS)
-    return Candidates(xp.masked(best, _TOKENS - 1), best > 0, is_recent, longest)
+    return Candidates(xp.masked(best, _TOKENS - 1), best > 0, is_recent)
+
+
+def is_running_away(xp: Operations, sources: Sequence[Places]) -> Array:
+    """[N, 1]: whether a match is long, or so near that the text has just said a phrase twice.
+
+    Each token that is copied makes the match longer and surer, so a sample that copied on from
+    there would recite or loop for ever.
+    """
+    signs = [places.lengths >= _LONGEST_WRITTEN_COPY for places in sources]
+    signs += [(lengths >= ages) & (ages > 0) for _, lengths, ages in sources if ages is not None]
+    return xp.largest(xp.floats(xp.concatenate(signs, 1)), 1)[:, None]
 
 
 def support(xp: Operations, tokens: Array, places: Places) -> tuple[list[Array], list[Array]]:

@@ -18,10 +18,6 @@ from zoo.families.mixture.recent import CACHE_PLACES, KEY_SIZE, Fadings
 
 MOST_AT_ONCE = 256  # tokens in a row, since some of the work grows as their square
 
-# Each token that is copied makes the match longer and surer, so a sample would loop or recite for
-# ever. While it writes, a match of this length therefore leaves the next token to the members.
-_LONGEST_WRITTEN_COPY = 12
-
 
 class Member(NamedTuple):
     read: Callable[[Array, Array], tuple[Array, Array]]  # tokens, state -> p [B, T, V], state
@@ -163,7 +159,7 @@ class Reader:
         for places in sources:
             of_each, of_all = copying.support(xp, candidates.tokens, places)
             own, shared = own + of_each, shared + of_all
-        is_long = xp.floats(candidates.longest >= _LONGEST_WRITTEN_COPY)
+        is_long = copying.is_running_away(xp, sources)
         copying_parts = xp.concatenate([xp.floats(totals[:, members:] > 0), is_real], 1)
         is_open = xp.concatenate(
             [totals[:, :members], copying_parts * (1 - is_writing * is_long)], 1
