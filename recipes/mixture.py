@@ -1,4 +1,4 @@
-"""Counts and copying under one gate, in seconds. model.members=RUN,... adds trained runs."""
+"""Counts and copying under a gate, and any runs that model.members names."""
 
 from zoo import Mixture, Recipe
 

@@ -239,5 +239,5 @@ def test_ctrl_c_saves_every_run_and_a_killed_worker_costs_only_its_own(stored):
 @pytest.mark.long
 def test_probes_keep_the_order_that_was_given():
     keys = ["train.max_steps=5", "train.learning_rate=1e-3", "--task", "parity", "--offline"]
-    done = shell("probe", "gru", "cbow", *keys, "--workers", 2, "--json")
-    assert [result["recipe"] for result in json_lines(done.stdout)] == ["gru", "cbow"]
+    done = shell("probe", "mlp", "cbow", *keys, "--workers", 2, "--json")
+    assert [result["recipe"] for result in json_lines(done.stdout)] == ["mlp", "cbow"]

@@ -64,7 +64,7 @@ class Crew:
         pace = f"{size} train at a time" if size > 1 else "They train one at a time"
         remark = f"{pace}, on {share} core{'s' * (share > 1)} each."
         if size * share > cores:
-            remark += f" There are only {cores}, so times and timed runs will not compare."
+            remark += f" The machine has only {cores}, so times and timed runs will not compare."
         return cls([shared | dict.fromkeys(_THREAD_LIMITS, str(share))] * size, remark)
 
 
