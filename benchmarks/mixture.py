@@ -41,7 +41,7 @@ TEXTS = {
     "russian": {"data.text": "varied/novel-ru.txt"},
 }
 PPMD_ORDERS = (4, 6, 8, 12, 16, 32)
-_ROUNDS, _SCORED, _DRAWN = 5, 40_000, 500
+_ROUNDS, _SCORED, _DRAWN = 5, 20_000, 500
 
 
 @click.command()

@@ -17,6 +17,8 @@ def open_session(graph: bytes | Path) -> onnxruntime.InferenceSession:
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 4  # its errors come as exceptions too
     options.intra_op_num_threads = min(system.cores(), 8)  # it would count cores that are not ours
+    # Or its idle threads would take the cores from NumPy's, which halves a mixture's speed.
+    options.add_session_config_entry("session.force_spinning_stop", "1")
     return onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
 
 
