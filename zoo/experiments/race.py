@@ -109,7 +109,9 @@ class Race:
             rest = _SCORING_SECONDS + self._options.follower.seconds_a_run
             workers = [0.0] * self._crew.size
             for one in left:  # each goes to the worker that is free first
-                workers[workers.index(min(workers))] += (seconds[id(one.script)] or 0) + rest
+                share = 1 if one.recipe().train.minutes else self._crew.share
+                fitting = (seconds[id(one.script)] or 0) / share
+                workers[workers.index(min(workers))] += fitting + rest
             plan += f", and will take about {duration(max(workers))}"
         recipes = {one.script.name: one.recipe() for one in left}
         trained = {name: one.train for name, one in recipes.items() if depends_on_seed(one)}

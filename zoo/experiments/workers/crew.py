@@ -27,6 +27,7 @@ class Crew:
 
     environments: list[dict[str, str]] = field(default_factory=list)
     remark: str = ""  # for the user, in a sentence
+    share: float = 1  # of the machine's cores, for each run
 
     @property
     def size(self) -> int:
@@ -65,7 +66,9 @@ class Crew:
         remark = f"{pace}, on {share} core{'s' * (share > 1)} each."
         if size * share > cores:
             remark += f" The machine has only {cores}, so times and timed runs will not compare."
-        return cls([shared | dict.fromkeys(_THREAD_LIMITS, str(share))] * size, remark)
+        return cls(
+            [shared | dict.fromkeys(_THREAD_LIMITS, str(share))] * size, remark, share / cores
+        )
 
 
 def takes_long(recipe: Recipe) -> bool:
