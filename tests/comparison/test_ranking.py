@@ -282,7 +282,7 @@ def test_the_page_stands_alone_fits_a_narrow_pane_and_keeps_text_as_text(race, c
     page.goto(url := Path("out/page.html").absolute().as_uri())
     assert [address for address in fetched if not address.startswith("data:")] == [url]
     assert page.evaluate("document.documentElement.scrollWidth") <= 514
-    assert page.evaluate("[...document.images].map(i => i.naturalWidth > 0)") == [True] * 6
+    assert page.evaluate("[...document.images].map(i => i.naturalWidth > 0)") == [True] * 8
     assert "“story”" in page.title() and "12,128 bytes for training" in page.inner_text("body")
     big = page.locator(".wide", has_text="1.3000")
     assert big.evaluate("table => table.scrollWidth <= table.clientWidth")
