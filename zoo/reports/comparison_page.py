@@ -33,6 +33,7 @@ _COLUMNS = [
     "rank",
     "valid bpb",
     "spread",
+    "without recent",
     "parameters",
     "minutes",
     "copies left out",
