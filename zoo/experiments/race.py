@@ -61,21 +61,20 @@ class Race:
         recipes = [request.recipe() for request in requests]
         sizes = [new.prepared.text.splits["train"].bytes for new in self._checked]
         sizes += [run.record.splits["train"].bytes for run in self._begun.values()]
-        is_over = not waiting and all(run.record.status in ENDED for run in self._begun.values())
-        count = 0 if is_over else sum(map(takes_long, recipes))
+        self._ended = {n: run for n, run in self._begun.items() if run.record.status in ENDED}
+        count = 0 if len(self._ended) == len(requests) else sum(map(takes_long, recipes))
         self._crew = Crew.for_runs(recipes, count, max(sizes), options.hardware)
 
     def __iter__(self) -> Iterator[Run]:
         """Each run as it ends, beginning with those that ended before."""
-        ended = {n: run for n, run in self._begun.items() if run.record.status in ENDED}
-        left = [one for one in self._requests if one.trial not in ended]
+        left = [one for one in self._requests if one.trial not in self._ended]
         self._progress.tell(self._plan(left))
         for notice in dict.fromkeys(line for new in self._checked for line in new.notices()):
             self._progress.tell(notice)
-        yield from ended.values()
+        yield from self._ended.values()
         tasks, way_on = map(self._task, left), "The same command carries the race on."
         total = len(self._requests)
-        yield from schedule(tasks, total, self._crew, self._progress, way_on, len(ended))
+        yield from schedule(tasks, total, self._crew, self._progress, way_on, len(self._ended))
 
     def _task(self, request: Request) -> Task[Run]:
         if run := self._begun.get(request.trial):

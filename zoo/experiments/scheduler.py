@@ -51,20 +51,23 @@ def schedule(
     if crew.remark and done < total:
         progress.tell(crew.remark)
     begun = ((task, number) for number, task in enumerate(tasks, done + 1))
-    doing, lost = (_side_by_side if crew.environments else _in_turn), 0
+    if crew.environments:
+        doing = _side_by_side(begun, crew, progress, brief)
+    else:
+        doing = _in_turn(begun, progress, brief)
+    results, lost = done, 0
     try:
-        with contextlib.closing(doing(begun, crew, progress, brief)) as ending:
-            number = 0
-            for number, one in enumerate(ending, done + 1):
+        with contextlib.closing(doing):
+            for number, one in enumerate(doing, done + 1):
                 died = f"{one.task.label}: its process died, perhaps for want of memory"
                 outcome = one.task.outcome(*one.results) if one.results else died
                 progress.tell(f"[{min(number, total)}/{total}] {outcome}, {duration(one.seconds)}")
-                lost += not one.results
+                results, lost = results + len(one.results), lost + (not one.results)
                 yield from one.results
     except KeyboardInterrupt:
         progress.tell(f"Stopped. {when_stopped}")
         raise
-    if lost and lost == number:
+    if lost and not results:
         raise UserError("every worker died: try --workers 0, which trains in this process")
 
 
@@ -73,7 +76,7 @@ _Briefing = Callable[[int, str, Progress], "Brief"]
 
 
 def _in_turn(
-    begun: _Begun[Result], crew: Crew, progress: Progress, brief: _Briefing
+    begun: _Begun[Result], progress: Progress, brief: _Briefing
 ) -> Generator[_Done[Result], None, None]:
     for task, number in begun:
         began = time.monotonic()

@@ -25,9 +25,7 @@ def sections(model: TextModel, text: Stream, shown: int) -> Iterator[str]:
         if (piece := decoder.push(token)) and at >= len(shares) - shown:
             order = np.argsort(-own)
             title = ", ".join(f"{names[i]} {own[i]:.0%}" for i in order if own[i] >= 0.005)
-            words = pages.text(piece, keep="\n").replace("\n", "↵\n")
-            colour = _COLOURS[order[0]]
-            spans.append(f'<span title="{title}" style="background:{colour}">{words}</span>')
+            spans.append(pages.shaded(piece, title, _COLOURS[order[0]]))
     firsts = np.bincount(shares.argmax(1), minlength=len(names)) / len(shares)
     rows = "".join(
         f'<tr><td class="words"><span class="swatch" style="background:{colour}"></span>{name}</td>'

@@ -171,9 +171,8 @@ def _surprise(model: TextModel, text: Stream) -> str:
     for token, nats in zip(ids[1:].tolist(), token_nats(model.predictor, ids), strict=True):
         bits += nats / math.log(2)
         if piece := decoder.push(token):  # the bytes of one character are shown together
-            shown = pages.text(piece, keep="\n").replace("\n", "↵\n")
             shade = f"rgba(240,110,20,{min(bits / _DARKEST_BITS, 1):.2f})"
-            spans.append(f'<span title="{bits:.1f} bits" style="background:{shade}">{shown}</span>')
+            spans.append(pages.shaded(piece, f"{bits:.1f} bits", shade))
             bits = 0.0
     return pages.section(
         "Surprise",

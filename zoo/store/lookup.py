@@ -13,7 +13,7 @@ from zoo.store.manifest import holds, own_files
 from zoo.store.model_source import ModelSource
 from zoo.store.record import read_record
 from zoo.store.results import Results
-from zoo.store.run import RUNS, Run, may_be_a_run, open_all
+from zoo.store.run import RUNS, Run, handle_of, may_be_a_run, open_all
 from zoo.store.shipped import PREFIX, is_shipped, shipped_folder
 
 SHORTEST_PREFIX = 4  # of an id; fewer characters would match some run by chance
@@ -80,9 +80,9 @@ class Location:
     @property
     def handle(self) -> str:
         """What to type for it in the working folder."""
-        is_a_run_here = self.kind in ("run", "snapshot") and self.path.parent == RUNS.absolute()
-        is_named = is_a_run_here or self.kind == "shipped"
-        return self.name if is_named else str(self.path.with_name(self.name))
+        if self.kind in ("run", "snapshot"):
+            return handle_of(self.path.with_name(self.name))
+        return self.name if self.kind == "shipped" else str(self.path)
 
 
 def locate(reference: str) -> Location:

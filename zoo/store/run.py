@@ -59,7 +59,7 @@ class Run:
     @property
     def handle(self) -> str:
         """What to type for this run in the working folder."""
-        return self.name if self.folder.parent == RUNS.absolute() else str(self.folder)
+        return handle_of(self.folder)
 
     @property
     def status(self) -> str:
@@ -114,6 +114,10 @@ class Run:
                 raise DamagedFile(f"{problem}, if zoo made {self.name}") from None
             way_out = f"or delete the run with `zoo rm {self.handle}`"
             raise DamagedRun(f"{problem}, {way_out}", self.folder) from None
+
+
+def handle_of(folder: Path) -> str:
+    return folder.name if folder.parent == RUNS.absolute() else str(folder)
 
 
 def claim(folder: Path) -> contextlib.AbstractContextManager[object]:

@@ -105,7 +105,7 @@ def _read(
 ) -> Iterator[tuple[Examples, np.ndarray]]:
     rows, length = positions.shape
     window = MixtureModel.tokens_per_call // rows
-    state = np.tile(np.concatenate(reader.first_state), (rows, 1))
+    state = reader.initial_state(rows)
     for start in range(0, length, window):
         at = positions[:, start : start + window]
         opinions, state = reader.read(ids[at], state)

@@ -31,7 +31,7 @@ class MixtureGraph(tf.Module):
         self._reader = lambda: reader
 
     def initial_state(self, batch_size: Tensor) -> Tensor:
-        return tf.tile(np.concatenate(self._reader().first_state)[None], [batch_size, 1])
+        return tf.tile(self._reader().initial_state(1), [batch_size, 1])
 
     def step(self, tokens: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
         reader, (rows, count) = self._reader(), tf.unstack(tf.shape(tokens))

@@ -46,7 +46,7 @@ class MixtureModel(Predictor):
         return cls(reader, predictors, settings.members)
 
     def initial_state(self, batch_size: int) -> State:
-        return np.tile(np.concatenate(self.reader.first_state), (batch_size, 1))
+        return self.reader.initial_state(batch_size)
 
     def writing_state(self) -> State:
         state = self.initial_state(1)

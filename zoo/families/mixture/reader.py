@@ -59,8 +59,8 @@ class Reader:
         return "key_map" in self.stored
 
     @cached_property
-    def first_state(self) -> list[np.ndarray]:
-        """In its pieces. The vocabulary's size stands for no token."""
+    def _first_pieces(self) -> list[np.ndarray]:
+        """Of a row's state. The vocabulary's size stands for no token."""
         own = [np.zeros(1), np.zeros(1), np.full(self.window + DEPTH, self.vocab_size)]
         own += [np.zeros(min(self.window, CACHE_PLACES) * KEY_SIZE * self.has_cache)]
         own += [np.zeros(self._fading.shape[1] * self.vocab_size * bool(self.window))]
@@ -70,8 +70,11 @@ class Reader:
 
     @cached_property
     def _spans(self) -> list[slice]:
-        edges = itertools.accumulate(map(len, self.first_state), initial=0)
+        edges = itertools.accumulate(map(len, self._first_pieces), initial=0)
         return [slice(*pair) for pair in itertools.pairwise(edges)]
+
+    def initial_state(self, rows: int) -> np.ndarray:
+        return np.tile(np.concatenate(self._first_pieces), (rows, 1))
 
     def read(self, tokens: Array, state: Array) -> tuple[Opinions, Array]:
         """tokens [B, T] -> the opinions on the token after each, as N = B T rows, and the state."""
@@ -159,10 +162,10 @@ class Reader:
         for places in sources:
             of_each, of_all = copying.support(xp, candidates.tokens, places)
             own, shared = own + of_each, shared + of_all
-        is_long = copying.is_running_away(xp, sources)
+        is_running_away = copying.is_running_away(xp, sources)
         copying_parts = xp.concatenate([xp.floats(totals[:, members:] > 0), is_real], 1)
         is_open = xp.concatenate(
-            [totals[:, :members], copying_parts * (1 - is_writing * is_long)], 1
+            [totals[:, :members], copying_parts * (1 - is_writing * is_running_away)], 1
         )
         evidence = Evidence(
             xp.concatenate(shared, 1), xp.transposed(xp.concatenate(own, 1)), is_open
