@@ -18,7 +18,7 @@ from data_prep import folders
 from data_prep.manifest import MANIFEST, Manifest
 from data_prep.scratch import clear_abandoned, scratch_folders, scratch_in
 
-SECTIONS = ("downloads", "texts", "tokens", "converted")
+SECTIONS = ("downloads", "texts", "tokens", "converted", "speeds")
 # Part of every key, and so of the digests that runs and sweeps store: it must not change.
 _VERSION = 1
 _KEY = re.compile("[0-9a-f]{24}")

@@ -14,4 +14,5 @@ recipe = Recipe(
         valid_tokens=40_000,
     ),
     fit_to_text=True,
+    scale_to_minutes=True,
 )

@@ -47,8 +47,14 @@ class CharacterTokenizer(Tokenizer):
         return {"alphabet": self.alphabet}
 
 
-def too_small(asked: int, needed: int) -> UserError:
-    return UserError(
+class VocabularyTooSmall(UserError):
+    least = 0
+
+
+def too_small(asked: int, needed: int) -> VocabularyTooSmall:
+    error = VocabularyTooSmall(
         f"tokenizer.vocab_size={asked} is smaller than this text's alphabet: with the 256 bytes "
         f"it needs at least {needed}; raise it, or set it to none to have it chosen"
     )
+    error.least = needed
+    return error

@@ -72,13 +72,13 @@ def test_fine_tuning_keeps_the_parents_model_and_does_not_decay_it():
     assert (settings["model.dropout"], settings["train.weight_decay"]) == (0.01, 0)
 
 
-def test_a_longer_text_gets_a_larger_vocabulary_which_all_recipes_share(cli):
+def test_a_longer_text_gets_a_larger_vocabulary_which_the_networks_share(cli):
     draw = random.Random(0)
     words = ["".join(draw.choices("abcdefghij", k=6)) for _ in range(3000)]
     lines = (" ".join(draw.choices(words, k=10)) for _ in range(16_000))
     Path("long.txt").write_text("\n".join(lines))
     Path("own.py").write_text("import zoo\nrecipe = zoo.Recipe(model=zoo.NGram())")
-    recipes = ["bigram", "kneser-ney", *NEURAL_FAMILIES, "own.py"]
+    recipes = ["bigram", "mixture", *NEURAL_FAMILIES, "own.py"]
     done = cli("prepare", *recipes, "--text", "long.txt", "--json")
     *general, own = (json.loads(line)["vocab_size"] for line in done.out.splitlines())
     assert (set(general), own) == ({2048}, 1024)

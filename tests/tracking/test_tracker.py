@@ -181,3 +181,19 @@ def test_a_race_registers_its_winner_alone(database, cli):
     assert winner.info.start_time < loser.info.start_time  # so the newest would be the wrong one
     versions = [(version.name, version.run_id) for version in database.search_model_versions()]
     assert versions == [("mine", winner.info.run_id)]
+
+
+@pytest.mark.long
+def test_an_autos_runs_share_a_parent_and_only_its_winner_has_a_model(database, cli, monkeypatch):
+    monkeypatch.setattr("zoo.experiments.auto.costs.Costs.around_training", lambda *_: 1e9)
+    done = cli("run", "auto", "--text", "story.txt", "train.minutes=600", "--json")
+    results = [json.loads(line) for line in done.out.splitlines()]
+    (parent,) = (run for run in all_mlflow_runs(database) if "zoo.id" not in run.data.tags)
+    assert (parent.info.run_name, parent.info.status) == ("auto-1", "FINISHED")
+    assert parent.data.tags["zoo.winner"] == results[-1]["run_id"] and not parent.data.metrics
+    for result in results:
+        stored = database.get_run(result["run_id"])
+        assert stored.data.tags["mlflow.parentRunId"] == parent.info.run_id
+        assert stored.data.metrics["zoo/megabytes"] == result["model_bytes"] / 1e6
+        assert ("zoo.model_id" in stored.data.tags) == result["winner"]
+    assert "race.html" in files_of(database, results[-1]["run_id"])

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from data_prep.errors import UserError
 from zoo.settings import Recipe, Target, sizing, text_rule
-from zoo.settings.scripts import Script, built_in_paths, find_script, load_script
+from zoo.settings.scripts import AUTO, Script, built_in_paths, find_script, load_script
 from zoo.settings.verdicts import figure_and_verdict, recorded_results
 from zoo.store.shipped import PREFIX, shipped_folder, shipped_folders
 
@@ -59,6 +59,13 @@ class ShippedListing:
     readme: Path
 
 
+@dataclass(frozen=True)
+class AutoListing:
+    settings: dict[str, object]
+    name: str = AUTO
+    description: str = "The best model that train.minutes allow: it chooses and mixes these."
+
+
 def recipes() -> list[RecipeListing]:
     results = recorded_results()
 
@@ -75,7 +82,13 @@ def shipped_models() -> list[ShippedListing]:
     return [*map(_shipped, shipped_folders())]
 
 
-def listing_of(name: str, overrides: dict[str, str]) -> RecipeListing | ShippedListing:
+def listing_of(
+    name: str, overrides: dict[str, str]
+) -> RecipeListing | ShippedListing | AutoListing:
+    if name == AUTO:
+        from zoo.experiments.auto.plan import AutoPlan
+
+        return AutoListing(AutoPlan.of(overrides).flat())
     if not name.startswith(PREFIX):
         script = load_script(name)
         return RecipeListing(

@@ -101,6 +101,10 @@ def train_all(
             Race(requests, here.options, here.progress) if is_race else [train(requests[0], here)]
         ):
             runs.append(run)
+            if is_race:
+                here.tracker.await_link(run)
+            else:
+                here.tracker.settle()
             on_end(run)
         runs.sort(key=lambda run: run.record.trial or 0)
         leaderboard, page, link = Leaderboard([run.results() for run in runs]), None, None

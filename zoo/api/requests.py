@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import sys
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -44,7 +45,10 @@ class Machine:
             tracker = Tracker(progress, self.offline or not Cluster.from_environment().is_chief)
             hardware = Hardware(self.backend, self.device, self.devices, self.workers)
             workers_asked(hardware)  # a bad number is refused before anything is made
-            yield Workplace(Options(hardware, tracker), tracker, progress)
+            try:
+                yield Workplace(Options(hardware, tracker), tracker, progress)
+            finally:
+                tracker.settle(was_stopped=isinstance(sys.exception(), KeyboardInterrupt))
 
 
 def script_of(recipe: AnyRecipe) -> Script:

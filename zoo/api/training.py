@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from data_prep.errors import UserError
+from zoo.api.auto import find_best
 from zoo.api.messages import shown_progress
 from zoo.api.model import TrainedModel
 from zoo.api.references import AnyPath, AnyRun, open_model, open_run
@@ -13,6 +14,7 @@ from zoo.api.texts import AnyText, text_keys
 from zoo.comparison.comparability import DOUBT_MARK
 from zoo.experiments.sweep.running import follow_trial
 from zoo.settings import Recipe
+from zoo.settings.scripts import AUTO
 from zoo.store import run_text
 from zoo.store.model_source import ModelSource
 from zoo.store.run import RUNS, Run
@@ -44,14 +46,18 @@ def run(
     offline: bool = False,
     quiet: bool = False,
 ) -> TrainedModel:
-    """Train a recipe, as `zoo run` does. `overrides` holds dotted keys.
+    """Train a recipe, as `zoo run` does. `overrides` holds dotted keys. "auto" gives its winner.
 
     If the very same run has that `name` already, it is carried to its end and returned.
     """
     changes = {**(overrides or {}), **text_keys(text=text, valid=valid, test=test)}
+    machine = Machine(backend, device, devices, offline, quiet)
+    if isinstance(recipe, str) and recipe == AUTO:
+        winner = find_best(changes, machine, name, experiment, start_from).winner
+        return TrainedModel(ModelSource.of_run(winner))
     parent = None if start_from is None else open_model(start_from)
     request = Request(script_of(recipe), changes, name, experiment, parent)
-    with Machine(backend, device, devices, offline, quiet).at_work() as here:
+    with machine.at_work() as here:
         is_taken = name and (RUNS / name / "run.json").exists()
         ended = _same_run_again(request, here) if is_taken else train(request, here)
     return TrainedModel(ModelSource.of_run(require_success(ended)))
@@ -83,6 +89,7 @@ def carry_on(given: AnyRun, overrides: Overrides, machine: Machine) -> Run:
     stored = open_run(given, "fine-tune it with `zoo run RECIPE --from RUN`")
     with machine.at_work() as here:
         ended = resuming.resume(stored, overrides, here.options, here.progress)
+        here.tracker.settle()
         follow_trial(ended.record, ended.name, here.tracker)
     return ended
 

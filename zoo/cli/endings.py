@@ -3,15 +3,20 @@
 import shlex
 from typing import TYPE_CHECKING
 
+from data_prep.errors import listed
 from zoo.cli.output import print_json, print_links, print_table, say, warn
-from zoo.formatting import duration, score_line
+from zoo.formatting import duration, escape_controls, score_line
 
 if TYPE_CHECKING:
+    from zoo.api.auto import Found
     from zoo.api.racing import Trained
     from zoo.store.run import Run
 
+_AUTO_COLUMNS = ["run", "valid bpb", "without recent", "test bpb", "rank", "parameters", "MB"]
+_AUTO_COLUMNS += ["passes", "minutes", "status"]
 
-def print_ending(run: "Run", as_json: bool) -> None:
+
+def print_ending(run: "Run", as_json: bool, suggests_longer: bool = True) -> None:
     from zoo.api.endings import Ending, is_chief
 
     if not is_chief():
@@ -36,7 +41,7 @@ def print_ending(run: "Run", as_json: bool) -> None:
     if (target := ending.target) and record.verdict:
         figure = f"{metrics[target.metric]:.5g} against {target}"
         say(f"{record.verdict.capitalize()}: {figure} ({target.source})")
-    if longer := ending.summary["longer"]:
+    if suggests_longer and (longer := ending.summary["longer"]):
         say(f"It was still improving. To give it longer: {longer}")
     if record.samples:
         say("\n" + record.samples[0]["continuation"].strip("\n"))
@@ -54,3 +59,31 @@ def print_race(trained: "Trained", as_json: bool) -> None:
         print_table(leaderboard.table())
     for line in [*leaderboard.ranking.cautions(), *leaderboard.advice()[:1]]:
         warn(line)
+
+
+def print_found(found: "Found", as_json: bool) -> None:
+    """With `as_json`, an object for each run, and the winner's last."""
+    winner = found.winner
+    page = f"All on one page: {found.page}" + f" or {found.page_link}" * bool(found.page_link)
+    if as_json:
+        for summary in sorted(
+            found.leaderboard.summaries(), key=lambda s: s["name"] == winner.name
+        ):
+            has_won = summary["name"] == winner.name
+            print_json(summary | {"winner": has_won, "again": found.commands if has_won else None})
+        warn(page)
+        return
+    say()
+    print_table(found.leaderboard.table().only(_AUTO_COLUMNS))
+    for line in found.leaderboard.ranking.cautions():
+        warn(line)
+    if found.too_large:
+        warn(f"Too large to win: {listed(found.too_large)}.")
+    print_ending(winner, as_json=False, suggests_longer=False)
+    say(page)
+    say("To train the winner again:")
+    for command in found.commands:
+        say(f"  {escape_controls(command)}")
+    names = f"{found.name} and latest now stand" if found.is_latest else f"{found.name} stands"
+    say(f"\nThis took {found.seconds / 60:.1f} minutes. {names} for the winner, as in:")
+    say(f"  zoo generate {shlex.quote(found.name)}")

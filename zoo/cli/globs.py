@@ -7,7 +7,7 @@ from pathlib import Path
 import click
 
 from data_prep.errors import UserError
-from zoo.api.choices import built_in_paths, looks_like_a_recipe
+from zoo.api.choices import AUTO, built_in_paths, looks_like_a_recipe
 
 _PATH_FLAGS = ("--text", "--valid", "--test")
 
@@ -48,7 +48,7 @@ class TextCommand(click.Command):
     def _is_a_name(self, word: str) -> bool:
         """Of a built-in recipe or of a run, though something here has that name too."""
         if self._takes_recipes:
-            return word in built_in_paths()
+            return word in (AUTO, *built_in_paths())
         return any(Path(parent, word, "run.json").exists() for parent in (".", "runs"))
 
     def _are_recipes(self, following: dict[str, tuple[str, str]], names: list[str]) -> bool:

@@ -43,7 +43,7 @@ class _InOrder(click.Group):
 @click.group(cls=_InOrder, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="keras-lm-zoo")
 def cli() -> None:
-    """Train, compare and export language models. Start with `zoo run lstm`.
+    """Train, compare and export language models. Start with `zoo run auto`.
 
     RUN is a run's name, its folder, its MLflow id or the start of it, `latest`, or a trained
     model such as zoo:shakespeare.

@@ -1,6 +1,7 @@
 """zoo ls, show and cp."""
 
 import json
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -11,7 +12,7 @@ from zoo.cli.output import print_json, print_table, say
 from zoo.comparison.table import Table, figure
 
 if TYPE_CHECKING:
-    from zoo.api.catalogue import RecipeListing, ShippedListing
+    from zoo.api.catalogue import AutoListing, RecipeListing, ShippedListing
 
 
 @click.command()
@@ -36,8 +37,11 @@ def ls(trained: bool, as_json: bool) -> None:
 
 
 def _general_table(recipes: list["RecipeListing"]) -> Table:
+    from zoo.api.catalogue import AutoListing
+
+    auto = [AutoListing.name, None, AutoListing.description]
     rows = [[one.name, figure(one.parameters, ","), one.description] for one in recipes]
-    return Table(["for any text", "parameters", "what it is"], rows)
+    return Table(["for any text", "parameters", "what it is"], [auto, *rows])
 
 
 def _benchmark_table(recipes: list["RecipeListing"]) -> Table:
@@ -87,10 +91,28 @@ def show(name: str, pairs: tuple[str, ...], as_json: bool) -> None:
     listing = catalogue.listing_of(name, options.only_pairs(pairs))
     if isinstance(listing, catalogue.RecipeListing):
         _show_recipe(listing, as_json)
+    elif isinstance(listing, catalogue.AutoListing):
+        _show_auto(listing, as_json)
     elif as_json:
         print_json(listing.record | {"name": name})
     else:
         say(listing.readme.read_text("utf-8").rstrip())
+
+
+def _show_auto(listing: "AutoListing", as_json: bool) -> None:
+    if as_json:
+        print_json({"name": listing.name, "settings": listing.settings})
+        return
+    say(f"{listing.name}: {listing.description}\n")
+    chosen = dict.fromkeys(("tokenizer.kind", "tokenizer.vocab_size"), "(chosen by trials)")
+    is_open = (
+        not listing.settings["tokenizer.vocab_size"] and listing.settings["tokenizer.kind"] == "bpe"
+    )
+    print_table(Table(["key", "value"], _rows(listing.settings | (chosen if is_open else {}))))
+
+
+def _rows(settings: Mapping[str, object]) -> list[list[str]]:
+    return [[key, v if isinstance(v, str) else json.dumps(v)] for key, v in settings.items()]
 
 
 def _show_recipe(listing: "RecipeListing", as_json: bool) -> None:
@@ -111,8 +133,7 @@ def _show_recipe(listing: "RecipeListing", as_json: bool) -> None:
         say(f"Target: {listing.target} ({listing.target.source})")
     say()
     shown = recipe.flat() | dict.fromkeys(listing.fitted_keys, "(fitted to the text)")
-    values = ([k, v if isinstance(v, str) else json.dumps(v)] for k, v in shown.items())
-    print_table(Table(["key", "value"], [["(family)", recipe.model.family()], *values]))
+    print_table(Table(["key", "value"], [["(family)", recipe.model.family()], *_rows(shown)]))
     if layers:
         say()
         counts = [*layers.items(), ("total", listing.parameters)]

@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from data_prep.errors import UserError
+from zoo.api.choices import AUTO
 from zoo.cli import options
-from zoo.cli.endings import print_ending, print_race
+from zoo.cli.endings import print_ending, print_found, print_race
 from zoo.cli.globs import TextCommand
 from zoo.cli.output import print_json, say
 from zoo.formatting import escape_controls
@@ -37,6 +38,8 @@ if TYPE_CHECKING:
 def run(arguments: tuple[str, ...], name: str | None, as_json: bool, **given: Any) -> None:
     """Train recipes: names from `zoo ls`, or scripts' paths.
 
+    `zoo run auto --text my.txt` gives the best model that five minutes allow, or train.minutes=N.
+
     Several recipes or seeds make a race, which ends with a ranking. With train.minutes=N, each
     trains for the same time. The same command carries a stopped race on.
     """
@@ -44,6 +47,9 @@ def run(arguments: tuple[str, ...], name: str | None, as_json: bool, **given: An
 
     recipes, pairs = options.split_arguments(arguments)
     overrides = pairs | options.text_overrides(given)
+    if recipes == [AUTO]:
+        _run_auto(overrides, name, as_json, given)
+        return
     requests = racing.entries(
         recipes, overrides, given["seeds"], name, given["experiment"], given["parent"]
     )
@@ -62,6 +68,17 @@ def run(arguments: tuple[str, ...], name: str | None, as_json: bool, **given: An
             f"{lost} of the runs died: the same command carries them on, and fewer --workers "
             "leave each more memory"
         )
+
+
+def _run_auto(
+    overrides: dict[str, object], name: str | None, as_json: bool, given: dict[str, Any]
+) -> None:
+    from zoo.api.auto import find_best
+
+    if given["seeds"] != 1:
+        raise UserError("auto chooses how many seeds to train: drop --seeds")
+    rest = given["experiment"], given["parent"], given["register"]
+    print_found(find_best(overrides, options.machine_of(given), name, *rest), as_json)
 
 
 @click.command(cls=TextCommand)

@@ -45,6 +45,7 @@ def leaderboard(ranking: Ranking, rows: Sequence[Contender], heading: str = "run
                 "test ppl": _perplexity(means, "test"),
                 "rank": rank_text(one) if one.has_rivals else None,
                 "parameters": figure(_mean([r.record.parameters for r in one.results]), ",.0f"),
+                "MB": figure(_mean([r.model_bytes / 1e6 for r in one.results]), ",.1f"),
                 "passes": figure(_mean([r.passes for r in one.results]), ",.2f"),
                 "minutes": figure(_mean([r.record.seconds / 60 for r in one.results]), ",.2f"),
                 "copies left out": figure(gone or None, ",", " bytes"),

@@ -13,7 +13,7 @@ from zoo.store.results import Results
 Summary = dict[str, Any]  # a JSON object
 _BEFORE_METRICS = ["name", "recipe", "experiment", "status", "parameters", "seconds"]
 _AFTER_METRICS = ["group", "test_group", "passes", "still_improving", "longer", "rank", "tied_with"]
-_AFTER_METRICS += ["seeds", "mean", "spread", "left_out_bytes", "doubts"]
+_AFTER_METRICS += ["seeds", "mean", "spread", "left_out_bytes", "doubts", "model_bytes"]
 _GAPS = {"difference": "bpb", "difference_low": "low", "difference_high": "high"}
 
 
@@ -30,6 +30,7 @@ def summary(run: Results) -> Summary:
         "experiment": record.experiment,
         "status": run.status,
         "parameters": record.parameters,
+        "model_bytes": run.model_bytes or None,
         "seconds": record.seconds,
         "verdict": record.verdict,
         "metrics": run.metrics,

@@ -33,22 +33,25 @@ class _Done(Generic[Result]):
 
 def schedule(
     tasks: Iterable[Task[Result]],
-    total: int,
+    total: int | None,
     crew: Crew,
     progress: Progress,
-    when_stopped: str,
+    when_stopped: str | None,
     done: int = 0,
 ) -> Generator[Result, None, None]:
     """Each task's result as it ends. A task is asked for only when it can begin.
 
-    Of the `total`, so many are `done` already.
+    Of the `total`, if that is known, so many are `done` already.
     """
     told: set[str] = set()
 
-    def brief(number: int, label: str, shown: Progress) -> Brief:
-        return Brief(shown, f"[{min(number, total)}/{total}] {label}: ", told)
+    def count(number: int) -> str:
+        return f"[{min(number, total)}/{total}]" if total else f"[{number}]"
 
-    if crew.remark and done < total:
+    def brief(number: int, label: str, shown: Progress) -> Brief:
+        return Brief(shown, f"{count(number)} {label}: ", told)
+
+    if crew.remark and (total is None or done < total):
         progress.tell(crew.remark)
     begun = ((task, number) for number, task in enumerate(tasks, done + 1))
     if crew.environments:
@@ -61,11 +64,12 @@ def schedule(
             for number, one in enumerate(doing, done + 1):
                 died = f"{one.task.label}: its process died, perhaps for want of memory"
                 outcome = one.task.outcome(*one.results) if one.results else died
-                progress.tell(f"[{min(number, total)}/{total}] {outcome}, {duration(one.seconds)}")
+                progress.tell(f"{count(number)} {outcome}, {duration(one.seconds)}")
                 results, lost = results + len(one.results), lost + (not one.results)
                 yield from one.results
     except KeyboardInterrupt:
-        progress.tell(f"Stopped. {when_stopped}")
+        if when_stopped:
+            progress.tell(f"Stopped. {when_stopped}")
         raise
     if lost and not results:
         raise UserError("every worker died: try --workers 0, which trains in this process")

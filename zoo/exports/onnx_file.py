@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from zoo.exports.card_example import CardExample, example_on_ids
-from zoo.inference.conversion import onnx_graph
+from zoo.inference.conversion import onnx_graph, pack_weights
 from zoo.store.model_source import ModelSource
 
 _READING = """model = onnxruntime.InferenceSession("model.onnx")
@@ -22,5 +22,6 @@ def write(source: ModelSource, folder: Path) -> CardExample:
     predictor = source.predictor()
     model = source.keras_model(predictor, "an onnx export needs: use --format savedmodel")
     graph = onnx_graph(model, source.card.vocab_size)
+    pack_weights(graph)
     (folder / "model.onnx").write_bytes(graph.SerializeToString())
     return example_on_ids(source, predictor, folder, "import onnxruntime", _READING)

@@ -9,6 +9,7 @@ import onnx
 from onnx import TensorProto, helper, numpy_helper
 
 from data_prep.errors import UserError
+from zoo import eight_bits
 from zoo.inference.runtime import INITIAL_STATE, open_session
 
 if TYPE_CHECKING:
@@ -28,6 +29,21 @@ def onnx_graph(model: "LanguageModel", vocab_size: int) -> onnx.ModelProto:
     initial_state = {"dtype": first.dtype.name, "values": first.tolist()}
     helper.set_model_props(graph, {INITIAL_STATE: json.dumps(initial_state)})
     return graph
+
+
+def pack_weights(model: onnx.ModelProto) -> None:
+    """Matrices that were quantised are stored as bytes, which a runtime unpacks as it loads."""
+    graph, nodes = model.graph, []
+    for stored in list(graph.initializer):
+        if small := eight_bits.packed(numpy_helper.to_array(stored)):
+            name = stored.name
+            codes, floats, step = (f"{name}/{part}" for part in ("codes", "floats", "step"))
+            stored.CopyFrom(numpy_helper.from_array(small.codes, codes))
+            graph.initializer.append(numpy_helper.from_array(np.array(small.step, "f"), step))
+            nodes += [helper.make_node("Cast", [codes], [floats], to=TensorProto.FLOAT)]
+            nodes += [helper.make_node("Mul", [floats, step], [name])]
+    for node in reversed(nodes):
+        graph.node.insert(0, node)
 
 
 def add_nats(model: onnx.ModelProto) -> None:

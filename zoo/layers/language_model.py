@@ -8,7 +8,7 @@ import numpy as np
 from keras import ops
 
 from data_prep.errors import UserError
-from zoo import backend
+from zoo import backend, eight_bits
 from zoo.backend import Tensor
 from zoo.contract import Predictor, State
 from zoo.layers.loss import softmax_nats
@@ -119,5 +119,23 @@ class NeuralPredictor(Predictor):
         return np.asarray(nats), state
 
     def as_tensorflow(self) -> tuple[Any, Any, Any]:
+        """Matrices that were quantised are held as bytes."""
+        import tensorflow as tf
+
         model = self.keras_model
-        return [variable.value for variable in model.variables], model.initial_state, model.call
+        packed = [eight_bits.packed(ops.convert_to_numpy(one)) for one in model.variables]
+        held = [
+            tf.Variable(small.codes, trainable=False) if small else variable.value
+            for variable, small in zip(model.variables, packed, strict=True)
+        ]
+
+        def step(tokens: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
+            unpacked = [
+                (variable, tf.cast(codes, tf.float32) * small.step)
+                for variable, small, codes in zip(model.variables, packed, held, strict=True)
+                if small
+            ]
+            with keras.StatelessScope(unpacked):
+                return model.call(tokens, state)
+
+        return held, model.initial_state, step if any(packed) else model.call

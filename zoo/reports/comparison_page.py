@@ -35,6 +35,7 @@ _COLUMNS = [
     "spread",
     "without recent",
     "parameters",
+    "MB",
     "minutes",
     "copies left out",
     "status",

@@ -11,6 +11,9 @@ from zoo.settings.data import Data, TokenizerSettings
 from zoo.settings.model import FAMILIES, ModelSettings
 from zoo.settings.train import Train
 
+_SCALABLE = ("model.hidden_size", "model.embedding_size", "train.learning_rate")
+_SIZES = {*_SCALABLE[:2], "model.layers", "model.heads", "model.parameters"}
+
 
 class Target(Settings):
     """A figure to land on, within a relative `tolerance`.
@@ -57,6 +60,13 @@ class Recipe(Settings):
     seed: Annotated[int, Field(ge=0, lt=2**31)] = 0
     target: Target | None = None
     fit_to_text: bool = False  # lets text_rule.py choose some settings, where none is stated
+    # With train.minutes, that rule also scales these, unless they are overridden. True is all.
+    scale_to_minutes: bool | tuple[str, ...] = False
+
+    @property
+    def scalable_keys(self) -> tuple[str, ...]:
+        keys = self.scale_to_minutes
+        return (_SCALABLE if keys else ()) if isinstance(keys, bool) else keys
 
     def with_overrides(self, overrides: Mapping[str, object]) -> Self:
         """A copy with dotted keys changed, such as {"train.epochs": 3}."""
@@ -69,6 +79,9 @@ class Recipe(Settings):
             (sections.setdefault(section, {}) if section else changes)[name] = value
         for section, values in sections.items():
             changes[section] = getattr(self, section).changed(values)
+        if self.scalable_keys:
+            fixed = _SCALABLE if overrides.keys() & _SIZES else overrides
+            changes["scale_to_minutes"] = tuple(k for k in self.scalable_keys if k not in fixed)
         return self.changed(changes)
 
     def overridden_by_user(self, overrides: Mapping[str, object]) -> Self:

@@ -16,6 +16,7 @@ from zoo.settings.model import model_in_file
 from zoo.settings.recipe import Recipe
 from zoo.settings.text_rule import open_keys
 
+AUTO = "auto"  # no script, but a way of choosing among them
 SCRIPT_MODULE = "zoo_script_"
 ROUNDING_KEY = "train.precision"  # the one key that a run may change and keep its target
 
@@ -45,11 +46,16 @@ def find_script(name: str) -> Path:
     paths = built_in_paths()
     if name in paths:
         return paths[name]
+    if name == AUTO:
+        raise UserError(
+            "auto trains several recipes of its own choice, so it stands alone in `zoo run auto`: "
+            "name a recipe here, such as lstm"
+        )
     if Path(name).is_file():
         return Path(name)
     if name.startswith("zoo:"):
         raise UserError(f"{name} is no recipe: to fine-tune it, use `zoo run lstm --from {name}`")
-    raise unknown("recipe", name, paths, "`zoo ls` lists them, or give a script's path")
+    raise unknown("recipe", name, [*paths, AUTO], "`zoo ls` lists them, or give a script's path")
 
 
 def load_script(name: str) -> Script:

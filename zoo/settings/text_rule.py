@@ -1,16 +1,16 @@
-"""The rule that fits a general recipe to its text. docs/recipes.md explains it.
+"""The rule that fits a general recipe to its text, and to its time. docs/recipes.md explains it.
 
-It goes by the text's size, so it is the same for every family and on every machine. It takes no
-account of a length or a learning rate that the user gives, so a sweep over those varies no more.
+It is the same for every family. Unless the run is timed, it goes by the text's size alone, and so
+is the same on every machine. It takes no account of steps, epochs or a learning rate that the user
+gives, so a sweep over those varies no more.
 """
 
 import math
 
-from zoo.settings import sizing
+from zoo.settings import sizing, time_rule
 from zoo.settings.recipe import Recipe
 from zoo.settings.train import default_length
 
-_BYTES_FOR_EACH_TYPE = 600
 _TOKEN_BUDGET = 4_000_000
 _TOKENS_FROM_A_SHORT_TEXT = 600_000
 _FEWEST_ROWS = 16
@@ -24,37 +24,49 @@ _KEYS = (
     "train.shuffle",
     "train.weight_decay",
 )
+_OF_A_CELL = ("model.weight_drop", "model.token_dropout", "model.change_penalty")
+_TIMED_KEYS = ("train.epochs", "train.validate_every", *_OF_A_CELL)
+_PASSES_FOR_MORE_REGULARISERS = 6
+_CHECKS = 8  # of a timed run
 
 
 def open_keys(recipe: Recipe) -> list[str]:
     """Those that the rule will set: any that nobody has, and the widths if a size is asked for."""
     sized = [f"model.{name}" for name in sizing.sized_fields(recipe.model)]
     unstated = recipe.flat().keys() - recipe.stated_keys() if recipe.fit_to_text else set()
-    return [*sized, *(key for key in _KEYS if key in unstated)]
+    scaled, keys = time_rule.scaled_keys(recipe), _KEYS + _TIMED_KEYS * time_rule.is_timed(recipe)
+    return [*sized, *scaled, *(key for key in keys if key in unstated)]
 
 
 def least_vocabulary(recipe: Recipe, training_bytes: int) -> int:
     """For a BPE or unigram tokenizer of no stated size. A large alphabet may need more."""
     if not recipe.fit_to_text or recipe.tokenizer.kind not in ("bpe", "unigram"):
         return 0
-    return _power_of_two(training_bytes / _BYTES_FOR_EACH_TYPE, 1024, 8192)
+    return _power_of_two(training_bytes / recipe.model.text_bytes_a_type(), 1024, 8192)
 
 
-def choices(recipe: Recipe, tokens: int, vocab_size: int) -> dict[str, object]:
-    """A value for each open key, for a training text of so many tokens."""
-    train = recipe.train
+def choices(recipe: Recipe, tokens: int, vocab_size: int, rate: float = 0) -> dict[str, object]:
+    """Values for open keys, for a training text of so many tokens.
+
+    A timed run needs the `rate` at which this machine trains, in operations a second.
+    """
+    train, sizes = recipe.train, sizing.sizes_for(recipe.model, vocab_size)
+    values: dict[str, object] = {f"model.{name}": size for name, size in sizes.items()}
     max_epochs = min(max(round(_TOKENS_FROM_A_SHORT_TEXT / tokens), 6), 12)
-    read = default_length(tokens, _TOKEN_BUDGET, max_epochs)
-    passes, tokens_a_step = read / tokens, _power_of_two(math.sqrt(read) / 3, 256, 1024)
+    read, scale, most_a_step = float(default_length(tokens, _TOKEN_BUDGET, max_epochs)), 1.0, 1024
+    if is_timed := time_rule.is_timed(recipe):
+        sized = recipe.changed({"model": recipe.model.changed(sizes)})
+        plan = time_rule.plan(sized, tokens, vocab_size, rate)
+        read, scale, most_a_step = plan.read, plan.scale, 4096
+        values |= plan.settings
+    passes, tokens_a_step = read / tokens, _power_of_two(math.sqrt(read) / 3, 256, most_a_step)
     rows = max(tokens_a_step // train.window, _FEWEST_ROWS)
-    # Only repeated text can be learnt by heart, and a short text the sooner.
-    dropout = 0.06 * math.log2(max(passes, 1)) * (1e6 / tokens) ** 0.25
+    # Only repeated text can be learnt by heart: a short text the sooner, and by a wider model.
+    dropout = 0.06 * math.log2(max(passes, 1)) * (1e6 / tokens) ** 0.25 * math.sqrt(scale)
     # What counts is the decay over the whole run, so more steps need less of it.
     weight_decay = 170 * math.sqrt(passes) * tokens_a_step / read
     is_sampled = vocab_size >= _LEAST_VOCABULARY_TO_SAMPLE and recipe.model.has_sampled_softmax
-    sizes = sizing.sizes_for(recipe.model, vocab_size)
-    values = {
-        **{f"model.{name}": size for name, size in sizes.items()},
+    values |= {
         "model.dropout": round(min(dropout, 0.4), 2),
         "train.token_budget": _TOKEN_BUDGET,
         "train.max_epochs": max_epochs,
@@ -63,7 +75,15 @@ def choices(recipe: Recipe, tokens: int, vocab_size: int) -> dict[str, object]:
         "train.shuffle": bool(train.restart_every) and not train.reset_each_epoch,
         "train.weight_decay": round(min(weight_decay, 0.2), 3) if train.optimizer == "adamw" else 0,
     }
-    return {key: values[key] for key in open_keys(recipe)}
+    is_open = {"model.dropout", *_OF_A_CELL} <= {*open_keys(recipe)}
+    if is_open and passes > _PASSES_FOR_MORE_REGULARISERS:  # some of each does better
+        rates = (round(min(dropout, 0.45) * share, 2) for share in (0.7, 0.9, 0.3))
+        values |= dict(zip(("model.dropout", *_OF_A_CELL), (*rates, 2), strict=True))
+    if is_timed and passes > _CHECKS:  # or its patience would run out while the rate is still high
+        stated = "train.batch_size" in recipe.stated_keys()
+        steps = read / train.window / (train.batch_size if stated else rows)
+        values["train.validate_every"] = math.ceil(steps / _CHECKS)
+    return {key: values[key] for key in open_keys(recipe) if key in values}
 
 
 def _power_of_two(near: float, least: int, most: int) -> int:

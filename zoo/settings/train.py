@@ -47,6 +47,7 @@ class Train(Settings):
     decay_factor: Annotated[float, Field(gt=0, le=1)] = 0.5
     decay_after: Annotated[int, Field(ge=0)] = 1
     average_after: Annotated[int, Field(ge=0)] | None = None
+    quantize: bool = False
 
     validate_every: Count | None = None
     valid_tokens: Count = 250_000

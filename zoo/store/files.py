@@ -12,9 +12,11 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from data_prep.errors import UserError
+from zoo import eight_bits
 from zoo.store.signature import is_signed, signed
 
 _NOTES = "notes"
+_STEPS = "eight_bit_steps"  # in the notes: by name, what a packed matrix's bytes count
 
 
 class DamagedFile(UserError):
@@ -79,7 +81,12 @@ def write_json(path: Path, value: object) -> None:
 
 def write_arrays(path: Path, arrays: Mapping[str, Any], notes: Mapping[str, Any]) -> None:
     """An .npz file of `arrays`, with `notes` as JSON under the key "notes"."""
-    content: dict[str, Any] = {**arrays, _NOTES: np.array(json.dumps(notes))}
+    content: dict[str, Any] = dict(arrays)
+    steps = {}
+    for name, array in arrays.items():
+        if packed := eight_bits.packed(np.asarray(array)):
+            content[name], steps[name] = packed
+    content[_NOTES] = np.array(json.dumps({**notes, **({_STEPS: steps} if steps else {})}))
     with replacing(path) as file:
         np.savez(file, **content)
 
@@ -89,7 +96,11 @@ def read_arrays(path: Path, only: str = "") -> tuple[dict[str, np.ndarray], dict
     try:
         with np.load(path, allow_pickle=False) as file:
             arrays = {name: file[name] for name in file.files if name != _NOTES and only in name}
-            return arrays, json.loads(str(file[_NOTES]))
+            notes = json.loads(str(file[_NOTES]))
+        for name, step in notes.pop(_STEPS, {}).items():
+            if name in arrays:
+                arrays[name] = eight_bits.Packed(arrays[name], step).unpacked()
+        return arrays, notes
     except (EOFError, KeyError, NotImplementedError, OSError, ValueError, zipfile.BadZipFile):
         raise DamagedFile(f"{path} is damaged or missing: restore it from a copy") from None
 

@@ -15,6 +15,7 @@ from zoo.store.record import read_record
 from zoo.store.results import Results
 from zoo.store.run import RUNS, Run, handle_of, may_be_a_run, open_all
 from zoo.store.shipped import PREFIX, is_shipped, shipped_folder
+from zoo.store.standing import best_of, runs_beside
 
 SHORTEST_PREFIX = 4  # of an id; fewer characters would match some run by chance
 _KINDS = {
@@ -134,7 +135,9 @@ def _folder_of(reference: str) -> Path:
             if not runs or _creation_time(folder) >= runs[-1].record.created:
                 raise DamagedFile(f"the latest run is {folder.name}, but {unopened[folder]}")
         if runs:
-            return runs[-1].folder
+            return _best_beside(runs[-1], runs)
+    if alike := [run for run in runs if run.record.auto and run.record.auto.name == reference]:
+        return _best_beside(alike[-1], runs)
     ids = {run: (run.link.get("run_id", ""), run.record.id) for run in runs}
     matches = [run for run in runs if reference and any(i.startswith(reference) for i in ids[run])]
     if matches and len(reference) < SHORTEST_PREFIX:
@@ -149,6 +152,11 @@ def _folder_of(reference: str) -> Path:
         empty = f"{RUNS.absolute()} has none yet; try `zoo run lstm`"
         raise NoSuchRun(f"no run {reference!r}: {'`zoo runs` lists them' if runs else empty}")
     return matches[0].folder
+
+
+def _best_beside(run: Run, runs: list[Run]) -> Path:
+    """An `auto` stands for its winner, or its best run so far."""
+    return (best_of(runs_beside(run, runs) if run.record.auto else []) or run).folder
 
 
 def _creation_time(folder: Path) -> float:

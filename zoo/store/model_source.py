@@ -188,7 +188,8 @@ class ModelSource:
         if any(getattr(other.card, key) != getattr(self.card, key) for key in same):
             raise UserError(
                 f"{other.name} and {self.name} have different tokens, and cannot be mixed: train "
-                "both on the same text with the same tokenizer"
+                "both on the same text, with the same tokenizer.kind and tokenizer.vocab_size "
+                f"({self.name} has {self.card.vocab_size})"
             )
 
     def text_model(self, predictor: Predictor | None = None) -> TextModel:

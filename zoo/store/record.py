@@ -56,6 +56,15 @@ class Member(_Stored):
     parameters: int = 0
 
 
+class AutoPlace(_Stored):
+    """Which `zoo run auto` made a run. The run's `race` tells apart those of the same name."""
+
+    name: str
+    megabytes: float | None = None  # that the winner's export may take
+    began: float = 0  # the seconds of the budget that were spent by then
+    has_won: bool = False  # set last of all, so it also says that the whole has ended
+
+
 class Card(_Stored):
     """What a model is, and how it reads text."""
 
@@ -114,6 +123,7 @@ class Record(Card):
     sweep: str | None = None
     sweep_id: str | None = None  # tells apart sweeps that had the same name
     race: str | None = None  # a digest of the race's recipes and text, and then an id
+    auto: AutoPlace | None = None
     trial: int | None = None  # its number in the sweep or the race
     trial_settings: dict[str, Any] = {}  # what the sweep varied, as this trial has it
 

@@ -10,6 +10,7 @@ from zoo.store import migrations
 from zoo.store.files import DamagedFile, read_arrays, read_json
 from zoo.store.journal import JournalEntry, read_journal
 from zoo.store.record import ENDED, Record
+from zoo.store.sizes import model_bytes
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +26,7 @@ class Results:
     code_digest: str | None  # of a user's own class
     mlflow_id: str | None
     can_resume: bool
+    model_bytes: int  # on disk; 0 if the model is not in its folder
 
     @classmethod
     def read(cls, folder: Path, name: str, handle: str, record: Record, status: str) -> Self:
@@ -37,9 +39,8 @@ class Results:
             code = migrations.stand_in_code_digest(folder / "recipe.py", record.id)
         journal, link = read_journal(folder / "journal.jsonl")[0], read_json(folder / "mlflow.json")
         can_resume = (folder / "held_out.npz").exists()
-        return cls(
-            name, handle, record, status, journal, blocks, code, link.get("run_id"), can_resume
-        )
+        rest = link.get("run_id"), can_resume, 0 if record.is_borrowed else model_bytes(folder)
+        return cls(name, handle, record, status, journal, blocks, code, *rest)
 
     @property
     def metrics(self) -> dict[str, float]:

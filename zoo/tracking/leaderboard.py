@@ -61,7 +61,7 @@ def _state(is_lossy: bool) -> dict[str, Any]:
     if is_lossy:  # such scores compare only within a group
         columns += ["metrics.`valid/bpb_lossy`", "tags.`zoo.group`", "metrics.`valid/unknown_rate`"]
     columns += ["tags.`zoo.still_improving`", "tags.`zoo.status`"]
-    columns += ["metrics.`zoo/parameters`", "metrics.`zoo/minutes`"]
+    columns += ["metrics.`zoo/parameters`", "metrics.`zoo/megabytes`", "metrics.`zoo/minutes`"]
     charts = [("LINE", "valid/latest_bpb"), ("BAR", "valid/bpb")]
     charts += [("LINE", "valid/latest_bpb_lossy"), ("BAR", "valid/bpb_lossy")] if is_lossy else []
     charts += [("LINE", "train/loss")]

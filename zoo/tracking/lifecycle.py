@@ -13,7 +13,8 @@ from zoo.tracking.connection import Client, Tell, connect, explained
 from zoo.tracking.experiments import experiment_for
 from zoo.tracking.lookup import FIRST_NAME, REPLACED_BY, find_stored, search
 from zoo.tracking.ownership import RunLocation
-from zoo.tracking.sweeps import PARENT, parent_of
+from zoo.tracking.parents import PARENT, parent_of_auto
+from zoo.tracking.sweeps import parent_of
 
 _REWINDS, _FOLLOWS = "zoo.rewinds", "zoo.follows"
 _NOT_INHERITED = ("zoo.", "mlflow.loggedArtifacts", "mlflow.log-model", "mlflow.runName")
@@ -107,6 +108,8 @@ def _create(client: Client, run: Run, experiment_id: str, name: str, more: dict[
         tags[_REWINDS] = str(record.rewinds)
     if record.sweep:
         tags[PARENT] = parent_of(client, experiment_id, record)
+    if record.auto:
+        tags[PARENT] = parent_of_auto(client, experiment_id, record)
     parents = search(client, f"tags.`zoo.id` = '{record.parent}'") if record.parent else []
     for parent in [parent for parent in parents if REPLACED_BY not in parent.data.tags][:1]:
         tags["zoo.started_from_run_id"] = parent.info.run_id

@@ -13,6 +13,7 @@ from zoo.exports.folder import write_model
 from zoo.exports.public_record import public_record
 from zoo.store.journal import read_journal
 from zoo.store.model_source import ModelSource
+from zoo.store.record import Record
 from zoo.store.run import Run
 from zoo.tracking import address, labels, metrics
 from zoo.tracking.artifacts import are_gone
@@ -25,6 +26,11 @@ from zoo.tracking.ownership import RunLocation
 _VERSIONS = "mlflow.modelVersions"  # what the logged model's page links to
 _WEIGHTS = "zoo.model_weights"
 _SCORES = re.compile(r"(valid|test)/(bpb|bpb_lossy|perplexity|unknown_rate)")
+
+
+def has_a_model_to_log(record: Record) -> bool:
+    """A sweep's trials and an `auto`'s losers are many, and few of them are ever used."""
+    return not (record.sweep or record.is_borrowed or (record.auto and not record.auto.has_won))
 
 
 def log_model(client: Client, stored: Any, run: Run, tell: Tell, revive: bool = False) -> Any:

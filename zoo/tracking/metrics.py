@@ -45,6 +45,7 @@ def sizes(run: Run) -> JournalEntry:
     record, entries = run.record, read_journal(run.journal_path)[0]
     # The UI orders its charts by name, and these belong below the curves.
     figures = {"zoo/parameters": record.parameters, "zoo/minutes": record.seconds / 60}
+    figures["zoo/megabytes"] = run.results().model_bytes / 1e6
     ended = entries[-1].time if entries else record.created
     return JournalEntry(record.steps, record.tokens_seen, ended, figures)
 

@@ -1,17 +1,22 @@
-"""The process that mirrors a run while it trains, and so can neither stall nor crash training.
+"""The process that mirrors a command's runs, and so can neither stall nor crash their training.
 
-It reads the run's folder and the store's from its standard input, and learns that training is over,
-however that came, when that closes. What the user should hear goes to its standard output.
+The command and its workers name runs in notes, which they leave in a scratch folder. The process
+learns that the command is over, however that came, when its standard input closes. What the user
+should hear goes to its standard output.
 """
 
 import contextlib
-import json
 import os
+import shutil
 import subprocess
 import sys
+import tempfile
 import threading
 import time
+import uuid
 import weakref
+from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 
 import psutil
@@ -19,24 +24,51 @@ import psutil
 from data_prep.errors import UserError
 from data_prep.progress import Progress
 from zoo import backend
+from zoo.store.files import read_json, write_json
 from zoo.store.journal import Journal
 from zoo.store.run import RUNS, Run
 from zoo.tracking import address
-from zoo.tracking.connection import connect, load_mlflow
+from zoo.tracking.connection import Client, connect, load_mlflow
 from zoo.tracking.lifecycle import finish_deletions
+from zoo.tracking.logged_model import has_a_model_to_log
 from zoo.tracking.metrics import SYSTEM_JOURNAL
 from zoo.tracking.sync import LEFT_OUT, sync_run
+from zoo.training.follower import Follower
 
-_SECONDS_BETWEEN = 10.0
+_SECONDS_BETWEEN, _SECONDS_A_LOOK = 10.0, 0.1
 _LAST_TRIES = 3  # on a database, which other runs may be keeping busy
+
+
+@dataclass(frozen=True)
+class Inbox(Follower):
+    """Where a mirror is told of runs. This much of it can go to a worker."""
+
+    folder: Path
+
+    @contextlib.contextmanager
+    def following(self, run: Run, progress: Progress) -> Iterator[None]:
+        self.post(run)
+        try:
+            yield
+        finally:
+            self.post(run)
+
+    def post(self, run: Run) -> None:
+        """The mirror looks at it soon, and goes on looking for as long as it runs."""
+        # A run that is resumed from elsewhere keeps to the store beside its own folder.
+        is_beside = run.folder.parent.name == RUNS.name and not address.chosen_uri()
+        note = {"run": str(run.folder), "store": str(run.folder.parents[1] if is_beside else "")}
+        with contextlib.suppress(OSError):  # `finish` reports a mirror that has died
+            write_json(self.folder / f"{time.time_ns()}-{uuid.uuid4().hex}.json", note)
 
 
 class Mirror:
     """Until it is given a run it only loads MLflow, and it ends if it is dropped without one."""
 
     def __init__(self) -> None:
+        self.inbox = Inbox(Path(tempfile.mkdtemp(prefix="zoo-mirror-")))
         self._process = subprocess.Popen(
-            [sys.executable, "-P", "-m", "zoo.tracking.mirror"],
+            [sys.executable, "-P", "-m", "zoo.tracking.mirror", str(self.inbox.folder)],
             env={**os.environ, "CUDA_VISIBLE_DEVICES": "-1"},
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
@@ -44,19 +76,21 @@ class Mirror:
             start_new_session=True,  # it outlives Ctrl-C and a kill, to record them
         )
         assert self._process.stdin
-        self._input = self._process.stdin
-        weakref.finalize(self, self._input.close)
+        weakref.finalize(self, self._process.stdin.close)
 
     @classmethod
     def if_installed(cls) -> "Mirror | None":
         return cls() if backend.is_installed("mlflow") else None
 
-    def follow(self, run: Run) -> None:
-        # A run that is resumed from elsewhere keeps to the store beside its own folder.
-        is_beside = run.folder.parent.name == RUNS.name and not address.chosen_uri()
-        places = [str(run.folder), str(run.folder.parents[1]) if is_beside else os.getcwd()]
-        with contextlib.suppress(BrokenPipeError):  # `finish` reports a mirror that has died
-            os.write(self._input.fileno(), f"{json.dumps(places)}\n".encode())
+    def await_link(self, run: Run, patience: float) -> None:
+        """Until the run has its id in MLflow, or the store has proved to be out of reach."""
+        deadline, trouble = time.monotonic() + patience, _trouble_path(self.inbox.folder)
+        if not run.link:  # it may have been trained offline
+            self.inbox.post(run)
+        while time.monotonic() < deadline and self._process.poll() is None:
+            if run.link or trouble.exists():
+                return
+            time.sleep(_SECONDS_A_LOOK)
 
     def finish(self, patience: float, progress: Progress) -> None:
         """Tell it that training is over, and wait. Left behind, it finishes by itself."""
@@ -69,38 +103,75 @@ class Mirror:
             said = ["MLflow did not get the whole run: `zoo sync` sends it, or says why not."]
         for line in dict.fromkeys(said):
             progress.tell(line)
+        progress.clear()
 
 
-def _keep_up_with(run: Run) -> int:
-    ended = threading.Event()
+def _trouble_path(inbox: Path) -> Path:
+    return inbox / "trouble"
 
-    def listen() -> None:
-        os.read(0, 1)
-        ended.set()
 
-    threading.Thread(target=listen, daemon=True).start()
-    system, client = Journal(run.folder / SYSTEM_JOURNAL), None
-    tries = 1 if address.is_server() else _LAST_TRIES
-    psutil.cpu_percent()
-    while True:
-        is_last = ended.is_set()
+class _Watch:
+    def __init__(self, inbox: Path) -> None:
+        self._inbox = inbox
+        self._client: Client | None = None
+        self._due: dict[Path, float] = {}  # when to look at each run again
+        self._failures: dict[Path, int] = {}  # since it ended
+        self._expects_a_model = False
+
+    def keep_up(self, is_closed: threading.Event) -> None:
+        psutil.cpu_percent()
+        was_closed = False
+        while True:
+            if is_closed.is_set() and not was_closed:
+                was_closed, self._due = True, dict.fromkeys(self._due, 0)
+            self._read_notes()
+            if was_closed and not self._due:
+                break
+            if due := [folder for folder, at in self._due.items() if at <= time.monotonic()]:
+                self._look_at(min(due, key=self._due.__getitem__), was_closed)
+            elif self._expects_a_model and "keras" not in sys.modules:
+                self._expects_a_model = False
+                with contextlib.suppress(UserError):  # logging the model says why
+                    backend.start("tensorflow")  # now, and not while the user waits
+            else:
+                time.sleep(_SECONDS_A_LOOK)
+        if self._client and not self._failures:
+            with contextlib.suppress(UserError):  # `zoo sync` says why
+                finish_deletions(self._client, _say)
+
+    def _read_notes(self) -> None:
+        for path in sorted(self._inbox.glob("[!.]*.json")):
+            note = read_json(path)
+            path.unlink()
+            os.chdir(note["store"] or ".")
+            self._due[Path(note["run"])] = 0
+
+    def _look_at(self, folder: Path, is_closed: bool) -> None:
+        is_over, pause = True, 1 if is_closed else _SECONDS_BETWEEN  # a worker is saving its run
         try:
-            client = client or connect()
-            second = int(time.time() - run.record.created)
-            system.log(second, second, _system_figures())
-            outcome = sync_run(client, run, _say)
-            if is_last:
-                if outcome in LEFT_OUT:
-                    _say(f"{run.name} is {LEFT_OUT[outcome]}.")
-                with contextlib.suppress(UserError):  # `zoo sync` says why
-                    finish_deletions(client, _say)
-                return 0
+            run = Run(folder)
+            is_over = run.status != "running"
+            self._expects_a_model |= has_a_model_to_log(run.record) or bool(run.record.auto)
+            outcome = self._sent(run)
+            self._failures.pop(folder, None)
+            if is_over and outcome in LEFT_OUT:
+                _say(f"{run.name} is {LEFT_OUT[outcome]}.")
         except (OSError, UserError) as error:
-            tries -= ended.is_set()
-            if not tries:
+            _trouble_path(self._inbox).touch()
+            failures = self._failures[folder] = self._failures.get(folder, 0) + is_over
+            if is_over and failures < (1 if address.is_server() else _LAST_TRIES):
+                is_over = False
+            elif is_over:
                 _say(f"{error}. Nothing is lost: `zoo sync` sends the run later.")
-                return 1
-        ended.wait(_SECONDS_BETWEEN)
+        self._due[folder] = time.monotonic() + pause
+        if is_over:
+            del self._due[folder]
+
+    def _sent(self, run: Run) -> str:
+        self._client = self._client or connect()
+        second = int(time.time() - run.record.created)
+        Journal(run.folder / SYSTEM_JOURNAL).log(second, second, _system_figures())
+        return sync_run(self._client, run, _say)
 
 
 def _system_figures() -> dict[str, float]:
@@ -130,14 +201,21 @@ def _say(message: str) -> None:
         os.write(1, f"{message}\n".encode(errors="backslashreplace"))
 
 
-def _main() -> int:
-    load_mlflow()
-    if not (line := sys.stdin.readline()):
-        return 0
-    run_folder, store_folder = json.loads(line)
-    os.chdir(store_folder)
-    return _keep_up_with(Run(Path(run_folder)))
+def _main(inbox: Path) -> None:
+    is_closed = threading.Event()
+
+    def listen() -> None:
+        os.read(0, 1)
+        is_closed.set()
+
+    threading.Thread(target=listen, daemon=True).start()
+    try:
+        load_mlflow()
+        _Watch(inbox).keep_up(is_closed)
+    finally:
+        shutil.rmtree(inbox, ignore_errors=True)
 
 
 if __name__ == "__main__":
-    os._exit(_main())  # TensorFlow takes seconds to shut down
+    _main(Path(sys.argv[1]))
+    os._exit(0)  # TensorFlow takes seconds to shut down

@@ -6,19 +6,16 @@ It has no score of its own, or a leaderboard would rank it beside its best trial
 from collections.abc import Iterable
 from typing import Any
 
-from filelock import FileLock
-
 from zoo.formatting import markdown
 from zoo.store.files import read_json
 from zoo.store.record import Record
-from zoo.store.run import RUNS, SWEEPS, all_runs
+from zoo.store.run import SWEEPS, all_runs
 from zoo.tracking import address
 from zoo.tracking.artifacts import upload
 from zoo.tracking.connection import Client, Tell, explained
 from zoo.tracking.labels import canonical, send_tags
 from zoo.tracking.lookup import search, stored_run
-
-PARENT = "mlflow.parentRunId"
+from zoo.tracking.parents import PARENT, one_parent, set_status
 
 
 def parent_of(client: Client, experiment_id: str, trial: Record) -> str:
@@ -27,19 +24,10 @@ def parent_of(client: Client, experiment_id: str, trial: Record) -> str:
     One that was deleted stays so, and holds all the trials if it is ever restored.
     """
     name, sweep_id = str(trial.sweep), trial.sweep_id
-    RUNS.mkdir(exist_ok=True)
-    with FileLock(RUNS / ".sweeps.lock"):
-        parents = _parents(client, name, sweep_id)
-        if not parents:
-            about = f"A sweep of the recipe {trial.recipe}. Its plot and results are its artifacts."
-            tags = {"zoo.sweep": name, "mlflow.note.content": markdown(about)}
-            tags |= {"zoo.sweep_id": sweep_id} if sweep_id else {}
-            made = client.create_run(experiment_id, tags=tags, run_name=name)
-            # Two machines may each have made one. Both then keep the older.
-            parents = _parents(client, name, sweep_id)
-            if parents[0].info.run_id != made.info.run_id:
-                client.delete_run(made.info.run_id)
-    return str(parents[0].info.run_id)
+    about = f"A sweep of the recipe {trial.recipe}. Its plot and results are its artifacts."
+    tags = {"zoo.sweep": name, "mlflow.note.content": markdown(about)}
+    tags |= {"zoo.sweep_id": sweep_id} if sweep_id else {}
+    return one_parent(client, experiment_id, name, tags, lambda: _parents(client, name, sweep_id))
 
 
 def follow_trial(client: Client, stored: Any, status: str) -> None:
@@ -49,7 +37,7 @@ def follow_trial(client: Client, stored: Any, status: str) -> None:
         for parent in search(client, condition, deleted_too=False):
             # A finished sweep stays so while the user extends one of its trials.
             if "zoo.sweep" in parent.data.tags and parent.info.status != "FINISHED":
-                _set_status(client, parent, is_complete=False)
+                set_status(client, parent, is_complete=False)
 
 
 def sync_sweeps(
@@ -72,9 +60,9 @@ def sync_sweeps(
                 links.append(address.link_to(parent))
                 if has_results:
                     _send_results(client, parent, name, summary)
-                    _set_status(client, parent, summary["complete"])
+                    set_status(client, parent, summary["complete"])
                 elif parent.info.status != "FINISHED":
-                    _set_status(client, parent, is_complete=False)
+                    set_status(client, parent, is_complete=False)
     return links
 
 
@@ -109,15 +97,6 @@ def _send_results(client: Client, parent: Any, name: str, summary: dict[str, Any
         tags["zoo.overrides"] = f"{'best' if summary['complete'] else 'best so far'}: {changes}"
         tags["zoo.best_score"] = canonical(best["mean"])
     send_tags(client, parent, tags)
-
-
-def _set_status(client: Client, parent: Any, is_complete: bool) -> None:
-    run_id, status = parent.info.run_id, "FINISHED"
-    if not is_complete:
-        running = f"tags.`{PARENT}` = '{run_id}' AND attributes.status = 'RUNNING'"
-        status = "RUNNING" if search(client, running, deleted_too=False) else "KILLED"
-    if status != parent.info.status:
-        (client.update_run if status == "RUNNING" else client.set_terminated)(run_id, status)
 
 
 def _parents(client: Client, name: str, sweep_id: str | None) -> list[Any]:

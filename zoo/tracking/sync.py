@@ -18,9 +18,10 @@ from zoo.tracking import address, labels, lifecycle, metrics
 from zoo.tracking.artifacts import has_lost_files, log_artifacts, reports_of
 from zoo.tracking.connection import Client, Tell, Unreachable, connect, explained
 from zoo.tracking.leaderboard import save_leaderboard
-from zoo.tracking.logged_model import log_model, register
+from zoo.tracking.logged_model import has_a_model_to_log, log_model, register
 from zoo.tracking.lookup import new_name, stored_run
 from zoo.tracking.ownership import RunLocation
+from zoo.tracking.parents import follow_auto
 from zoo.tracking.probes import sync_probes
 from zoo.tracking.sweeps import follow_trial, summarised_sweeps, sync_sweeps
 
@@ -136,6 +137,7 @@ def _send(client: Client, run: Run, stored: Any, status: str, size: int, tell: T
     elif stored.info.status != "RUNNING":
         client.update_run(stored.info.run_id, "RUNNING")
     follow_trial(client, stored, status)
+    follow_auto(client, stored, run)
     return "sent"
 
 
@@ -182,5 +184,5 @@ def _send_ending(client: Client, run: Run, stored: Any, status: str, tell: Tell)
     if is_scored:
         metrics.send_entries(client, stored, [sizes])
     log_artifacts(client, stored, run, is_scored)
-    if is_scored and not (record.sweep or record.is_borrowed):
+    if is_scored and has_a_model_to_log(record):
         log_model(client, stored, run, tell)

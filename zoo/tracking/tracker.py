@@ -22,48 +22,56 @@ if TYPE_CHECKING:
 
 _LONGEST_WAIT_SECONDS = 300
 _WAIT_AFTER_STOP_SECONDS = 5
-_LOGGING_SECONDS = 10
+_LOGGING_SECONDS = 4
 
 
 class Tracker(Follower):
     """Mirrors folders to MLflow. Where following or sending fails, it only says so."""
 
     def __init__(self, progress: Progress, offline: bool = False) -> None:
-        self._tell, self._offline = progress.tell, offline
-        self._spare: Mirror | None = None
+        self._progress, self._tell, self._offline = progress, progress.tell, offline
+        self._mirror: Mirror | None = None
+        self._is_awaited = False  # whether the mirror may have been given a run
         self.seconds_a_run = 0 if offline else _LOGGING_SECONDS
 
     def __reduce__(self) -> tuple[object, ...]:
-        """A worker only follows, which reports to the run's own progress."""
-        return Tracker, (Progress(), self._offline)
+        """A worker only tells this process's mirror of its runs."""
+        follower = self._follower()
+        return type(follower), tuple(vars(follower).values())
 
     def warm_up(self) -> None:
         if not self._offline:
             from zoo.tracking.mirror import Mirror
 
-            self._spare = self._spare or Mirror.if_installed()
+            self._mirror = self._mirror or Mirror.if_installed()
 
-    @contextlib.contextmanager
-    def following(self, run: Run, progress: Progress) -> Iterator[None]:
-        self.warm_up()
-        mirror, self._spare, patience = self._spare, None, _LONGEST_WAIT_SECONDS
-        if mirror:
-            mirror.follow(run)
-        elif not self._offline:
-            progress.tell("MLflow is not installed: `zoo sync` sends this run where it is.")
-        try:
-            yield
-        except KeyboardInterrupt:
-            patience = _WAIT_AFTER_STOP_SECONDS
-            raise
-        finally:
-            if mirror:
-                mirror.finish(patience, progress)
+    def following(self, run: Run, progress: Progress) -> contextlib.AbstractContextManager[None]:
+        """It waits for nothing, so the next run can begin. `settle` waits."""
+        return self._follower().following(run, progress)
+
+    def await_link(self, run: Run) -> None:
+        """Until a run that is being followed has its id, which is long before it is all sent."""
+        if self._mirror and self._is_awaited:
+            self._mirror.await_link(run, _LONGEST_WAIT_SECONDS)
+
+    def settle(self, was_stopped: bool = False) -> None:
+        """Wait until MLflow has the runs that were followed, and say what went wrong."""
+        mirror, self._mirror = self._mirror, None
+        if mirror and self._is_awaited:
+            patience = _WAIT_AFTER_STOP_SECONDS if was_stopped else _LONGEST_WAIT_SECONDS
+            mirror.finish(patience, self._progress)
+        self._is_awaited = False
 
     def send(self, run: Run, artifact: str = "") -> str | None:
         """The address of one of the run's files, if MLflow now shows the run."""
         if self._offline:
             return None
+        if self._mirror:  # which has loaded MLflow already
+            self._mirror.inbox.post(run)
+            self._is_awaited = True
+            self.settle()
+            is_shown = address.is_shown(run)
+            return address.run_url(run.link, f"/artifacts/{artifact}") if is_shown else None
         from zoo.tracking.sync import LEFT_OUT, sync_run
 
         with self._or_later("this"):
@@ -75,6 +83,7 @@ class Tracker(Follower):
 
     def send_sweep(self, name: str, sweep_id: str | None, runs: Sequence[Run]) -> str | None:
         """These trials, and the sweep's parent if it has one. Returns the address of its plot."""
+        self.settle()
         if self._offline or not (runs or address.has_store()):
             return None
         from zoo.tracking.sweeps import sync_sweeps
@@ -122,6 +131,7 @@ class Tracker(Follower):
     def register(self, run: Run, name: str) -> None:
         from zoo.tracking.logged_model import register
 
+        self.settle()
         register(connect(), run, name, self._tell)
 
     def locate(self, reference: str, fetch: bool) -> Location:
@@ -159,6 +169,13 @@ class Tracker(Follower):
         from zoo.tracking.ui import serve
 
         serve(port, show, self._tell)
+
+    def _follower(self) -> Follower:
+        self.warm_up()
+        if not (self._mirror or self._offline or self._is_awaited):
+            self._tell("MLflow is not installed: `zoo sync` sends this run where it is.")
+        self._is_awaited = True
+        return self._mirror.inbox if self._mirror else Follower()
 
     @contextlib.contextmanager
     def _or_later(self, what: str) -> Iterator[None]:

@@ -45,7 +45,7 @@ class TrainingCallback(keras.callbacks.Callback):
         self.batches, self.journal, self.progress = batches, Journal(run.journal_path), progress
         self.schedule = Schedule.of(batches)
         self.trainer, self.metrics = trainer, TrainMetrics(trainer, batches)
-        self.validation = Validation(trainer, valid, self.train.valid_tokens, run.weights_path)
+        self.validation = Validation(trainer, valid, self.train, run.weights_path)
         self._curve_steps = self.schedule.curve_steps(self.validation.text.tokens)
         self.checkpoints = Checkpoints(run.folder)
         notes = self.checkpoints.restore(self.trainer.all_variables(), progress.tell)

@@ -3,10 +3,12 @@
 import itertools
 import re
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 from data_prep.progress import Progress
 from data_prep.tokens import Prepared
+from zoo import system
 from zoo.comparison.comparability import WITHOUT_RECENT
 from zoo.comparison.significance import block_nats
 from zoo.contract import Predictor
@@ -16,6 +18,7 @@ from zoo.settings import Target
 from zoo.store.files import write_arrays
 from zoo.store.run import Run
 from zoo.text_model import TextModel
+from zoo.threads import at_once
 
 
 def final_results(
@@ -26,15 +29,19 @@ def final_results(
     progress: Progress,
 ) -> dict[str, Any]:
     """The changes that complete `run`'s record, given the `figures` of its training."""
-    metrics = dict(figures)
-    for split in (split for split in prepared.streams if split != "train"):
+    metrics, forgetful = dict(figures), predictor.without_recent_text()
+    scorers = {"": predictor, **({f"{WITHOUT_RECENT}/": forgetful} if forgetful else {})}
+    passes = [(split, key) for split in prepared.streams if split != "train" for key in scorers]
+    works = [
+        partial(token_nats, scorers[key], prepared.streams[split].ids, None)
+        for split, key in passes
+    ]
+    # What reads in one row leaves the other cores idle.
+    threads = system.cores() if predictor.needs_one_row and forgetful else 1
+    for (split, key), nats in zip(passes, at_once(works, threads, progress), strict=True):
         stream = prepared.streams[split]
-        nats = token_nats(predictor, stream.ids, progress=progress)
-        metrics |= summed(nats, stream).figures(f"{split}/")
-        if forgetful := predictor.without_recent_text():
-            plain = summed(token_nats(forgetful, stream.ids, progress=progress), stream)
-            metrics |= plain.figures(f"{WITHOUT_RECENT}/{split}/")
-        if split == "valid":
+        metrics |= summed(nats, stream).figures(f"{key}{split}/")
+        if (split, key) == ("valid", ""):
             blocks = block_nats(nats, stream.ids, prepared.tokenizer, stream.bytes)
             write_arrays(run.folder / "valid_blocks.npz", {"nats": blocks}, {})
     model = TextModel(predictor, prepared.tokenizer, prepared.text.reading)

@@ -12,19 +12,20 @@ from data_prep.errors import UserError
 from data_prep.progress import Progress
 from data_prep.tokens import tokenizer_digest
 from zoo.comparison.comparability import experiment_names, group_of
-from zoo.settings import Recipe, sizing, text_rule
+from zoo.settings import Recipe, sizing, text_rule, time_rule
 from zoo.settings.code_digest import code_digest
 from zoo.settings.scripts import Script, is_as_stated
 from zoo.store import run_text
 from zoo.store.custom_code import trust
 from zoo.store.files import write_arrays
 from zoo.store.model_source import Arrays, ModelSource, joined_weights
-from zoo.store.record import Record
+from zoo.store.record import AutoPlace, Record
 from zoo.store.run import Run, all_runs, check_name
 from zoo.training import doubts, members
 from zoo.training.devices import Cluster
 from zoo.training.fitter import Pruner
 from zoo.training.job import Job, Options, runs_folder
+from zoo.training.pace import training_rate
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,7 @@ class Request:
     sweep: SweepPlace | None = None
     race: str | None = None
     trial: int | None = None  # its number in either
+    auto: AutoPlace | None = None
 
     def recipe(self) -> Recipe:
         if self.parent:
@@ -74,7 +76,11 @@ class NewRun:
         self.prepared = run_text.tokenize(recipe, text, next(iter(self._forebears), None), progress)
         members.check_boundary(self._members, self.prepared.boundary_id)
         sizes = self.prepared.streams["train"].tokens, self.prepared.tokenizer.vocab_size
-        self._fitted = text_rule.choices(recipe, *sizes)
+        rate = 0.0
+        if time_rule.is_timed(recipe):
+            options.follower.warm_up()
+            rate = training_rate(options.hardware)
+        self._fitted = text_rule.choices(recipe, *sizes, rate)
         if request.parent:  # decay would undo what the parent has learnt, and its sizes stand
             self._fitted.pop("train.weight_decay", None)
             for name in sizing.sized_fields(recipe.model):
@@ -126,7 +132,7 @@ class NewRun:
     def _record(self, parameters: int) -> Record:
         request, recipe, prepared = self.request, self.recipe, self.prepared
         settings, stated = recipe.flat(), request.script.recipe.flat()
-        left_open = [*text_rule.open_keys(request.script.recipe), *self._pinned]
+        left_open = [*text_rule.open_keys(request.script.recipe), *self._fitted, *self._pinned]
         # Where the recipe leaves a key open, any value that the user gives is a change.
         overrides = {
             key: value
@@ -150,6 +156,7 @@ class NewRun:
             parent=request.parent.record.id if request.parent else None,
             race=request.race,
             trial=request.trial,
+            auto=request.auto,
             corpus=corpus,
             experiment=request.experiment or corpus,
             reading=prepared.text.reading,
@@ -222,7 +229,9 @@ def _starting_from(parent: ModelSource, recipe: Recipe, overrides: Mapping[str, 
     parent.own_weights("to fine-tune")
     # Of the recipe's own class, since new code may start from old weights.
     stored = Recipe.from_flat(type(recipe.model), parent.card.settings)
-    base = recipe.changed({"model": stored.model, "tokenizer": stored.tokenizer})
+    base = recipe.changed(
+        {"model": stored.model, "tokenizer": stored.tokenizer, "scale_to_minutes": False}
+    )
     result = base.overridden_by_user(overrides)
     for key, value in result.flat().items():
         if (

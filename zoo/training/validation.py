@@ -7,17 +7,19 @@ from pathlib import Path
 import numpy as np
 
 from data_prep.tokens import Stream
+from zoo import eight_bits
 from zoo.evaluation.scorer import Score, quick_rows, score
 from zoo.layers.language_model import NeuralPredictor, weights_of
+from zoo.settings import Train
 from zoo.store.files import DamagedFile, read_notes, write_arrays
 from zoo.training.failures import HOPELESS_LOSS, Diverged, check_finite
 from zoo.training.trainer import Trainer
 
 
 class Validation:
-    def __init__(self, trainer: Trainer, valid: Stream, tokens: int, weights_path: Path) -> None:
-        self._trainer, self._weights_path = trainer, weights_path
-        self.text = _head_of(valid, tokens)
+    def __init__(self, trainer: Trainer, valid: Stream, train: Train, weights_path: Path) -> None:
+        self._trainer, self._weights_path, self._quantizes = trainer, weights_path, train.quantize
+        self.text = _head_of(valid, train.valid_tokens)
         self.predictor = NeuralPredictor(trainer.model)
         self.best = self._stored_best()
 
@@ -36,6 +38,8 @@ class Validation:
         result, weights = self.measure(step)
         # Judged against the file, which may be ahead of a checkpoint that was fallen back on.
         if self.best is None or result.nats / result.tokens < self.best.nats / self.best.tokens:
+            if self._quantizes:
+                weights = {name: eight_bits.rounded(array) for name, array in weights.items()}
             write_arrays(self._weights_path, weights, {"step": step, **asdict(result)})
             self.best = result
         return result, self.best

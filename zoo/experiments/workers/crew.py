@@ -14,7 +14,7 @@ from zoo.training.devices import Cluster, Hardware
 from zoo.training.job import FITTERS
 
 MOST_WORKERS = 256
-_PROCESS_BYTES = 1_600 << 20  # a worker's own framework, and that of its MLflow mirror
+_PROCESS_BYTES = 1_200 << 20  # a framework: each worker's, the command's and the MLflow mirror's
 _USABLE_MEMORY = 0.8
 # Each library that computes has its own.
 _THREAD_LIMITS = ["TF_NUM_INTRAOP_THREADS", "PJRT_NPROC", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"]
@@ -56,7 +56,7 @@ class Crew:
             own = [shared | {"CUDA_VISIBLE_DEVICES": gpu} for gpu in gpus][: asked or count]
             return cls(own, f"{len(own)} train at a time, a GPU each.") if len(own) > 1 else cls()
         needed = max(FITTERS[one.model.fitted_by].memory(one, text_bytes) for one in recipes)
-        room = _USABLE_MEMORY * system.memory_limit() - _PROCESS_BYTES
+        room = _USABLE_MEMORY * system.memory_limit() - 2 * _PROCESS_BYTES
         cores = system.whole_cores()
         usual = max(min(count, cores, int(room / (needed + _PROCESS_BYTES))), 1)
         if usual == 1 and (asked or 1) == 1:

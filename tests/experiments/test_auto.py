@@ -1,0 +1,167 @@
+"""No test depends on the clock: the budget is ample, and a short text ends each network."""
+
+import json
+import shlex
+import sys
+from pathlib import Path
+
+import pytest
+
+import zoo
+from tests.helpers import find_run, json_lines, story
+from zoo.cli.main import main
+from zoo.experiments.auto import networks
+from zoo.experiments.auto.costs import Costs
+from zoo.experiments.auto.networks import Curve
+from zoo.experiments.auto.series import Series
+from zoo.settings import time_rule
+from zoo.store.run import all_runs
+from zoo.training.callback import TrainingCallback
+
+AUTO = ["run", "auto", "--text", "story.txt", "--offline", "train.minutes=600"]
+
+
+@pytest.fixture
+def counts_only(monkeypatch):
+    monkeypatch.setattr(Costs, "around_training", lambda *_: 1e9)
+
+
+@pytest.fixture
+def two_networks(monkeypatch):
+    monkeypatch.setattr(networks, "_MOST_NETWORKS", 2)
+    monkeypatch.setattr(time_rule, "MOST_PASSES", 3)
+
+
+def names():
+    return [run.name for run in all_runs()]
+
+
+def test_with_no_time_for_a_network_it_still_mixes_and_names_the_winner(cli, counts_only):
+    done = cli(*AUTO, "--json")
+    *others, winner = json_lines(done.out)
+    assert "no time for a network" in done.err and len(others) >= 2
+    assert winner["winner"] and not any(one["winner"] for one in others)
+    assert winner["metrics"]["valid/bpb"] == min(
+        one["metrics"]["valid/bpb"] for one in [*others, winner]
+    )
+    assert zoo.load("latest").name == zoo.load("auto-1").name == winner["name"]
+    assert names()[-1] == "auto-1-mixture"
+    page = (find_run("latest").folder / "reports" / "race.html").read_text()
+    assert all(name in page for name in names())
+
+
+def test_the_winner_need_not_be_the_last_run(cli, monkeypatch):
+    monkeypatch.setattr(Costs, "mixing", lambda *_: 1e9)
+    monkeypatch.setattr(Costs, "around_training", lambda *_: 1e9)
+    assert "no time for a mixture" in cli(*AUTO).err
+    last = all_runs()[-1]
+    last.update(metrics=last.record.metrics | {"valid/bpb": 9.0})
+    scores = {run.name: run.record.metrics["valid/bpb"] for run in all_runs()}
+    assert zoo.load("latest").name == min(scores, key=scores.get) != last.name
+    zoo.run("bigram", text="story.txt", offline=True, quiet=True)
+    assert zoo.load("latest").name == "bigram-1"
+    assert zoo.load("auto-1").name == min(scores, key=scores.get)
+
+
+def test_twice_makes_another_unless_it_is_named(cli, counts_only):
+    given = [*AUTO, "tokenizer.kind=byte"]
+    cli(*given), cli(*given)
+    assert names() == [f"auto-{n}-{part}" for n in (1, 2) for part in ("counts", "mixture")]
+    cli(*given, "--name", "mine")
+    assert "has ended" in cli(*given, "--name", "mine").err and len(names()) == 6
+    assert "other settings" in cli(*AUTO, "--name", "mine", refused=True).err
+    assert "exists" in cli(*AUTO, "--name", "mine-counts", refused=True).err
+    Path("runs/notes-counts").mkdir()
+    assert "notes-counts exists" in cli(*AUTO, "--name", "notes", refused=True).err
+
+
+def test_a_late_start_leaves_out_the_trials(cli, counts_only, monkeypatch):
+    monkeypatch.setattr(Series, "seconds_spent", 6000)
+    cli(*AUTO)
+    assert names() == ["auto-1-counts-bpe-1024", "auto-1-mixture"]
+
+
+def test_a_large_alphabet_gets_the_tokens_that_it_needs(counts_only):
+    letters = [chr(0x4E00 + n * 7 % 900) for n in range(9000)]
+    lines = ("".join(letters[n :: 97 + n % 5][:40]) for n in range(300))
+    Path("han.txt").write_text("\n".join(lines), "utf-8")
+    model = zoo.run("auto", {"train.minutes": 600}, text="han.txt", offline=True, quiet=True)
+    assert model.source.card.vocab_size > 1100 and "valid/bpb" in model.metrics
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["model.hidden_size=8"], "has no model.hidden_size"),
+        (["train.epochs=2"], "has no train.epochs"),
+        (["train.minutes=0"], "train.minutes cannot be"),
+        (["train.minutes=1e9"], "up to a week"),
+        (["model.megabytes=0.1"], "model.megabytes cannot be"),
+        (["tokenizer.knd=bpe"], "did you mean tokenizer.kind"),
+        (["--seeds", "3"], "drop --seeds"),
+        (["--devices", "2"], "drop --devices"),
+        (["--from", "zoo:stories"], "drop --from"),
+        (["lstm"], "stands alone"),
+    ],
+)
+def test_what_it_cannot_do_is_refused_before_any_run(cli, arguments, cause):
+    assert cause in cli(*AUTO, *arguments, refused=True).err
+    assert not names()
+
+
+def test_it_is_listed_and_shown_but_is_no_script(cli):
+    assert cli("ls").out.splitlines()[1].startswith("auto ")
+    shown = json.loads(cli("show", "auto", "model.megabytes=2", "--json").out)["settings"]
+    assert (shown["train.minutes"], shown["model.megabytes"]) == (5, 2)
+    assert "stands alone" in cli("cp", "auto", "mine.py", refused=True).err
+
+
+def test_a_network_is_dropped_only_when_it_is_well_along_and_far_behind():
+    best = Curve([0.25, 0.5, 0.75, 1], [3.0, 2.0, 1.8, 1.7])
+    assert best.is_far_ahead_of(0.625, 2.0) and not best.is_far_ahead_of(0.625, 1.95)
+    assert not best.is_far_ahead_of(0.3, 9) and not Curve([], []).is_far_ahead_of(0.9, 9)
+
+
+@pytest.mark.long
+def test_ctrl_c_leaves_the_best_so_far_and_the_command_carries_on(cli, two_networks, monkeypatch):
+    real = TrainingCallback.on_train_batch_end
+
+    def stopping(self, *arguments):
+        if self.position.step == 5:
+            self._stop_asked.set()
+        real(self, *arguments)
+
+    with monkeypatch.context() as patch, pytest.raises(SystemExit, match="130"):
+        patch.setattr(TrainingCallback, "on_train_batch_end", stopping)
+        patch.setattr("os._exit", sys.exit)
+        patch.setattr(sys, "argv", ["zoo", *AUTO])
+        main()
+    before = {run.name: run.record.id for run in all_runs()}
+    assert find_run("auto-1-lstm").status == "stopped"
+    assert zoo.load("latest").name.startswith("auto-1-counts") and zoo.load("latest").generate("Bo")
+
+    done = cli(*AUTO, "--json")
+    assert "auto-1 carries on" in done.err
+    assert names() == [*before, "auto-1-gru", "auto-1-mixture"]
+    assert all(run.record.id == before.get(run.name, run.record.id) for run in all_runs())
+    mixture = find_run("auto-1-mixture").record
+    assert mixture.members and mixture.status == "finished"
+
+    from zoo.experiments.auto.again import commands
+
+    for command in commands(find_run("auto-1-mixture"), all_runs()):
+        cli(*shlex.split(command)[1:], "--offline")
+    again = find_run("again-auto-1-mixture").record
+    assert again.parameters == mixture.parameters
+    assert again.metrics["valid/bpb"] == pytest.approx(mixture.metrics["valid/bpb"], 0.02)
+
+
+@pytest.mark.long
+def test_the_export_of_the_winner_is_within_the_size(cli, two_networks):
+    Path("story.txt").write_text(story(3000), "utf-8")
+    done = cli(*AUTO, "model.megabytes=0.8")
+    assert "Too large to win" in done.err or "mixture" not in names()
+    for name in ("latest", "auto-1-lstm", "auto-1-gru"):
+        folder = zoo.load(name).export(f"{name}-export")
+        size = sum(file.stat().st_size for file in folder.rglob("*") if file.is_file())
+        assert size <= 800_000 and (name == "latest" or size > 600_000)

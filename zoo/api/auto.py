@@ -1,0 +1,67 @@
+"""`zoo run auto`: one budget, from which all else follows."""
+
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+from data_prep.errors import UserError
+from zoo.api.comparing import Leaderboard
+from zoo.api.requests import Machine, Overrides
+from zoo.experiments.auto import again
+from zoo.experiments.auto.plan import AutoPlan
+from zoo.experiments.auto.running import Auto
+from zoo.store.run import REPORTS, Run, all_runs
+from zoo.store.standing import is_eligible
+
+_PAGE = "race.html"
+
+
+@dataclass(frozen=True)
+class Found:
+    name: str
+    winner: Run
+    leaderboard: Leaderboard
+    too_large: list[str]  # the runs that could not win for their size
+    commands: list[str]  # that train the winner again
+    page_link: str | None
+    seconds: float
+
+    @property
+    def page(self) -> Path:
+        return self.winner.folder / REPORTS / _PAGE
+
+    @property
+    def is_latest(self) -> bool:
+        return all_runs()[-1].record.race == self.winner.record.race
+
+
+def find_best(
+    overrides: Overrides,
+    machine: Machine,
+    name: str | None = None,
+    experiment: str | None = None,
+    start_from: object = None,
+    register: str | None = None,
+) -> Found:
+    began = time.time()
+    if start_from is not None:
+        raise UserError("auto starts from nothing: drop --from, or fine-tune with another recipe")
+    plan = AutoPlan.of(overrides, name, experiment)
+    with machine.at_work() as here:
+        if register is not None:
+            here.tracker.check_registry(register)
+        auto = Auto(plan, here.options, here.progress, began)
+        winner = auto.run()
+        runs = [*auto.series.runs().values()]
+        leaderboard = Leaderboard([run.results() for run in runs])
+        leaderboard.save(page=winner.folder / REPORTS / _PAGE)
+        with winner.claimed():
+            assert winner.record.auto
+            winner.update(auto=winner.record.auto.model_copy(update={"has_won": True}))
+        link = here.tracker.send(winner, _PAGE)
+        if register is not None:
+            here.tracker.register(winner, register)
+    too_large = [r.name for r in runs if r.record.status == "finished" and not is_eligible(r)]
+    commands, seconds = again.commands(winner, runs), time.time() - began
+    leaderboard = Leaderboard([run.results() for run in runs])  # now with their ids in MLflow
+    return Found(auto.series.name, winner, leaderboard, too_large, commands, link, seconds)

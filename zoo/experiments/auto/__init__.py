@@ -1,0 +1,1 @@
+"""`zoo run auto`: the best model of a text that so many minutes give."""

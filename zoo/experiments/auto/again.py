@@ -1,0 +1,46 @@
+"""The commands that train the winner of an `auto` again, without the rest of it."""
+
+import json
+import shlex
+from collections.abc import Sequence
+
+from zoo.store.run import Run
+
+# The steps that it took stand in for these.
+_BY_TIME = ("train.minutes", "train.epochs", "train.token_budget", "train.max_epochs")
+
+
+def commands(winner: Run, runs: Sequence[Run]) -> list[str]:
+    by_id = {run.record.id: run for run in runs}
+    members = [by_id[one.id] for one in winner.record.members if one.id in by_id]
+    names = {"model.members": [_new_name(run) for run in members]} if members else {}
+    return [*(_command(run, {}) for run in members), _command(winner, names)]
+
+
+def _command(run: Run, changes: dict[str, list[str]]) -> str:
+    record = run.record
+    settings = {k: v for k, v in (record.overrides | record.fitted).items() if k not in _BY_TIME}
+    settings |= {"train.max_steps": record.steps} if record.is_trained else {}
+    settings.pop("model.parameters", None)  # for which the widths are given
+    if changes:  # a mixture takes these from its members
+        settings = {k: v for k, v in settings.items() if not k.startswith(("data.", "tokenizer."))}
+    if "data.text" in settings:
+        settings.pop("data.corpus", None)
+    words = ["zoo", "run", record.recipe]
+    for key, value in (settings | changes).items():
+        if key in ("data.text", "data.valid", "data.test", "data.column") and value:
+            values = value if isinstance(value, list) else [value]
+            words += [f"--{key.removeprefix('data.')}={one}" for one in values]
+        else:
+            words.append(f"{key}={_typed(value)}")
+    return shlex.join([*words, "--name", _new_name(run)])
+
+
+def _typed(value: object) -> str:
+    if isinstance(value, list):
+        return ",".join(map(str, value))
+    return value if isinstance(value, str) else json.dumps(value)
+
+
+def _new_name(run: Run) -> str:
+    return f"again-{run.name}"

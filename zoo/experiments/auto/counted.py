@@ -1,0 +1,117 @@
+"""The first runs of an `auto`: counted ones, which are quick and choose its tokenizer."""
+
+import contextlib
+import itertools
+import math
+import time
+from collections.abc import Callable, Iterator
+from functools import partial
+
+from data_prep.errors import UserError
+from data_prep.tokenizers.characters import VocabularyTooSmall
+from zoo.experiments.auto.plan import AutoPlan
+from zoo.experiments.auto.series import Series
+from zoo.settings import text_rule, time_rule
+from zoo.store.run import Run
+from zoo.store.sizes import export_bytes, tokenizer_bytes
+from zoo.store.standing import is_eligible, score_of
+from zoo.training.pace import cpu_rate
+
+# Counts do best with small tokens. A network reads more text in its time if they are fewer, and
+# gains as this power of their number; but less, if it has time for over so many passes anyway.
+_WORTH_OF_FEWER_TOKENS, _LEAST_WORTH, _AMPLE_PASSES = 0.09, 0.03, 10
+_SHARE_FOR_THE_KIND, _SHARE_FOR_THE_SIZE = 0.12, 0.07  # of the budget, by when a trial must end
+_UNIGRAM_SLOWNESS = 3.5  # of its trial, against that of BPE
+_SIZES = (384, 512, 1024, 2048, 4096, 8192, 16_384)
+_MOST_BYTES_FOR_5_GRAMS = 20_000_000
+_BYTES_AN_NGRAM = 16
+
+Train = Callable[[str, dict[str, object]], Run]  # a label and overrides -> its run, to the end
+
+
+def choose_tokens(series: Series, text_bytes: int, count: Train) -> Run:
+    """The trial whose tokenizer all later runs take."""
+    plan, began = series.plan, time.monotonic()
+    order = {} if text_bytes <= _MOST_BYTES_FOR_5_GRAMS else {"model.order": 3}
+    stated, usual = plan.recipe.tokenizer, text_rule.least_vocabulary(plan.recipe, text_bytes)
+    if stated.vocab_size or stated.file or not usual:
+        return count("counts", {**order})
+
+    def trial(kind: str, size: int) -> Run:
+        tokens = {"tokenizer.kind": kind, "tokenizer.vocab_size": size}
+        return count(f"counts-{kind}-{size}", order | tokens)
+
+    most = _SIZES[-1]
+    if plan.megabytes:  # or the embeddings would leave no room for the rest
+        most = max(size for size in _SIZES if size <= max(2000 * (plan.megabytes - 0.5), 512))
+    try:
+        trials = [trial(stated.kind, min(usual, most))]
+    except VocabularyTooSmall as error:
+        trials = [trial(stated.kind, 2 ** math.ceil(math.log2(error.least + 512)))]
+    each, runs, first = time.monotonic() - began, series.runs(), _size(trials[0])
+    is_settled = any(not label.startswith("counts") for label in runs)
+    promise = partial(_promise, worth=_worth_of_fewer_tokens(plan, trials[0]))
+    for kind, size in _others(trials, promise, most, "tokenizer.kind" in plan.shared):
+        seconds = each * (_UNIGRAM_SLOWNESS if kind == "unigram" else 1)
+        share = _SHARE_FOR_THE_SIZE if size != first else _SHARE_FOR_THE_KIND
+        is_late = series.seconds_spent + seconds > share * 60 * plan.minutes
+        if f"counts-{kind}-{size}" in runs or not (is_late or is_settled):
+            with contextlib.suppress(VocabularyTooSmall):
+                trials.append(trial(kind, size))
+    return min(trials, key=promise)
+
+
+def count_within_size(series: Series, chosen: Run, count: Train) -> None:
+    """If no trial is small enough to win: the highest order that is."""
+    limit, record = series.plan.megabytes, chosen.record
+    if not limit or any(map(is_eligible, series.runs().values())):
+        return
+    tokenizer = tokenizer_bytes(chosen.folder)
+    totals = itertools.accumulate(record.parameters_by_layer.values())
+    sizes = [
+        export_bytes(tokenizer + _BYTES_AN_NGRAM * total, record.vocab_size) for total in totals
+    ]
+    order = max(sum(size <= limit * 1e6 for size in sizes), 1)
+    if not is_eligible(count("counts-small", tokens_of(chosen) | {"model.order": order})):
+        raise UserError(
+            f"no model of {record.vocab_size:,} tokens fits in {limit:g} MB: raise "
+            "model.megabytes, or lower tokenizer.vocab_size"
+        )
+
+
+def tokens_of(run: Run) -> dict[str, object]:
+    """The overrides that give another run the same tokenizer."""
+    return {key: v for key, v in run.record.overrides.items() if key.startswith("tokenizer.")}
+
+
+def _others(
+    trials: list[Run], promise: Callable[[Run], float], most: int, has_kind: bool
+) -> Iterator[tuple[str, int]]:
+    """The kinds and sizes to try. Each follows from the `trials` as they then stand."""
+
+    first = _size(trials[0])
+    if not has_kind:
+        yield "unigram", first
+    kind = min(trials, key=promise).record.tokenizer_kind
+    smaller = [size for size in reversed(_SIZES) if size < first]
+    is_full = min(trials, key=promise).record.vocab_size == first  # a short text yields fewer
+    larger = [size for size in _SIZES if first < size <= most and is_full]
+    for sizes in (smaller, larger):
+        for before, size in itertools.pairwise([first, *sizes]):
+            if _size(min(trials, key=promise)) == before:
+                yield kind, size
+
+
+def _size(trial: Run) -> int:
+    """That was asked for."""
+    return int(trial.record.settings["tokenizer.vocab_size"])
+
+
+def _worth_of_fewer_tokens(plan: AutoPlan, trial: Run) -> float:
+    operations = time_rule.operations_a_token(plan.recipe.model, trial.record.vocab_size)
+    passes = 60 * plan.minutes * cpu_rate(1) / operations / trial.record.splits["train"].tokens
+    return max(_WORTH_OF_FEWER_TOKENS * math.sqrt(min(_AMPLE_PASSES / passes, 1)), _LEAST_WORTH)
+
+
+def _promise(trial: Run, worth: float) -> float:
+    return float(score_of(trial) * trial.record.splits["train"].tokens ** worth)
