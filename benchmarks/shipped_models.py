@@ -16,6 +16,7 @@ from pathlib import Path
 import numpy as np
 
 import zoo
+from data_prep.word_list import write_words
 from zoo.comparison.significance import block_nats
 from zoo.evaluation.scorer import summed, token_nats
 from zoo.exports.disclosure import disclosure
@@ -114,6 +115,7 @@ def pack(source: ModelSource, model: Shipped, folder: Path) -> None:
     halved = {name: array.astype(np.float16) for name, array in source.weights.items()}
     write_arrays(folder / "weights.npz", halved, {})
     source.tokenizer.save(folder)
+    write_words(folder, words := source.words or [])
     shutil.copyfile(source.path / "journal.jsonl", folder / "journal.jsonl")
     write_json(folder / "export.json", {"format": "shipped", "run": source.name})
     record = public_record(source.record, model.folder or OWN_TEXT)
@@ -126,10 +128,10 @@ def pack(source: ModelSource, model: Shipped, folder: Path) -> None:
     write_record(folder, record)
     blocks = block_nats(nats, valid.ids, source.tokenizer, valid.bytes)
     write_arrays(folder / "valid_blocks.npz", {"nats": blocks}, {})
-    (folder / "README.md").write_text(_card(name, record, model), "utf-8")
+    (folder / "README.md").write_text(_card(name, record, model, words), "utf-8")
 
 
-def _card(name: str, record: Record, model: Shipped) -> str:
+def _card(name: str, record: Record, model: Shipped, words: list[str]) -> str:
     bpb, perplexity = record.metrics["valid/bpb"], record.metrics["valid/perplexity"]
     changes = [f"{key}={value}".lower() for key, value in (_SHARED | model.settings).items()]
     command = " ".join(["zoo run lstm", *changes, *[f"--text {model.folder}"] * bool(model.folder)])
@@ -150,7 +152,7 @@ def _card(name: str, record: Record, model: Shipped) -> str:
         f"perplexity of {perplexity:.2f} over their own tokens. That text also chose the "
         "checkpoint. There is no test text.",
         "## Limits",
-        f"{model.limits} {disclosure(record)}",
+        f"{model.limits} {disclosure(record, words)}",
     ]
     return "\n\n".join(p if p[0] == "`" else textwrap.fill(p, 100) for p in paragraphs) + "\n"
 

@@ -3,12 +3,12 @@
 from zoo import Recipe, Train, Transformer
 
 recipe = Recipe(
-    model=Transformer(hidden_size=128, layers=3, heads=4, context=32, tied=True),
+    model=Transformer(hidden_size=160, layers=2, heads=4, context=32, tied=True),
     train=Train(
-        learning_rate=4e-3,
+        learning_rate=3e-3,
         schedule="linear",
-        window=16,
-        restart_every=32,
+        window=32,
+        restart_every=16,
         start_from_unigram=True,
         patience=4,
         valid_tokens=40_000,

@@ -4,11 +4,18 @@ The scorer, the sampler and the tests see every model, neural, counted or export
 """
 
 from abc import ABC, abstractmethod
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 
 State = Any  # one array, batch first, whose meaning is the model's own
+
+
+class Measure(NamedTuple):
+    # tokens, targets, state -> one or more figures for each target, and the state
+    of: Callable[[np.ndarray, np.ndarray, State], tuple[np.ndarray, State]]
+    tokens_per_call: int
 
 
 class Predictor(ABC):
@@ -16,6 +23,11 @@ class Predictor(ABC):
     most_rows = 32  # into which a long text may be cut, to score them side by side
     needs_one_row = False  # whether a later row's warm-up could never make up for the text before
     keras_model: Any = None  # the `LanguageModel` behind it, if there is one
+
+    @property
+    def needs_a_framework(self) -> bool:
+        """Whether it computes on Keras or PyTorch, as against NumPy or ONNX Runtime."""
+        return self.keras_model is not None
 
     @abstractmethod
     def initial_state(self, batch_size: int) -> State: ...
@@ -38,6 +50,24 @@ class Predictor(ABC):
         np.exp(odds, out=odds)
         odds *= 1 / odds.sum(-1, keepdims=True)
         return odds, state
+
+    def with_shares(self, sets: np.ndarray) -> Measure:
+        """A `nats` that gives [B, T, 1 + S]: then also -ln p of each of S sets of tokens, [V, S].
+
+        Models override this if they can tell a set's probability without every token's.
+        """
+
+        def measure(
+            tokens: np.ndarray, targets: np.ndarray, state: State
+        ) -> tuple[np.ndarray, State]:
+            logits, state = self.step(tokens, state)
+            shifted = logits - logits.max(-1, keepdims=True)
+            odds = np.exp(shifted)
+            shares = np.log(np.maximum(odds @ sets, np.finfo(np.float32).tiny))
+            own = np.take_along_axis(shifted, targets[..., None], -1)
+            return np.log(odds.sum(-1, keepdims=True)) - np.concatenate([own, shares], -1), state
+
+        return Measure(measure, Predictor.tokens_per_call)
 
     def writing_state(self) -> State:
         """The one row from which it generates. A model that copies is told here to hold back."""

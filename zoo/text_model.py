@@ -2,7 +2,7 @@
 
 import reprlib
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from numbers import Integral
 
 from data_prep.errors import UserError
@@ -20,6 +20,8 @@ class TextModel:
     predictor: Predictor
     tokenizer: Tokenizer
     reading: Reading
+    # What its users have worked out about it, by their own keys.
+    kept: dict[object, object] = field(default_factory=dict, init=False, compare=False, repr=False)
 
     @property
     def boundary_id(self) -> int:

@@ -47,12 +47,8 @@ def evaluate(
     method: Method,
     progress: Progress,
 ) -> Evaluation:
-    """Of the files if there are any, or else of a split: by default "test", if there is one."""
-    if files.names and split:
-        raise UserError("give a path or a split, not both")
-    if split not in (None, "", "valid", "test"):
-        raise UserError(f"split cannot be {reprlib.repr(split)}: give 'valid' or 'test'")
-    split = None if files.names else split or source.record.final_split
+    """Of the files if there are any, or else of a split."""
+    split = chosen_split(source, files, split)
     stream = methods.held_out(source, split, progress) if split else files.stream(source)
     # Only now, so that a mistyped path is refused without the wait for Keras.
     fitted = methods.fit(source, load_predictor(), method, progress)
@@ -65,10 +61,24 @@ def evaluate(
 
 def keep(source: ModelSource, evaluation: Evaluation, offline: bool) -> None:
     """A split's score by another method than the static one is kept with the run that it is of."""
-    if evaluation.split and evaluation.method.name != "static" and (run := source.unchanged_run()):
+    if evaluation.split and (name := evaluation.method.name.replace("+", "_")) != "static":
+        keep_figures(source, evaluation.score.figures(f"{name}/{evaluation.split}/"), offline)
+
+
+def keep_figures(source: ModelSource, figures: dict[str, float], offline: bool) -> None:
+    if run := source.unchanged_run():
         try:
-            methods.log_score(run, evaluation.method, evaluation.split, evaluation.score)
+            methods.log_figures(run, figures)
         except OSError as error:  # a read-only run, say, which must not cost the caller the score
             tell(f"The score is not kept with {run.name}: {error.strerror}")
         else:
             Tracker(Messages(), offline).send(run)
+
+
+def chosen_split(source: ModelSource, files: InputFiles, split: str | None) -> str | None:
+    """None if there are files. By default it is "test", if there is one."""
+    if files.names and split:
+        raise UserError("give a path or a split, not both")
+    if split not in (None, "", "valid", "test"):
+        raise UserError(f"split cannot be {reprlib.repr(split)}: give 'valid' or 'test'")
+    return None if files.names else split or source.record.final_split

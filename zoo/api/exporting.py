@@ -15,11 +15,12 @@ def export(
     format: str,
     force: bool,
     quantize: bool,
+    lean: bool = False,
     again: bool = False,
 ) -> Path:
     """`force` replaces any export in the folder, and `again` one of these very weights and form."""
     destination = Path(path_of(folder, "a folder")).expanduser()
     replace = force or (again and folders.holds_the_same(source, destination, format, quantize))
-    written = folders.export(source, destination, str(format), replace, quantize)
-    tell(disclosure(source.record))
+    written = folders.export(source, destination, str(format), replace, quantize, lean)
+    tell(disclosure(source.record, source.words))
     return written

@@ -3,15 +3,25 @@
 from collections.abc import Iterator
 
 from zoo.api.opening import answering_model, open_on
+from zoo.inference.keyboard.keyboard import Keyboard
+from zoo.inference.keyboard.lexicon import Lexicon
 from zoo.inference.sampling import Sampling, continuations, generate, next_tokens
-from zoo.inference.suggestions import next_words
+from zoo.store.model_source import ModelSource
 from zoo.text_model import TextModel
 
-__all__ = ["Sampling", "continuations", "next_tokens", "next_words", "open_writer", "pieces"]
+__all__ = ["Sampling", "continuations", "next_tokens", "open_keyboard", "open_writer", "pieces"]
 
 
 def open_writer(run: str, backend: str | None) -> TextModel:
     return answering_model(open_on(run, backend), backend)
+
+
+def open_keyboard(run: str, backend: str | None) -> Keyboard:
+    return keyboard_of(open_on(run, backend), backend)
+
+
+def keyboard_of(source: ModelSource, backend: str | None) -> Keyboard:
+    return Keyboard(answering_model(source, backend), Lexicon(source.tokenizer, source.words))
 
 
 def pieces(model: TextModel, prompt: str, sampling: Sampling) -> Iterator[str]:

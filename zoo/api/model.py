@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, overload
 import numpy as np
 
 from data_prep.errors import UserError
-from zoo.api import evaluating, exporting
+from zoo.api import evaluating, exporting, typing
 from zoo.api.display import Page, Plot
 from zoo.api.messages import Messages, tell
 from zoo.api.opening import answering_model, open_on
@@ -19,8 +19,9 @@ from zoo.api.texts import AnyText, files_of
 from zoo.comparison.ranking import Ranking
 from zoo.evaluation.lines import LineScore, score_lines
 from zoo.evaluation.scorer import Score
+from zoo.inference.keyboard.keyboard import Keyboard
+from zoo.inference.keyboard.lexicon import Lexicon
 from zoo.inference.sampling import Sampling, continuations, next_tokens
-from zoo.inference.suggestions import next_words
 from zoo.reports import curves, plots
 from zoo.reports.embeddings import Embeddings
 from zoo.reports.inspection import report
@@ -145,8 +146,13 @@ class TrainedModel:
         return [(token, p) for token, p, _ in next_tokens(self._text_model, prompt, count)]
 
     def next_words(self, prompt: str = "", count: int = 10) -> list[tuple[str, float]]:
-        """The likeliest whole words after `prompt`, or that complete its last one."""
-        return [(word, p) for word, p, _ in next_words(self._text_model, prompt, count)]
+        """The likeliest whole words after `prompt`, or that complete its last one.
+
+        It keeps what it has read, so calling it again after each key costs little.
+        """
+        # A Keras model that was lent may have been changed since the last key.
+        keyboard = Keyboard(self._text_model, self._lexicon) if self._is_lent else self._keyboard
+        return [(word, p) for word, p, _ in keyboard.suggest(prompt, count)]
 
     @overload
     def score(  # type: ignore[overload-overlap]
@@ -210,6 +216,16 @@ class TrainedModel:
             evaluating.keep(self.source, evaluation, offline=self.run_id is None)
         return evaluation.score
 
+    def evaluate_typing(
+        self, path: AnyText | None = None, *, split: str | None = None
+    ) -> dict[str, float]:
+        """As `zoo eval --typing`: `keystrokes_saved`, `top_1` and `top_3`, as shares."""
+        files, keyboard = files_of(path), Keyboard(self._text_model, self._lexicon)
+        found = typing.evaluate(self.source, lambda: keyboard, files, split, Messages())
+        if not self._is_lent:
+            typing.keep(self.source, found, offline=self.run_id is None)
+        return found.typing.figures()
+
     def neighbors(self, token: str, count: int = 10) -> list[tuple[str, float]]:
         """The tokens whose embeddings are nearest, with their cosines."""
         return self._embeddings.neighbors(self._embeddings.ids_of(token), count)
@@ -231,9 +247,10 @@ class TrainedModel:
         *,
         force: bool = False,
         quantize: bool = False,
+        lean: bool = False,
     ) -> Path:
         """In a format of `zoo export`. Only with `force` does it replace another model's export."""
-        return exporting.export(self.source, folder, format, force, quantize, again=True)
+        return exporting.export(self.source, folder, format, force, quantize, lean, again=True)
 
     @property
     def _text_model(self) -> TextModel:
@@ -247,6 +264,14 @@ class TrainedModel:
     @cached_property
     def _quick(self) -> TextModel:
         return answering_model(self.source)
+
+    @cached_property
+    def _lexicon(self) -> Lexicon:
+        return Lexicon(self.source.tokenizer, self.source.words)
+
+    @cached_property
+    def _keyboard(self) -> Keyboard:
+        return Keyboard(self._text_model, self._lexicon)
 
     @cached_property
     def _embeddings(self) -> Embeddings:

@@ -3,19 +3,28 @@
 import itertools
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 from data_prep.errors import UserError
 from zoo.api.messages import tell
 from zoo.api.opening import answering_model, open_on
-from zoo.evaluation.entries import ScoredEntry, ScoreOptions, score_entries
-from zoo.evaluation.filtering import Filter
+from zoo.evaluation.entries import (
+    Batch,
+    ScoredEntry,
+    ScoreOptions,
+    Scores,
+    score_batch,
+    score_entries,
+)
+from zoo.evaluation.filtering import Filter, Limits, share_of
 from zoo.evaluation.input_files import InputFiles
 from zoo.evaluation.long_form import long_rows
 from zoo.evaluation.pairs import pair_accuracies
 from zoo.store.lookup import NoSuchRun, is_run_folder, may_name_a_model
 from zoo.store.model_source import ModelSource
+from zoo.text_model import TextModel
 
-__all__ = ["Filter", "ScoreOptions", "long_rows", "pair_accuracies"]
+__all__ = ["Filter", "Limits", "share_of", "ScoreOptions", "long_rows", "pair_accuracies"]
 __all__ += ["models_and_paths", "score_files"]
 
 
@@ -38,21 +47,41 @@ def models_and_paths(
     return list({source.handle: source for source in sources}.values()), rest
 
 
+def by_name(sources: Sequence[ModelSource]) -> dict[str, ModelSource]:
+    names = Counter(source.name for source in sources)
+    return {one.name if names[one.name] == 1 else one.handle: one for one in sources}
+
+
 def score_files(
     sources: Sequence[ModelSource],
     files: InputFiles,
     options: ScoreOptions,
     backend: str | None,
     may_be_empty: bool,
+    workers: int | None = None,
 ) -> Iterator[ScoredEntry]:
     """Whatever is wrong with the files' start is refused before this returns."""
-    names = Counter(source.name for source in sources)
-    models = {
-        source.name if names[source.name] == 1 else source.handle: answering_model(source, backend)
-        for source in sources
-    }
-    scored = score_entries(models, files, options, tell)
+    named = by_name(sources)
+    models = {name: answering_model(source, backend) for name, source in named.items()}
+    # A framework takes every core by itself, and each worker would have to load it.
+    is_light = not any(model.predictor.needs_a_framework for model in models.values())
+    share_out = partial(_on_workers, named, models, options, workers) if is_light else None
+    scored = score_entries(models, files, options, tell, share_out)
     first = list(itertools.islice(scored, 1))
     if not (first or may_be_empty):
         raise UserError(f"{files.names[0]} is empty: give a file with text in it")
     return itertools.chain(first, scored)
+
+
+def _on_workers(
+    sources: dict[str, ModelSource],
+    models: dict[str, TextModel],
+    options: ScoreOptions,
+    workers: int | None,
+    batches: Iterator[Batch],
+) -> Iterator[Scores]:
+    from zoo.experiments.workers import scoring  # which a short text need not wait for
+
+    if count := scoring.workers_for(sources.values(), workers):
+        return scoring.scored_by(count, sources, options, batches)
+    return (score_batch(models, options, batch) for batch in batches)

@@ -1,9 +1,11 @@
 """zoo eval."""
 
+from functools import partial
 from typing import Any
 
 import click
 
+from data_prep.errors import UserError
 from zoo.cli import options
 from zoo.cli.output import print_json, say
 from zoo.formatting import score_line
@@ -17,6 +19,7 @@ from zoo.formatting import score_line
 @click.option("--cache", is_flag=True, help="Mix in a neural cache of the recent tokens.")
 @click.option("--dynamic", is_flag=True, help="Learn from the text once it has been scored.")
 @click.option("--mix", multiple=True, metavar="RUN", help="Mix in a run on the same tokens.")
+@click.option("--typing", is_flag=True, help="Type the text again, with three suggestions.")
 @options.offline
 @options.reading
 @options.backend
@@ -27,6 +30,9 @@ def evaluate(reference: str, paths: tuple[str, ...], as_json: bool, **given: Any
     from zoo.api.messages import shown_progress
     from zoo.api.opening import open_on
 
+    if given["typing"]:
+        _typing(reference, paths, as_json, given)
+        return
     source, *others = (open_on(one, given["backend"]) for one in (reference, *given["mix"]))
     method = evaluating.Method(given["cache"], given["dynamic"], others, given["rows"])
     files = options.files(paths, given)
@@ -44,3 +50,24 @@ def evaluate(reference: str, paths: tuple[str, ...], as_json: bool, **given: Any
             chosen = ", ".join(f"{key} {value:.4g}" for key, value in found.settings.items())
             say(f"  fitted on validation: {chosen}")
     evaluating.keep(source, found, given["offline"])
+
+
+def _typing(reference: str, paths: tuple[str, ...], as_json: bool, given: dict[str, Any]) -> None:
+    from zoo.api import generating, typing
+    from zoo.api.messages import shown_progress
+    from zoo.api.opening import open_on
+
+    for flag in (flag for flag in ("rows", "cache", "dynamic", "mix") if given[flag]):
+        raise UserError(f"--typing does not go with --{flag}: drop one")
+    source, files = open_on(reference, given["backend"]), options.files(paths, given)
+    with shown_progress() as progress:
+        keyboard = partial(generating.keyboard_of, source, given["backend"])
+        found = typing.evaluate(source, keyboard, files, given["split"], progress)
+    typed, shares = found.typing, found.typing.figures()
+    if as_json:
+        print_json(found.as_json())
+    else:
+        say(f"{found.name} typing {found.text} ({typed.words:,} words, {typed.keys:,} keys)")
+        say(f"  keystrokes saved: {shares['keystrokes_saved']:.1%}")
+        say(f"  the next word is first: {shares['top_1']:.1%}; among three: {shares['top_3']:.1%}")
+    typing.keep(source, found, given["offline"])

@@ -38,6 +38,7 @@ def print_objects(scored: Iterable["ScoredEntry"], by_token: bool, by_word: bool
     for one in scored:
         for name, (line,) in one.by_run.items():
             result = one.place | {"run": name, "text": line.text, **line.totals(), **line.figures()}
+            result |= line.worst()
             if by_token:
                 result["by_token"] = [{"token": t, "log_probability": p} for t, p in line.by_token]
             if by_word:

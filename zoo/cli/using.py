@@ -1,5 +1,6 @@
 """zoo generate and export."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -40,10 +41,12 @@ def generate(reference: str, prompt: str, show_next: bool, as_json: bool, **give
         temperature=0 if given["greedy"] else given["temperature"],
         allow_unknown=not given["no_unk"],
     )
-    model = generating.open_writer(reference, given["backend"])
     if given["words"]:
-        _print_next("word", generating.next_words(model, prompt, how.top_k or 10), as_json)
-    elif show_next:
+        keyboard = generating.open_keyboard(reference, given["backend"])
+        _print_next("word", keyboard.suggest(prompt, how.top_k or 10), as_json)
+        return
+    model = generating.open_writer(reference, given["backend"])
+    if show_next:
         _print_next("token", generating.next_tokens(model, prompt, how.top_k or 10), as_json)
     elif as_json or how.samples > 1:
         for number, text in enumerate(generating.continuations(model, prompt, how), 1):
@@ -57,7 +60,7 @@ def generate(reference: str, prompt: str, show_next: bool, as_json: bool, **give
         print()
 
 
-def _print_next(unit: str, tokens: list[tuple[str, float, str]], as_json: bool) -> None:
+def _print_next(unit: str, tokens: Sequence[tuple[str, float, str]], as_json: bool) -> None:
     if as_json:
         for token, p, repeated in tokens:
             print_json({unit: token, "probability": p, "replaces": repeated})
@@ -75,11 +78,14 @@ def _print_next(unit: str, tokens: list[tuple[str, float, str]], as_json: bool) 
 )
 @click.option("--force", is_flag=True, help="Replace an earlier export in DIR.")
 @click.option("--quantize", is_flag=True, help="Store a litert model's weights in 8 bits.")
-def export(reference: str, folder: Path, format: str, force: bool, quantize: bool) -> None:
+@click.option("--lean", is_flag=True, help="Leave out the copy of the weights that zoo opens.")
+def export(
+    reference: str, folder: Path, format: str, force: bool, quantize: bool, lean: bool
+) -> None:
     """Write a run's model for use without this package."""
     from zoo.api import exporting
     from zoo.api.references import open_model
 
     source = open_model(reference)
-    exporting.export(source, folder, format, force, quantize)
+    exporting.export(source, folder, format, force, quantize, lean)
     say(f"Exported {source.name} as {format}; {folder / 'README.md'} shows how to run it.")

@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -13,6 +14,11 @@ from zoo.evaluation.lines import LineScore, score_regions
 from zoo.text_model import TextModel
 
 Item = list[tuple[int, Entry]]  # the rows of one sentence, each with its number
+Batch = dict[str, list[list[str]]]  # by run: the regions of each sentence
+Scores = dict[str, list[list[LineScore]]]  # likewise
+ShareOut = Callable[[Iterator[Batch]], Iterator[Scores]]  # as `score_batch` does, and in order
+_MOST_ITEMS, _MOST_CHARACTERS = 2048, 1 << 17  # of a batch
+_BATCHES_FOR_ONE_CORE = 4  # a file as short as this is over before workers would have started
 
 
 @dataclass(frozen=True)
@@ -22,6 +28,7 @@ class ScoreOptions:
     by_token: bool = False
     by_word: bool = False
     end: bool = True
+    worst: bool = False  # whether to find each text's most surprising word
     context_column: str | None = None
     item_columns: Sequence[str] = ()  # rows that agree in these are the regions of one sentence
     pair_columns: tuple[str, str] | None = None  # the good sentence's, and the bad one's
@@ -50,6 +57,7 @@ def score_entries(
     files: InputFiles,
     options: ScoreOptions,
     tell: Callable[[str], None],
+    share_out: ShareOut | None = None,
 ) -> Iterator[ScoredEntry]:
     """In the files' order. They are read once, however many runs there are, as a pipe must be."""
     files, tell = options.applied_to(files), functools.cache(tell)
@@ -57,7 +65,7 @@ def score_entries(
     items: Iterable[Item] = ([numbered] for numbered in enumerate(entries, 1))
     if options.item_columns:
         items = items_of(entries, options.item_columns)
-    scored = _scored(models, items, options)
+    scored = _scored(models, items, options, share_out)
     # The rows of an item need not be next to each other.
     for one in sorted(scored, key=lambda one: one.number) if options.item_columns else scored:
         for choice in files.choices if one.number == 1 else []:
@@ -67,23 +75,50 @@ def score_entries(
         tell(choice)
 
 
+def score_batch(models: Mapping[str, TextModel], options: ScoreOptions, batch: Batch) -> Scores:
+    how = {"by_word": options.by_word, "end": options.end, "worst": options.worst}
+    return {n: [*score_regions(m, batch[n], options.by_token, **how)] for n, m in models.items()}
+
+
 def _scored(
-    models: Mapping[str, TextModel], items: Iterable[Item], options: ScoreOptions
+    models: Mapping[str, TextModel],
+    items: Iterable[Item],
+    options: ScoreOptions,
+    share_out: ShareOut | None,
 ) -> Iterator[ScoredEntry]:
-    sides = ["text", "bad"] if options.pair_columns else ["text"]
+    sides, sent = ["text", "bad"] if options.pair_columns else ["text"], deque[list[Item]]()
 
-    def scores_of(model: TextModel, own: Iterable[Item]) -> Iterator[tuple[list[LineScore], ...]]:
-        sentences = (_regions(item, side, model, options) for item in own for side in sides)
-        scores = score_regions(
-            model, sentences, options.by_token, by_word=options.by_word, end=options.end
-        )
-        return zip(*[scores] * len(sides), strict=True)
+    def batch_of(some: list[Item]) -> Batch:
+        sent.append(some)
+        return {
+            name: [_regions(item, side, model, options) for item in some for side in sides]
+            for name, model in models.items()
+        }
 
-    items, *copies = itertools.tee(items, 1 + len(models))
-    for *results, item in zip(*map(scores_of, models.values(), copies), items, strict=True):
-        for at, (number, entry) in enumerate(item, -len(item)):  # from the end, past any context
-            lines = (tuple(regions[at] for regions in result) for result in results)
-            yield ScoredEntry(number, entry, dict(zip(models, lines, strict=True)))
+    def results(batches: Iterator[Batch]) -> Iterator[Scores]:
+        for number, batch in enumerate(batches):
+            if share_out and number == _BATCHES_FOR_ONE_CORE:
+                yield from share_out(itertools.chain([batch], batches))
+            else:
+                yield score_batch(models, options, batch)
+
+    for scores in results(map(batch_of, _batched(items))):
+        for first, item in zip(itertools.count(0, len(sides)), sent.popleft()):
+            for at, (number, entry) in enumerate(item, -len(item)):  # past any context
+                own = ([one[at] for one in s[first : first + len(sides)]] for s in scores.values())
+                yield ScoredEntry(number, entry, dict(zip(models, map(tuple, own), strict=True)))
+
+
+def _batched(items: Iterable[Item]) -> Iterator[list[Item]]:
+    some, characters = list[Item](), 0
+    for item in items:
+        some.append(item)
+        characters += sum(len(entry.row.text) for _, entry in item)
+        if len(some) == _MOST_ITEMS or characters >= _MOST_CHARACTERS:
+            yield some
+            some, characters = [], 0
+    if some:
+        yield some
 
 
 def _regions(item: Item, side: str, model: TextModel, options: ScoreOptions) -> list[str]:

@@ -1,47 +1,136 @@
-"""Keeping the records that a model finds likely, as their file has them."""
+"""Keeping some of a file's records by their scores, as the file has them."""
 
 import json
 import math
+import tempfile
+from collections import Counter
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
 
 from data_prep.errors import UserError
 from zoo.evaluation.entries import ScoredEntry
 
 BYTE_ORDER_MARK = "\ufeff"
+_BINS_A_BIT = 10_000  # so that memory follows the scores' range, and not their number
+_SHARES = (0.05, 0.25, 0.5, 0.75, 0.95)
+
+
+@dataclass(frozen=True)
+class Limits:
+    """Of a record's bits per byte or, with two runs, of the first's less the second's."""
+
+    least: float | None = None
+    most: float | None = None
+    share: float | None = None  # of the records within those, the lowest
+
+    def __post_init__(self) -> None:
+        for flag, bits in (("--min-bpb", self.least), ("--max-bpb", self.most)):
+            if bits is not None and not abs(bits) <= 1000:
+                raise UserError(f"{flag} cannot be {bits:g}: give a number of bits, such as 2.5")
+        if self.least is not None and self.most is not None and self.least > self.most:
+            raise UserError("--min-bpb is above --max-bpb, so nothing could pass: swap them")
+
+    def allow(self, score: float) -> bool:
+        is_low = self.least is not None and score < self.least
+        return not is_low and (self.most is None or score <= self.most)
 
 
 class Filter:
-    def __init__(self, max_bpb: float) -> None:
-        if math.isnan(max_bpb):
-            raise UserError("--max-bpb cannot be nan: give a number of bits, such as 2.5")
-        self._max_bpb = max_bpb
+    def __init__(self, limits: Limits, runs: list[str]) -> None:
+        if len(runs) > 2:
+            raise UserError(
+                "a filter goes by one run's scores, or the difference of two: name fewer"
+            )
+        if len(runs) == 1 and limits.most is not None and limits.most <= 0:
+            raise UserError(f"--max-bpb cannot be {limits.most:g} for one run: nothing costs less")
+        self._limits, self._runs = limits, runs
         self._seen = self._kept = self._unknown = 0
-        self._converts = False
+        self._spread: Counter[int] = Counter()
+        self._opening, self._converts, self._cut = "", False, math.nan
 
     def passing(self, scored: Iterable[ScoredEntry]) -> Iterator[str]:
         """The file's byte-order mark and header, if it has them, and each record that passes."""
-        header, ending = "", "\n"
+        records, ending = self._within_limits(scored), "\n"
+        for score, record in self._lowest(records) if self._limits.share else records:
+            yield self._opened() + "\n" * (ending not in "\r\n") + record
+            ending = record[-1]  # a file's last line may have no end
+            self._kept, self._cut = self._kept + 1, np.fmax(self._cut, score)
+        yield self._opened()
+
+    def remarks(self) -> Iterator[str]:
+        unit = "Bits per byte" + f" by {' less '.join(self._runs)}" * (len(self._runs) > 1)
+        if total := self._spread.total():
+            bins, counts = zip(*sorted(self._spread.items()), strict=True)
+            at = np.searchsorted(np.cumsum(counts), [0, *(s * total for s in _SHARES), total])
+            names = ["least", *(f"{share:.0%}" for share in _SHARES), "most"]
+            figures = (f"{n} {bins[i] / _BINS_A_BIT:.3f}" for n, i in zip(names, at, strict=True))
+            yield f"{unit}: {', '.join(figures)}."
+        cut = f", up to {self._cut:.4f}" * bool(self._limits.share and self._kept)
+        yield f"Kept {self._kept:,} of {self._seen:,}{cut}."
+        if self._unknown:
+            fate = "kept as surprising" if self._keeps_unknown else "left out"
+            yield f"{self._unknown:,} are {fate} for their unknown words, whose score flatters."
+        if self._converts:
+            yield "Records of JSON and Parquet files are written as JSON Lines."
+
+    @property
+    def _keeps_unknown(self) -> bool:
+        limits = self._limits
+        return len(self._runs) == 1 and limits.most is None and not limits.share
+
+    def _opened(self) -> str:
+        opening, self._opening = self._opening, ""
+        return opening
+
+    def _within_limits(self, scored: Iterable[ScoredEntry]) -> Iterator[tuple[float, str]]:
+        header = ""
         for one in scored:
-            row, ((line,),) = one.entry.row, one.by_run.values()
+            row, (first, *others) = one.entry.row, (line for (line,) in one.by_run.values())
             if one.number == 1:
                 header = row.header
-                yield from [BYTE_ORDER_MARK] * one.entry.has_mark + [header] * bool(header)
+                self._opening = BYTE_ORDER_MARK * one.entry.has_mark + header
             if row.header.split() != header.split():
                 raise UserError(f"{one.entry.file} has another header: filter it on its own")
             self._seen += 1
-            self._unknown += bool(line.lost)  # an unknown word is cheap, so nonsense would pass
             self._converts |= row.source is None
-            if not line.lost and line.bpb <= self._max_bpb:
-                self._kept += 1
-                record = (
-                    row.source or json.dumps(row.fields, ensure_ascii=False, default=str) + "\n"
-                )
-                yield "\n" * (ending not in "\r\n") + record  # a file's last line may have no end
-                ending = record[-1]
+            score = first.bpb - sum(other.bpb for other in others)
+            # An unknown word is cheap, so nonsense would pass for likely.
+            if is_unknown := any(line.lost for line in (first, *others)):
+                self._unknown += 1
+            else:
+                self._spread[round(score * _BINS_A_BIT)] += 1
+            if self._keeps_unknown if is_unknown else self._limits.allow(score):
+                text = row.source or json.dumps(row.fields, ensure_ascii=False, default=str) + "\n"
+                yield score, text
 
-    def remarks(self) -> Iterator[str]:
-        yield f"Kept {self._kept:,} of {self._seen:,}."
-        if self._unknown:
-            yield f"{self._unknown:,} are left out for their unknown words, whose score flatters."
-        if self._converts:
-            yield "Records of JSON and Parquet files are written as JSON Lines."
+    def _lowest(self, records: Iterable[tuple[float, str]]) -> Iterator[tuple[float, str]]:
+        """In their own order. They wait on the disk, and those that tie are taken as they come."""
+        counts: Counter[int] = Counter()
+        with tempfile.TemporaryFile("w+") as waiting:
+            for score, record in records:
+                counts[round(score * _BINS_A_BIT)] += 1
+                print(json.dumps([score, record]), file=waiting)
+            room, last = round((self._limits.share or 1) * counts.total()), 0
+            for last in sorted(counts):  # noqa: B007
+                if room <= counts[last]:
+                    break
+                room -= counts[last]
+            waiting.seek(0)
+            for score, record in map(json.loads, waiting):
+                room -= (own := round(score * _BINS_A_BIT)) == last
+                if own < last or (own == last and room >= 0):
+                    yield score, record
+
+
+def share_of(text: str) -> float:
+    """Of "20%"."""
+    number = text.strip().removesuffix("%")
+    if (
+        not text.strip().endswith("%")
+        or not number.replace(".", "", 1).isdecimal()
+        or not 0 < float(number) <= 100
+    ):
+        raise UserError(f"--keep cannot be {text!r}: give a share with its sign, such as 20%")
+    return float(number) / 100

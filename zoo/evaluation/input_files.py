@@ -58,6 +58,15 @@ class InputFiles:
             raise UserError(f"{self.names[0]} is empty: give a file with text in it")
         return stream
 
+    def opening(self, trained_on: Reading, size: int) -> bytes:
+        """About so many bytes of the cleaned text, or all of it."""
+        found = b""
+        with self._opened(trained_on) as (paths, reader, _):
+            for chunk in reader.read(paths):
+                if len(found := found + chunk) >= size:
+                    break
+        return found[:size]
+
     def entries(self, trained_on: Reading) -> Iterator[Entry]:
         with self._opened(trained_on) as (paths, reader, note_choices):
             for path, name in paths.items():

@@ -3,6 +3,8 @@
 import re
 import unicodedata
 
+from data_prep.word_list import is_unspaced
+
 # A quotation mark, and those that it may close. Each language opens with other marks.
 _CLOSES = {'"': '"', "'": "'", "”": "“„”", "’": "‘‚’", "“": "„", "‘": "‚"}
 _CLOSES |= {"»": "«", "«": "»", "›": "‹", "‹": "›"}
@@ -10,16 +12,13 @@ _APOSTROPHE = re.compile(r"(?<=\w)['’](?=\w)")
 _CLITIC = re.compile(r"(['’](s|d|m|t|re|ve|ll)|n['’]t)\b", re.IGNORECASE)
 _ELIDED = re.compile(r"\b([cdjlmnst]|\w*qu|\w+ll|un)['’]$", re.IGNORECASE)  # l'eau, dell'arte
 _TRAILING_MARK = re.compile(r"\.(?!\w)|\.\.|[,;:!?…%‰°′″،؛؟۔।॥։።፣]")  # but not .5 or .NET
-# How Unicode begins the names of the letters of the scripts that are written without spaces.
-_UNSPACED = ("CJK", "IDEOGRAPHIC", "HIRAGANA", "KATAKANA", "HALFWIDTH KATAKANA", "BOPOMOFO", "YI ")
-_UNSPACED_IN_THE_SOUTH = ("THAI", "LAO", "KHMER", "MYANMAR", "TIBETAN", "TAI ", "JAVANESE")
 
 
 def needs_space(left: str, right: str) -> bool:
     """Neither is empty, and neither has white space where they meet."""
     if _is_wide_mark(left[-1]) or _is_wide_mark(right[0]):
         return False
-    unspaced = _is_unspaced(left[-1]) + _is_unspaced(right[0])
+    unspaced = is_unspaced(left[-1]) + is_unspaced(right[0])
     # One side alone may be a foreign word in a sentence that has spaces.
     if unspaced == 2 or (unspaced and " " not in left + right):
         return False
@@ -62,10 +61,6 @@ def _closes(before: str, mark: str) -> bool:
 
 def _is_a_dash(character: str) -> bool:
     return unicodedata.category(character) == "Pd" or character == "/"
-
-
-def _is_unspaced(character: str) -> bool:
-    return unicodedata.name(character, "").startswith(_UNSPACED + _UNSPACED_IN_THE_SOUTH)
 
 
 def _is_wide_mark(character: str) -> bool:

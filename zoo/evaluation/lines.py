@@ -1,6 +1,6 @@
 """Scoring many short texts, each on its own: from a boundary, up to and including its end."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from itertools import pairwise, zip_longest
@@ -11,14 +11,12 @@ import numpy as np
 from data_prep.errors import UserError
 from data_prep.files.cleaning import END_BYTE
 from data_prep.tokens import Stream
-from zoo.contract import Predictor, State
+from zoo.contract import Measure, Predictor
 from zoo.evaluation.regions import Sentence
 from zoo.evaluation.scorer import Score
-from zoo.evaluation.words import WordReader, WordScore
+from zoo.evaluation.words import WordReader, WordScore, WorstWords
 from zoo.text_model import TextModel, checked
 
-# tokens, targets, state -> one or more figures for each target, and the state
-Measure = Callable[[np.ndarray, np.ndarray, State], tuple[np.ndarray, State]]
 _ROWS = 32
 _LEAST_TOKENS_PER_CALL = Predictor.tokens_per_call // 4  # a quarter, to pad less
 _LONG_LINE = 512  # tokens, past which a line is scored in a row of its own
@@ -31,10 +29,16 @@ class LineScore(Score):
     log_probability: float = field(init=False)
     by_token: list[tuple[str, float]]  # each token and its log-probability
     by_word: list[WordScore] = field(default_factory=list)
+    worst_word: str = ""  # the one whose tokens cost most
+    worst_word_bits: float = 0.0
 
     def __post_init__(self) -> None:
         super().__post_init__()
         object.__setattr__(self, "log_probability", -self.nats)
+
+    def worst(self) -> dict[str, object]:
+        found = {"worst_word": self.worst_word, "worst_word_bits": self.worst_word_bits}
+        return found if self.worst_word else dict.fromkeys(found)
 
     def totals(self) -> dict[str, float]:
         return {"log_probability": self.log_probability, "tokens": self.tokens, "bytes": self.bytes}
@@ -62,19 +66,21 @@ def score_regions(
     *,
     by_word: bool = False,
     end: bool = True,
+    worst: bool = True,
 ) -> Iterator[list[LineScore]]:
     """Each sentence is scored whole, and its regions divide that score. The end is the last one's.
 
     The lists by token and by word are empty unless asked for, as they are many times the text.
     """
     label = cache(model.tokenizer.label)
-    words = WordReader(model) if by_word else None
+    words, worst_words = WordReader.of(model) if by_word else None, WorstWords(model)
     stream_of = words.stream if words else model.stream
     for group in _groups(model, sentences):
         entries = [sentence.entry for sentence in group]
         streams = list(map(stream_of, entries)) if words else _streams(model, entries)
         rows = [stream.ids for stream in streams]
-        measured = _measured(model.predictor, words.measure if words else None, rows)
+        plain = Measure(model.predictor.nats, model.predictor.tokens_per_call)
+        measured = _measured(model.predictor, words.measure if words else plain, rows)
         for sentence, stream, figures in zip(group, streams, measured, strict=True):
             ids, scores = stream.ids[1:], []
             edges = sentence.edges(ids, lambda text: stream_of(text).ids[1:])
@@ -84,9 +90,9 @@ def score_regions(
                 nats, lost = figures[first:last, 0], stream.lost
                 if lost and len(edges) > 2:
                     lost = stream_of(sentence.entry[first_byte:last_byte]).lost
-                tokens = (
-                    zip(ids[first:last].tolist(), nats.tolist(), strict=True) if by_token else ()
-                )
+                own = (ids[first:last].tolist(), nats.tolist()) if by_token or worst else ([], [])
+                tokens = zip(*own, strict=True) if by_token else ()
+                word, bits = worst_words.of(sentence.texts[at], *own) if worst else ("", 0)
                 line = LineScore(
                     float(nats.sum()),
                     last - first,
@@ -96,6 +102,8 @@ def score_regions(
                     text=sentence.texts[at],
                     by_token=[(label(token), -cost) for token, cost in tokens],
                     by_word=by_region[at] if by_region else [],
+                    worst_word=word,
+                    worst_word_bits=bits,
                 )
                 scores.append(line)
             yield scores
@@ -134,10 +142,8 @@ def _streams(model: TextModel, blocks: list[bytes]) -> list[Stream]:
     return [Stream(whole.ids[start : end + 1], len(block), 0) for (start, end), block in spans]
 
 
-def _measured(
-    predictor: Predictor, measure: Measure | None, lines: list[np.ndarray]
-) -> list[np.ndarray]:
-    """For each line, [T, figures]. With no `measure`, the one figure is the nats."""
+def _measured(predictor: Predictor, measure: Measure, lines: list[np.ndarray]) -> list[np.ndarray]:
+    """For each line, [T, figures]."""
     by_length = sorted(range(len(lines)), key=lambda i: len(lines[i]))
     short = [i for i in by_length if len(lines[i]) <= _LONG_LINE]
     batches = [(short[first : first + _ROWS], _ROWS) for first in range(0, len(short), _ROWS)]
@@ -150,12 +156,12 @@ def _measured(
 
 
 def _side_by_side(
-    predictor: Predictor, measure: Measure | None, lines: list[np.ndarray], rows: int
+    predictor: Predictor, measure: Measure, lines: list[np.ndarray], rows: int
 ) -> list[np.ndarray]:
     longest = max(map(len, lines)) - 1
     # A compiled model gets one shape whatever the neighbours are, so that they cannot change even
     # a score's rounding. One that takes more tokens at once gets no more than the lines hold.
-    tokens_per_call = 0 if measure else min(predictor.tokens_per_call // 16, longest * rows)
+    tokens_per_call = min(measure.tokens_per_call // 16, longest * rows)
     window = max(tokens_per_call, _LEAST_TOKENS_PER_CALL) // rows
     ids = np.zeros((rows, longest + window), np.int32)
     for row, line in enumerate(lines):
@@ -163,7 +169,7 @@ def _side_by_side(
     state, figures = predictor.initial_state(rows), np.empty(0)
     for start in range(0, longest, window):
         tokens, targets = (ids[:, at : at + window] for at in (start, start + 1))
-        part, state = (measure or predictor.nats)(tokens, targets, state)
+        part, state = measure.of(tokens, targets, state)
         part = part.reshape(rows, window, -1)
         figures = figures if start else np.empty((*ids.shape, part.shape[2]))
         figures[:, start : start + window] = part

@@ -61,7 +61,8 @@ def _cells(line: LineScore, options: ScoreOptions) -> list[Cells]:
         rows = ((position, *pair) for position, pair in enumerate(line.by_token, 1))
         return [dict(zip(names, row, strict=True)) for row in rows] or [dict.fromkeys(names)]
     figures = {"perplexity": line.perplexity, "bpb": line.bpb}
-    return [{**line.totals(), **figures, "unknown_tokens": line.lost, "lossy": line.is_lossy}]
+    lost = {"unknown_tokens": line.lost, "lossy": line.is_lossy}
+    return [{**line.totals(), **figures, **lost, **line.worst()}]
 
 
 def _pair_cells(*lines: LineScore) -> Cells:

@@ -1,6 +1,6 @@
 """Scoring a run by a method: as it is, or with a cache, dynamic evaluation or other runs."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from functools import partial
 
@@ -94,11 +94,10 @@ def held_out(source: ModelSource, split: str, progress: Progress) -> Stream:
     return source.held_out(split)
 
 
-def log_score(run: Run, method: Method, split: str, score: Score) -> None:
-    """Under the method's own keys, and apart from the run's results, which stay static."""
-    figures = score.figures(f"{method.name.replace('+', '_')}/{split}/")
+def log_figures(run: Run, figures: Mapping[str, float]) -> None:
+    """Apart from the run's results, which stay static."""
     number = len(read_journal(run.evaluations_path)[0])
-    Journal(run.evaluations_path).log(number, run.record.tokens_seen + number, figures)
+    Journal(run.evaluations_path).log(number, run.record.tokens_seen + number, dict(figures))
 
 
 def _check(source: ModelSource, method: Method) -> None:

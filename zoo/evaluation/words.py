@@ -15,18 +15,19 @@ import itertools
 import math
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from data_prep.files.cleaning import END_BYTE
 from data_prep.tokens import Stream
-from zoo.contract import State
+from zoo.contract import Measure, State
 from zoo.text_model import TextModel
 
 # A word with the white space before it; and last, whatever follows the last word.
 _PIECE = re.compile(rb"[\s%b]*[^\s%b]+|[\s%b]+" % ((END_BYTE,) * 3))
 _TYPED_WORD = re.compile(r"\S+", re.ASCII)
+_NATS_A_BIT = math.log(2)
 
 
 @dataclass(frozen=True)
@@ -40,8 +41,11 @@ class WordScore:
 @dataclass(frozen=True)
 class EncodedPiece:
     text: bytes
-    ids: np.ndarray
+    ids: list[int]
     lost: int
+    word: str  # empty if it is only white space
+    is_spaced: bool  # whether its first token has the white space
+    has_a_break: bool  # whether that is other than a space
 
 
 class WordReader:
@@ -57,26 +61,33 @@ class WordReader:
         self._sets, self._is_a_break = sets.astype(np.float32), sets[:, 2] & ~sets[:, 0]
         self._piece = functools.lru_cache(1 << 16)(self._encoded)
 
+    @staticmethod
+    def of(model: TextModel) -> "WordReader":
+        """Making one may go over all of a model's counts, so the model keeps it."""
+        if not isinstance(reader := model.kept.get(WordReader), WordReader):
+            reader = model.kept[WordReader] = WordReader(model)
+        return reader
+
     def stream(self, entry: bytes) -> Stream:
         """Each word is tokenized apart, so that every token belongs to just one."""
         pieces = self._pieces(entry)
-        ids = np.concatenate([[self._model.boundary_id], *(piece.ids for piece in pieces)])
+        ids = np.array([self._model.boundary_id, *(i for piece in pieces for i in piece.ids)])
         return Stream(ids, len(entry), sum(piece.lost for piece in pieces))
 
-    def measure(
-        self, tokens: np.ndarray, targets: np.ndarray, state: State
-    ) -> tuple[np.ndarray, State]:
+    @functools.cached_property
+    def measure(self) -> Measure:
         """[B, T, 5]: each target's nats, and -ln of the probability of each set before it."""
         predictor = self._model.predictor
-        if self._begins_a_word.all():  # a vocabulary of words needs no correction
+        if not self._begins_a_word.all():
+            return predictor.with_shares(self._sets)
+
+        def plain(
+            tokens: np.ndarray, targets: np.ndarray, state: State
+        ) -> tuple[np.ndarray, State]:
             nats, state = predictor.nats(tokens, targets, state)
             return nats[..., None] * [1, 0, 0, 0, 0], state
-        logits, state = predictor.step(tokens, state)
-        shifted = logits - logits.max(-1, keepdims=True)
-        odds = np.exp(shifted)
-        shares = np.log(np.maximum(odds @ self._sets, np.finfo(np.float32).tiny))
-        parts = np.concatenate([np.take_along_axis(shifted, targets[..., None], -1), shares], -1)
-        return np.log(odds.sum(-1, keepdims=True)) - parts, state
+
+        return Measure(plain, predictor.tokens_per_call)  # a vocabulary of words needs no more
 
     def scores(
         self,
@@ -92,27 +103,28 @@ class WordReader:
         pieces = self._pieces(entry)
         starts = [0, *itertools.accumulate(len(piece.text) for piece in pieces)]
         firsts = [0, *itertools.accumulate(len(piece.ids) for piece in pieces)]
-        b = 3 if any(self._is_a_break[piece.ids].any() for piece in pieces) else 1
-        nats = measured[:, 0].copy()
+        b = 3 if any(piece.has_a_break for piece in pieces) else 1
+        nats, spaced, unspaced = (measured[:, column].tolist() for column in (0, b, b + 1))
         for piece, (first, last) in zip(pieces, itertools.pairwise(firsts), strict=True):
-            if _word_in(piece.text) and first < last:
-                is_spaced = self._begins_a_word[piece.ids[0]]
-                nats[first] -= measured[first, b + 1 - is_spaced]
-                nats[last - 1] += measured[last, b]
+            if piece.word and first < last:
+                nats[first] -= (spaced if piece.is_spaced else unspaced)[first]
+                nats[last - 1] += spaced[last]
         found = []
         for text, (begin, end) in zip(typed, itertools.pairwise(edges), strict=True):
-            words: list[WordScore] = []
+            words = []
             for i in range(bisect.bisect(starts, begin[0]) - 1, bisect.bisect_left(starts, end[0])):
-                if word := _word_in(entry[max(starts[i], begin[0]) : min(starts[i + 1], end[0])]):
+                word, first = pieces[i].word, firsts[i]
+                if starts[i] < begin[0] or starts[i + 1] > end[0]:
+                    word = _word_in(entry[max(starts[i], begin[0]) : min(starts[i + 1], end[0])])
                     # White space before a word is the word's, even if another region has it.
-                    is_begun = _word_in(entry[starts[i] : begin[0]])
-                    first = max(firsts[i], begin[1]) if is_begun else firsts[i]
-                    bits = float(nats[first : min(firsts[i + 1], end[1])].sum()) / math.log(2)
-                    words.append(WordScore(len(words) + 1, word, bits, bool(pieces[i].lost)))
+                    first = max(first, begin[1]) if _word_in(entry[starts[i] : begin[0]]) else first
+                if word:
+                    bits = sum(nats[first : min(firsts[i + 1], end[1])]) / _NATS_A_BIT
+                    words.append((word, bits, bool(pieces[i].lost)))
             # Cleaning composes accents, and may drop a word, such as a marker between documents.
-            if len(as_typed := _TYPED_WORD.findall(text)) == len(words):
-                words = [replace(one, word=word) for one, word in zip(words, as_typed, strict=True)]
-            found.append(words)
+            if len(as_typed := _TYPED_WORD.findall(text)) != len(words):
+                as_typed = [word for word, *_ in words]
+            found.append([WordScore(n + 1, as_typed[n], *one[1:]) for n, one in enumerate(words)])
         return found
 
     def _pieces(self, entry: bytes) -> list[EncodedPiece]:
@@ -120,7 +132,35 @@ class WordReader:
 
     def _encoded(self, piece: bytes) -> EncodedPiece:
         stream = self._model.continuing_stream(piece)
-        return EncodedPiece(piece, stream.ids[1:], stream.lost)
+        ids = stream.ids[1:]
+        marks = bool(self._begins_a_word[ids[:1]].any()), bool(self._is_a_break[ids].any())
+        return EncodedPiece(piece, ids.tolist(), stream.lost, _word_in(piece), *marks)
+
+
+class WorstWords:
+    """Finds the word of a text whose tokens cost most. That needs nothing but the tokens' nats."""
+
+    def __init__(self, model: TextModel) -> None:
+        self._spellings = model.tokenizer.spellings
+        self._opens = [spelling[:1].isspace() for spelling in self._spellings]
+        self._is_blank = [spelling.isspace() for spelling in self._spellings]
+
+    def of(self, text: str, ids: list[int], nats: list[float]) -> tuple[str, float]:
+        """The word, and its bits. The white space before a word is the word's."""
+        firsts, is_inside = [0], False
+        for at, token in enumerate(ids):
+            if is_inside and self._opens[token]:
+                firsts.append(at)
+            is_inside = not self._is_blank[token]
+        spans = [*itertools.pairwise([*firsts, *[len(ids)] * is_inside])]
+        if not spans:
+            return "", 0.0
+        costs = [sum(nats[first:last]) for first, last in spans]
+        worst, typed = costs.index(max(costs)), _TYPED_WORD.findall(text)
+        if len(typed) == len(spans):  # as typed, and not as <unk>
+            return typed[worst], costs[worst] / _NATS_A_BIT
+        spelled = b"".join(self._spellings[i] for i in ids[slice(*spans[worst])])
+        return spelled.decode(errors="replace").strip(), costs[worst] / _NATS_A_BIT
 
 
 def _word_in(piece: bytes) -> str:

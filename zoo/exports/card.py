@@ -8,6 +8,10 @@ from zoo.formatting import markdown
 from zoo.store.model_source import ModelSource
 
 _SCORES = ("valid/", "test/", f"{WITHOUT_RECENT}/")
+_COPY = (
+    "If `weights.npz` is here, it is a second copy of the weights, by which zoo opens this folder. "
+    "It need not ship, and `zoo export --lean` leaves it out."
+)
 _COPIES = (
     "It copies from the text that it has just read, which published static models do not. The "
     "scores without that recent text are nearer to what a line scored alone gets."
@@ -27,13 +31,14 @@ def card(source: ModelSource, example: CardExample) -> str:
         f"{text} by the recipe {markdown(record.recipe)} of keras-lm-zoo. "
         f"`run.json` holds its settings. The boundary token, with which every text begins and "
         f"ends, is {record.boundary_id}: `boundary_id` in `export.json`.",
-        disclosure(record),
+        disclosure(record, source.words),
         "\n".join(["| score | value |", "|---|---|", *rows]) if rows else "",
         _COPIES * copies_recent_text(record),
         *map(markdown, doubts(record)),
         example.notes,
-        "Run this in the export's folder:",
-        f"```python\n{example.code}```",
+        _COPY,
+        example.how_to_run,
+        f"```{example.language}\n{example.code}```",
         "It must print this, though a figure's last digit may differ:",
         # Each line is a number or a quoted string, so none can close the block.
         "\n".join(["```text", *example.printed, "```"]),

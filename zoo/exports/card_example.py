@@ -66,6 +66,8 @@ class CardExample:
     code: str
     printed: list[str]
     notes: str = ""  # in Markdown
+    language: str = "python"
+    how_to_run: str = "Run this in the export's folder:"
 
 
 def example_on_ids(

@@ -1,5 +1,8 @@
 """What a model gives away of its training text, for whoever is about to share it."""
 
+from collections.abc import Sequence
+
+from data_prep.word_list import WORD_LIST
 from zoo.store.record import Record
 
 _COUNTED = (
@@ -13,9 +16,11 @@ _COMBINED = (
 _NETWORK = "A network can memorise passages of its training text, and write them out again."
 _WORDS = "Its vocabulary lists the words of that text, names and numbers included."
 _PIECES = "Its vocabulary holds the commoner words of that text, which may be names."
+_LIST = "For suggestions, {1} lists {0:,} words that stand in it twice or more, names included."
 _VOCABULARIES = {"word": _WORDS, "bpe": _PIECES, "unigram": _PIECES}
 
 
-def disclosure(record: Record) -> str:
+def disclosure(record: Record, words: Sequence[str] | None) -> str:
     model = _NETWORK if record.is_trained else _COMBINED if record.is_combined else _COUNTED
-    return f"{model} {_VOCABULARIES.get(record.tokenizer_kind, '')}".strip()
+    listed = _LIST.format(len(words), WORD_LIST) if words else ""
+    return " ".join(filter(None, [model, _VOCABULARIES.get(record.tokenizer_kind), listed]))

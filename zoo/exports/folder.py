@@ -10,6 +10,7 @@ from data_prep import folders
 from data_prep.errors import UserError, listed
 from data_prep.manifest import MANIFEST, Manifest
 from data_prep.scratch import clear_abandoned, scratch_in
+from data_prep.word_list import write_words
 from zoo.exports.formats import FORMATS, write_format
 from zoo.exports.public_record import public_record_of
 from zoo.exports.public_script import public_script
@@ -29,6 +30,7 @@ def export(
     format: str = "savedmodel",
     replace: bool = False,
     quantize: bool = False,
+    lean: bool = False,
 ) -> Path:
     destination = destination.expanduser().resolve()
     _replaceable(destination, replace)
@@ -42,7 +44,11 @@ def export(
         draft = scratch / "new"
         draft.mkdir()
         write_model(source, draft, format, *["quantize"] * quantize)
-        write_arrays(draft / "weights.npz", source.weights, {})
+        if lean:
+            facts = {"lean": True, "weights_digest": digest_of(source.weights)}
+            write_json(draft / _FACTS, read_json(draft / _FACTS) | facts)
+        else:
+            write_arrays(draft / "weights.npz", source.weights, {})
         if source.card.is_custom and source.script:
             _write_script(source, source.script, draft)
         Manifest.of_all_in(draft, "export").write(draft)
@@ -56,14 +62,20 @@ def export(
 def holds_the_same(source: ModelSource, destination: Path, format: str, quantize: bool) -> bool:
     """Whether exporting again would replace only an export of these weights in this form."""
     stated, weights = read_json(destination / _FACTS), destination / "weights.npz"
-    is_alike = stated.items() >= _facts(source, format, quantize).items() and weights.is_file()
-    return is_alike and digest_of(read_arrays(weights)[0]) == digest_of(source.weights)
+    if not stated.items() >= _facts(source, format, quantize).items():
+        return False
+    digest = (
+        digest_of(read_arrays(weights)[0]) if weights.is_file() else stated.get("weights_digest")
+    )
+    return digest == digest_of(source.weights)
 
 
 def write_model(source: ModelSource, folder: Path, format: str, *options: str) -> None:
     """The model in `format`, with its tokenizer, its record and a card."""
     write_format(source, folder, format, *options)
     save_public_tokenizer(source.tokenizer, folder)
+    if (words := source.words) is not None:
+        write_words(folder, words)
     write_record(folder, record := public_record_of(source))
     for whole, public in zip(source.card.members, record.members, strict=True):
         if whole.script and public.script and is_trusted(whole.script.encode()):

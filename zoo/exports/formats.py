@@ -23,6 +23,7 @@ FORMATS = {
     "keras": Format("zoo.exports.keras_file", "keras"),
     "onnx": Format("zoo.exports.onnx_file", "tensorflow"),
     "litert": Format("zoo.exports.litert", "tensorflow", quantizes=True),
+    "web": Format("zoo.exports.web.folder", "tensorflow"),
     "arpa": Format("zoo.exports.arpa_file"),
     "embeddings": Format("zoo.exports.embedding_tables"),
 }

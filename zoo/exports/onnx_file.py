@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from zoo.contract import Predictor
 from zoo.exports.card_example import CardExample, example_on_ids
 from zoo.inference.conversion import onnx_graph, pack_weights
 from zoo.store.model_source import ModelSource
@@ -19,9 +20,11 @@ def read(ids, state):
 
 
 def write(source: ModelSource, folder: Path) -> CardExample:
-    predictor = source.predictor()
-    model = source.keras_model(predictor, "an onnx export needs: use --format savedmodel")
-    graph = onnx_graph(model, source.card.vocab_size)
-    pack_weights(graph)
-    (folder / "model.onnx").write_bytes(graph.SerializeToString())
+    write_graph(source, predictor := source.predictor(), folder)
     return example_on_ids(source, predictor, folder, "import onnxruntime", _READING)
+
+
+def write_graph(source: ModelSource, predictor: Predictor, folder: Path) -> None:
+    model = source.keras_model(predictor, "an onnx export needs: use --format savedmodel")
+    pack_weights(graph := onnx_graph(model, source.card.vocab_size))
+    (folder / "model.onnx").write_bytes(graph.SerializeToString())

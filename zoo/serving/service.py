@@ -10,8 +10,9 @@ from data_prep.errors import UserError
 from zoo.backend import muted
 from zoo.contract import Predictor, State
 from zoo.evaluation.lines import score_lines
+from zoo.inference.keyboard.keyboard import Keyboard
+from zoo.inference.keyboard.lexicon import Lexicon
 from zoo.inference.sampling import Sampling, continuations
-from zoo.inference.suggestions import next_words
 from zoo.store.model_source import ModelSource
 
 MOST_TEXTS = 256
@@ -56,6 +57,7 @@ class Service:
             saved = tf.saved_model.load(str(folder))
         source = ModelSource.of_folder(folder, folder.name, str(folder))
         self._model = source.text_model(SavedPredictor(saved))
+        self._keyboard = Keyboard(self._model, Lexicon(source.tokenizer, source.words))
 
     def answer(self, texts: Sequence[object], params: Mapping[str, Any]) -> list[dict[str, Any]]:
         params = {**DEFAULTS, **params}
@@ -72,7 +74,7 @@ class Service:
             ]
         if params["task"] == "next_words":
             _within(count := params["top_k"] or 10, MOST_WORDS, "words for a text")
-            found = (next_words(self._model, line, count) for line in lines)
+            found = (self._keyboard.suggest(line, count) for line in lines)
             return [
                 {
                     "text": line,

@@ -53,10 +53,6 @@ class ModelSettings(Settings):
         """Empty where only building or counting can tell."""
         return {}
 
-    def text_bytes_a_type(self) -> int:
-        """A vocabulary that is fitted to a text has one token for so many of its bytes."""
-        return 600
-
     def wanted_parameters(self) -> int | None:
         """How many a new run's widths are to be chosen for, if they are not to stand as given."""
         return None

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Self
 from pydantic import Field, InstanceOf
 
 from data_prep.errors import UserError
-from zoo.settings.base import Positive, Settings, Share, unknown
+from zoo.settings.base import Count, Positive, Settings, Share, unknown
 from zoo.settings.data import Data, TokenizerSettings
 from zoo.settings.model import FAMILIES, ModelSettings
 from zoo.settings.train import Train
@@ -60,6 +60,7 @@ class Recipe(Settings):
     seed: Annotated[int, Field(ge=0, lt=2**31)] = 0
     target: Target | None = None
     fit_to_text: bool = False  # lets text_rule.py choose some settings, where none is stated
+    bytes_for_each_token: Count = 600  # of the text, in a vocabulary that the rule sizes
     # With train.minutes, that rule also scales these, unless they are overridden. True is all.
     scale_to_minutes: bool | tuple[str, ...] = False
 

@@ -42,7 +42,7 @@ def least_vocabulary(recipe: Recipe, training_bytes: int) -> int:
     """For a BPE or unigram tokenizer of no stated size. A large alphabet may need more."""
     if not recipe.fit_to_text or recipe.tokenizer.kind not in ("bpe", "unigram"):
         return 0
-    return _power_of_two(training_bytes / recipe.model.text_bytes_a_type(), 1024, 8192)
+    return _power_of_two(training_bytes / recipe.bytes_for_each_token, 1024, 8192)
 
 
 def choices(recipe: Recipe, tokens: int, vocab_size: int, rate: float = 0) -> dict[str, object]:

@@ -26,7 +26,7 @@ _BEGINNINGS = {
     "tokenizer.json": rb'\{"kind": "',
     "held_out.npz": rb"PK.{28}(valid|test)\.npy",
 }
-_OTHERS_OF_A_RUN = ("recipe.py", "initial_weights.npz", "tokenizer.model")
+_OTHERS_OF_A_RUN = ("recipe.py", "initial_weights.npz", "tokenizer.model", "words.txt.gz")
 # The first exports listed no files. These are what each format had, and the form of their card.
 _OF_AN_EXPORT = {
     "savedmodel": "saved_model.pb fingerprint.pb variables/variables.index "

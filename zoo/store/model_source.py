@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import zlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -14,11 +15,12 @@ from data_prep.errors import UserError, listed
 from data_prep.reading import Reading
 from data_prep.tokenizers import Tokenizer, load_tokenizer
 from data_prep.tokens import Stream
+from data_prep.word_list import WORD_LIST, words_in, write_words
 from zoo.contract import Predictor
 from zoo.settings import Data, ModelSettings, Recipe, Target
 from zoo.settings.model import FAMILIES, BorrowedSettings, CombinedSettings, under
 from zoo.store.custom_code import class_of
-from zoo.store.files import DamagedFile, read_arrays, read_notes, write_arrays
+from zoo.store.files import DamagedFile, read_arrays, read_json, read_notes, write_arrays
 from zoo.store.journal import write_journal
 from zoo.store.record import Card, Record, read_record, write_record
 from zoo.store.results import Results
@@ -49,6 +51,7 @@ class ModelSource:
     run: Run | None = None  # the training that it is from, if that is at hand
     step: int | None = None  # of a snapshot
     _defined: type[ModelSettings] | None = None  # the class that had its family's name then
+    _words: Callable[[], list[str] | None] = type(None)
 
     @classmethod
     def of_folder(cls, folder: Path, name: str, handle: str) -> Self:
@@ -109,7 +112,7 @@ class ModelSource:
             parameters=model.parameter_count(),
         )
         file = Path(path).expanduser().absolute()
-        return cls(file.name, path, file, card, lambda: tokenizer, dict)
+        return cls(file.name, path, file, card, functools.partial(_same, tokenizer), dict)
 
     @classmethod
     def _read(cls, folder: Path, results: Results, weights: Path | None = None) -> Self:
@@ -125,6 +128,7 @@ class ModelSource:
             results,
             script.read_bytes() if script.exists() else None,
             _defined=FAMILIES.get(results.record.family),
+            _words=functools.partial(_unpacked_words, folder, _bytes_of(folder / WORD_LIST)),
         )
 
     def __getstate__(self) -> dict[str, Any]:
@@ -138,6 +142,11 @@ class ModelSource:
     @property
     def weights(self) -> Arrays:
         return self._weights()
+
+    @property
+    def words(self) -> list[str] | None:
+        """Those that it may suggest. None for a yardstick, and a run from before word lists."""
+        return self._words()
 
     @property
     def record(self) -> Record:
@@ -238,6 +247,8 @@ class ModelSource:
         write_arrays(folder / "weights.npz", self.weights, {})
         write_arrays(folder / "held_out.npz", self._held_out(), {})
         self.tokenizer.save(folder)
+        if (words := self.words) is not None:
+            write_words(folder, words)
         if self.script:
             (folder / "recipe.py").write_bytes(self.script)
 
@@ -274,7 +285,22 @@ def _tokenizer_in(folder: Path) -> Tokenizer:
         raise DamagedFile(f"the tokenizer in {folder} is damaged or missing") from None
 
 
+def _bytes_of(path: Path) -> bytes | None:
+    return path.read_bytes() if path.exists() else None
+
+
+def _unpacked_words(folder: Path, packed: bytes | None) -> list[str] | None:
+    try:
+        return None if packed is None else words_in(packed)
+    except (EOFError, OSError, ValueError, zlib.error):
+        raise DamagedFile(f"{folder / WORD_LIST} is damaged: restore it, or delete it") from None
+
+
 def _weights_in(path: Path) -> Arrays:
+    if read_json(path.with_name("export.json")).get("lean"):
+        raise UserError(
+            f"{path.parent.name} was exported with --lean, and zoo cannot run it: name its run"
+        )
     # The models that ship with the package are stored in half the space.
     arrays = read_arrays(path)[0]
     return {k: a.astype(np.float32) if a.dtype == np.float16 else a for k, a in arrays.items()}

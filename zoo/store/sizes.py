@@ -2,13 +2,17 @@
 
 from pathlib import Path
 
+from data_prep.word_list import WORD_LIST
+
 # Of a SavedModel's graph and an export's small files: a little over the largest that was measured.
 _GRAPH_BYTES, _MIXTURE_GRAPH_BYTES = 480_000, 1_500_000
 _GRAPH_BYTES_A_TOKEN = 24
 
 
 def tokenizer_bytes(folder: Path) -> int:
-    return sum(file.stat().st_size for file in folder.glob("tokenizer.*"))
+    """With its word list."""
+    files = [*folder.glob("tokenizer.*"), *folder.glob(WORD_LIST)]
+    return sum(file.stat().st_size for file in files)
 
 
 def model_bytes(folder: Path) -> int:

@@ -50,13 +50,13 @@ def first_tags(record: Record) -> dict[str, str]:
     }
 
 
-def model_tags(record: Record) -> dict[str, str]:
+def model_tags(record: Record, words: list[str] | None) -> dict[str, str]:
     marks = {"zoo.doubts": canonical(" ".join(found))} if (found := doubts(record)) else {}
-    return {"mlflow.note.content": model_description(record), **marks}
+    return {"mlflow.note.content": model_description(record, words), **marks}
 
 
-def model_description(record: Record) -> str:
-    return f"{description(record)}\n\n{disclosure(record)}"
+def model_description(record: Record, words: list[str] | None) -> str:
+    return f"{description(record)}\n\n{disclosure(record, words)}"
 
 
 def params(record: Record) -> dict[str, str]:

@@ -71,7 +71,7 @@ def check_registry_name(name: str) -> None:
 def register(client: Client, run: Run, name: str, tell: Tell) -> None:
     """Put a synced run's model in the registry, once."""
     check_registry_name(name)
-    ModelSource.of_run(run).own_weights("to register")
+    (ours := ModelSource.of_run(run)).own_weights("to register")
     with explained():
         stored = stored_run(client, run)
         if not stored or stored.info.lifecycle_stage == "deleted":
@@ -91,14 +91,14 @@ def register(client: Client, run: Run, name: str, tell: Tell) -> None:
             name,
             source,
             stored.info.run_id,
-            description=labels.model_description(public_record(run.record)),
+            description=labels.model_description(public_record(run.record), ours.words),
             model_id=None if is_apart else model.model_id,
         )
         listed = json.loads(model.tags.get(_VERSIONS, "[]"))
         if (name, str(version.version)) not in [(v["name"], str(v["version"])) for v in listed]:
             listed.append({"name": name, "version": version.version})
             client.set_logged_model_tags(model.model_id, {_VERSIONS: json.dumps(listed)})
-    tell(disclosure(run.record))
+    tell(disclosure(run.record, ours.words))
     tell(f"Registered {run.name} as models:/{name}/{version.version}")
 
 
@@ -146,7 +146,8 @@ def _describe(client: Client, stored: Any, run: Run, model: Any) -> None:
     if not model.params:
         client.log_model_params(model.model_id, labels.params(record))
     if "mlflow.note.content" not in model.tags:
-        client.set_logged_model_tags(model.model_id, labels.model_tags(record))
+        tags = labels.model_tags(record, ModelSource.of_run(run).words)
+        client.set_logged_model_tags(model.model_id, tags)
     # The run's own points over again, which adds none to its curves.
     last = {key: entry for entry in read_journal(run.journal_path)[0] for key in entry.metrics}
     scores = [

@@ -11,6 +11,7 @@ from typing import Any
 from data_prep.errors import UserError
 from data_prep.progress import Progress
 from data_prep.tokens import tokenizer_digest
+from data_prep.word_list import words_of, write_words
 from zoo.comparison.comparability import experiment_names, group_of
 from zoo.settings import Recipe, sizing, text_rule, time_rule
 from zoo.settings.code_digest import code_digest
@@ -26,6 +27,8 @@ from zoo.training.devices import Cluster
 from zoo.training.fitter import Pruner
 from zoo.training.job import Job, Options, runs_folder
 from zoo.training.pace import training_rate
+
+_WORDS_A_MEGABYTE = 10_000  # of a model whose size is limited; they then take a twentieth of it
 
 
 @dataclass(frozen=True)
@@ -190,12 +193,22 @@ class NewRun:
         write_arrays(
             folder / "held_out.npz", {s: streams[s].ids for s in streams if s != "train"}, {}
         )
+        if self.recipe.model.fitted_by != "nothing":
+            write_words(folder, self._words())
         if source := self.request.script.source:
             (folder / "recipe.py").write_bytes(source)
         if self.recipe.model.is_custom() and source:
             trust(source)
         if weights := self._first_weights():  # so that it can start over without those runs
             write_arrays(folder / "initial_weights.npz", weights, {})
+
+    def _words(self) -> list[str]:
+        """A fine-tuned run keeps those of its parent too."""
+        parent, auto = self.request.parent, self.request.auto
+        words = dict.fromkeys([*words_of(self.prepared.text), *((parent and parent.words) or [])])
+        return [*words][
+            : int(_WORDS_A_MEGABYTE * auto.megabytes) if auto and auto.megabytes else None
+        ]
 
     def _first_weights(self) -> Arrays:
         parent = self.request.parent

@@ -19,7 +19,7 @@ from zoo.training.pace import cpu_rate
 
 # Counts do best with small tokens. A network reads more text in its time if they are fewer, and
 # gains as this power of their number; but less, if it has time for over so many passes anyway.
-_WORTH_OF_FEWER_TOKENS, _LEAST_WORTH, _AMPLE_PASSES = 0.09, 0.03, 10
+_WORTH_OF_FEWER_TOKENS, _LEAST_WORTH, _AMPLE_PASSES = 0.065, 0.03, 10
 _SHARE_FOR_THE_KIND, _SHARE_FOR_THE_SIZE = 0.12, 0.07  # of the budget, by when a trial must end
 _UNIGRAM_SLOWNESS = 3.5  # of its trial, against that of BPE
 _SIZES = (384, 512, 1024, 2048, 4096, 8192, 16_384)

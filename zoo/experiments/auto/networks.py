@@ -18,6 +18,7 @@ from zoo.experiments.scheduler import Task, outcome_of
 from zoo.experiments.workers.crew import Crew
 from zoo.inference.quick import quick_predictor
 from zoo.settings import Recipe, sizing, time_rule
+from zoo.settings.scripts import load_script
 from zoo.store.model_source import ModelSource
 from zoo.store.run import Run
 from zoo.store.run_text import TextLoader
@@ -163,6 +164,9 @@ class Networks:
         checked = 1000 * min(max(math.ceil(seconds / 8), 4), 40)  # so that checks take a twentieth
         overrides = tokens_of(self._chosen)
         overrides |= {"train.minutes": max(seconds, 1) / 60, "train.valid_tokens": checked}
+        if self._is_mixed and load_script(family).recipe.has_key("model.token_dropout"):
+            # A network that is kept from its rare tokens does worse in a mixture.
+            overrides["model.token_dropout"] = 0
         if not self._series.plan.megabytes:
             return overrides
         recipe = self._series.plan.request(family, overrides).recipe()

@@ -66,9 +66,12 @@ class Crew:
         remark = f"{pace}, on {share} core{'s' * (share > 1)} each."
         if size * share > cores:
             remark += f" The machine has only {cores}, so times and timed runs will not compare."
-        return cls(
-            [shared | dict.fromkeys(_THREAD_LIMITS, str(share))] * size, remark, share / cores
-        )
+        return cls([shared | limited_to(share)] * size, remark, share / cores)
+
+
+def limited_to(cores: int) -> dict[str, str]:
+    """The environment of a worker that has so many."""
+    return dict.fromkeys(_THREAD_LIMITS, str(cores))
 
 
 def takes_long(recipe: Recipe) -> bool:

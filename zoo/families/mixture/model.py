@@ -45,6 +45,10 @@ class MixtureModel(Predictor):
         reader = Reader(xp, stored, [*map(_as_member, predictors)], settings.recent)
         return cls(reader, predictors, settings.members)
 
+    @property
+    def needs_a_framework(self) -> bool:
+        return any(one.needs_a_framework for one in self.predictors)
+
     def initial_state(self, batch_size: int) -> State:
         return self.reader.initial_state(batch_size)
 

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from data_prep.errors import UserError
-from zoo.contract import Predictor, State
+from zoo.contract import Measure, Predictor, State
 from zoo.families.ngram.discounting import discounted, estimated_totals
 
 NONE = -1  # no token, or no such n-gram
@@ -135,6 +135,31 @@ class NGramModel(Predictor):
 
     def probabilities(self, tokens: np.ndarray, state: State) -> tuple[np.ndarray, State]:
         return self._distributions(tokens, state, np.float32), self._after(tokens, state)
+
+    def with_shares(self, sets: np.ndarray) -> Measure:
+        """A set's probability has the same form as a token's, with the sum of its weights."""
+        size, kinds, back = self.vocab_size, *np.unique(sets, axis=1, return_inverse=True)
+        sums = {}
+        for level in (*self.levels, *(opening for _, opening in self.openings.values())):
+            contexts, last = np.divmod(level.keys, size)
+            each = (
+                np.bincount(contexts, level.weights * k[last], len(level.backoffs)) for k in kinds.T
+            )
+            sums[id(level)] = np.stack([one.astype(np.float32) for one in each], 1)
+
+        def measure(
+            tokens: np.ndarray, targets: np.ndarray, state: State
+        ) -> tuple[np.ndarray, State]:
+            p = np.tile(np.append(1, kinds.sum(0)) / size, (*targets.shape, 1))
+            for level, contexts in self._contexts(tokens, state):
+                seen = contexts[is_seen := contexts != NONE]
+                own = pick(level.weights, find(level.keys, seen * size + targets[is_seen]), 0)
+                weights = np.column_stack([own, sums[id(level)][seen]])
+                p[is_seen] = weights + level.backoffs[seen, None] * p[is_seen]
+            nats = -np.log(np.maximum(p, np.finfo(np.float64).tiny))
+            return nats[..., np.append(0, 1 + back)], self._after(tokens, state)
+
+        return Measure(measure, self.tokens_per_call)
 
     def as_backoff(self) -> list[tuple[np.ndarray, np.ndarray, np.ndarray | None]]:
         if self.openings:

@@ -36,10 +36,6 @@ class NGram(CountedSettings):
             changes["order"] = int(context) + 1
         return super().changed(changes)
 
-    def text_bytes_a_type(self) -> int:
-        """Long n-grams of large tokens are seldom seen twice."""
-        return super().text_bytes_a_type() * (4 if self.order > 3 else 1)
-
     def check_countable(self) -> None:
         # Not a bound on the field, since runs that were stored with such values must open.
         if self.alpha and not _LEAST_ALPHA <= self.alpha <= _MOST_ALPHA:

@@ -39,6 +39,10 @@ class SlidingWindow(Predictor):
         # The caches that the last call left, by the tokens that they are of.
         self._read: dict[tuple[int, bytes], Any] = {}
 
+    @property
+    def needs_a_framework(self) -> bool:
+        return True
+
     def initial_state(self, batch_size: int) -> State:
         return np.full((batch_size, self._context), _EMPTY, np.int32)
 

@@ -1,0 +1,74 @@
+"""Judging a model's suggestions on a text."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from data_prep.errors import UserError
+from data_prep.files.cleaning import END_BYTE
+from data_prep.progress import Progress
+from zoo.api.evaluating import chosen_split, keep_figures
+from zoo.comparison.comparability import DOUBT_MARK, doubts
+from zoo.evaluation import methods
+from zoo.evaluation.input_files import InputFiles
+from zoo.inference.keyboard.keyboard import Keyboard
+from zoo.inference.keyboard.replay import OFFERED, Typing, replay
+from zoo.settings import Data
+from zoo.store.model_source import ModelSource
+from zoo.store.run_text import prepare_again
+
+_MOST_BYTES = 200_000  # in which its words are sought
+
+
+@dataclass(frozen=True)
+class TypingEvaluation:
+    name: str
+    text: str
+    split: str | None  # if there were no files
+    typing: Typing
+
+    def as_json(self) -> dict[str, object]:
+        counts = {key: getattr(self.typing, key) for key in ("words", "keys", "keys_used")}
+        return {"name": self.name, "text": self.text, **counts, **self.typing.figures()}
+
+
+def evaluate(
+    source: ModelSource,
+    load_keyboard: Callable[[], Keyboard],
+    files: InputFiles,
+    split: str | None,
+    progress: Progress,
+) -> TypingEvaluation:
+    split = chosen_split(source, files, split)
+    text = (
+        held_out_text(source, split, progress)
+        if split
+        else files.opening(source.card.reading, _MOST_BYTES)
+    )
+    documents = [part.decode(errors="ignore") for part in text.split(END_BYTE)]
+    keyboard, name = load_keyboard(), split or ", ".join(files.names)
+    typing = replay(
+        lambda typed: [one.word for one in keyboard.suggest(typed, OFFERED)], documents, progress
+    )
+    if not typing.words:
+        raise UserError(f"{name} has no words to type: give a file with text in it")
+    marks = (f"{DOUBT_MARK} {doubt}" for doubt in (doubts(source.record) if split else []))
+    for line in [*files.choices, *marks]:
+        progress.tell(line)
+    return TypingEvaluation(source.name, name, split, typing)
+
+
+def keep(source: ModelSource, evaluation: TypingEvaluation, offline: bool) -> None:
+    if evaluation.split:
+        keep_figures(source, evaluation.typing.figures(f"typing/{evaluation.split}/"), offline)
+
+
+def held_out_text(source: ModelSource, split: str, progress: Progress) -> bytes:
+    """As it was written, which only some tokenizers can give back."""
+    stream, tokenizer = methods.held_out(source, split, progress), source.tokenizer
+    if tokenizer.spaced or stream.lost:
+        prepared = prepare_again(source, Data.among(source.record.settings), progress)
+        with prepared.text.path(split).open("rb") as file:
+            return file.read(_MOST_BYTES)
+    spellings = [*tokenizer.spellings]
+    spellings[tokenizer.end_id] = END_BYTE
+    return b"".join(spellings[i] for i in stream.ids[1:_MOST_BYTES].tolist())[:_MOST_BYTES]

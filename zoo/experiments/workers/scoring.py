@@ -1,0 +1,45 @@
+"""Scoring a large file's batches on every core."""
+
+from collections.abc import Iterable, Iterator
+from functools import partial
+
+from data_prep.progress import Progress
+from zoo import system
+from zoo.evaluation.entries import Batch, ScoreOptions, Scores, score_batch
+from zoo.experiments.workers.crew import limited_to, workers_asked
+from zoo.experiments.workers.in_order import in_order
+from zoo.inference.quick import quick_text_model
+from zoo.store.model_source import ModelSource
+from zoo.text_model import TextModel
+from zoo.training.devices import Hardware
+
+_MOST_WORKERS = 16  # past these, the one process that reads and prints holds them back
+_PROCESS_BYTES, _COPIES_OF_A_MODEL, _USABLE_MEMORY = 200 << 20, 4, 0.5
+_models: dict[str, TextModel] = {}  # in a worker
+
+
+def workers_for(sources: Iterable[ModelSource], asked: int | None) -> int:
+    """0 if this process alone is as good."""
+    if (asked := workers_asked(Hardware(workers=asked))) is not None:
+        return asked
+    size = sum(
+        max(sum(a.nbytes for a in one.weights.values()), 8 * one.card.parameters) for one in sources
+    )
+    room = _USABLE_MEMORY * system.memory_limit() / (_PROCESS_BYTES + _COPIES_OF_A_MODEL * size)
+    count = min(system.whole_cores(), int(room), _MOST_WORKERS)
+    return count if count > 1 else 0
+
+
+def scored_by(
+    workers: int, sources: dict[str, ModelSource], options: ScoreOptions, batches: Iterator[Batch]
+) -> Iterator[Scores]:
+    works = (partial(_score, options, batch) for batch in batches)
+    return in_order(works, partial(_open, sources), [limited_to(1)] * workers)
+
+
+def _open(sources: dict[str, ModelSource], _: Progress) -> None:
+    _models.update({name: quick_text_model(source) for name, source in sources.items()})
+
+
+def _score(options: ScoreOptions, batch: Batch, _: Progress) -> Scores:
+    return score_batch(_models, options, batch)

@@ -1,0 +1,116 @@
+"""The files of a web export."""
+
+import itertools
+import json
+from pathlib import Path
+
+import numpy as np
+
+from data_prep.errors import UserError
+from data_prep.segments import MAX_SEGMENT_BYTES
+from data_prep.tokenizers import Tokenizer
+from data_prep.tokenizers.characters import CharacterTokenizer
+from data_prep.tokenizers.pieces import FOREIGN, PieceTokenizer
+from data_prep.tokenizers.words import WORD_OR_MARK, WordTokenizer
+from data_prep.word_list import JOINERS, LONGEST_WORD, UNSPACED, WORD_LIST
+from zoo.contract import Predictor
+from zoo.evaluation.lines import score_lines
+from zoo.exports.card_example import DRAWN, PROMPT, SENTENCE, CardExample
+from zoo.exports.onnx_file import write_graph
+from zoo.inference.keyboard.keyboard import Keyboard
+from zoo.inference.keyboard.lexicon import Lexicon
+from zoo.inference.sampling import Sampling, continuations
+from zoo.store.files import write_json
+from zoo.store.model_source import ModelSource
+
+RUNTIME_VERSION = "1.31.1"  # of onnxruntime-web
+_CODE = f"""import {{ load }} from "./zoo.js";
+
+const model = await load();
+// The natural log of its probability: from the boundary token, with its end included.
+console.log((await model.score("{SENTENCE}")).logProbability.toFixed(2));
+const greedy = {{ tokens: {DRAWN}, temperature: 0 }};
+console.log(JSON.stringify(await model.generate("{PROMPT}", greedy)));
+console.log(JSON.stringify((await model.suggest("{PROMPT} t", 3)).map((one) => one.word)));
+"""
+_NOTES = (
+    f"What must ship is `zoo.js`, `model.onnx`, `model.json` and `{WORD_LIST}`. To type with it, "
+    "serve this folder, as by `npx serve` or `python3 -m http.server`, and open `index.html`. "
+    "That page takes `onnxruntime-web` from jsDelivr; change its import map to serve your own copy."
+)
+
+
+def write(source: ModelSource, folder: Path) -> CardExample:
+    card, tokenizer = source.card, source.tokenizer
+    if not card.is_trained:
+        way_out = f"export its member {card.members[0].name}" if card.members else "train `lstm`"
+        raise UserError(
+            f"{source.name} ({card.family}) is no single network, which a web export needs: "
+            f"{way_out}, or use `zoo run auto model.megabytes=2`"
+        )
+    if tokenizer.kind == FOREIGN:
+        raise UserError("a web export cannot hold a tokenizer of your own: use --format onnx")
+    if source.words is None:
+        raise UserError(
+            f"{source.name} is from before word lists, which suggestions on the web need: "
+            f"`zoo run {source.record.recipe} --from {source.handle} --text PATH` gives it one"
+        )
+    predictor = source.predictor()
+    write_graph(source, predictor, folder)
+    first, reading = np.asarray(predictor.initial_state(1)), card.reading
+    facts = {
+        "boundary": card.boundary_id,
+        "state": {"type": first.dtype.name, "shape": first.shape[1:], "runs": _runs(first)},
+        "reading": {key: getattr(reading, key) for key in ("documents", "exact", "separator")},
+        "words": {"unspaced": UNSPACED, "joiners": JOINERS, "longest": LONGEST_WORD},
+        "tokenizer": _described(tokenizer),
+    }
+    content = json.dumps(facts, ensure_ascii=False, separators=(",", ":"))
+    (folder / "model.json").write_bytes(content.encode())
+    for name in ("zoo.js", "index.html"):
+        text = Path(__file__).with_name(name).read_bytes()
+        (folder / name).write_bytes(text.replace(b"@VERSION", f"@{RUNTIME_VERSION}".encode()))
+    needs = {"onnxruntime-web": RUNTIME_VERSION}
+    write_json(folder / "package.json", {"type": "module", "private": True, "dependencies": needs})
+    return _example(source, predictor)
+
+
+def _example(source: ModelSource, predictor: Predictor) -> CardExample:
+    model = source.text_model(predictor)
+    (line,) = score_lines(model, [SENTENCE], by_token=False)
+    (drawn,) = continuations(model, PROMPT, Sampling(tokens=DRAWN, temperature=0))
+    offered = Keyboard(model, Lexicon(source.tokenizer, source.words)).suggest(f"{PROMPT} t", 3)
+    values = (PROMPT + drawn, [one.word for one in offered])
+    printed = [json.dumps(one, ensure_ascii=False, separators=(",", ":")) for one in values]
+    how = (
+        "Run `npm install` in the export's folder, save this there as `try.js`, and `node try.js`:"
+    )
+    return CardExample(_CODE, [f"{line.log_probability:.2f}", *printed], _NOTES, "js", how)
+
+
+def _runs(state: np.ndarray) -> list[tuple[float, int]]:
+    """Each value, and how often it stands in a row."""
+    return [(value, len([*same])) for value, same in itertools.groupby(state.ravel().tolist())]
+
+
+def _described(tokenizer: Tokenizer) -> dict[str, object]:
+    """A token is its text, or else the one byte that it stands for."""
+    facts: dict[str, object] = {"kind": tokenizer.kind, "end": tokenizer.end_id}
+    facts |= {"newline": tokenizer.newline_id, "unknown": tokenizer.unknown_id}
+    byte_ids: list[int] = []
+    if isinstance(tokenizer, WordTokenizer):
+        fold_case, split_punctuation = tokenizer.folding
+        facts |= {"foldCase": fold_case, "pattern": WORD_OR_MARK if split_punctuation else None}
+        return facts | {"tokens": tokenizer.words}
+    if isinstance(tokenizer, PieceTokenizer):
+        byte_ids, scores = tokenizer.byte_ids(), tokenizer.scores()
+        facts["longestSegment"] = MAX_SEGMENT_BYTES
+        if tokenizer.kind == "unigram":  # BPE merges in the order of its ids
+            facts["scores"] = [
+                float(f"{scores.get(i, 0):.9g}") for i in range(tokenizer.vocab_size)
+            ]
+    elif isinstance(tokenizer, CharacterTokenizer):
+        byte_ids = [*range(256)]
+    is_byte = set(byte_ids)
+    spellings = enumerate(tokenizer.spellings)
+    return facts | {"tokens": [s[0] if i in is_byte else s.decode() for i, s in spellings]}

@@ -1,0 +1,81 @@
+"""Whole words for a text that is being typed. What was read for one key serves for the next."""
+
+import functools
+import itertools
+import threading
+from typing import NamedTuple
+
+import numpy as np
+
+from data_prep.word_list import JOINERS, LONGEST_WORD, is_unspaced, word_pattern
+from zoo.contract import State
+from zoo.inference.keyboard.lexicon import Lexicon
+from zoo.inference.keyboard.search import Search
+from zoo.text_model import TextModel, check_count
+
+_WINDOW = 64  # tokens of a long prompt that are read at once
+_KEPT_STATES = 48  # of the latest tokens, and as many again of earlier windows
+_KEPT_SEARCHES, _KEPT_LINES = 2, 4096
+
+
+class Suggestion(NamedTuple):
+    word: str
+    probability: float
+    replaces: str  # the end of the prompt that it completes
+
+
+class Keyboard:
+    def __init__(self, model: TextModel, lexicon: Lexicon) -> None:
+        self._model, self._lexicon, self._in_use = model, lexicon, threading.Lock()
+        self._ids: list[int] = []
+        self._states = {0: model.predictor.initial_state(1)}  # after so many of them
+        self._line = functools.lru_cache(_KEPT_LINES)(self._read_line)
+        self._search = functools.lru_cache(_KEPT_SEARCHES)(self._new_search)
+
+    def suggest(self, prompt: str, count: int) -> list[Suggestion]:
+        """The likeliest words that complete the prompt's last one, or else that follow it."""
+        check_count(count)
+        text = self._model.normalized(prompt)
+        begun = _last_word(text)
+        with self._in_use:
+            search = self._search(text[: len(text) - len(begun)])
+            found = search.likeliest(self._model.tokenizer.folded(begun), count)
+        return [Suggestion(word, p, begun) for word, p in found]
+
+    def _new_search(self, before: str) -> Search:
+        # Tokens bring the space before them, so that is taken back too.
+        *whole, last = before.removesuffix(" ").split("\n")
+        lines = [*(self._line(f"{line}\n") for line in whole), self._line(last)]
+        ids = [self._model.boundary_id, *itertools.chain.from_iterable(one[0] for one in lines)]
+        typed_earlier = frozenset[str]().union(*(one[1] for one in lines))
+        roots = self._lexicon.roots(before.endswith(" "), typed_earlier)
+        return Search(
+            self._model.predictor, self._lexicon, roots, ids[-1], self._state_after(ids[:-1])
+        )
+
+    def _read_line(self, line: str) -> tuple[list[int], frozenset[str]]:
+        return self._model.prompt_ids(line)[1:], self._lexicon.missing_in(line)
+
+    def _state_after(self, ids: list[int]) -> State:
+        """From the latest state that is kept of the same beginning."""
+        at = next(n for n in sorted(self._states, reverse=True) if ids[:n] == self._ids[:n])
+        kept = {n: state for n, state in self._states.items() if n <= at}
+        while at < len(ids):
+            size = _WINDOW if len(ids) - at >= _WINDOW + _KEPT_STATES // 4 else 1
+            tokens = np.array([ids[at : at + size]], np.int32)
+            kept[at + size] = self._model.predictor.nats(tokens, tokens, kept[at])[1]
+            at += size
+        places = sorted(kept)
+        latest, earlier = places[-_KEPT_STATES:], places[:-_KEPT_STATES]
+        windows = [*{-(-n // _WINDOW): n for n in reversed(earlier)}.values()][:_KEPT_STATES]
+        self._ids, self._states = ids, {n: kept[n] for n in (0, *windows, *latest)}
+        return kept[at]
+
+
+def _last_word(text: str) -> str:
+    """The one that the text ends inside, if any. In an unspaced script it never does."""
+    tail = text[-2 * LONGEST_WORD :]
+    for match in word_pattern().finditer(tail):
+        if tail[match.end() :] in ("", *JOINERS) and not is_unspaced(match[0]):
+            return tail[match.start() :]
+    return ""
