@@ -40,7 +40,7 @@ def _memory() -> None:
         print(family, f"gradient 50 steps back: {norms[-1] / norms[0]:.1e} of the first;", losses)
     panels = [
         plots.Panel("steps back in time", "gradient norm", flow, log_y=True),
-        plots.Panel("tokens of context", "nats a token", context, log_x=True),
+        plots.Panel("tokens of context", "bits a token", context, log_x=True),
     ]
     (DOCS / "images" / "memory.png").write_bytes(plots.draw(panels))
 

@@ -168,7 +168,9 @@ def test_loss_against_context_is_a_mean_on_a_short_text():
     losses = measurements.loss_by_context(predictor, ids)
     assert list(losses) == [1, 2, 3, 4, 6, 8, 12]
     # A bigram reads one token, so every context gives the plain mean over the last 33 tokens.
-    assert list(losses.values()) == pytest.approx([token_nats(predictor, ids)[11:].mean()] * 7)
+    assert list(losses.values()) == pytest.approx(
+        [token_nats(predictor, ids)[11:].mean() / np.log(2)] * 7
+    )
 
 
 @pytest.mark.long

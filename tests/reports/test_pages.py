@@ -141,3 +141,29 @@ def test_inspect_names_its_pages_and_they_fit_a_narrow_pane(page, stored, cli):
     cli("inspect", "bigram", "--text", f"{'y' * 100}.txt", "--output", "long.html")
     page.goto(Path("long.html").absolute().as_uri())
     assert page.evaluate("document.documentElement.scrollWidth") <= NARROW["width"]
+
+
+@pytest.mark.long
+def test_a_marked_dot_covers_no_word_and_a_click_on_it_chooses_it(page):
+    explore(page, Embeddings.of(source_of("zoo:shakespeare")))
+    marks = "markedTokens().map(id => [labels[id], screenX(id), screenY(id)])"
+    for turn in range(1, 11):
+        page.fill("#search", "good")
+        page.keyboard.press("Enter")
+        page.get_by_text("Show all").click()
+        drawn, dots = labels(page), page.evaluate(marks)
+        assert drawn[0]["text"] == "␣good"
+        for _, x, y in dots:
+            assert not any(-3 < x - w["x"] < w["width"] + 3 and abs(y - w["y"]) < 9 for w in drawn)
+        name, x, y = dots[turn]
+        page.mouse.click(x, y)
+        on_top = [other for other, u, v in dots if np.hypot(u - x, v - y) < 2]
+        assert page.inner_text("#heading").removeprefix("Nearest to ") in on_top, name
+        page.fill("#search", "")
+    page.get_by_label("Zoom out").click()
+    page.mouse.click(5, 5)
+    assert not listed(page)
+    page.fill("#search", "e")
+    assert re.search(r"\d+ found; the first 50", page.inner_text("#heading"))
+    page.fill("#search", "rat")
+    assert "".join(listed(page)[:2]) == "␣rat" and "␣rather" in listed(page)

@@ -27,7 +27,7 @@ STRINGS = [
     "e\u0301",
 ]
 STRINGS += ["don't well-known 'tis", "a<|endoftext|>\nb", "<unk> <eos>", "猫が好き", "किताब घर"]
-STRINGS += [unicodedata.normalize("NFD", "Zoé 고래"), "ab " * 1500, "고" * 1500]
+STRINGS += [unicodedata.normalize("NFD", "Zoé 고래"), "ab " * 1500]
 ASKED = """async ([texts, prompts]) => {
   const found = {ids: texts.map((text) => model.encode(text)), scores: [], words: [], written: []};
   for (const text of texts) found.scores.push(await model.score(text));
@@ -76,7 +76,9 @@ def test_the_tests_runtime_is_the_one_that_an_export_names():
 )
 def test_a_shipped_model_answers_as_in_python(shipped_export, open_export, name, text, others):
     page = open_export(shipped_export(name))
-    assert_same(page, zoo.load(f"zoo:{name}"), [text, *STRINGS], typed(text) + others + AWKWARD)
+    assert_same(
+        page, zoo.load(f"zoo:{name}"), [text, *STRINGS, "고" * 1500], typed(text) + others + AWKWARD
+    )
 
 
 @pytest.mark.parametrize(

@@ -58,6 +58,11 @@ def why_unused(name: str, complaints: Sequence[str]) -> str:
     if name == "tensorflow" and sys.platform == "win32":
         return "TensorFlow has no GPU support on Windows itself: use WSL 2"
     installed = {(package.name or "").lower() for package in metadata.distributions()}
+    if {"nvidia-cudnn-cu12", "nvidia-cudnn-cu13"} <= installed:
+        return (
+            "PyTorch's CUDA 13 libraries share files with the CUDA 12 ones that it needs: install "
+            f"PyTorch's CPU build and then '.[{_EXTRAS[name]}]' in a new environment"
+        )
     needed = "jax-cuda" if name == "jax" else "nvidia-cudnn"
     if not any(package.startswith(needed) for package in installed):
         return f"its CUDA libraries are not installed: run `pip install '.[{_EXTRAS[name]}]'`"

@@ -65,7 +65,9 @@ def main() -> None:
         signal.signal(number, signal.default_int_handler)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="backslashreplace")
+            # On Windows, a file or a pipe would get the old code page.
+            encoding = stream.encoding if stream.isatty() else "utf-8"
+            stream.reconfigure(encoding=encoding, errors="backslashreplace")
     try:
         code = cli.main(standalone_mode=False, prog_name="zoo")
         sys.stdout.flush()

@@ -28,6 +28,7 @@ def probe(arguments: tuple[str, ...], task: str, as_json: bool, **given: Any) ->
         for result in probed.results:
             print_json(result)
     else:
+        say(f"{probed.task.question} The share of right answers, by length:")
         print_table(probed.table())
         say("* Longer than any sequence in training. Each row is one seed: seed=1 tries another.")
     tell = warn if as_json else say

@@ -48,7 +48,7 @@ def print_objects(scored: Iterable["ScoredEntry"], by_token: bool, by_word: bool
 
 def print_csv(rows: Iterable[Sequence[object]]) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(encoding="utf-8", newline="")
+        sys.stdout.reconfigure(newline="")
     sys.stdout.writelines(map(csv_line, rows))
 
 

@@ -65,8 +65,13 @@ def rank_text(contender: Contender) -> str:
     return str(contender.rank or "") + f" (tied with {', '.join(spans)})" * bool(tied)
 
 
-def differing_settings(rows: Sequence[Sequence[Results]]) -> dict[str, list[Cell | None]]:
-    """Keys on which rows of seeds disagree, with None for a row that has no such key."""
+def differing_settings(
+    rows: Sequence[Sequence[Results]], or_missing: bool = False
+) -> dict[str, list[Cell | None]]:
+    """Keys on which rows of seeds disagree, with None for a row that has no such key.
+
+    With `or_missing`, also the keys that only some have, if they are set there.
+    """
     settings = [{"model.family": row[0].record.family, **row[0].record.settings} for row in rows]
     for values, row in zip(settings, rows, strict=True):
         if row[0].code_digest:
@@ -77,6 +82,9 @@ def differing_settings(rows: Sequence[Sequence[Results]]) -> dict[str, list[Cell
         key: [_setting(values[key]) if key in values else None for values in settings]
         for key in dict.fromkeys(key for values in settings for key in values)
         if len({repr(values[key]) for values in settings if key in values}) > 1
+        or (
+            or_missing and any(key not in v for v in settings) and any(v.get(key) for v in settings)
+        )
     }
 
 

@@ -90,9 +90,9 @@ def score_regions(
                 nats, lost = figures[first:last, 0], stream.lost
                 if lost and len(edges) > 2:
                     lost = stream_of(sentence.entry[first_byte:last_byte]).lost
-                own = (ids[first:last].tolist(), nats.tolist()) if by_token or worst else ([], [])
-                tokens = zip(*own, strict=True) if by_token else ()
-                word, bits = worst_words.of(sentence.texts[at], *own) if worst else ("", 0)
+                own = ids[first:last]
+                tokens = zip(own.tolist(), nats.tolist(), strict=True) if by_token else ()
+                word, bits = worst_words.of(sentence.texts[at], own, nats) if worst else ("", 0)
                 line = LineScore(
                     float(nats.sum()),
                     last - first,

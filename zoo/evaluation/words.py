@@ -28,6 +28,7 @@ from zoo.text_model import TextModel
 _PIECE = re.compile(rb"[\s%b]*[^\s%b]+|[\s%b]+" % ((END_BYTE,) * 3))
 _TYPED_WORD = re.compile(r"\S+", re.ASCII)
 _NATS_A_BIT = math.log(2)
+_LONGEST_SHOWN = 1000  # characters of a worst word
 
 
 @dataclass(frozen=True)
@@ -145,22 +146,29 @@ class WorstWords:
         self._opens = [spelling[:1].isspace() for spelling in self._spellings]
         self._is_blank = [spelling.isspace() for spelling in self._spellings]
 
-    def of(self, text: str, ids: list[int], nats: list[float]) -> tuple[str, float]:
+    def of(self, text: str, ids: np.ndarray, nats: np.ndarray) -> tuple[str, float]:
         """The word, and its bits. The white space before a word is the word's."""
-        firsts, is_inside = [0], False
-        for at, token in enumerate(ids):
+        words = worst = 0
+        first, cost, is_inside, span, most = 0, 0.0, False, slice(0), -math.inf
+        # Through views, since lists of a long line would be many times its size.
+        for at, (token, own) in enumerate(
+            zip(ids.data, np.ascontiguousarray(nats).data, strict=True)
+        ):
             if is_inside and self._opens[token]:
-                firsts.append(at)
-            is_inside = not self._is_blank[token]
-        spans = [*itertools.pairwise([*firsts, *[len(ids)] * is_inside])]
-        if not spans:
+                if cost > most:
+                    worst, span, most = words, slice(first, at), cost
+                words, first, cost = words + 1, at, 0.0
+            is_inside, cost = not self._is_blank[token], cost + own
+        if is_inside and cost > most:
+            worst, span, most = words, slice(first, None), cost
+        if not (words := words + is_inside):
             return "", 0.0
-        costs = [sum(nats[first:last]) for first, last in spans]
-        worst, typed = costs.index(max(costs)), _TYPED_WORD.findall(text)
-        if len(typed) == len(spans):  # as typed, and not as <unk>
-            return typed[worst], costs[worst] / _NATS_A_BIT
-        spelled = b"".join(self._spellings[i] for i in ids[slice(*spans[worst])])
-        return spelled.decode(errors="replace").strip(), costs[worst] / _NATS_A_BIT
+        if sum(1 for _ in _TYPED_WORD.finditer(text)) == words:  # as typed, and not as <unk>
+            word = next(itertools.islice(_TYPED_WORD.finditer(text), worst, None))[0]
+        else:
+            spelled = (self._spellings[token] for token in ids[span][:_LONGEST_SHOWN].data)
+            word = b"".join(spelled).decode(errors="replace").strip()
+        return word[:_LONGEST_SHOWN], most / _NATS_A_BIT
 
 
 def _word_in(piece: bytes) -> str:

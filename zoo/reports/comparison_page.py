@@ -1,6 +1,7 @@
 """The page that a race or `zoo compare --html` writes, for someone who has not seen the runs."""
 
 import math
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -10,7 +11,7 @@ from zoo.comparison.advice import advice, verdict
 from zoo.comparison.comparability import DOUBT_MARK, final_score
 from zoo.comparison.leaderboard import differing_settings, leaderboard
 from zoo.comparison.ranking import Contender, Ranking
-from zoo.comparison.table import Table
+from zoo.comparison.table import Cell, Table
 from zoo.reports.curves import panel_of, validation_curve
 from zoo.reports.pages import page, picture, section, text
 from zoo.reports.plots import Panel
@@ -27,6 +28,7 @@ _STYLE = """<style>
   .samples div { min-width: 0; padding: 8px; background: #f3f5f8; }
   .samples pre { margin: 4px 0 0; max-height: 16em; overflow-y: auto; font-size: 13px; line-height: 1.4; }
 </style>"""  # noqa: E501
+_WORDS = {None: "not set", True: "yes", False: "no"}
 _SCORE = "validation bits per byte"
 _COLUMNS = [
     "model",
@@ -40,6 +42,13 @@ _COLUMNS = [
     "copies left out",
     "status",
 ]
+_MEANINGS = {
+    "without recent": "“Without recent” is the score when it may not copy from the text it scores.",
+    "parameters": "“Parameters” counts a model's weights, or its n-grams.",
+    "MB": "“MB” is its size on disk.",
+    "minutes": "“Minutes” is how long it took to train and to score.",
+    "copies left out": "“Copies left out” is training text that repeated the validation text.",
+}
 
 
 def check_page_path(path: Path) -> None:
@@ -76,6 +85,8 @@ def _ranked(ranking: Ranking, rivals: Sequence[Contender], of_group: str) -> Ite
     about = " ".join(dict.fromkeys(_about_the_text(one.results[0]) for one in rivals))
     rows = {_short_label(one): one.results for one in rivals}
     verdicts = filter(None, (verdict(rivals[0], other) for other in rivals[1:]))
+    machines = (_machine(run) for one in rivals for run in one.results if run.record.system)
+    about += f" The times are from {'; '.join(dict.fromkeys(machines)) or 'an unknown machine'}."
     yield section(f"Ranking{of_group}", text(about), _table(ranking, rivals) + _list(verdicts))
     yield section(
         f"Costs{of_group}",
@@ -101,7 +112,15 @@ def _about_the_text(run: Results) -> str:
 
 
 def _table(ranking: Ranking, rows: Sequence[Contender]) -> str:
-    return leaderboard(ranking, rows, "model").only(_COLUMNS).html()
+    table = leaderboard(ranking, rows, "model").only(_COLUMNS)
+    meanings = [meaning for column, meaning in _MEANINGS.items() if column in table.header]
+    if any(one.group and one.group.lossy_vocabulary for one in rows):
+        meanings.append("A score with * leaves out the spelling of unknown words, or their case.")
+    return f"{table.html()}<p><small>{' '.join(meanings)}</small></p>"
+
+
+def _machine(run: Results) -> str:
+    return run.record.system.get("device", "an unknown machine")
 
 
 def _short_label(one: Contender) -> str:
@@ -120,7 +139,8 @@ def _costs(rows: Mapping[str, list[Results]], unit: str, cost: Callable[[Results
 
 
 def _settings(rows: Sequence[Contender]) -> str:
-    settings = differing_settings([one.results for one in rows])
+    settings = differing_settings([one.results for one in rows], or_missing=True)
+    settings = {key: [*map(_in_words, cells)] for key, cells in settings.items()}
     names = ["runs", *(", ".join(run.name for run in one.runs) for one in rows)]
     table = Table(
         ["", *(one.label for one in rows)],
@@ -131,6 +151,11 @@ def _settings(rows: Sequence[Contender]) -> str:
         "An empty cell means that the model has no such setting.",
         f'<div class="settings">{table.html()}</div>',
     )
+
+
+def _in_words(cell: Cell | None) -> Cell | None:
+    is_a_switch = cell and (cell.value is None or isinstance(cell.value, bool))
+    return Cell(cell.value, _WORDS[cell.value]) if cell and is_a_switch else cell
 
 
 def _samples(rows: Sequence[Contender]) -> Iterator[str]:
@@ -149,4 +174,5 @@ def _samples(rows: Sequence[Contender]) -> Iterator[str]:
 
 
 def _list(sentences: Iterable[str]) -> str:
-    return "<ul>" + "".join(f"<li>{text(sentence)}</li>" for sentence in sentences) + "</ul>"
+    items = "".join(f"<li>{text(sentence)}</li>" for sentence in sentences)
+    return "<ul>" + re.sub(r"`(zoo [^`<]*)`", r"<code>\1</code>", items) + "</ul>"

@@ -37,9 +37,9 @@ def report_page(
     gates = network.gate_activations(sentence) if network else {}
     sections = [_gradient(network, text)] if matrices or gates else []
     sections += [_singular_values(matrices)] if matrices else []
-    sections += _forgetting(network, text) if network else []
+    sections += _forgetting(network, text, source) if network else []
     sections += _clipping(source)
-    sections += [_gates(gates, model, sentence)] if gates else []
+    sections += [_gates(gates, model, sentence, source)] if gates else []
     sections += credit_page.sections(model, text, _COLOURED_TOKENS)
     sections += [_surprise(model, text), _context(model, text)]
     record = source.record
@@ -88,17 +88,19 @@ def _singular_values(layers: dict[str, dict[str, Tensor]]) -> str:
     )
 
 
-def _forgetting(network: "LanguageModel", text: Stream) -> Iterator[str]:
-    title, plots = "How fast each head forgets", ""
+def _forgetting(network: "LanguageModel", text: Stream, source: ModelSource) -> Iterator[str]:
+    title, plots = "How fast it forgets", ""
     for layer, gates in network.forget_gates(measurements.passages(text.ids, 16, 256)).items():
         if len(left := measurements.retention(np.asarray(gates))) < 2:
             yield _too_short(title, "a line of two points")
             return
         shares = np.array([*left.values()])  # [distances, heads]
         order = np.argsort(-shares.mean(axis=0))
-        noun = "head" if len(order) <= _HEADS_SHOWN else "unit"
         shown = order[np.unique(np.linspace(0, len(order) - 1, _HEADS_SHOWN).round().astype(int))]
-        curves = {f"{noun} {head}": (list(left), shares[:, head].tolist()) for head in shown}
+        curves = {
+            f"{_noun(source, len(order))} {head}": (list(left), shares[:, head].tolist())
+            for head in shown
+        }
         labels = "tokens later", f"share left in {layer}"
         plots += pages.picture(Panel(*labels, curves, log_x=True, y_range=(-0.02, 1.02)))
     if plots:
@@ -106,10 +108,15 @@ def _forgetting(network: "LanguageModel", text: Stream) -> Iterator[str]:
             title,
             "The share of a memory that the forget gate leaves after so many tokens, in the mean "
             "over the text. A line that stays high is a long memory, though later tokens may still "
-            f"overwrite or drown it. At most {_HEADS_SHOWN} heads or units are drawn, "
+            f"overwrite or drown it. At most {_HEADS_SHOWN} lines are drawn for a layer, "
             "evenly from the slowest to the fastest.",
             plots,
         )
+
+
+def _noun(source: ModelSource, count: int) -> str:
+    """For one of a gate's values, of which there are so many."""
+    return "head" if count == source.card.settings.get("model.heads") else "unit"
 
 
 def _clipping(source: ModelSource) -> Iterator[str]:
@@ -133,33 +140,43 @@ def _clipping(source: ModelSource) -> Iterator[str]:
             "point before, so their mean can be under the limit though some of them were clipped."
         )
         percentages = steps, [100 * share for share in shares]
-        plots = pages.picture(Panel("step", "% of steps clipped", {"": percentages}))
+        plots = pages.picture(
+            Panel("step", "% of steps clipped", {"": percentages}, y_range=(-2, 102))
+        )
     plots += pages.picture(Panel("step", "gradient norm before clipping", curves, log_y=True))
     yield pages.section("Clipping", meaning, plots)
 
 
-def _gates(layers: dict[str, dict[str, Tensor]], model: TextModel, ids: np.ndarray) -> str:
+def _gates(
+    layers: dict[str, dict[str, Tensor]], model: TextModel, ids: np.ndarray, source: ModelSource
+) -> str:
     labels = (pages.text(token_label(model.tokenizer.label(i))) for i in ids.tolist())
     rows = ["<tr><td></td>" + "".join(f"<th><bdi>{label}</bdi></th>" for label in labels) + "</tr>"]
     for layer, gates in layers.items():
         for gate, values in zip(
             map(pages.text, gates), map(np.asarray, gates.values()), strict=True
         ):
-            rows.append(_heat_row(f"<b>{layer} {gate}, mean</b>", values.mean(axis=1)))
-            for unit in np.argsort(-values.std(axis=0))[:_UNITS_SHOWN]:
-                rows.append(_heat_row(f"unit {unit}", values[:, unit]))
+            # Some are no share, such as the size of Mamba-2's step.
+            peak = float(np.abs(values).max())
+            full = 1 if 0.5 <= peak <= 1 or not peak else peak
+            name = f"<b>{layer} {gate}, mean</b>" + f" (blue is {full:.2g})" * (full != 1)
+            rows.append(_heat_row(name, values.mean(axis=1), full))
+            for at in np.argsort(-values.std(axis=0))[:_UNITS_SHOWN]:
+                rows.append(
+                    _heat_row(f"{_noun(source, values.shape[1])} {at}", values[:, at], full)
+                )
     return pages.section(
         "Gate activations",
-        "Each gate as the model reads a sentence: its mean, then the units that vary most. "
-        "Blue is 1, white 0 and red -1.",
+        "Each gate as the model reads a sentence: its mean, then the parts of it that vary most. "
+        "Blue is 1 unless its row says otherwise, white is 0, and red is negative.",
         f'<div class="wide"><table class="heat">{"".join(rows)}</table></div>',
     )
 
 
-def _heat_row(name: str, values: np.ndarray) -> str:
+def _heat_row(name: str, values: np.ndarray, full: float) -> str:
     cells = (
-        f'<td title="{v:.2f}" style="background:rgba({"11,87,208" if v > 0 else "194,40,15"},'
-        f'{min(abs(v), 1):.2f})"></td>'
+        f'<td title="{v:.2g}" style="background:rgba({"11,87,208" if v > 0 else "194,40,15"},'
+        f'{min(abs(v) / full, 1):.2f})"></td>'
         for v in values.tolist()
     )
     return f'<tr><td class="name">{name}</td>{"".join(cells)}</tr>'
@@ -193,7 +210,7 @@ def _context(model: TextModel, text: Stream) -> str:
         "Loss against context",
         "The mean loss of the same tokens, predicted from more and more of the text before them. "
         "Where the line goes flat, the model has stopped using what it reads.",
-        pages.picture(Panel("tokens of context", "nats a token", {"": curve}, log_x=True)),
+        pages.picture(Panel("tokens of context", "bits a token", {"": curve}, log_x=True)),
     )
 
 

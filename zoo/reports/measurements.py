@@ -23,7 +23,7 @@ def passages(ids: np.ndarray, count: int, length: int) -> np.ndarray:
 
 
 def loss_by_context(predictor: Predictor, ids: np.ndarray) -> dict[int, float]:
-    """The mean loss of the same tokens, when only so many tokens before each are read.
+    """The mean bits of the same tokens, when only so many tokens before each are read.
 
     A short text gets only the contexts that leave enough tokens to average over.
     """
@@ -34,7 +34,7 @@ def loss_by_context(predictor: Predictor, ids: np.ndarray) -> dict[int, float]:
         state, text = predictor.initial_state(len(texts)), texts[:, -context - 1 :]
         for t in range(context):
             nats, state = predictor.nats(text[:, t : t + 1], text[:, t + 1 : t + 2], state)
-        losses[context] = float(nats.mean())
+        losses[context] = float(nats.mean() / np.log(2))
     return losses
 
 

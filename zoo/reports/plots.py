@@ -4,12 +4,15 @@ import contextlib
 import io
 import logging
 import re
+import textwrap
 import unicodedata
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from data_prep.errors import UserError
 from zoo.formatting import escape_controls
@@ -23,7 +26,8 @@ if TYPE_CHECKING:
 Curve = tuple[Sequence[float], Sequence[float]]
 _Keywords = dict[str, Any]  # of a call to Matplotlib
 _FONT = "DejaVu Sans"  # ships with Matplotlib
-_BELOW = {"loc": "upper center", "bbox_to_anchor": (0.5, -0.16), "ncols": 2}
+_HEIGHT = 3.8  # inches
+_WIDEST, _WIDEST_INSIDE = 56, 36  # characters of a name in a legend
 
 
 @dataclass(frozen=True)
@@ -39,6 +43,7 @@ class Panel:
     y_marks: Mapping[str, float] = field(default_factory=dict)
     y_range: tuple[float, float] | None = None
     bands: Mapping[str, Curve] = field(default_factory=dict)  # a curve's lowest and highest y
+    title: str = ""  # in our own words
 
 
 def check_picture_path(path: Path) -> None:
@@ -50,29 +55,28 @@ def draw(panels: Sequence[Panel], format: str = "png") -> bytes:
     texts = [text for panel in panels for text in (panel.x_label, panel.y_label, *panel.curves)]
     with canvas(len(panels), texts, format) as (figure, row, shown):
         for axes, panel in zip(row, panels, strict=True):
+            hidden = _hidden_by(panel) if panel.joined else [0] * len(panel.curves)
             lines = [
-                axes.plot(x, y, **_style(number, x, panel.joined))[0]
+                axes.plot(x, y, **_style(number, x, panel.joined, hidden[number]))[0]
                 for number, (x, y) in enumerate(panel.curves.values())
             ]
             for line, (name, (x, _)) in zip(lines, panel.curves.items(), strict=True):
                 if band := panel.bands.get(name):
                     axes.fill_between(x, *band, color=line.get_color(), alpha=0.2, linewidth=0)
-            axes.set(xlabel=shown[panel.x_label], ylabel=shown[panel.y_label], ylim=panel.y_range)
+            axes.set(xlabel=shown[panel.x_label], ylabel=shown[panel.y_label])
+            if panel.title:
+                axes.set_title(panel.title, fontsize="medium", pad=16)
             _mark(axes, panel)
             if panel.log_x:
                 axes.set_xscale("log")
             if panel.log_y:
                 axes.set_yscale("log")
+            if panel.y_range:  # even None would freeze the limits as they then are
+                axes.set_ylim(panel.y_range)
             _set_ticks(axes.xaxis, panel.log_x)
             _set_ticks(axes.yaxis, panel.log_y)
             if any(panel.curves):
-                place = _BELOW if panel.legend_below else {}
-                labels = ["-"] * len(lines)
-                legend = axes.legend(lines, labels, frameon=False, fontsize="small", **place)
-                if panel.legend_below:
-                    figure.set_figheight(figure.get_figheight() + 0.1 * len(lines))
-                for text, name in zip(legend.get_texts(), panel.curves, strict=True):
-                    text.set_text(shown[name])  # afterwards, or a name that starts with _ is hidden
+                _legend(axes, lines, [shown[name] for name in panel.curves], panel.legend_below)
         return rendered(figure, format)
 
 
@@ -101,7 +105,7 @@ def canvas(
     with matplotlib.rc_context(style), warnings.catch_warnings():
         if viewer_draws:
             warnings.filterwarnings("ignore", "Glyph .* missing")
-        figure = Figure(figsize=(1 + 4.6 * panels, 3.8), dpi=110, layout="constrained")
+        figure = Figure(figsize=(1 + 4.6 * panels, _HEIGHT), dpi=110, layout="constrained")
         if missing:
             note = "Some names need a font that is not installed, such as Noto Sans CJK."
             figure.supxlabel(note, fontsize="small", color="gray")
@@ -112,6 +116,38 @@ def rendered(figure: "Figure", format: str) -> bytes:
     picture = io.BytesIO()
     figure.savefig(picture, format=format)
     return picture.getvalue()
+
+
+def _legend(axes: "Axes", lines: list[Any], names: list[str], is_below: bool) -> None:
+    """Long names go below, where there is room to break them into lines."""
+    longest, place = max(map(_width, names)), dict[str, Any]()
+    if is_below or longest > _WIDEST_INSIDE:
+        names = [textwrap.fill(n, _WIDEST * len(n) // max(_width(n), 1) or 1) for n in names]
+        columns = 2 if longest <= _WIDEST // 2 - 4 else 1
+        rows = sum(name.count("\n") + 1 for name in names) / columns
+        figure: Any = axes.figure
+        figure.set_figheight(max(figure.get_figheight(), _HEIGHT + 0.19 * rows))
+        place = {"loc": "upper center", "bbox_to_anchor": (0.5, 0), "ncols": columns}
+        place["borderaxespad"] = 4.5  # in the font's size: past the ticks and the label
+    legend = axes.legend(lines, ["-"] * len(lines), frameon=False, fontsize="small", **place)
+    for text, name in zip(legend.get_texts(), names, strict=True):
+        text.set_text(name)  # afterwards, or a name that starts with _ is hidden
+
+
+def _width(text: str) -> int:
+    return sum(1 + (unicodedata.east_asian_width(letter) in "WF") for letter in text)
+
+
+def _hidden_by(panel: Panel) -> list[int]:
+    """For each curve, how many of those that are drawn over it would hide most of it."""
+    curves = [(tuple(x), np.asarray(y, float)) for x, y in panel.curves.values()]
+    values = np.concatenate([[], *(y[np.isfinite(y)] for _, y in curves)])
+    near = 0.008 * np.ptp(panel.y_range or values) if len(values) and not panel.log_y else 0
+
+    def hides(one: tuple[Any, np.ndarray], other: tuple[Any, np.ndarray]) -> bool:
+        return bool(one[0]) and one[0] == other[0] and np.mean(abs(one[1] - other[1]) <= near) > 0.6
+
+    return [sum(hides(one, later) for later in curves[n + 1 :]) for n, one in enumerate(curves)]
 
 
 def _mark(axes: "Axes", panel: Panel) -> None:
@@ -125,10 +161,12 @@ def _mark(axes: "Axes", panel: Panel) -> None:
         axes.annotate(label, (1, y), (3, 0), axes.get_yaxis_transform(), va="center", **text)
 
 
-def _style(number: int, xs: Sequence[float], joined: bool) -> _Keywords:
+def _style(number: int, xs: Sequence[float], joined: bool, hidden_by: int) -> _Keywords:
     marker = "os^Dv"[number // 10 % 5]  # the colours repeat after ten
     if joined:
-        return {"marker": marker if len(xs) <= 20 else "", "markersize": 4}
+        wider = 3 * min(hidden_by, 3)  # so that it shows on both sides of them
+        sizes = {"linewidth": 1.5 + wider, "markersize": 4 + wider}
+        return {"marker": marker if len(xs) <= 20 else "", **sizes}
     return {"marker": marker, "linestyle": "", "markersize": 7, "alpha": 0.8}
 
 

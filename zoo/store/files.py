@@ -4,6 +4,7 @@ import contextlib
 import hashlib
 import json
 import os
+import time
 import zipfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -16,6 +17,7 @@ from zoo import eight_bits
 from zoo.store.signature import is_signed, signed
 
 _NOTES = "notes"
+_PAUSES = [0.01 * 2**tries for tries in range(10)]  # ten seconds in all
 _STEPS = "eight_bit_steps"  # in the notes: by name, what a packed matrix's bytes count
 
 
@@ -32,12 +34,23 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
             yield file
             file.flush()
             os.fsync(file.fileno())
-        partial.replace(path)
+        _move(partial, path)
     except OSError as error:
         raise OSError(error.errno, error.strerror, str(path)) from error
     finally:
         with contextlib.suppress(OSError):
             partial.unlink()
+
+
+def _move(source: Path, target: Path) -> None:
+    """Windows refuses for as long as another process, such as the mirror, reads the target."""
+    for pause in _PAUSES:
+        try:
+            source.replace(target)
+            return
+        except PermissionError:
+            time.sleep(pause)
+    source.replace(target)
 
 
 def check_output(path: Path) -> None:

@@ -1,8 +1,8 @@
 """The process that mirrors a command's runs, and so can neither stall nor crash their training.
 
 The command and its workers name runs in notes, which they leave in a scratch folder. The process
-learns that the command is over, however that came, when its standard input closes. What the user
-should hear goes to its standard output.
+learns that the command is over from a last note, or else because the command's process is gone.
+What the user should hear goes to its standard output.
 """
 
 import contextlib
@@ -11,7 +11,6 @@ import shutil
 import subprocess
 import sys
 import tempfile
-import threading
 import time
 import uuid
 import weakref
@@ -23,7 +22,7 @@ import psutil
 
 from data_prep.errors import UserError
 from data_prep.progress import Progress
-from zoo import backend
+from zoo import backend, children
 from zoo.store.files import read_json, write_json
 from zoo.store.journal import Journal
 from zoo.store.run import RUNS, Run
@@ -36,6 +35,7 @@ from zoo.tracking.sync import LEFT_OUT, sync_run
 from zoo.training.follower import Follower
 
 _SECONDS_BETWEEN, _SECONDS_A_LOOK = 10.0, 0.1
+_CLOSED, _TROUBLE = "closed", "trouble"  # empty files in the inbox
 _LAST_TRIES = 3  # on a database, which other runs may be keeping busy
 
 
@@ -67,16 +67,14 @@ class Mirror:
 
     def __init__(self) -> None:
         self.inbox = Inbox(Path(tempfile.mkdtemp(prefix="zoo-mirror-")))
-        self._process = subprocess.Popen(
-            [sys.executable, "-P", "-m", "zoo.tracking.mirror", str(self.inbox.folder)],
-            env={**os.environ, "CUDA_VISIBLE_DEVICES": "-1"},
-            stdin=subprocess.PIPE,
+        self._process = children.start(  # it outlives Ctrl-C and a kill, to record them
+            "zoo.tracking.mirror",
+            str(self.inbox.folder),
+            environment={"CUDA_VISIBLE_DEVICES": "-1"},
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
-            start_new_session=True,  # it outlives Ctrl-C and a kill, to record them
         )
-        assert self._process.stdin
-        weakref.finalize(self, self._process.stdin.close)
+        self._close = weakref.finalize(self, _close, self.inbox.folder)
 
     @classmethod
     def if_installed(cls) -> "Mirror | None":
@@ -84,7 +82,7 @@ class Mirror:
 
     def await_link(self, run: Run, patience: float) -> None:
         """Until the run has its id in MLflow, or the store has proved to be out of reach."""
-        deadline, trouble = time.monotonic() + patience, _trouble_path(self.inbox.folder)
+        deadline, trouble = time.monotonic() + patience, self.inbox.folder / _TROUBLE
         if not run.link:  # it may have been trained offline
             self.inbox.post(run)
         while time.monotonic() < deadline and self._process.poll() is None:
@@ -95,6 +93,7 @@ class Mirror:
     def finish(self, patience: float, progress: Progress) -> None:
         """Tell it that training is over, and wait. Left behind, it finishes by itself."""
         progress.advance("logging to MLflow", 0, 1)
+        self._close()
         try:
             said = self._process.communicate(timeout=patience)[0].decode().splitlines()
         except subprocess.TimeoutExpired:
@@ -106,8 +105,9 @@ class Mirror:
         progress.clear()
 
 
-def _trouble_path(inbox: Path) -> Path:
-    return inbox / "trouble"
+def _close(inbox: Path) -> None:
+    with contextlib.suppress(OSError):  # the mirror has ended already
+        (inbox / _CLOSED).touch()
 
 
 class _Watch:
@@ -118,11 +118,11 @@ class _Watch:
         self._failures: dict[Path, int] = {}  # since it ended
         self._expects_a_model = False
 
-    def keep_up(self, is_closed: threading.Event) -> None:
+    def keep_up(self, parent: children.Parent) -> None:
         psutil.cpu_percent()
         was_closed = False
         while True:
-            if is_closed.is_set() and not was_closed:
+            if not was_closed and (parent.is_gone or (self._inbox / _CLOSED).exists()):
                 was_closed, self._due = True, dict.fromkeys(self._due, 0)
             self._read_notes()
             if was_closed and not self._due:
@@ -157,7 +157,7 @@ class _Watch:
             if is_over and outcome in LEFT_OUT:
                 _say(f"{run.name} is {LEFT_OUT[outcome]}.")
         except (OSError, UserError) as error:
-            _trouble_path(self._inbox).touch()
+            (self._inbox / _TROUBLE).touch()
             failures = self._failures[folder] = self._failures.get(folder, 0) + is_over
             if is_over and failures < (1 if address.is_server() else _LAST_TRIES):
                 is_over = False
@@ -202,16 +202,10 @@ def _say(message: str) -> None:
 
 
 def _main(inbox: Path) -> None:
-    is_closed = threading.Event()
-
-    def listen() -> None:
-        os.read(0, 1)
-        is_closed.set()
-
-    threading.Thread(target=listen, daemon=True).start()
+    parent = children.Parent()
     try:
         load_mlflow()
-        _Watch(inbox).keep_up(is_closed)
+        _Watch(inbox).keep_up(parent)
     finally:
         shutil.rmtree(inbox, ignore_errors=True)
 

@@ -1,7 +1,6 @@
 """MLflow's own server, kept light and on loopback.
 
-It runs in a process that ends when its standard input closes. That happens however `zoo ui` ends,
-so even a kill leaves no server behind.
+It runs in a process that ends when `zoo ui` is gone, so even a kill leaves no server behind.
 """
 
 import contextlib
@@ -9,17 +8,16 @@ import importlib
 import os
 import socket
 import subprocess
-import sys
 import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator
 from http.client import HTTPConnection, HTTPException
-from typing import Any
 
 import psutil
 
 from data_prep.errors import UserError
+from zoo import children
 from zoo.store.files import write_json
 from zoo.store.run import all_runs
 from zoo.tracking import address
@@ -46,7 +44,9 @@ def serve(port: int, show: Callable[[dict[str, str]], None], tell: Tell) -> None
             tell(f"Port {port} is busy, so this is on {taken}.")
         _show_leaderboards(client, show, tell)
         tell("Ctrl-C stops the server.")
-        if server.wait():
+        while server.poll() is None:  # Windows hears no Ctrl-C in one long wait
+            time.sleep(0.5)
+        if server.returncode:
             raise UserError("MLflow's server ended: `mlflow ui` in this folder shows why")
 
 
@@ -66,8 +66,7 @@ def _show_leaderboards(client: Client, show: Callable[[dict[str, str]], None], t
 def _serving(wanted_port: int) -> Iterator[tuple["subprocess.Popen[bytes]", int]]:
     """The server, once it answers, and its port: the first free one from `wanted_port` on."""
     port = _free_port(wanted_port)
-    command = [sys.executable, "-P", "-m", __name__, "--workers", "1"]
-    command += ["--host", _HOST, "--port", str(port)]
+    arguments = ["--workers", "1", "--host", _HOST, "--port", str(port)]
     # The job runner is ten processes and 2 GB that nothing here uses.
     environment = {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false", **os.environ}
     environment["MLFLOW_BACKEND_STORE_URI"] = address.tracking_uri()
@@ -75,8 +74,9 @@ def _serving(wanted_port: int) -> Iterator[tuple["subprocess.Popen[bytes]", int]
     with explained():  # the server opens this one too
         check_schema(environment["MLFLOW_REGISTRY_STORE_URI"])
     with tempfile.TemporaryFile() as log:
-        streams: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": log, "stderr": log}
-        server = subprocess.Popen(command, env=environment, start_new_session=True, **streams)
+        server = children.start(
+            __name__, *arguments, environment=environment, stdout=log, stderr=log
+        )
         try:
             deadline = time.monotonic() + _START_SECONDS
             while not _answers(port):
@@ -91,7 +91,8 @@ def _serving(wanted_port: int) -> Iterator[tuple["subprocess.Popen[bytes]", int]
         finally:
             if address.ui_note().get("pid") == os.getpid():
                 address.UI_NOTE.unlink()
-            server.communicate()  # which closes its input
+            if server.poll() is None:
+                _stop([(own := psutil.Process(server.pid)), *own.children(recursive=True)])
 
 
 def _free_port(first: int) -> int:
@@ -110,17 +111,21 @@ def _answers(port: int) -> bool:
         return False
 
 
-def _end_with_input() -> None:
-    os.read(0, 1)
-    workers = psutil.Process().children(recursive=True)
+def _stop(processes: list[psutil.Process]) -> None:
     for stop in (psutil.Process.terminate, psutil.Process.kill):
-        for worker in workers:
+        for process in processes:
             with contextlib.suppress(psutil.NoSuchProcess):
-                stop(worker)
-        workers = psutil.wait_procs(workers, _GRACE_SECONDS)[1]
+                stop(process)
+        processes = psutil.wait_procs(processes, _GRACE_SECONDS)[1]
+
+
+def _end_with(parent: children.Parent) -> None:
+    while not parent.is_gone:
+        time.sleep(0.5)
+    _stop(psutil.Process().children(recursive=True))
     os._exit(0)
 
 
 if __name__ == "__main__":
-    threading.Thread(target=_end_with_input, daemon=True).start()
+    threading.Thread(target=_end_with, args=(children.Parent(),), daemon=True).start()
     importlib.import_module("mlflow.cli").server()

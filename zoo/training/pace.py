@@ -14,7 +14,7 @@ from zoo.training.devices import Cluster, Hardware
 _SHARE_OF_RATE = 0.64  # of one core's, that a training step reaches
 _GAIN_FROM_CORES = 0.65  # so many cores train as fast as this power of their number
 _GPU_RATE = 2e12  # a small recurrent model waits on a GPU's latency, however large the GPU is
-_ARRAY_SECONDS = 0.034  # of `_array_seconds`, on the processor that the costs were measured on
+_ARRAY_SECONDS = 0.83e-3  # of `_array_seconds`, on the processor that the costs were measured on
 
 
 def training_rate(hardware: Hardware) -> float:
@@ -51,13 +51,13 @@ def _rate_of_one_core() -> float:
 
 
 def _array_seconds() -> float:
-    values = np.random.default_rng(0).random(1 << 17)
+    values = np.random.default_rng(0).random(1 << 13)
 
     def work() -> None:
         np.add.at(np.zeros(len(values)), values.argsort(kind="stable") // 2, np.exp(values))
-        sum(part.max() for part in values.reshape(512, -1))
+        sum(part.max() for part in values.reshape(128, -1))
 
-    return _best_seconds(work, 8)
+    return _best_seconds(work, 100)
 
 
 def _best_seconds(work: Callable[[], object], tries: int) -> float:

@@ -3,7 +3,6 @@
 The constants are from one core of an AMD EPYC with AVX2, and this machine's own speed scales them.
 """
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -23,29 +22,31 @@ class Costs:
 
     def starting(self) -> float:
         """A process that trains."""
-        return 9 * slowness()
+        return 6 * slowness()
 
     def around_training(self, weights: int) -> float:
         """Building a network and compiling it, and then scoring and converting it."""
-        return 9 * slowness() + sum(self._held_out) * (self._network(weights) + 20e-6 * slowness())
+        return 6 * slowness() + sum(self._held_out) * (
+            self._network(weights) / 2 + 25e-6 * slowness()
+        )
 
     def mixing(self, members: Sequence[int]) -> float:
         """With members of so many weights."""
         splits, size = self.text.splits, self.text.vocab_size
-        a_token = 55e-6 + 6e-9 * size + (20e-6 + 4e-9 * size) * bool(members)
-        a_token = slowness() * (a_token + 3e-9 * size * len(members))
+        a_token = 50e-6 + 4.5e-9 * size + (18e-6 + 3e-9 * size) * bool(members)
+        a_token = slowness() * (a_token + 2e-9 * size * len(members))
         a_token += sum(map(self._network, members))
         fitted = min(splits["valid"].tokens, MOST_FITTED_TOKENS)
         threads = min(system.cores(), 2 * len(self._held_out))
         # Each split is read twice, and the longest reading cannot be shared out.
         read = max(1.85 * sum(self._held_out) / threads**_GAIN_FROM_THREADS, *self._held_out)
-        counting = 1 + 2.2e-6 * splits["train"].tokens + 4 * min(fitted / 8000, 1)
+        counting = 2 + 1.6e-6 * splits["train"].tokens + 4 * min(fitted / 8000, 1)
         return slowness() * counting + a_token * (_EXAMPLES_A_TOKEN * fitted + read)
 
     def ending(self) -> float:
         """The page, and the winner's model for MLflow."""
-        logging = 7 + 0.25e-6 * self.text.splits["train"].tokens
-        return slowness() * (3 + logging * self.is_tracked)
+        logging = 7 + 0.3e-6 * self.text.splits["train"].tokens
+        return slowness() * (2 + logging * self.is_tracked)
 
     @property
     def _held_out(self) -> list[int]:
@@ -53,4 +54,4 @@ class Costs:
 
     def _network(self, weights: int) -> float:
         """A token, read in one row."""
-        return 3.3 * weights / cpu_rate(1) * math.sqrt(max(weights / 2e6, 1))
+        return 2.6 * weights / cpu_rate(1)

@@ -23,6 +23,7 @@ _WORTH_OF_FEWER_TOKENS, _LEAST_WORTH, _AMPLE_PASSES = 0.065, 0.03, 10
 _SHARE_FOR_THE_KIND, _SHARE_FOR_THE_SIZE = 0.12, 0.07  # of the budget, by when a trial must end
 _UNIGRAM_SLOWNESS = 3.5  # of its trial, against that of BPE
 _SIZES = (384, 512, 1024, 2048, 4096, 8192, 16_384)
+_MINUTES_FOR_THE_LARGEST = 15  # with that size, a mixture takes minutes by itself
 _MOST_BYTES_FOR_5_GRAMS = 20_000_000
 _BYTES_AN_NGRAM = 16
 
@@ -41,9 +42,11 @@ def choose_tokens(series: Series, text_bytes: int, count: Train) -> Run:
         tokens = {"tokenizer.kind": kind, "tokenizer.vocab_size": size}
         return count(f"counts-{kind}-{size}", order | tokens)
 
-    most = _SIZES[-1]
+    most = _SIZES[-1 if plan.minutes >= _MINUTES_FOR_THE_LARGEST else -2]
     if plan.megabytes:  # or the embeddings would leave no room for the rest
-        most = max(size for size in _SIZES if size <= max(2000 * (plan.megabytes - 0.5), 512))
+        most = max(
+            size for size in _SIZES if size <= min(max(2000 * (plan.megabytes - 0.5), 512), most)
+        )
     try:
         trials = [trial(stated.kind, min(usual, most))]
     except VocabularyTooSmall as error:

@@ -66,7 +66,8 @@ def plot(task: MemoryTask, results: Sequence[dict[str, Any]]) -> bytes:
         legend_below=True,
         x_marks={"longest in training": task.trained_length},
         y_marks={"chance": 100 * task.chance},
-        y_range=(-2, 104),
+        y_range=(-3, 103),
+        title=task.question,
     )
     return draw([panel])
 

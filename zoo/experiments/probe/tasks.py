@@ -17,6 +17,7 @@ _SHARE_OF_STEPS_GROWING = 0.7
 @dataclass(frozen=True)
 class MemoryTask:
     name: str
+    question: str
     unit: str  # of its length
     answers: int
     other_tokens: int
@@ -87,6 +88,7 @@ def _copy(random: np.random.Generator, length: int) -> Example:
 
 _PARITY = MemoryTask(
     name="parity",
+    question="After a string of bits, was the number of ones odd?",
     unit="bits",
     answers=2,
     other_tokens=2,
@@ -100,6 +102,7 @@ _PARITY = MemoryTask(
 )
 _RECALL = MemoryTask(
     name="recall",
+    question="After pairs of a key and a value, what was each key's value?",
     unit="pairs",
     answers=_SYMBOLS,
     other_tokens=_KEYS,
@@ -111,6 +114,7 @@ _RECALL = MemoryTask(
 )
 _COPY = MemoryTask(
     name="copy",
+    question="After a string of symbols, can it give them all again?",
     unit="symbols",
     answers=_SYMBOLS,
     other_tokens=0,

@@ -1,7 +1,6 @@
 """Starting workers, giving them work, hearing from them, and stopping them."""
 
 import contextlib
-import os
 import pickle
 import queue
 import subprocess
@@ -11,6 +10,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Self
 
 from data_prep.progress import Progress
+from zoo import children
 from zoo.experiments.workers.sending import packed
 
 
@@ -88,14 +88,11 @@ class Pool:
                 getattr(progress, kind)(*values)
 
     def _start(self, place: int) -> None:
-        self._processes[place] = process = subprocess.Popen(
-            [sys.executable, "-P", "-m", "zoo.experiments.workers.process"],
-            env=os.environ | self._environments[place],
-            stdin=subprocess.PIPE,
+        self._processes[place] = process = children.start(
+            "zoo.experiments.workers.process",
+            environment=self._environments[place],
+            stdin=subprocess.PIPE,  # which it moves aside before it imports anything more
             stdout=subprocess.PIPE,
-            # Ctrl-C must reach it only through us.
-            start_new_session=True,
-            creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
         )
 
         def listen() -> None:

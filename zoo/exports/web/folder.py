@@ -61,7 +61,8 @@ def write(source: ModelSource, folder: Path) -> CardExample:
     facts = {
         "boundary": card.boundary_id,
         "state": {"type": first.dtype.name, "shape": first.shape[1:], "runs": _runs(first)},
-        "reading": {key: getattr(reading, key) for key in ("documents", "exact", "separator")},
+        "reading": {key: getattr(reading, key) for key in ("documents", "exact", "separator")}
+        | {"marker": reading.marker if reading.splits_at_marker else None},
         "words": {"unspaced": UNSPACED, "joiners": JOINERS, "longest": LONGEST_WORD},
         "tokenizer": _described(tokenizer),
     }

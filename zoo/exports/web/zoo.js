@@ -163,16 +163,16 @@ class Model {
 
   /** As the text would stand among the training text, closed by the boundary. */
   #entry(given) {
-    const { documents, exact, separator } = this.#facts.reading;
+    const { documents, exact, marker } = this.#facts.reading;
     let text = this.#normalized(given);
     if (!exact) {
       const lines = text.split("\n").map((line) => line.replace(/(?<![ \t\u00a0])[ \t\u00a0]+$/, ""));
       text = lines.join("\n").replace(/^\n+|(?<!\n)\n+$/g, "");
     }
     if (documents === "stream") return `${text}\n`;
-    if (documents === "lines") return text.replaceAll("\n", END) + END;
-    if (!separator || !text.includes(separator)) return text + END;
-    const parts = text.split(separator);
+    if (documents === "lines") text = text.replaceAll("\n", END);
+    if (!marker || !text.includes(marker)) return text + END;
+    const parts = text.split(marker);
     const bare = parts.map((part, at) =>
       (at ? part.replace(/^\n/, "") : part).replace(at < parts.length - 1 ? /\n$/ : /$/, ""));
     return bare.join(END).replace(/^\udcff+|\udcff+$/gu, "") + END;
@@ -522,14 +522,32 @@ class Keyboard {
 
   async suggest(text, count) {
     const replaces = this.lexicon.lastWord(text), before = text.slice(0, text.length - replaces.length);
+    const found = await this.#likeliest(before, this.lexicon.tokenizer.folded(replaces), count);
+    return (replaces ? found : await this.#withLongerPhrases(text, found, count)).map((one) => ({ ...one, replaces }));
+  }
+
+  /** In a script without spaces, the text's last token may be the start of a longer one. */
+  async #withLongerPhrases(text, following, count) {
+    const { tokenizer, words, isUnspaced } = this.lexicon;
+    if (!isUnspaced([...text.slice(-2)].at(-1) ?? "")) return following;
+    const last = tokenizer.decode(this.promptIds(text.slice(text.lastIndexOf("\n") + 1)).slice(-1));
+    if (!isUnspaced(last) || !words.has(last)) return following;
+    const phrases = await this.#likeliest(text.slice(0, -last.length), last, count + 1);
+    const shares = new Map(phrases.map((one) => [one.word.slice(last.length), one.probability]));
+    const whole = shares.get("") ?? 0;
+    for (const { word, probability } of following) shares.set(word, (shares.get(word) ?? 0) + whole * probability);
+    const found = [...shares].filter(([word, p]) => word && p).sort((a, b) => b[1] - a[1]);
+    return found.slice(0, count).map(([word, probability]) => ({ word, probability }));
+  }
+
+  async #likeliest(before, typed, count) {
     if (!this.#searches.has(before)) {
       const ids = this.promptIds(before.replace(/ $/, "")); // tokens bring the space before them
       const state = await this.#stateAfter(ids.slice(0, -1));
       const search = new Search(this.network, this.lexicon, this.lexicon.roots(before), ids.at(-1), state);
-      this.#searches = new Map([...[...this.#searches].slice(-1), [before, search]]);
+      this.#searches = new Map([...[...this.#searches].slice(-2), [before, search]]);
     }
-    const found = await this.#searches.get(before).likeliest(this.lexicon.tokenizer.folded(replaces), count);
-    return found.map((one) => ({ ...one, replaces }));
+    return this.#searches.get(before).likeliest(typed, count);
   }
 
   async #stateAfter(ids) {

@@ -15,7 +15,7 @@ from zoo.text_model import TextModel, check_count
 
 _WINDOW = 64  # tokens of a long prompt that are read at once
 _KEPT_STATES = 48  # of the latest tokens, and as many again of earlier windows
-_KEPT_SEARCHES, _KEPT_LINES = 2, 4096
+_KEPT_SEARCHES, _KEPT_LINES = 3, 4096
 
 
 class Suggestion(NamedTuple):
@@ -40,7 +40,24 @@ class Keyboard:
         with self._in_use:
             search = self._search(text[: len(text) - len(begun)])
             found = search.likeliest(self._model.tokenizer.folded(begun), count)
+            if is_unspaced(text[-1:]):
+                found = self._with_longer_phrases(text, found, count)
         return [Suggestion(word, p, begun) for word, p in found]
+
+    def _with_longer_phrases(
+        self, text: str, following: list[tuple[str, float]], count: int
+    ) -> list[tuple[str, float]]:
+        """In a script without spaces, the text's last token may be the start of a longer one."""
+        ids = self._line(text.rpartition("\n")[2])[0]
+        last = self._model.tokenizer.spellings[ids[-1]].decode(errors="replace")
+        if not is_unspaced(last) or last not in (self._lexicon.words or [last]):
+            return following
+        phrases = self._search(text[: -len(last)]).likeliest(last, count + 1)
+        shares = {phrase[len(last) :]: p for phrase, p in phrases}
+        whole = shares.pop("", 0)
+        for word, p in following:
+            shares[word] = shares.get(word, 0) + whole * p
+        return sorted(((w, p) for w, p in shares.items() if p), key=lambda one: -one[1])[:count]
 
     def _new_search(self, before: str) -> Search:
         # Tokens bring the space before them, so that is taken back too.
