@@ -15,7 +15,7 @@ from zoo.store.record import LeftOut
 from zoo.tracking import address
 
 expect = pytest.importorskip("playwright.sync_api").expect
-NEURAL = ["train.max_steps=300", "--text", "story.txt", *TINY]
+NEURAL = ["train.max_steps=60", "--text", "story.txt", *TINY]
 pytestmark = pytest.mark.long
 TRIALS = "a-sweep-whose-name-is-too-long-for-the-column-that-shows-it"
 
@@ -57,7 +57,13 @@ def test_each_printed_link_opens_on_what_it_promises(page, database):
         check_run(page, ended["this run"])
         check_explorer(page, ended["embeddings"])
         check_curves(page, compared["curves"])
-        check_samples(page, compared["samples"])
+        check_samples(page, compared["samples"], ["bigram-1", "lstm-1"])
+        counted = links(shell("compare", *(trials := [f"{TRIALS}-0", f"{TRIALS}-1"])))
+        assert counted.keys() == {"leaderboard", "samples"}
+        assert counted["leaderboard"] == ended["leaderboard"]
+        check_samples(page, counted["samples"], trials)
+        visit(page, ended["leaderboard"].partition("&viewState")[0])
+        expect(page.get_by_text("5 matching runs")).to_be_visible()  # no filter has stuck
         check_sweep(page, swept["In MLflow"])
         check_report(page, inspected["In MLflow"])
     finally:
@@ -146,16 +152,19 @@ def check_curves(page, url):
     visit(page, url)
     plot = page.locator(".js-plotly-plot")
     expect(plot.locator(".scatterlayer .js-line").first).to_be_attached()
+    line, axes = (plot.locator(part).first.bounding_box() for part in (".js-line", ".nsewdrag"))
+    assert line["width"] > 0.3 * axes["width"] and line["height"] > 0.15 * axes["height"]
+    assert plot.locator(".scatterlayer .trace:has(.point)").count() == 3  # the bigram's mark too
     expect(plot.locator(".xtitle")).to_have_text("Step")
     for name in ("bigram-1", "lstm-1"):
         expect(page.get_by_text(f"{name} (valid/bpb)")).to_be_in_viewport()
 
 
-def check_samples(page, url):
+def check_samples(page, url, names):
     visit(page, url)
     expect(page.get_by_text("2 matching runs")).to_be_visible()
     lefts = set()
-    for name in ("bigram-1", "lstm-1"):
+    for name in names:
         sample = find_run(name).record.samples[0]["continuation"]
         cell = page.get_by_role("gridcell").filter(has_text=" ".join(sample.split()[:14])).first
         expect(cell).to_be_in_viewport()

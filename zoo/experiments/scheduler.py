@@ -38,18 +38,19 @@ def schedule(
     progress: Progress,
     when_stopped: str | None,
     done: int = 0,
+    told: set[str] | None = None,
 ) -> Generator[Result, None, None]:
     """Each task's result as it ends. A task is asked for only when it can begin.
 
-    Of the `total`, if that is known, so many are `done` already.
+    Of the `total`, if that is known, so many are `done` already. What was `told` is not repeated.
     """
-    told: set[str] = set()
+    heard = set() if told is None else told
 
     def count(number: int) -> str:
         return f"[{min(number, total)}/{total}]" if total else f"[{number}]"
 
     def brief(number: int, label: str, shown: Progress) -> Brief:
-        return Brief(shown, f"{count(number)} {label}: ", told)
+        return Brief(shown, f"{count(number)} {label}: ", heard)
 
     if crew.remark and (total is None or done < total):
         progress.tell(crew.remark)

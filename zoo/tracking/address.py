@@ -111,15 +111,22 @@ def comparison_urls(runs: Sequence["Run"]) -> dict[str, str]:
     ids = list(dict.fromkeys(run.link["run_id"] for run in runs))
     experiments = list(dict.fromkeys(run.link["experiment_id"] for run in runs))
     urls = {}
-    if len(groups := {group_of(run.record) for run in runs}) == 1:
-        key = f"valid/{groups.pop().metric}"  # which a counted model has too, as one point
-        query = _query(runs=ids, experiments=experiments, metric=key, plot_metric_keys=[key])
-        urls["curves"] = _url(f"metric?{query}&x_axis=step&{_WORKFLOW}")
-    table = f"experiments/{experiments[0]}/runs?"
-    if len(experiments) > 1:
-        table = f"compare-experiments/s?{_query(experiments=experiments)}&"
+    is_one_group = len({group_of(run.record) for run in runs}) == 1
+    metric = group_of(runs[0].record).metric
+    final, checked = f"valid/{metric}", f"valid/latest_{metric}"
+    if is_one_group and any(len(run.results().curve(checked)[0]) > 1 for run in runs):
+        keys = [checked, final]  # a counted model has only the latter, as one point
+        query = _query(runs=ids, experiments=experiments, metric=checked, plot_metric_keys=keys)
+        urls["curves"] = _url(f"metric?{query}&x_axis=step&show_point=true&{_WORKFLOW}")
+    elif len(experiments) == 1:  # that page draws nothing where there are only single points
+        urls["leaderboard"] = leaderboard_url(experiments[0])
+    # The UI keeps a filter for each list of experiments. With one named twice, its own list of
+    # runs stays unfiltered. In any order but by date, a sweep's trials are not folded away.
+    table = _query(experiments=experiments * (2 if len(experiments) == 1 else 1))
     chosen = quote(f"attributes.run_id IN ({','.join(map(repr, ids))})")
-    urls["samples"] = _url(f"{table}searchFilter={chosen}&compareRunsMode=ARTIFACT&{_WORKFLOW}")
+    order = f"orderByKey={quote(f'metrics.`{final}`')}&orderByAsc=true"
+    view = f"searchFilter={chosen}&{order}&compareRunsMode=ARTIFACT&{_WORKFLOW}"
+    urls["samples"] = _url(f"compare-experiments/s?{table}&{view}")
     return urls
 
 

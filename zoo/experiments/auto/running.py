@@ -102,7 +102,7 @@ class Auto:
 
     def _schedule(self, tasks: Iterable[Task[Run]], crew: Crew) -> None:
         done = sum(run.record.status in ENDED for run in self.series.runs().values())
-        for _ in schedule(tasks, None, crew, self._progress, None, done):
+        for _ in schedule(tasks, None, crew, self._progress, None, done, self._told):
             pass
 
     def _to_the_end(self, recipe: str, label: str, overrides: dict[str, object]) -> Run:
