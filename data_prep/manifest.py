@@ -30,9 +30,8 @@ class Manifest:
         """None if it is missing or damaged."""
         try:
             stored = json.loads((folder / MANIFEST).read_bytes())
-            kind = stored.get(
-                "kind", "cache"
-            )  # so that no download is fetched again for want of it
+            # The first had none, and no download is to be fetched again for want of it.
+            kind = "cache" if stored.keys() <= {"files", "digest"} else stored["kind"]
             return cls(kind, dict(stored["files"]))
         except (AttributeError, KeyError, OSError, TypeError, ValueError):
             return None

@@ -44,7 +44,7 @@ def test_a_record_goes_stale_when_a_default_that_it_used_changes():
     assert results.is_stale(row)
 
 
-@pytest.mark.parametrize("constant", ["_TOKEN_BUDGET", "_TOKENS_FROM_A_SHORT_TEXT"])
+@pytest.mark.parametrize("constant", ["_TOKEN_BUDGET", "_FEWEST_ROWS"])
 def test_a_record_goes_stale_when_the_rule_that_fitted_it_changes(monkeypatch, constant):
     monkeypatch.setattr(text_rule, constant, 100)
     assert results.is_stale(recorded_results()["lstm"])

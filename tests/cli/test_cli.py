@@ -52,7 +52,9 @@ def test_ls_fits_100_columns_and_leads_with_the_recipes_for_any_text(cli):
     assert out.startswith("for any text") and {"lstm", "kneser-ney", "gpt2"} <= {*general}
     assert not any(re.match("ptb|wikitext|shakespeare|tinystories", name) for name in general)
     scripts = (path.stem.replace("_", "-") for path in (ROOT / "recipes").glob("[!_]*.py"))
-    assert sorted(general + benchmarks) == sorted(scripts) and "zoo:shakespeare" in trained
+    assert (
+        sorted(general + benchmarks) == sorted(["auto", *scripts]) and "zoo:shakespeare" in trained
+    )
 
 
 @pytest.mark.parametrize("command", group.commands)

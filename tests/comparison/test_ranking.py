@@ -287,8 +287,8 @@ def test_the_page_stands_alone_fits_a_narrow_pane_and_keeps_text_as_text(race, c
     big = page.locator(".wide", has_text="1.3000")
     assert big.evaluate("table => table.scrollWidth <= table.clientWidth")
     assert [" ".join(row.split()) for row in big.locator("tr").all_inner_texts()[1:5:3]] == [
-        "top (3 seeds) 1 (tied with 2) 1.3000 0.0200 3,382 0.05 finished, still improving",
-        f"counted 4 1.6000 {Run(STORED / 'bigram').record.parameters:,} 0.00 finished",
+        "top (3 seeds) 1 (tied with 2) 1.3000 0.0200 3,382 0.0 0.05 finished, still improving",
+        f"counted 4 1.6000 {Run(STORED / 'bigram').record.parameters:,} 0.0 0.00 finished",
     ]
     names = big.locator("td:first-child").all_inner_texts()
     assert names[4:] == [f"{shown} (2 seeds)"]  # and no other text's

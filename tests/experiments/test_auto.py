@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import zoo
-from tests.helpers import find_run, json_lines, story
+from tests.helpers import find_run, json_lines
 from zoo.cli.main import main
 from zoo.experiments.auto import networks
 from zoo.experiments.auto.costs import Costs
@@ -16,6 +16,7 @@ from zoo.experiments.auto.networks import Curve
 from zoo.experiments.auto.series import Series
 from zoo.settings import time_rule
 from zoo.store.run import all_runs
+from zoo.store.sizes import export_bytes, model_bytes
 from zoo.training.callback import TrainingCallback
 
 AUTO = ["run", "auto", "--text", "story.txt", "--offline", "train.minutes=600"]
@@ -29,7 +30,8 @@ def counts_only(monkeypatch):
 @pytest.fixture
 def two_networks(monkeypatch):
     monkeypatch.setattr(networks, "_MOST_NETWORKS", 2)
-    monkeypatch.setattr(time_rule, "MOST_PASSES", 3)
+    monkeypatch.setattr(time_rule, "MOST_PASSES", 2)
+    monkeypatch.setattr(time_rule, "_MOST_SCALE", 0.5)
 
 
 def names():
@@ -126,10 +128,10 @@ def test_a_network_is_dropped_only_when_it_is_well_along_and_far_behind():
 def test_ctrl_c_leaves_the_best_so_far_and_the_command_carries_on(cli, two_networks, monkeypatch):
     real = TrainingCallback.on_train_batch_end
 
-    def stopping(self, *arguments):
+    def stopping(self, batch, logs=None):
         if self.position.step == 5:
             self._stop_asked.set()
-        real(self, *arguments)
+        real(self, batch, logs)
 
     with monkeypatch.context() as patch, pytest.raises(SystemExit, match="130"):
         patch.setattr(TrainingCallback, "on_train_batch_end", stopping)
@@ -157,11 +159,21 @@ def test_ctrl_c_leaves_the_best_so_far_and_the_command_carries_on(cli, two_netwo
 
 
 @pytest.mark.long
-def test_the_export_of_the_winner_is_within_the_size(cli, two_networks):
-    Path("story.txt").write_text(story(3000), "utf-8")
-    done = cli(*AUTO, "model.megabytes=0.8")
-    assert "Too large to win" in done.err or "mixture" not in names()
-    for name in ("latest", "auto-1-lstm", "auto-1-gru"):
-        folder = zoo.load(name).export(f"{name}-export")
-        size = sum(file.stat().st_size for file in folder.rglob("*") if file.is_file())
-        assert size <= 800_000 and (name == "latest" or size > 600_000)
+def test_the_export_of_the_winner_is_within_the_size(cli, two_networks, monkeypatch):
+    monkeypatch.setattr(networks, "_MOST_NETWORKS", 1)
+    assert "Too large to win" in cli(*AUTO, "model.megabytes=1").err
+    folder = zoo.load("latest").export("out")
+    assert 900_000 < size_of(folder) <= 1_000_000
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(("recipe", "kind"), [("kneser-ney", "unigram"), ("mixture", "word")])
+def test_an_export_is_no_larger_than_it_is_reckoned(recipe, kind):
+    model = zoo.run(recipe, {"tokenizer.kind": kind}, text="story.txt", offline=True)
+    shape = {"members": 0} if recipe == "mixture" else {"orders": 5}
+    reckoned = export_bytes(model_bytes(model.folder), model.source.card, **shape)
+    assert 0.4 * reckoned < size_of(model.export("out")) <= reckoned
+
+
+def size_of(folder):
+    return sum(file.stat().st_size for file in folder.rglob("*") if file.is_file())

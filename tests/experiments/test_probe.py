@@ -111,8 +111,8 @@ def test_the_table_the_folder_and_mlflow_agree_and_nothing_is_overwritten(cli):
     second = cli("probe", *arguments).out
     assert Path("probes/copy-1/probe.json").read_text() == '{"results": ["mine"]}'
     assert "probes/copy-2/accuracy.png" in first and "probes/copy-3/accuracy.png" in second
-    assert first.splitlines()[:3] == second.splitlines()[:3]
-    header, row, chance = (line.split() for line in first.splitlines()[:3])
+    assert first.splitlines()[:4] == second.splitlines()[:4] and "give them all again?" in first
+    header, row, chance = (line.split() for line in first.splitlines()[1:4])
     (result,) = json.loads(Path("probes/copy-3/probe.json").read_bytes())["results"]
     assert header[1:7] == ["4", "8", "16", "24*", "32*", "64*"] and set(chance[1:]) == {"6.2%"}
     assert row[1:7] == [f"{share:.1%}" for share in result["accuracy"].values()]

@@ -144,12 +144,15 @@ def announced(entries, seeds):
     return heard
 
 
-def test_the_whole_time_is_announced_with_whatever_would_make_it_unequal():
+def test_the_whole_time_is_announced_with_whatever_would_make_it_unequal(monkeypatch):
     timed = {"train.minutes": 10}
+    monkeypatch.setattr("zoo.settings.time_rule.MOST_PASSES", 10**9)
     heard = announced({"lstm": timed, "gru": timed | {"train.epochs": 1e6}, "bigram": {}}, 3)
     assert heard == [
         "This race has 7 runs, and will take about 61 min; gru may end before its time is up."
     ]
+    monkeypatch.setattr("zoo.settings.time_rule.MOST_PASSES", 24)
+    assert "lstm may end before" in announced({"lstm": timed, "bigram": {}}, 1)[0]
 
 
 def test_without_a_time_budget_the_work_is_reckoned_from_the_machines_rate(monkeypatch):

@@ -72,7 +72,7 @@ def shares(crew):
     [
         (2, 16, 4, None, [1, 1]),
         (8, 64, 3, None, [2, 2, 2]),
-        (8, 8, 20, None, [4, 4]),  # memory for no more
+        (8, 7, 20, None, [4, 4]),  # memory for no more
         (8, 64, 3, 1, [2]),  # the same share, and so the same numbers
         (8, 64, 3, 6, [2] * 6),
         (8, 64, 1, None, []),

@@ -35,7 +35,7 @@ def test_a_short_text_is_not_read_for_all_of_a_long_time():
     recipe = fitted(30, 30_000)
     assert (recipe.train.epochs, recipe.model.hidden_size) == (24, 256)
     steps = 24 * 30_000 / (recipe.train.batch_size * recipe.train.window)
-    assert steps / recipe.train.validate_every == pytest.approx(8, 0.01)
+    assert recipe.train.validate_every >= steps
 
 
 @pytest.mark.parametrize("given", ["model__hidden_size", "model__embedding_size", "model__layers"])

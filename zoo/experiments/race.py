@@ -112,7 +112,7 @@ class Race:
                 fitting = (seconds[id(one.script)] or 0) / share
                 workers[workers.index(min(workers))] += fitting + rest
             plan += f", and will take about {duration(max(workers))}"
-        recipes = {one.script.name: one.recipe() for one in left}
+        recipes = {new.request.script.name: new.recipe for new in self._checked}
         trained = {name: one.train for name, one in recipes.items() if depends_on_seed(one)}
         if len(trained) > 1 and not all(train.minutes for train in trained.values()):
             return f"{plan}; each trains as long as its recipe says."

@@ -21,6 +21,7 @@ from zoo.store.results import Results
 _STYLE = """<style>
   .figures { font-size: 13px; font-variant-numeric: tabular-nums; }
   .figures th, .figures td { padding: 4px; vertical-align: top; }
+  @media (max-width: 600px) { .figures { font-size: 11px; } .figures th, .figures td { padding: 3px; } }
   .figures .words { text-align: left; }
   .figures td:first-child, .settings td { overflow-wrap: anywhere; min-width: 6em; }
   .settings td:first-child { white-space: nowrap; }

@@ -79,10 +79,9 @@ def choices(recipe: Recipe, tokens: int, vocab_size: int, rate: float = 0) -> di
     if is_open and passes > _PASSES_FOR_MORE_REGULARISERS:  # some of each does better
         rates = (round(min(dropout, 0.45) * share, 2) for share in (0.7, 0.9, 0.3))
         values |= dict(zip(("model.dropout", *_OF_A_CELL), (*rates, 2), strict=True))
-    if is_timed and passes > _CHECKS:  # or its patience would run out while the rate is still high
-        stated = "train.batch_size" in recipe.stated_keys()
-        steps = read / train.window / (train.batch_size if stated else rows)
-        values["train.validate_every"] = math.ceil(steps / _CHECKS)
+    if is_timed and passes > _CHECKS:
+        # This leaves only the checks by time. With one an epoch, patience would run out too soon.
+        values["train.validate_every"] = math.ceil(time_rule.MOST_PASSES * tokens / train.window)
     return {key: values[key] for key in open_keys(recipe) if key in values}
 
 

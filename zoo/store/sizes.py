@@ -3,10 +3,11 @@
 from pathlib import Path
 
 from data_prep.word_list import WORD_LIST
+from zoo.store.record import Card
 
 # Of a SavedModel's graph and an export's small files: a little over the largest that was measured.
-_GRAPH_BYTES, _MIXTURE_GRAPH_BYTES = 480_000, 1_500_000
-_GRAPH_BYTES_A_TOKEN = 24
+_GRAPH_BYTES, _CLEANING_BYTES, _BYTES_A_TOKEN, _BYTES_AN_ORDER = 480_000, 330_000, 24, 110_000
+_MIXTURE_BYTES, _MIXTURE_BYTES_A_TOKEN, _BYTES_A_MEMBER = 6_000_000, 200, 200_000
 
 
 def tokenizer_bytes(folder: Path) -> int:
@@ -21,10 +22,15 @@ def model_bytes(folder: Path) -> int:
     return weights.stat().st_size + tokenizer_bytes(folder) if weights.exists() else 0
 
 
-def export_bytes(model: int, vocab_size: int, members: int | None = None) -> int:
+def export_bytes(model: int, card: Card, orders: int = 0, members: int | None = None) -> int:
     """At most so much for the default export, which has the model twice: also as zoo opens it.
 
-    Only a mixture has a count of `members`.
+    `card` tells how it reads text. A counted model has `orders`, and a mixture a count of `members`.
     """
-    graphs = _GRAPH_BYTES if members is None else _MIXTURE_GRAPH_BYTES + members * _GRAPH_BYTES
-    return 2 * model + graphs + _GRAPH_BYTES_A_TOKEN * vocab_size
+    graph = _GRAPH_BYTES + _BYTES_A_TOKEN * card.vocab_size + _BYTES_AN_ORDER * orders
+    graph += 0 if card.reading.exact else _CLEANING_BYTES
+    if members is not None:
+        graph += (
+            _MIXTURE_BYTES + _MIXTURE_BYTES_A_TOKEN * card.vocab_size + _BYTES_A_MEMBER * members
+        )
+    return 2 * model + graph

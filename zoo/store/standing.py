@@ -20,11 +20,10 @@ def is_eligible(run: Run) -> bool:
     record = run.record
     if record.status != "finished" or not record.auto or not run.weights_path.exists():
         return False
-    members, limit = len(record.members) if record.is_combined else None, record.auto.megabytes
-    return (
-        not limit
-        or export_bytes(model_bytes(run.folder), record.vocab_size, members) <= limit * 1e6
-    )
+    members = len(record.members) if record.is_combined else None
+    orders = record.settings.get("model.order") or 0
+    size = export_bytes(model_bytes(run.folder), record, orders, members)
+    return not record.auto.megabytes or size <= record.auto.megabytes * 1e6
 
 
 def score_of(run: Run) -> float:

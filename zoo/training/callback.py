@@ -132,9 +132,10 @@ class TrainingCallback(keras.callbacks.Callback):
         self._show(self._detail())
 
     def _is_check_due(self) -> bool:
-        by_time = self.train.minutes and not self.train.validate_every
         is_late = self.share_done - self.position.checked_at >= 1 / FEWEST_CHECKS
-        return self.position.step % self.schedule.check_every == 0 or bool(by_time and is_late)
+        return self.position.step % self.schedule.check_every == 0 or bool(
+            self.train.minutes and is_late
+        )
 
     def _validate(self) -> None:
         position, average = self.position, self.trainer.average

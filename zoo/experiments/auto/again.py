@@ -1,10 +1,12 @@
 """The commands that train the winner of an `auto` again, without the rest of it."""
 
 import json
+import math
 import shlex
 from collections.abc import Sequence
 
 from zoo.store.run import Run
+from zoo.training.schedule import FEWEST_CHECKS
 
 # The steps that it took stand in for these.
 _BY_TIME = ("train.minutes", "train.epochs", "train.token_budget", "train.max_epochs")
@@ -20,7 +22,9 @@ def commands(winner: Run, runs: Sequence[Run]) -> list[str]:
 def _command(run: Run, changes: dict[str, list[str]]) -> str:
     record = run.record
     settings = {k: v for k, v in (record.overrides | record.fitted).items() if k not in _BY_TIME}
-    settings |= {"train.max_steps": record.steps} if record.is_trained else {}
+    if record.is_trained:
+        between = math.ceil(record.steps / FEWEST_CHECKS)
+        settings |= {"train.max_steps": record.steps, "train.validate_every": between}
     settings.pop("model.parameters", None)  # for which the widths are given
     if changes:  # a mixture takes these from its members
         settings = {k: v for k, v in settings.items() if not k.startswith(("data.", "tokenizer."))}

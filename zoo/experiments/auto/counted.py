@@ -7,7 +7,6 @@ import time
 from collections.abc import Callable, Iterator
 from functools import partial
 
-from data_prep.errors import UserError
 from data_prep.tokenizers.characters import VocabularyTooSmall
 from zoo.experiments.auto.plan import AutoPlan
 from zoo.experiments.auto.series import Series
@@ -45,7 +44,7 @@ def choose_tokens(series: Series, text_bytes: int, count: Train) -> Run:
     most = _SIZES[-1 if plan.minutes >= _MINUTES_FOR_THE_LARGEST else -2]
     if plan.megabytes:  # or the embeddings would leave no room for the rest
         most = max(
-            size for size in _SIZES if size <= min(max(2000 * (plan.megabytes - 0.5), 512), most)
+            size for size in _SIZES if size <= min(max(2000 * (plan.megabytes - 0.8), 512), most)
         )
     try:
         trials = [trial(stated.kind, min(usual, most))]
@@ -71,15 +70,12 @@ def count_within_size(series: Series, chosen: Run, count: Train) -> None:
         return
     tokenizer = tokenizer_bytes(chosen.folder)
     totals = itertools.accumulate(record.parameters_by_layer.values())
-    sizes = [
-        export_bytes(tokenizer + _BYTES_AN_NGRAM * total, record.vocab_size) for total in totals
-    ]
-    order = max(sum(size <= limit * 1e6 for size in sizes), 1)
-    if not is_eligible(count("counts-small", tokens_of(chosen) | {"model.order": order})):
-        raise UserError(
-            f"no model of {record.vocab_size:,} tokens fits in {limit:g} MB: raise "
-            "model.megabytes, or lower tokenizer.vocab_size"
-        )
+    sizes = (
+        export_bytes(tokenizer + _BYTES_AN_NGRAM * total, record, order)
+        for order, total in enumerate(totals, 1)
+    )
+    if order := sum(size <= limit * 1e6 for size in sizes):
+        count("counts-small", tokens_of(chosen) | {"model.order": order})
 
 
 def tokens_of(run: Run) -> dict[str, object]:

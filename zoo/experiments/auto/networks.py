@@ -182,7 +182,7 @@ class Networks:
             self._series.plan.megabytes or math.inf,
             tokenizer_bytes(self._chosen.folder),
         )
-        room = (limit * 1e6 - export_bytes(tokenizer, self._size)) / 2 - 4 * self._size
+        room = (limit * 1e6 - export_bytes(tokenizer, self._chosen.record)) / 2 - 4 * self._size
         return room / _PACKED_BYTES_A_WEIGHT / (1 + sizing.TOLERANCE)
 
 

@@ -20,7 +20,7 @@ _SHARED = ("data.", "tokenizer.", "seed")
 class _Size(Settings):
     prefix = "model."
 
-    megabytes: Annotated[float, Field(ge=0.7)] | None = None  # a SavedModel's graph takes 0.5
+    megabytes: Annotated[float, Field(ge=1)] | None = None  # a SavedModel's graph takes 0.8
 
 
 @dataclass(frozen=True)

@@ -27,7 +27,7 @@ from zoo.training.start import NewRun
 
 _WAY_ON = "`latest` is the best model so far, and the same command carries on."
 _MOST_OVERRUN = 0.1  # of the budget, for a mixture that is worth much more than that
-_INDEX_BYTES_A_TOKEN = 50  # in a mixture, besides its counts
+_INDEX_BYTES_A_TOKEN = 16  # in a mixture, besides its counts
 
 
 class Auto:
@@ -59,7 +59,10 @@ class Auto:
                 self._progress.tell(f"Stopped. {_WAY_ON}")
             raise
         if not (winner := best_of(series.runs().values())):
-            raise UserError(f"no run of {series.name} has finished: `zoo runs` says how each ended")
+            raise UserError(
+                f"no model of {series.name} is within the size: raise model.megabytes or "
+                "train.minutes, or lower tokenizer.vocab_size"
+            )
         return winner
 
     def _go_on(self) -> None:
@@ -126,7 +129,7 @@ class Auto:
             return True
         size = sum(model_bytes(run.folder) for run in (chosen, *members))
         size += _INDEX_BYTES_A_TOKEN * chosen.record.splits["train"].tokens
-        return export_bytes(size, chosen.record.vocab_size, len(members)) <= limit * 1e6
+        return export_bytes(size, chosen.record, members=len(members)) <= limit * 1e6
 
 
 def _outcome(run: Run) -> str:
