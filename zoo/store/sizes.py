@@ -25,7 +25,7 @@ def model_bytes(folder: Path) -> int:
 def export_bytes(model: int, card: Card, orders: int = 0, members: int | None = None) -> int:
     """At most so much for the default export, which has the model twice: also as zoo opens it.
 
-    `card` tells how it reads text. A counted model has `orders`, and a mixture a count of `members`.
+    `card` tells how it reads text. A counted model has `orders`, and a mixture `members`.
     """
     graph = _GRAPH_BYTES + _BYTES_A_TOKEN * card.vocab_size + _BYTES_AN_ORDER * orders
     graph += 0 if card.reading.exact else _CLEANING_BYTES
