@@ -37,6 +37,11 @@ def main(megabytes: int) -> None:
                 _write_text(words, size, length)
                 seconds, peak = measured("score", model, "text.txt")
                 rows.append([model, text, lines, f"{seconds:.1f}", peak])
+        _write_text(words, megabytes * 10**6, 10)
+        for flags in (["--workers=0"], [], ["--workers=0", "--by-word"], ["--by-word"]):
+            seconds, peak = measured("score", "kneser-ney", "text.txt", *flags)
+            text = f"{megabytes} MB {' '.join(flags)}"
+            rows.append(["kneser-ney", text, "10 words", f"{seconds:.1f}", peak])
     print_table(Table(["model", "text", "lines", "seconds", "peak private memory"], rows))
 
 

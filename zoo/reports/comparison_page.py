@@ -47,7 +47,7 @@ _MEANINGS = {
     "without recent": "“Without recent” is the score when it may not copy from the text it scores.",
     "parameters": "“Parameters” counts a model's weights, or its n-grams.",
     "MB": "“MB” is its size on disk.",
-    "minutes": "“Minutes” is how long it took to train and to score.",
+    "minutes": "“Minutes” is how long it took to train and score, without any members.",
     "copies left out": "“Copies left out” is training text that repeated the validation text.",
 }
 

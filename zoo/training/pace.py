@@ -15,6 +15,7 @@ _SHARE_OF_RATE = 0.64  # of one core's, that a training step reaches
 _GAIN_FROM_CORES = 0.65  # so many cores train as fast as this power of their number
 _GPU_RATE = 2e12  # a small recurrent model waits on a GPU's latency, however large the GPU is
 _ARRAY_SECONDS = 0.83e-3  # of `_array_seconds`, on the processor that the costs were measured on
+_MOST_SLOWNESS = 4  # more says that the machine was busy, which must not be kept as its speed
 
 
 def training_rate(hardware: Hardware) -> float:
@@ -31,7 +32,7 @@ def cpu_rate(cores: int) -> float:
 
 def slowness() -> float:
     """At sorting, looking up and Python: 1 on the processor that the costs were measured on."""
-    return _kept("arrays", _array_seconds) / _ARRAY_SECONDS
+    return _kept("slowness", lambda: min(_array_seconds() / _ARRAY_SECONDS, _MOST_SLOWNESS))
 
 
 def _kept(name: str, measure: Callable[[], float]) -> float:
