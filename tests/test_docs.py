@@ -7,7 +7,7 @@ import pytest
 
 import zoo
 from benchmarks import results
-from tests.helpers import ROOT, find_run, json_lines
+from tests.helpers import ROOT, find_run, json_lines, story
 from zoo.cli.main import cli as group
 from zoo.settings import text_rule
 from zoo.settings.scripts import load_script
@@ -143,3 +143,41 @@ def test_an_unfinished_curve_stands_until_the_recipe_has_run_in_full(in_full, dr
     row = {"recipe": "a", "curve": [[1, 9], [2, 8]], "seconds": 60}
     by_epoch, _ = results._curves([row | {"in_full": in_full}], [row])
     assert list(by_epoch.curves) == [drawn]
+
+
+def run_example(cli, page, word):
+    """The one shell example on a page that holds `word`, offline. Gives what each line printed."""
+    blocks = re.findall(r"```sh\n(.*?)```", (ROOT / "docs" / page).read_text("utf-8"), re.S)
+    (block,), printed = [one for one in blocks if word in one], []
+    for line in block.splitlines():
+        command, _, file = line.partition(" > ")
+        _, *words = shlex.split(command, comments=True)
+        printed.append(cli(*words, *["--offline"] * (words[0] in ("run", "eval"))).out)
+        for name in file.split()[:1]:
+            Path(name).write_text(printed[-1], "utf-8")
+    return printed
+
+
+def test_the_example_of_sifting_runs(cli):
+    Path("my.txt").write_text(story(), "utf-8")
+    others = story(160, seed=1).replace("the", "this").replace("and", "or")
+    own, odd = story(40, seed=2), "Bo sees the QXZ503QXZ503QXZ503QXZ503 fox\n"
+    Path("heap.txt").write_text(others[:-1].rpartition("\n")[0] + "\n" + odd + own, "utf-8")
+    run_example(cli, "using.md", "--keep")
+    assert Path("like-mine.txt").read_text("utf-8") == own
+    assert Path("odd.txt").read_text("utf-8") == odd
+    assert Path("odd.csv").read_text("utf-8").splitlines()[1].split(",")[-2] == odd.split()[3]
+
+
+@pytest.mark.long
+def test_the_example_of_typing_runs(cli, monkeypatch):
+    # So that the text, and not the clock, ends the training.
+    monkeypatch.setattr("zoo.experiments.auto.plan._DEFAULT_MINUTES", 600)
+    monkeypatch.setattr("zoo.experiments.auto.networks._MOST_NETWORKS", 1)
+    monkeypatch.setattr("zoo.settings.time_rule._MOST_SCALE", 0.25)
+    monkeypatch.setattr("zoo.settings.time_rule.MOST_PASSES", 12)
+    Path("my.txt").write_text(story(), "utf-8")
+    _, words, typing, _ = run_example(cli, "typing.md", "--typing")
+    assert words.splitlines()[1].split()[0] == "the" and "keystrokes saved" in typing
+    assert Path("site/index.html").exists()
+    assert sum(file.stat().st_size for file in Path("site").iterdir()) < 1_000_000
