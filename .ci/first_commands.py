@@ -17,14 +17,16 @@ import psutil
 ZOO = [sys.executable, "-m", "zoo"]
 
 
-def main(folder: Path) -> None:
+def main(folder: Path, minutes: str = "2") -> None:
     def zoo(*arguments: str) -> str:
         done = subprocess.run([*ZOO, *arguments], cwd=folder, stdout=subprocess.PIPE, check=True)
         return done.stdout.decode("utf-8")
 
     pages = sorted(Path(__file__).absolute().parents[1].glob("docs/*.md"))
     (folder / "my.txt").write_bytes(b"".join(map(Path.read_bytes, pages)))
-    lines = zoo("run", "auto", "--text", "my.txt", "train.minutes=2", "--json").splitlines()
+    lines = zoo(
+        "run", "auto", "--text", "my.txt", f"train.minutes={minutes}", "--json"
+    ).splitlines()
     winner = json.loads(lines[-1])
     assert winner["winner"] and winner["run_id"], winner
     assert zoo("generate", "latest", "--prompt", "고래", "--tokens", "5").startswith("고래")
@@ -47,5 +49,5 @@ def main(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    main(scratch := Path(tempfile.mkdtemp()))
+    main(scratch := Path(tempfile.mkdtemp()), *sys.argv[1:])
     shutil.rmtree(scratch, ignore_errors=True)
