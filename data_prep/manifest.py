@@ -31,7 +31,7 @@ class Manifest:
         try:
             stored = json.loads((folder / MANIFEST).read_bytes())
             # The first had none, and no download is to be fetched again for want of it.
-            kind = "cache" if stored.keys() <= {"files", "digest"} else stored["kind"]
+            kind: Kind = "cache" if stored.keys() <= {"files", "digest"} else stored["kind"]
             return cls(kind, dict(stored["files"]))
         except (AttributeError, KeyError, OSError, TypeError, ValueError):
             return None

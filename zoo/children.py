@@ -19,12 +19,13 @@ def start(
 
     On Windows, importing NumPy hangs while another thread waits on standard input.
     """
+    streams.setdefault("stdin", subprocess.DEVNULL)
     return subprocess.Popen(
         [sys.executable, "-P", "-m", module, *arguments],
         env={**os.environ, **environment, _PARENT: str(os.getpid())},
         start_new_session=True,  # each system heeds one of these two
         creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
-        **{"stdin": subprocess.DEVNULL} | streams,
+        **streams,
     )
 
 

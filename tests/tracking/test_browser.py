@@ -152,7 +152,9 @@ def check_curves(page, url):
     visit(page, url)
     plot = page.locator(".js-plotly-plot")
     expect(plot.locator(".scatterlayer .js-line").first).to_be_attached()
-    line, axes = (plot.locator(part).first.bounding_box() for part in (".js-line", ".nsewdrag"))
+    boxes = (one.bounding_box() for one in plot.locator(".scatterlayer .js-line").all())
+    line = max(filter(None, boxes), key=lambda box: box["width"])
+    axes = plot.locator(".nsewdrag").first.bounding_box()
     assert line["width"] > 0.3 * axes["width"] and line["height"] > 0.15 * axes["height"]
     assert plot.locator(".scatterlayer .trace:has(.point)").count() == 3  # the bigram's mark too
     expect(plot.locator(".xtitle")).to_have_text("Step")

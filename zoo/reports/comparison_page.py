@@ -29,7 +29,7 @@ _STYLE = """<style>
   .samples div { min-width: 0; padding: 8px; background: #f3f5f8; }
   .samples pre { margin: 4px 0 0; max-height: 16em; overflow-y: auto; font-size: 13px; line-height: 1.4; }
 </style>"""  # noqa: E501
-_WORDS = {None: "not set", True: "yes", False: "no"}
+_WORDS: dict[object, str] = {None: "not set", True: "yes", False: "no"}
 _SCORE = "validation bits per byte"
 _COLUMNS = [
     "model",

@@ -92,7 +92,8 @@ def _serving(wanted_port: int) -> Iterator[tuple["subprocess.Popen[bytes]", int]
             if address.ui_note().get("pid") == os.getpid():
                 address.UI_NOTE.unlink()
             if server.poll() is None:
-                _stop([(own := psutil.Process(server.pid)), *own.children(recursive=True)])
+                own = psutil.Process(server.pid)
+                _stop([own, *own.children(recursive=True)])
 
 
 def _free_port(first: int) -> int:
