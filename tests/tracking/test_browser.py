@@ -156,7 +156,10 @@ def check_curves(page, url):
     line = max(filter(None, boxes), key=lambda box: box["width"])
     axes = plot.locator(".nsewdrag").first.bounding_box()
     assert line["width"] > 0.3 * axes["width"] and line["height"] > 0.15 * axes["height"]
-    assert plot.locator(".scatterlayer .trace:has(.point)").count() == 3  # the bigram's mark too
+    marks = [
+        trace.locator(".point").count() for trace in plot.locator(".scatterlayer .trace").all()
+    ]
+    assert 1 in marks and max(marks) >= 4  # a final score alone, and a curve's checks
     expect(plot.locator(".xtitle")).to_have_text("Step")
     for name in ("bigram-1", "lstm-1"):
         expect(page.get_by_text(f"{name} (valid/bpb)")).to_be_in_viewport()
