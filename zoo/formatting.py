@@ -1,8 +1,10 @@
 """Showing things: users' text stays text in a terminal, a spreadsheet or Markdown."""
 
+import json
 import re
 from collections.abc import Mapping
 
+LOSSY_NOTE = "A score with * leaves out the spelling of unknown words, or their case."
 # Controls, line separators, the marks that reorder or hide text, and lone surrogates.
 _UNSEEN = re.compile(
     "[\x00-\x1f\x7f-\x9f\u200b\u200e\u200f\u2028-\u202e\u2066-\u2069\ufeff\ud800-\udfff]"
@@ -35,6 +37,12 @@ def spreadsheet_cell(text: str) -> str:
 
 def markdown(text: str) -> str:
     return re.sub(r"[\\`*_\[\]<>|&$~]", r"\\\g<0>", escape_controls(text))
+
+
+def setting_text(value: object, between: str = ", ") -> str:
+    if isinstance(value, list):
+        return between.join(map(str, value))
+    return value if isinstance(value, str) else json.dumps(value)
 
 
 def duration(seconds: float) -> str:

@@ -8,7 +8,7 @@ import pytest
 
 import zoo
 from tests.helpers import STORED, find_run, json_lines, story
-from zoo.comparison.comparability import deciding_group, final_score, group_of
+from zoo.comparison.comparability import deciding_group, group_of
 from zoo.comparison.ranking import Ranking, difference
 from zoo.reports import curves
 from zoo.store.run import Run, all_runs
@@ -131,7 +131,7 @@ def test_the_rule_on_random_runs():
         (a, a_text, a_lost, a_words), (b, b_text, b_lost, b_words) = invented(), invented()
         have_ended = {a.status, b.status} <= {"finished", "pruned"}
         pay_alike = (not a_lost and not b_lost) or bool(a_lost and b_lost and a_words == b_words)
-        are_final = None not in (final_score(a), final_score(b))
+        are_final = None not in (a.final_score(), b.final_score())
         assert (are_final and group_of(a) == group_of(b)) == (
             have_ended and a_text == b_text and pay_alike
         )

@@ -180,3 +180,10 @@ def test_the_records_that_pass_are_written_byte_for_byte(stored, name, encoding,
 def test_what_cannot_be_scored_gets_one_line(stored, cli, arguments, cause):
     ITEMS.to_csv("a.csv")
     assert cause in cli("score", "bigram", *arguments, refused=True).err
+
+
+@pytest.mark.parametrize(("line", "marks"), [(GOOD, 0), ("Bo sees a zebra", 1)])
+def test_a_mark_in_the_plain_table_is_explained(stored, cli, line, marks):
+    Path("lines.txt").write_text(f"{line}\n{GOOD}\n")
+    done = cli("score", "kneser-ney", "lines.txt")
+    assert done.out.count("*") == done.err.count("A score with *") == marks

@@ -167,3 +167,16 @@ def test_a_marked_dot_covers_no_word_and_a_click_on_it_chooses_it(page):
     assert re.search(r"\d+ found; the first 50", page.inner_text("#heading"))
     page.fill("#search", "rat")
     assert "".join(listed(page)[:2]) == "␣rat" and "␣rather" in listed(page)
+
+
+@pytest.mark.long
+def test_the_comparison_shows_what_differs_and_folds_the_rest_away(page, stored, cli):
+    cli("compare", "lstm", "gru", "kneser-ney", "--html", "page.html")
+    page.goto(Path("page.html").absolute().as_uri())
+    keys = page.locator(".settings td:first-child").filter(visible=True)
+    shown = keys.all_text_contents()
+    assert {"tokenizer.kind", "model.order", "model.hidden_size"} <= {*shown}
+    assert "train.log_every" not in shown
+    page.get_by_text("The other settings").click()
+    assert "train.log_every" in keys.all_text_contents()[len(shown) :]
+    assert "Spread" not in page.inner_text("body")  # one seed has none

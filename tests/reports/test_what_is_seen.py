@@ -63,6 +63,11 @@ def test_long_names_stay_inside_the_picture(figures, count):
     assert len(figures) == 2
 
 
+def test_equal_marks_differ_in_shape(figures):
+    plots.draw([Panel("x", "y", dict.fromkeys("abc", ([1, 2], [1, 2])), joined=False)])
+    assert len({line.get_marker() for line in figures[0].axes[0].lines}) == 3
+
+
 def test_equal_curves_both_show():
     def pixels_of_each(second):
         curves = {"": ([1, 2, 3], [1, 3, 2]), " ": ([1, 2, 3], second)}

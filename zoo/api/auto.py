@@ -10,10 +10,8 @@ from zoo.api.requests import Machine, Overrides
 from zoo.experiments.auto import again
 from zoo.experiments.auto.plan import AutoPlan
 from zoo.experiments.auto.running import Auto
-from zoo.store.run import REPORTS, Run, all_runs
+from zoo.store.run import RACE_PAGE, REPORTS, Run, all_runs
 from zoo.store.standing import is_eligible
-
-_PAGE = "race.html"
 
 
 @dataclass(frozen=True)
@@ -28,7 +26,7 @@ class Found:
 
     @property
     def page(self) -> Path:
-        return self.winner.folder / REPORTS / _PAGE
+        return self.winner.folder / REPORTS / RACE_PAGE
 
     @property
     def is_latest(self) -> bool:
@@ -54,11 +52,11 @@ def find_best(
         winner = auto.run()
         runs = [*auto.series.runs().values()]
         leaderboard = Leaderboard([run.results() for run in runs])
-        leaderboard.save(page=winner.folder / REPORTS / _PAGE)
+        leaderboard.save(page=winner.folder / REPORTS / RACE_PAGE)
         with winner.claimed():
             assert winner.record.auto
             winner.update(auto=winner.record.auto.model_copy(update={"has_won": True}))
-        link = here.tracker.send(winner, _PAGE)
+        link = here.tracker.send(winner, RACE_PAGE)
         if register is not None:
             here.tracker.register(winner, register)
     too_large = [r.name for r in runs if r.record.status == "finished" and not is_eligible(r)]

@@ -53,10 +53,17 @@ def evaluate(
     # Only now, so that a mistyped path is refused without the wait for Keras.
     fitted = methods.fit(source, load_predictor(), method, progress)
     score = fitted.score(stream)
+    tell_caveats(source, files, split, progress)
+    return Evaluation(source.name, files, split, method, fitted.settings, score)
+
+
+def tell_caveats(
+    source: ModelSource, files: InputFiles, split: str | None, progress: Progress
+) -> None:
+    """How the files were read, or why a score of the run's own split may flatter."""
     marks = (f"{DOUBT_MARK} {doubt}" for doubt in (doubts(source.record) if split else []))
     for line in [*files.choices, *marks]:
         progress.tell(line)
-    return Evaluation(source.name, files, split, method, fitted.settings, score)
 
 
 def keep(source: ModelSource, evaluation: Evaluation, offline: bool) -> None:

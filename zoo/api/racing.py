@@ -17,7 +17,7 @@ from zoo.api.training import train
 from zoo.comparison.ranking import Ranking
 from zoo.experiments.race import Race, entrants
 from zoo.settings import Recipe
-from zoo.store.run import REPORTS, Run
+from zoo.store.run import RACE_PAGE, REPORTS, Run
 from zoo.tracking.tracker import Tracker
 from zoo.training.start import Request
 
@@ -111,7 +111,7 @@ def train_all(
         if is_race and is_chief():
             # Among the best run's reports, where MLflow and `zoo rm` both find it.
             best = next(run for run in runs if run.name == leaderboard.summaries()[0]["name"])
-            leaderboard.save(page=(page := best.folder / REPORTS / "race.html"))
+            leaderboard.save(page=(page := best.folder / REPORTS / RACE_PAGE))
             link = here.tracker.send(best, page.name) if best.link else None
         if register is not None and is_chief() and len(runs) == len(requests):
             _register_winner(runs, register, here.tracker, here.progress.tell)

@@ -6,8 +6,7 @@ from dataclasses import dataclass
 from data_prep.errors import UserError
 from data_prep.files.cleaning import END_BYTE
 from data_prep.progress import Progress
-from zoo.api.evaluating import chosen_split, keep_figures
-from zoo.comparison.comparability import DOUBT_MARK, doubts
+from zoo.api.evaluating import chosen_split, keep_figures, tell_caveats
 from zoo.evaluation import methods
 from zoo.evaluation.input_files import InputFiles
 from zoo.inference.keyboard.keyboard import Keyboard
@@ -51,9 +50,7 @@ def evaluate(
     )
     if not typing.words:
         raise UserError(f"{name} has no words to type: give a file with text in it")
-    marks = (f"{DOUBT_MARK} {doubt}" for doubt in (doubts(source.record) if split else []))
-    for line in [*files.choices, *marks]:
-        progress.tell(line)
+    tell_caveats(source, files, split, progress)
     return TypingEvaluation(source.name, name, split, typing)
 
 

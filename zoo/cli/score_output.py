@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from zoo.cli.output import print_json, print_table, say, warn
 from zoo.comparison.table import Table, csv_line, figure
-from zoo.formatting import escape_controls, perplexity_text, token_label
+from zoo.formatting import LOSSY_NOTE, escape_controls, perplexity_text, token_label
 
 if TYPE_CHECKING:
     from zoo.evaluation.entries import ScoredEntry
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 def print_rows(scored: Iterable["ScoredEntry"]) -> None:
     """In fixed widths, so that rows can be printed as they come."""
+    is_any_lossy = False
     for one in scored:
         width = max(map(len, ["run", *one.by_run])) + 2
         name_cell = f"{{:{width}}}".format if len(one.by_run) > 1 else lambda _: ""
@@ -24,6 +25,7 @@ def print_rows(scored: Iterable["ScoredEntry"]) -> None:
             heads = f"{'log prob':>10}  {'tokens':>6}  {'perplexity':>12}  {'bpb':>7}   text"
             say(name_cell("run") + heads)
         for name, (line,) in one.by_run.items():
+            is_any_lossy |= line.is_lossy
             figures = f"{name_cell(name)}{line.log_probability:10.3f}  {line.tokens:6}"
             figures += f"  {perplexity_text(line.perplexity):>12}  {line.bpb:7.4f}"
             say(f"{figures}{'*' if line.is_lossy else ' '}  {escape_controls(line.text)}")
@@ -32,6 +34,8 @@ def print_rows(scored: Iterable["ScoredEntry"]) -> None:
             for word in line.by_word:
                 bits = f"{word.surprisal:10.3f} bits{'*' * word.unknown:31}"
                 say(f"{name_cell('')}{bits}{escape_controls(word.word)}")
+    if is_any_lossy:
+        warn(LOSSY_NOTE)
 
 
 def print_objects(scored: Iterable["ScoredEntry"], by_token: bool, by_word: bool) -> None:

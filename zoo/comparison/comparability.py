@@ -10,7 +10,7 @@ from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import NamedTuple, TypeVar
 
 from data_prep.errors import listed
-from zoo.store.record import ENDED, Record
+from zoo.store.record import Record
 
 Key = TypeVar("Key", bound=Hashable)
 SPLIT_NAMES = {"valid": "validation", "test": "test"}
@@ -36,14 +36,7 @@ class Group(NamedTuple):
 def group_of(record: Record, split: str = "valid") -> Group:
     """Known from the moment that a run is created."""
     facts = record.splits[split]
-    return Group(facts.digest, record.tokenizer_digest if facts.lost or facts.folded else "")
-
-
-def final_score(record: Record, split: str = "valid") -> float | None:
-    """Bits per byte of the whole split. An unfinished run has only estimates from a part of it."""
-    if split not in record.splits or record.status not in ENDED:
-        return None
-    return record.metrics.get(f"{split}/{group_of(record, split).metric}")
+    return Group(facts.digest, record.tokenizer_digest if facts.is_lossy else "")
 
 
 def deciding_group(groups: Iterable[Group]) -> Group | None:
@@ -131,7 +124,7 @@ def cautions(records: Sequence[Record]) -> list[str]:
     texts = {group_of(record).text for record in records}
     if len({(group_of(record).text, record.tokenizer_digest) for record in records}) > len(texts):
         found.append("Perplexity does not compare across tokenizers; bits per byte does.")
-    tested = [record for record in records if final_score(record, "test") is not None]
+    tested = [record for record in records if record.final_score("test") is not None]
     if len({(group_of(r), group_of(r, "test")) for r in tested}) > len(set(map(group_of, tested))):
         found.append(
             "The test texts differ, or the unknown words in them; test scores compare only within "

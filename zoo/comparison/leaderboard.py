@@ -1,22 +1,19 @@
 """A ranking as tables for people: a row for each contender, and the settings that differ."""
 
-import json
 import statistics
 from collections import Counter
 from collections.abc import Sequence
-from typing import Any
 
 from zoo.comparison.comparability import (
     DOUBT_MARK,
     WITHOUT_RECENT,
     Group,
-    final_score,
     group_of,
     letters,
 )
 from zoo.comparison.ranking import Contender, Ranking
 from zoo.comparison.table import Cell, Table, figure
-from zoo.formatting import perplexity_text
+from zoo.formatting import perplexity_text, setting_text
 from zoo.store.results import Results
 
 
@@ -65,13 +62,8 @@ def rank_text(contender: Contender) -> str:
     return str(contender.rank or "") + f" (tied with {', '.join(spans)})" * bool(tied)
 
 
-def differing_settings(
-    rows: Sequence[Sequence[Results]], or_missing: bool = False
-) -> dict[str, list[Cell | None]]:
-    """Keys on which rows of seeds disagree, with None for a row that has no such key.
-
-    With `or_missing`, also the keys that only some have, if they are set there.
-    """
+def settings_by_key(rows: Sequence[Sequence[Results]]) -> dict[str, list[Cell | None]]:
+    """Each setting of some rows of seeds, with None for a row that has no such key."""
     settings = [{"model.family": row[0].record.family, **row[0].record.settings} for row in rows]
     for values, row in zip(settings, rows, strict=True):
         if row[0].code_digest:
@@ -79,19 +71,18 @@ def differing_settings(
         if len(row) > 1:
             values["seed"] = sorted(run.record.settings["seed"] for run in row)
     return {
-        key: [_setting(values[key]) if key in values else None for values in settings]
+        key: [Cell(one[key], setting_text(one[key])) if key in one else None for one in settings]
         for key in dict.fromkeys(key for values in settings for key in values)
-        if len({repr(values[key]) for values in settings if key in values}) > 1
-        or (
-            or_missing and any(key not in v for v in settings) and any(v.get(key) for v in settings)
-        )
     }
 
 
-def _setting(value: Any) -> Cell:
-    if isinstance(value, list):
-        return Cell(value, ", ".join(map(str, value)))
-    return Cell(value, value if isinstance(value, str) else json.dumps(value))
+def differing_settings(rows: Sequence[Sequence[Results]]) -> dict[str, list[Cell | None]]:
+    """Those on which the rows that have them disagree."""
+    return {
+        key: cells
+        for key, cells in settings_by_key(rows).items()
+        if len({repr(cell.value) for cell in cells if cell}) > 1
+    }
 
 
 def _mean_metrics(one: Contender) -> dict[str, float]:
@@ -126,7 +117,7 @@ def _perplexity(means: dict[str, float], split: str) -> Cell | None:
 
 def _test_group(one: Contender) -> Group | None:
     record = one.results[0].record if one.scores and one.results else None
-    return group_of(record, "test") if record and final_score(record, "test") is not None else None
+    return group_of(record, "test") if record and record.final_score("test") is not None else None
 
 
 def _status(one: Contender) -> str:

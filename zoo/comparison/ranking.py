@@ -12,7 +12,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from zoo.comparison import comparability
-from zoo.comparison.comparability import Group, deciding_group, final_score, group_of, letters
+from zoo.comparison.comparability import Group, deciding_group, group_of, letters
 from zoo.comparison.improvement import was_still_improving
 from zoo.comparison.significance import BlockScores
 from zoo.store.results import Results
@@ -35,7 +35,7 @@ class RunScore(NamedTuple):
     @classmethod
     def of(cls, results: Results) -> "RunScore":
         record = results.record
-        return cls(results.name, results.status, final_score(record), group_of(record), results)
+        return cls(results.name, results.status, record.final_score(), group_of(record), results)
 
 
 @dataclass(eq=False)

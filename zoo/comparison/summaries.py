@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from zoo.comparison.comparability import doubts, final_score, group_of
+from zoo.comparison.comparability import doubts, group_of
 from zoo.comparison.improvement import longer_command, was_still_improving
 from zoo.comparison.leaderboard import differing_settings
 from zoo.comparison.ranking import Contender, Ranking, RunScore, difference
@@ -20,7 +20,7 @@ _GAPS = {"difference": "bpb", "difference_low": "low", "difference_high": "high"
 def summary(run: Results) -> Summary:
     record, is_improving = run.record, was_still_improving(run)
     valid_group, test_group = (
-        None if final_score(record, split) is None else str(group_of(record, split))
+        None if record.final_score(split) is None else str(group_of(record, split))
         for split in ("valid", "test")
     )
     return {
@@ -49,7 +49,7 @@ def ranked_summaries(ranking: Ranking) -> dict[Results, Summary]:
     return {
         run: summary(run) | standing(one) | {"seeds": len(one.runs), "doubts": ranking.doubts(run)}
         for one in ranking.best_first
-        for run in sorted(one.results, key=lambda run: final_score(run.record) or float("inf"))
+        for run in sorted(one.results, key=lambda run: run.record.final_score() or float("inf"))
     }
 
 

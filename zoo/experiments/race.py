@@ -10,7 +10,7 @@ from functools import partial
 from data_prep import cache
 from data_prep.errors import UserError
 from data_prep.progress import Progress
-from zoo.experiments.scheduler import Task, outcome_of, schedule
+from zoo.experiments.scheduler import Task, named_outcome, schedule
 from zoo.experiments.seeds import depends_on_seed, seeds_for
 from zoo.experiments.workers.crew import Crew, takes_long
 from zoo.formatting import duration
@@ -81,7 +81,7 @@ class Race:
             work = partial(resume, run, {}, self._options)
         else:
             work = partial(_train, request, self._options, self._texts)
-        return Task(request.script.name, work, _outcome)
+        return Task(request.script.name, work, named_outcome)
 
     def _unfinished(self, requests: Sequence[Request], digest: str) -> dict[int | None, Run]:
         """The runs of the latest such race, by place. A finished one is run anew, unless named."""
@@ -134,7 +134,3 @@ def _identity(request: Request) -> object:
     code = recipe.model.is_custom() and code_digest(type(recipe.model))
     about = request.script.name, request.name, request.experiment, parent
     return [*about, recipe.model.family(), code, recipe.flat()]
-
-
-def _outcome(run: Run) -> str:
-    return f"{run.name}: {outcome_of(run)}"

@@ -8,7 +8,6 @@ from typing import Generic, TypeVar
 
 from data_prep.errors import UserError
 from data_prep.progress import Progress
-from zoo.comparison.comparability import final_score
 from zoo.experiments.workers.crew import Crew
 from zoo.experiments.workers.pool import Pool
 from zoo.formatting import duration
@@ -111,7 +110,11 @@ def _side_by_side(
 def outcome_of(run: Run) -> str:
     if run.record.status != "finished":
         return run.record.status
-    return f"{final_score(run.record):.4f} bits per byte"
+    return f"{run.record.final_score():.4f} bits per byte"
+
+
+def named_outcome(run: Run) -> str:
+    return f"{run.name}: {outcome_of(run)}"
 
 
 class Brief(Progress):

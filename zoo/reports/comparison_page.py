@@ -8,10 +8,11 @@ from pathlib import Path
 
 from data_prep.errors import UserError
 from zoo.comparison.advice import advice, verdict
-from zoo.comparison.comparability import DOUBT_MARK, final_score
-from zoo.comparison.leaderboard import differing_settings, leaderboard
+from zoo.comparison.comparability import DOUBT_MARK
+from zoo.comparison.leaderboard import differing_settings, leaderboard, settings_by_key
 from zoo.comparison.ranking import Contender, Ranking
 from zoo.comparison.table import Cell, Table
+from zoo.formatting import LOSSY_NOTE
 from zoo.reports.curves import panel_of, validation_curve
 from zoo.reports.pages import page, picture, section, text
 from zoo.reports.plots import Panel
@@ -25,6 +26,7 @@ _STYLE = """<style>
   .figures .words { text-align: left; }
   .figures td:first-child, .settings td { overflow-wrap: anywhere; min-width: 6em; }
   .settings td:first-child { white-space: nowrap; }
+  summary { margin-top: 8px; cursor: pointer; }
   .samples { display: grid; gap: 12px; grid-template-columns: repeat(auto-fit, minmax(210px, 1fr)); }
   .samples div { min-width: 0; padding: 8px; background: #f3f5f8; }
   .samples pre { margin: 4px 0 0; max-height: 16em; overflow-y: auto; font-size: 13px; line-height: 1.4; }
@@ -44,10 +46,11 @@ _COLUMNS = [
     "status",
 ]
 _MEANINGS = {
+    "spread": "“Spread” is the score's standard deviation over random seeds.",
     "without recent": "“Without recent” is the score when it may not copy from the text it scores.",
     "parameters": "“Parameters” counts a model's weights, or its n-grams.",
     "MB": "“MB” is its size on disk.",
-    "minutes": "“Minutes” is how long it took to train and score, without any members.",
+    "minutes": "“Minutes” is how long it took to train and score.",
     "copies left out": "“Copies left out” is training text that repeated the validation text.",
 }
 
@@ -65,8 +68,8 @@ def comparison_page(ranking: Ranking) -> str:
         _STYLE,
         f"<p>Each model is scored on validation text, which it did not train on{unless}. "
         "The score, “valid bpb”, is the number of bits that it needs for each byte of that text, "
-        "so lower is better. The spread is its standard deviation over random seeds. Models are "
-        "tied when the luck of the text and of their seeds could explain the gap.</p>",
+        "so lower is better. Models are tied when the luck of the text and of their random seeds "
+        "could explain the gap.</p>",
     ]
     for rivals in ranking.rival_sets:
         of_group = f" of group {ranking.letters[rivals[0].group]}" * (len(ranking.letters) > 1)
@@ -115,8 +118,10 @@ def _about_the_text(run: Results) -> str:
 def _table(ranking: Ranking, rows: Sequence[Contender]) -> str:
     table = leaderboard(ranking, rows, "model").only(_COLUMNS)
     meanings = [meaning for column, meaning in _MEANINGS.items() if column in table.header]
+    if any(run.record.members for one in rows for run in one.results):
+        meanings.append("A mixture's minutes leave out the training of its members.")
     if any(one.group and one.group.lossy_vocabulary for one in rows):
-        meanings.append("A score with * leaves out the spelling of unknown words, or their case.")
+        meanings.append(LOSSY_NOTE)
     return f"{table.html()}<p><small>{' '.join(meanings)}</small></p>"
 
 
@@ -131,7 +136,7 @@ def _short_label(one: Contender) -> str:
 
 def _costs(rows: Mapping[str, list[Results]], unit: str, cost: Callable[[Results], float]) -> str:
     marks = {
-        name: ([*map(cost, runs)], [final_score(run.record) or math.nan for run in runs])
+        name: ([*map(cost, runs)], [run.record.final_score() or math.nan for run in runs])
         for name, runs in rows.items()
     }
     spanned = [x for xs, _ in marks.values() for x in xs]
@@ -140,17 +145,26 @@ def _costs(rows: Mapping[str, list[Results]], unit: str, cost: Callable[[Results
 
 
 def _settings(rows: Sequence[Contender]) -> str:
-    settings = differing_settings([one.results for one in rows], or_missing=True)
-    settings = {key: [*map(_in_words, cells)] for key, cells in settings.items()}
+    """A setting that only some of them have differs too, if it is part of the model."""
+    results = [one.results for one in rows]
+    differing, every = differing_settings(results), settings_by_key(results)
+    is_set = {key: any(cell and cell.value for cell in cells) for key, cells in every.items()}
+    keys = [key for key in every if key in differing or is_set[key]]
+    keys.sort(key=lambda key: (key.startswith("train."), key.startswith("model.")))
+    first = [k for k in keys if k in differing or (k.startswith("model.") and None in every[k])]
+
+    def table(keys: Iterable[str], *head: list[str]) -> str:
+        lines = ([key, *map(_in_words, every[key])] for key in keys)
+        html = Table(["", *(one.label for one in rows)], [*head, *lines]).html()
+        return f'<div class="settings">{html}</div>'
+
     names = ["runs", *(", ".join(run.name for run in one.runs) for one in rows)]
-    table = Table(
-        ["", *(one.label for one in rows)],
-        [names, *([key, *cells] for key, cells in settings.items())],
-    )
+    # Not those of the text, which hold its paths.
+    rest = table(key for key in keys if key not in first and not key.startswith("data."))
     return section(
         "Settings that differ",
         "An empty cell means that the model has no such setting.",
-        f'<div class="settings">{table.html()}</div>',
+        f"{table(first, names)}<details><summary>The other settings</summary>{rest}</details>",
     )
 
 

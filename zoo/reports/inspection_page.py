@@ -43,9 +43,8 @@ def report_page(
     sections += credit_page.sections(model, text, _COLOURED_TOKENS)
     sections += [_surprise(model, text), _context(model, text)]
     record = source.record
-    about = (
-        f"{record.recipe} on {record.corpus}: {record.family}, {record.parameters:,} parameters."
-    )
+    about = f"The recipe is {record.recipe}, with {record.parameters:,} parameters, "
+    about += f"and its training text was “{record.corpus}”."
     if not (matrices or gates):
         about += " Gradient flow and gates are shown for recurrent families."
     reading = " ".join([f"This report reads {text_name} ({text.tokens:,} tokens).", *remarks])

@@ -162,7 +162,8 @@ def _mark(axes: "Axes", panel: Panel) -> None:
 
 
 def _style(number: int, xs: Sequence[float], joined: bool, hidden_by: int) -> _Keywords:
-    marker = "os^Dv"[number // 10 % 5]  # the colours repeat after ten
+    # The colours repeat after ten. Lone marks all differ in shape, so one shows under another.
+    marker = "os^Dv"[(number // 10 + number * (not joined)) % 5]
     if joined:
         wider = 3 * min(hidden_by, 3)  # so that it shows on both sides of them
         sizes = {"linewidth": 1.5 + wider, "markersize": 4 + wider}

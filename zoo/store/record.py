@@ -31,6 +31,10 @@ class SplitRecord(_Stored):
     lost: int
     folded: bool = False
 
+    @property
+    def is_lossy(self) -> bool:
+        return bool(self.lost or self.folded)
+
 
 class LeftOut(_Stored):
     """The copies of held-out text that were taken out of the training text."""
@@ -159,6 +163,12 @@ class Record(Card):
     @property
     def final_split(self) -> str:
         return "test" if "test" in self.splits else "valid"
+
+    def final_score(self, split: str = "valid") -> float | None:
+        """Bits per byte of the whole split. An unfinished run has only estimates from a part."""
+        if split not in self.splits or self.status not in ENDED:
+            return None
+        return self.metrics.get(f"{split}/{'bpb_lossy' if self.splits[split].is_lossy else 'bpb'}")
 
 
 def read_record(folder: Path) -> Record:

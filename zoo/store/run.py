@@ -19,6 +19,7 @@ from zoo.store.results import Results
 RUNS = Path("runs")
 SWEEPS = Path("sweeps")
 REPORTS = "reports"  # in a run's folder
+RACE_PAGE = "race.html"  # among the reports of a race's best run
 _NAME = re.compile(r"\w[\w.=+,@ -]{0,99}(?<![. ])")
 
 

@@ -1,5 +1,6 @@
 """Which of the runs of one `zoo run auto` is the best so far."""
 
+import math
 from collections.abc import Iterable
 
 from zoo.store.run import Run
@@ -28,5 +29,5 @@ def is_eligible(run: Run) -> bool:
 
 def score_of(run: Run) -> float:
     """All have the same tokens if these are lossy, so they always compare."""
-    metrics = run.record.metrics
-    return metrics.get("valid/bpb", metrics.get("valid/bpb_lossy", float("inf")))
+    score = run.record.final_score()
+    return math.inf if score is None else score

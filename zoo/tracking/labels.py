@@ -5,9 +5,9 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-from zoo.comparison.comparability import doubts, final_score, group_of
+from zoo.comparison.comparability import doubts, group_of
 from zoo.exports.disclosure import disclosure
-from zoo.formatting import escape_controls, markdown
+from zoo.formatting import escape_controls, markdown, setting_text
 from zoo.store.record import LeftOut, Record
 from zoo.tracking import address, internals
 from zoo.tracking.connection import Client, Tell
@@ -23,10 +23,7 @@ _SYSTEM_TAGS = {
 
 def canonical(value: object) -> str:
     """One spelling for each value: MLflow refuses a parameter that is sent again in another."""
-    if isinstance(value, list):
-        value = ", ".join(map(str, value))
-    text = value if isinstance(value, str) else json.dumps(value)
-    return escape_controls(text)[:_LONGEST_VALUE]
+    return escape_controls(setting_text(value))[:_LONGEST_VALUE]
 
 
 def description(record: Record) -> str:
@@ -96,7 +93,7 @@ def tags(record: Record, status: str) -> dict[str, str | None]:
         "trained_elsewhere": record.is_borrowed or None,
     }
     for key, split in (("group", "valid"), ("test_group", "test")):
-        is_final = final_score(record, split) is not None
+        is_final = record.final_score(split) is not None
         values[key] = str(group_of(record, split)) if is_final else None
     return {f"zoo.{k}": None if v is None else canonical(v) for k, v in values.items()}
 

@@ -42,10 +42,11 @@ def send_entries(
 
 
 def sizes(run: Run) -> JournalEntry:
-    record, entries = run.record, read_journal(run.journal_path)[0]
+    results = run.results()
+    record, entries = results.record, results.journal
     # The UI orders its charts by name, and these belong below the curves.
     figures = {"zoo/parameters": record.parameters, "zoo/minutes": record.seconds / 60}
-    figures["zoo/megabytes"] = run.results().model_bytes / 1e6
+    figures["zoo/megabytes"] = results.model_bytes / 1e6
     ended = entries[-1].time if entries else record.created
     return JournalEntry(record.steps, record.tokens_seen, ended, figures)
 

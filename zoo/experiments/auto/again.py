@@ -1,10 +1,10 @@
 """The commands that train the winner of an `auto` again, without the rest of it."""
 
-import json
 import math
 import shlex
 from collections.abc import Sequence
 
+from zoo.formatting import setting_text
 from zoo.store.run import Run
 from zoo.training.schedule import FEWEST_CHECKS
 
@@ -36,14 +36,8 @@ def _command(run: Run, changes: dict[str, list[str]]) -> str:
             values = value if isinstance(value, list) else [value]
             words += [f"--{key.removeprefix('data.')}={one}" for one in values]
         else:
-            words.append(f"{key}={_typed(value)}")
+            words.append(f"{key}={setting_text(value, ',')}")
     return shlex.join([*words, "--name", _new_name(run)])
-
-
-def _typed(value: object) -> str:
-    if isinstance(value, list):
-        return ",".join(map(str, value))
-    return value if isinstance(value, str) else json.dumps(value)
 
 
 def _new_name(run: Run) -> str:

@@ -14,7 +14,7 @@ from zoo import backend, system
 from zoo.experiments.auto.costs import Costs
 from zoo.experiments.auto.counted import tokens_of
 from zoo.experiments.auto.series import Series
-from zoo.experiments.scheduler import Task, outcome_of
+from zoo.experiments.scheduler import Task, named_outcome
 from zoo.experiments.workers.crew import Crew
 from zoo.inference.quick import quick_predictor
 from zoo.settings import Recipe, sizing, time_rule
@@ -120,7 +120,7 @@ class Networks:
             request = self._series.request(label, family, overrides)
             rival = Curve.of(best) if best else Curve([], [])
             work = partial(_train, request, deadline, rival, self._options, texts)
-            yield Task(label, work, lambda run: f"{run.name}: {outcome_of(run)}")
+            yield Task(label, work, named_outcome)
 
     @property
     def _cores(self) -> int:
@@ -149,7 +149,9 @@ class Networks:
 
     def _plan(self, family: str, seconds: float, cores: int) -> tuple[time_rule.Plan, int]:
         """How the rule would train it on a CPU, and the weights that it would have."""
-        recipe = self._sized(family, seconds, cores)
+        return self._plan_of(self._sized(family, seconds, cores), cores)
+
+    def _plan_of(self, recipe: Recipe, cores: int) -> tuple[time_rule.Plan, int]:
         plan = time_rule.plan(recipe, self._tokens, self._size, cpu_rate(cores))
         return plan, _weights(recipe.with_overrides(plan.settings), self._size)
 
@@ -170,11 +172,8 @@ class Networks:
         if not self._series.plan.megabytes:
             return overrides
         recipe = self._series.plan.request(family, overrides).recipe()
-        plan = time_rule.plan(recipe, self._tokens, self._size, cpu_rate(cores))
         # Pinned even where it fits, as a GPU's or a worker's own rule might make it larger.
-        wanted = min(
-            self._most_weights(), _weights(recipe.with_overrides(plan.settings), self._size)
-        )
+        wanted = min(self._most_weights(), self._plan_of(recipe, cores)[1])
         return overrides | {"train.quantize": True, "model.parameters": int(wanted)}
 
     def _most_weights(self) -> float:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Annotated, Self
 
 from pydantic import Field
@@ -49,7 +50,7 @@ class AutoPlan:
         _ = plan.recipe  # which refuses a bad value
         return plan
 
-    @property
+    @cached_property
     def recipe(self) -> Recipe:
         """One that has the text, the tokenizer and the seed."""
         return self.request("lstm", {}).recipe()

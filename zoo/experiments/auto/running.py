@@ -11,7 +11,7 @@ from zoo.experiments.auto.costs import Costs
 from zoo.experiments.auto.networks import Networks, best_members, networks_of
 from zoo.experiments.auto.plan import AutoPlan
 from zoo.experiments.auto.series import Series, has_won
-from zoo.experiments.scheduler import Brief, Task, outcome_of, schedule
+from zoo.experiments.scheduler import Brief, Task, named_outcome, schedule
 from zoo.experiments.workers.crew import Crew
 from zoo.formatting import duration
 from zoo.store import run_text
@@ -99,7 +99,9 @@ class Auto:
         left = [run for run in networks_of(self.series) if run.record.status not in ENDED]
         recipes = [ModelSource.of_run(run).recipe for run in left]
         size = self._text.splits["train"].bytes
-        tasks = (Task(run.name, partial(resume, run, {}, self._options), _outcome) for run in left)
+        tasks = (
+            Task(run.name, partial(resume, run, {}, self._options), named_outcome) for run in left
+        )
         if left:
             self._schedule(tasks, Crew.for_runs(recipes, len(left), size, self._options.hardware))
 
@@ -120,7 +122,9 @@ class Auto:
         else:
             request = self.series.request(label, recipe, overrides)
             run = NewRun(request, self._options, self._texts, brief).train(brief)
-        self._progress.tell(f"[{number}] {_outcome(run)}, {duration(time.monotonic() - began)}")
+        self._progress.tell(
+            f"[{number}] {named_outcome(run)}, {duration(time.monotonic() - began)}"
+        )
         return run
 
     def _fits(self, chosen: Run, members: list[Run]) -> bool:
@@ -130,10 +134,6 @@ class Auto:
         size = sum(model_bytes(run.folder) for run in (chosen, *members))
         size += _INDEX_BYTES_A_TOKEN * chosen.record.splits["train"].tokens
         return export_bytes(size, chosen.record, members=len(members)) <= limit * 1e6
-
-
-def _outcome(run: Run) -> str:
-    return f"{run.name}: {outcome_of(run)}"
 
 
 def _planned_end(run: Run) -> float:

@@ -11,7 +11,7 @@ from filelock import FileLock, Timeout
 
 from data_prep.errors import UserError
 from data_prep.progress import Progress
-from zoo.comparison.comparability import Group, final_score, group_of
+from zoo.comparison.comparability import Group, group_of
 from zoo.experiments.scheduler import Task, outcome_of
 from zoo.experiments.sweep.plan import describe
 from zoo.experiments.sweep.pruning import should_prune
@@ -166,7 +166,7 @@ class Worker:
                 state = TrialState.PRUNED
             elif run.record.status in ("finished", "diverged"):
                 has_diverged = run.record.status == "diverged"
-                score = math.inf if has_diverged else final_score(run.record)
+                score = math.inf if has_diverged else run.record.final_score()
                 state = TrialState.COMPLETE
             outcome = outcome if state == TrialState.FAIL else outcome_of(run)
         self.study.tell(trial.number, score, state)
