@@ -16,13 +16,13 @@ DOCS = Path(__file__).absolute().parents[1] / "docs"
 
 def main() -> None:
     commands = re.findall(
-        r"^zoo sweep .*", (DOCS / "guide.md").read_text().replace("\\\n", ""), re.M
+        r"^zoo (?:sweep|run) .*", (DOCS / "guide.md").read_text().replace("\\\n", ""), re.M
     )
     for command in commands:
         words = shlex.split(command)
         subprocess.run([sys.executable, "-m", *words, "--offline"], check=True)
         name = words[words.index("--name") + 1]
-        if not name.startswith("memory"):
+        if words[1] == "sweep":
             shutil.copyfile(SWEEPS / name / "sweep.png", DOCS / "images" / f"{name}.png")
     _memory()
 
@@ -31,7 +31,7 @@ def _memory() -> None:
     """Two of the plots of `zoo inspect`, for two families at once."""
     flow, context = {}, {}
     for family in ("rnn", "lstm"):
-        source = locate(f"memory-{family}-0").model()
+        source = locate(f"memory-{family}").model()
         predictor, ids = source.predictor(), source.held_out("valid").ids
         norms = measurements.gradient_flow(predictor.keras_model, ids)
         losses = measurements.loss_by_context(predictor, ids)

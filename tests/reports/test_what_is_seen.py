@@ -9,7 +9,7 @@ import pytest
 
 from zoo.experiments.probe import suite
 from zoo.experiments.probe.tasks import TASKS
-from zoo.reports import plots
+from zoo.reports import plots, sweep_plot
 from zoo.reports.plots import Panel
 
 
@@ -61,6 +61,16 @@ def test_long_names_stay_inside_the_picture(figures, count):
     )
     plots.draw([Panel("x", "y", {f"{'n' * 98}{n}": ([1, 2], [n, 0]) for n in range(count)})])
     assert len(figures) == 2
+
+
+def test_a_trial_that_blows_up_is_marked_and_leaves_the_axes_to_the_rest():
+    with plots.canvas(1, []) as (figure, (axes,), _):
+        sweep_plot._draw_curves(axes, [([1e6, 2e6], [2.6, 2.5]), ([1e6, 2e6], [900, 40])])
+        figure.draw_without_rendering()
+    box = axes.get_window_extent()
+    sane, _, marks = (line.get_transform().transform(line.get_xydata()) for line in axes.lines)
+    assert np.ptp(sane[:, 1]) > 0.7 * box.height
+    assert marks == pytest.approx(np.array([[x, box.y1] for x in sane[:, 0]]))
 
 
 def test_equal_marks_differ_in_shape(figures):

@@ -77,9 +77,16 @@ def _draw_scores(axes: Any, results: list[Contender], labels: list[str]) -> None
 
 
 def _draw_curves(axes: Any, curves: list[plots.Curve]) -> None:
-    for row, (tokens, scores) in enumerate(curves[:_MOST_CURVES]):
-        axes.plot([count / 1e6 for count in tokens], scores, marker=".", color=f"C{row}")
+    """A curve that blows up would flatten the rest, so it is only marked along the top."""
+    curves = curves[:_MOST_CURVES]
+    sane = [score for _, scores in curves for score in scores if score <= _CEILING]
+    for row, (tokens, scores) in enumerate(curves):
+        millions = [count / 1e6 for count in tokens]
+        axes.plot(millions, scores, marker=".", color=f"C{row}")
+        if sane and (above := [x for x, y in zip(millions, scores, strict=True) if y > _CEILING]):
+            on_top = {"transform": axes.get_xaxis_transform(), "clip_on": False}
+            axes.plot(above, [1] * len(above), "^", color=f"C{row}", **on_top)
+            margin = max(0.07 * (max(sane) - min(sane)), 0.01)
+            axes.set_ylim(min(sane) - margin, max(sane) + margin)
+            axes.set_title(f"▲ is over {_CEILING}", loc="right", fontsize="small", color="gray")
     axes.set_xlabel("millions of tokens seen")
-    low, high = axes.get_ylim()
-    if high > _CEILING > low:  # a curve that blows up would flatten the rest
-        axes.set_ylim(0, _CEILING)

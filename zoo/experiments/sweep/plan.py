@@ -160,7 +160,7 @@ def describe(settings: Mapping[str, Any]) -> str:
         f"{key}={value:.3g}" if isinstance(value, float) else f"{key}={value}"
         for key, value in settings.items()
     )
-    return " ".join(pairs) or "as given"
+    return " ".join(pairs) or "the recipe as given"
 
 
 def _values(given: object) -> list[object]:
