@@ -213,7 +213,7 @@ def test_captions_fit_the_model_and_its_training(stored, cli):
     for name in ("gru", "rnn"):
         cli("inspect", name, "--text", "short.txt", "--output", f"{name}.html")
     gated, plain = Path("gru.html").read_text(), Path("rnn.html").read_text()
-    assert "on 20% of the steps" in gated and "mean can be under the limit" in gated
+    assert "on 8 of 40 steps" in gated and "mean can be under the limit" in gated
     assert "plain RNN" in plain and "plain RNN" not in gated
 
 

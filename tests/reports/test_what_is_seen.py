@@ -73,6 +73,15 @@ def test_a_trial_that_blows_up_is_marked_and_leaves_the_axes_to_the_rest():
     assert marks == pytest.approx(np.array([[x, box.y1] for x in sane[:, 0]]))
 
 
+@pytest.mark.parametrize(
+    ("steps", "labels"), [([1, 3], {"1", "2", "3"}), ([1], {"1"}), ([0, 12_000], {"2k", "12k"})]
+)
+def test_steps_have_whole_ticks_in_one_unit(figures, steps, labels):
+    plots.draw([Panel("step", "y", {"": (steps, steps)})])
+    drawn = {label.get_text() for label in figures[0].axes[0].get_xticklabels()}
+    assert labels <= drawn and not any("." in label for label in drawn)
+
+
 def test_equal_marks_differ_in_shape(figures):
     plots.draw([Panel("x", "y", dict.fromkeys("abc", ([1, 2], [1, 2])), joined=False)])
     assert len({line.get_marker() for line in figures[0].axes[0].lines}) == 3

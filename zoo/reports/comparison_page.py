@@ -92,17 +92,19 @@ def _ranked(ranking: Ranking, rivals: Sequence[Contender], of_group: str) -> Ite
     machines = (_machine(run) for one in rivals for run in one.results if run.record.system)
     about += f" The times are from {'; '.join(dict.fromkeys(machines)) or 'an unknown machine'}."
     yield section(f"Ranking{of_group}", text(about), _table(ranking, rivals) + _list(verdicts))
-    yield section(
-        f"Costs{of_group}",
-        "Each mark is one run. The nearer it is to the lower left, the more it gives for its cost.",
-        _costs(rows, "minutes", lambda run: run.record.seconds / 60)
-        + _costs(rows, "parameters", lambda run: run.record.parameters),
-    )
+    if sum(map(len, rows.values())) > 1:
+        yield section(
+            f"Costs{of_group}",
+            "Each mark is one run. The nearer to the lower left, the more it gives for its cost.",
+            _costs(rows, "minutes", lambda run: run.record.seconds / 60)
+            + _costs(rows, "parameters", lambda run: run.record.parameters),
+        )
     panels = (panel_of(rows, validation_curve, axis, _SCORE) for axis in ("passes", "minutes"))
     yield section(
         f"Curves{of_group}",
-        "The score at each check during training. For several seeds, the line is their mean, and "
-        "the band runs from the best to the worst. A counted model is a single mark.",
+        "The score at each check during training, which may read only a part of the validation "
+        "text. For several seeds, the line is their mean, and the band runs from the best to the "
+        "worst. A counted model is a single mark.",
         "".join(picture(replace(panel, legend_below=True)) for panel in panels),
     )
 
@@ -169,6 +171,8 @@ def _settings(rows: Sequence[Contender]) -> str:
 
 
 def _in_words(cell: Cell | None) -> Cell | None:
+    if cell and cell.value == []:
+        return Cell(cell.value, _WORDS[None])
     is_a_switch = cell and (cell.value is None or isinstance(cell.value, bool))
     return Cell(cell.value, _WORDS[cell.value]) if cell and is_a_switch else cell
 

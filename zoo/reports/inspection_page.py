@@ -135,13 +135,13 @@ def _clipping(source: ModelSource) -> Iterator[str]:
     if limit and overall:
         meaning = (
             f"In training, the gradient's norm was over the limit of {limit:g}, and was clipped, "
-            f"on {100 * overall:.3g}% of the steps. Each point stands for all the steps since the "
-            "point before, so their mean can be under the limit though some of them were clipped."
+            f"on {round(overall * steps[-1]):,} of {steps[-1]:,} steps. Each point stands for all "
+            "the steps since the point before, so their mean can be under the limit though some "
+            "of them were clipped."
         )
-        percentages = steps, [100 * share for share in shares]
-        plots = pages.picture(
-            Panel("step", "% of steps clipped", {"": percentages}, y_range=(-2, 102))
-        )
+        percentages, most = {"": (steps, [100 * share for share in shares])}, 100 * max(shares)
+        span = -0.02 * most, 1.02 * most
+        plots = pages.picture(Panel("step", "% of steps clipped", percentages, y_range=span))
     plots += pages.picture(Panel("step", "gradient norm before clipping", curves, log_y=True))
     yield pages.section("Clipping", meaning, plots)
 

@@ -73,6 +73,9 @@ def draw(panels: Sequence[Panel], format: str = "png") -> bytes:
                 axes.set_yscale("log")
             if panel.y_range:  # even None would freeze the limits as they then are
                 axes.set_ylim(panel.y_range)
+            is_counted = all(isinstance(x, int) for xs, _ in panel.curves.values() for x in xs)
+            if is_counted and not panel.log_x:
+                axes.locator_params("x", integer=True, min_n_ticks=1)
             _set_ticks(axes.xaxis, panel.log_x)
             _set_ticks(axes.yaxis, panel.log_y)
             if any(panel.curves):
@@ -174,17 +177,17 @@ def _style(number: int, xs: Sequence[float], joined: bool, hidden_by: int) -> _K
 def _set_ticks(axis: "Axis", is_log: bool) -> None:
     from matplotlib import ticker
 
+    low, high = axis.get_view_interval()
     if is_log:  # Matplotlib's own labels are formulas, which are switched off
-        low, high = axis.get_view_interval()
         if high / low < 300:
             steps = (1, 2, 5) if high / low > 6 else (1, 1.2, 1.5, 2, 2.5, 3, 4, 5, 6, 7, 8, 9)
             axis.set_major_locator(ticker.LogLocator(subs=steps))
         axis.set_minor_formatter(ticker.NullFormatter())
-    axis.set_major_formatter(lambda value, _: _tick_label(value))
+    axis.set_major_formatter(lambda value, _: _tick_label(value, high))
 
 
-def _tick_label(value: float) -> str:
-    if 1e4 <= abs(value) < 1e10:
+def _tick_label(value: float, highest: float) -> str:
+    if highest >= 1e4 and 1e3 <= abs(value) < 1e10:
         return f"{value / 1e3:g}k" if abs(value) < 1e6 else f"{value / 1e6:g}M"
     return f"{value:g}"
 
