@@ -149,7 +149,7 @@ def test_the_whole_time_is_announced_with_whatever_would_make_it_unequal(monkeyp
     monkeypatch.setattr("zoo.settings.time_rule.MOST_PASSES", 10**9)
     heard = announced({"lstm": timed, "gru": timed | {"train.epochs": 1e6}, "bigram": {}}, 3)
     assert heard == [
-        "This race has 7 runs, and will take about 61 min; gru may end before its time is up."
+        "This race has 7 runs, and will take about 61 min; gru may end before the time is up."
     ]
     monkeypatch.setattr("zoo.settings.time_rule.MOST_PASSES", 24)
     assert "lstm may end before" in announced({"lstm": timed, "bigram": {}}, 1)[0]

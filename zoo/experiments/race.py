@@ -8,7 +8,7 @@ from dataclasses import replace
 from functools import partial
 
 from data_prep import cache
-from data_prep.errors import UserError
+from data_prep.errors import UserError, listed
 from data_prep.progress import Progress
 from zoo.experiments.scheduler import Task, named_outcome, schedule
 from zoo.experiments.seeds import depends_on_seed, seeds_for
@@ -117,7 +117,7 @@ class Race:
         if len(trained) > 1 and not all(train.minutes for train in trained.values()):
             return f"{plan}; each trains as long as its recipe says."
         limited = [n for n, t in trained.items() if t.minutes and (t.max_steps or t.epochs)]
-        return plan + "".join(f"; {name} may end before its time is up" for name in limited) + "."
+        return plan + f"; {listed(limited)} may end before the time is up" * bool(limited) + "."
 
 
 def _train(request: Request, options: Options, texts: TextLoader, progress: Progress) -> Run:
