@@ -50,7 +50,7 @@ def test_a_share_is_the_likeliest_in_the_files_order(cli, lines, share):
 
 def test_of_records_that_tie_the_first_are_kept_under_the_header(cli, stored):
     Path("same.csv").write_text("id,text\n" + "".join(f"{n},Bo sees a fox\n" for n in range(10)))
-    out = cli("score", "kneser-ney", "same.csv", "--keep", "30%").out
+    out = cli("score", "kneser-ney", "same.csv", "--keep", "0.3").out
     assert [row[0] for row in csv.reader(io.StringIO(out))] == ["id", "0", "1", "2"]
     assert cli("score", "kneser-ney", "same.csv", "--min-bpb", "900").out == "id,text\n"
 
@@ -76,7 +76,10 @@ def test_an_unknown_word_is_surprising_and_never_likely(cli, stored):
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
-        *((["--keep", share], "such as 20%") for share in ("20", "0%", "101%", "nan%", "-5%", "")),
+        *(
+            (["--keep", share], "such as 20%")
+            for share in ("1", "20", "0%", "101%", "nan%", "-5%", "")
+        ),
         (["--min-bpb", "3", "--max-bpb", "2"], "swap"),
         (["--min-bpb", "nan"], "cannot be nan"),
         (["--max-bpb", "0"], "nothing costs less"),

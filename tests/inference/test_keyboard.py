@@ -142,7 +142,7 @@ def test_typing_worked_by_hand():
     # the, cat: a tap each, with the space. sat: s and a tap. ", ": 2. 고래: ㄱㅗㄹ and a tap, with
     # the space. "no.": 3. a: a tap.
     assert (typing.keys, typing.keys_used) == (22, 1 + 1 + 2 + 2 + 4 + 3 + 1)
-    assert typing.figures() == {"keystrokes_saved": 1 - 14 / 22, "top_1": 2 / 6, "top_3": 3 / 6}
+    assert typing.figures() == {"keystrokes_saved": 1 - 14 / 22, "top1": 2 / 6, "top3": 3 / 6}
 
 
 def test_a_phrase_enters_all_of_its_letters():
@@ -156,9 +156,9 @@ def test_every_tokenizer_types_the_same_text_and_the_figures_are_kept(cli):
         name = counted("story.txt", tokenizer__kind=kind).name
         found += json_lines(cli("eval", name, "--typing", "--json", "--offline").out)
     assert found[0]["keys"] == found[1]["keys"] and found[0]["words"] == found[1]["words"] > 200
-    assert all(0.6 < one["keystrokes_saved"] < 0.8 and one["top_1"] < one["top_3"] for one in found)
+    assert all(0.6 < one["keystrokes_saved"] < 0.8 and one["top1"] < one["top3"] for one in found)
     assert "typing/valid/keystrokes_saved" in find_run(name).evaluations_path.read_text()
-    assert zoo.load(name).evaluate_typing()["top_3"] == found[1]["top_3"]
+    assert zoo.load(name).evaluate_typing()["top3"] == found[1]["top3"]
     Path("marks.txt").write_text("... !\n")
     assert "no words" in cli("eval", name, "marks.txt", "--typing", refused=True).err
     assert "--cache" in cli("eval", name, "--typing", "--cache", refused=True).err

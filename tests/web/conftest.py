@@ -52,7 +52,7 @@ def open_export(page):
         page.goto(f"{ORIGIN}/index.html")
         page.wait_for_selector("#status:not(:has-text('Loading'))")
         assert page.locator("#text").is_enabled(), page.inner_text("#status")
-        page.evaluate("async () => { window.model = await (await import('./zoo.js')).load() }")
+        page.evaluate("async () => { window.model = await (await import('./model.js')).load() }")
         return page
 
     return opened

@@ -219,7 +219,7 @@ class TrainedModel:
     def evaluate_typing(
         self, path: AnyText | None = None, *, split: str | None = None
     ) -> dict[str, float]:
-        """As `zoo eval --typing`: `keystrokes_saved`, `top_1` and `top_3`, as shares."""
+        """As `zoo eval --typing`: `keystrokes_saved`, `top1` and `top3`, as shares."""
         files, keyboard = files_of(path), Keyboard(self._text_model, self._lexicon)
         found = typing.evaluate(self.source, lambda: keyboard, files, split, Messages())
         if not self._is_lent:

@@ -69,5 +69,5 @@ def _typing(reference: str, paths: tuple[str, ...], as_json: bool, given: dict[s
     else:
         say(f"{found.name} typing {found.text} ({typed.words:,} words, {typed.keys:,} keys)")
         say(f"  keystrokes saved: {shares['keystrokes_saved']:.1%}")
-        say(f"  the next word is first: {shares['top_1']:.1%}; among three: {shares['top_3']:.1%}")
+        say(f"  the next word is first: {shares['top1']:.1%}; among three: {shares['top3']:.1%}")
     typing.keep(source, found, given["offline"])

@@ -37,7 +37,7 @@ _CLASHES = [
     help="Print only the records with at most so many bits per byte, unchanged.",
 )
 @click.option("--min-bpb", type=float, metavar="BITS", help="Or those with at least so many.")
-@click.option("--keep", metavar="N%", help="Or this share of them, the likeliest.")
+@click.option("--keep", metavar="SHARE", help="Or the likeliest share, as 20% or 0.2.")
 @click.option(
     "--workers",
     type=int,

@@ -125,12 +125,9 @@ class Filter:
 
 
 def share_of(text: str) -> float:
-    """Of "20%"."""
-    number = text.strip().removesuffix("%")
-    if (
-        not text.strip().endswith("%")
-        or not number.replace(".", "", 1).isdecimal()
-        or not 0 < float(number) <= 100
-    ):
-        raise UserError(f"--keep cannot be {text!r}: give a share with its sign, such as 20%")
-    return float(number) / 100
+    """Of "20%" or "0.2". A bare 1 or 20 could mean either."""
+    number, is_percent = text.strip().removesuffix("%"), text.strip().endswith("%")
+    value = float(number) if number.replace(".", "", 1).isdecimal() else 0
+    if not (0 < value <= 100 if is_percent else 0 < value < 1):
+        raise UserError(f"--keep cannot be {text!r}: give a share, such as 20% or 0.2")
+    return value / 100 if is_percent else value

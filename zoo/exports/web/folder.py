@@ -24,7 +24,7 @@ from zoo.store.files import write_json
 from zoo.store.model_source import ModelSource
 
 RUNTIME_VERSION = "1.31.1"  # of onnxruntime-web
-_CODE = f"""import {{ load }} from "./zoo.js";
+_CODE = f"""import {{ load }} from "./model.js";
 
 const model = await load();
 // The natural log of its probability: from the boundary token, with its end included.
@@ -34,7 +34,7 @@ console.log(JSON.stringify(await model.generate("{PROMPT}", greedy)));
 console.log(JSON.stringify((await model.suggest("{PROMPT} t", 3)).map((one) => one.word)));
 """
 _NOTES = (
-    f"What must ship is `zoo.js`, `model.onnx`, `model.json` and `{WORD_LIST}`. To type with it, "
+    f"What must ship is `model.js`, `model.onnx`, `model.json` and `{WORD_LIST}`. To type with it, "
     "serve this folder, as by `npx serve` or `python3 -m http.server`, and open `index.html`. "
     "That page takes `onnxruntime-web` from jsDelivr; change its import map to serve your own copy."
 )
@@ -68,7 +68,7 @@ def write(source: ModelSource, folder: Path) -> CardExample:
     }
     content = json.dumps(facts, ensure_ascii=False, separators=(",", ":"))
     (folder / "model.json").write_bytes(content.encode())
-    for name in ("zoo.js", "index.html"):
+    for name in ("model.js", "index.html"):
         text = Path(__file__).with_name(name).read_bytes()
         (folder / name).write_bytes(text.replace(b"@VERSION", f"@{RUNTIME_VERSION}".encode()))
     needs = {"onnxruntime-web": RUNTIME_VERSION}

@@ -1,1 +1,1 @@
-"""Suggesting words as someone types. zoo/exports/web/zoo.js does the same in JavaScript."""
+"""Suggesting words as someone types. zoo/exports/web/model.js does the same in JavaScript."""

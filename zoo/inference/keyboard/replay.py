@@ -25,7 +25,7 @@ class Typing:
 
     def figures(self, prefix: str = "") -> dict[str, float]:
         shares = {"keystrokes_saved": 1 - self.keys_used / self.keys}
-        shares |= {"top_1": self.first / self.words, "top_3": self.among_three / self.words}
+        shares |= {"top1": self.first / self.words, "top3": self.among_three / self.words}
         return {prefix + key: value for key, value in shares.items()}
 
 
