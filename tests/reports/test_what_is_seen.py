@@ -7,6 +7,7 @@ import matplotlib.image
 import numpy as np
 import pytest
 
+from tests.helpers import find_run
 from zoo.experiments.probe import suite
 from zoo.experiments.probe.tasks import TASKS
 from zoo.reports import plots, sweep_plot
@@ -126,3 +127,14 @@ def test_the_comparison_page_explains_itself_and_agrees_with_the_terminal(stored
     words = page.split("<h2>Samples")[0]
     assert "`" not in words and ">null<" not in words and "A score with *" in words
     assert "model.smoothing" in words and "The times are from CPU" in words
+
+
+@pytest.mark.long
+def test_a_mixture_is_not_drawn_as_cheaper_than_its_member(cli, figures):
+    cli("run", "bigram", "--text", "story.txt", "--name", "counts", "--offline")
+    cli("run", "mixture", "model.members=counts", "--name", "both", "--offline")
+    find_run("counts").update(seconds=600)
+    cli("compare", "both", "counts", "--html", "page.html")
+    costs = next(one.axes[0] for one in figures if one.axes[0].get_xlabel() == "minutes")
+    drawn = sorted(x for line in costs.lines for x in line.get_xdata())
+    assert drawn == pytest.approx([10, 10 + find_run("both").record.seconds / 60])

@@ -75,9 +75,9 @@ def comparison_page(ranking: Ranking) -> str:
         of_group = f" of group {ranking.letters[rivals[0].group]}" * (len(ranking.letters) > 1)
         parts += _ranked(ranking, rivals, of_group)
     if ranking.unranked:
-        parts.append(
-            section("Not ranked", "These did not finish.", _table(ranking, ranking.unranked))
-        )
+        is_pruned = any(run.status == "pruned" for one in ranking.unranked for run in one.runs)
+        why = "These did not finish." + " A pruned run was given up for being behind." * is_pruned
+        parts.append(section("Not ranked", why, _table(ranking, ranking.unranked)))
     if notes := [*ranking.cautions(), *advice(ranking)]:
         parts.append(f"<h2>Bear in mind</h2>{_list(notes)}")
     parts += [_settings(rows), *_samples(rows)]
@@ -93,12 +93,7 @@ def _ranked(ranking: Ranking, rivals: Sequence[Contender], of_group: str) -> Ite
     about += f" The times are from {'; '.join(dict.fromkeys(machines)) or 'an unknown machine'}."
     yield section(f"Ranking{of_group}", text(about), _table(ranking, rivals) + _list(verdicts))
     if sum(map(len, rows.values())) > 1:
-        yield section(
-            f"Costs{of_group}",
-            "Each mark is one run. The nearer to the lower left, the more it gives for its cost.",
-            _costs(rows, "minutes", lambda run: run.record.seconds / 60)
-            + _costs(rows, "parameters", lambda run: run.record.parameters),
-        )
+        yield section(f"Costs{of_group}", *_costs_explained(ranking, rows))
     panels = (panel_of(rows, validation_curve, axis, _SCORE) for axis in ("passes", "minutes"))
     yield section(
         f"Curves{of_group}",
@@ -134,6 +129,19 @@ def _machine(run: Results) -> str:
 def _short_label(one: Contender) -> str:
     name = one.label if len(one.label) < 30 else f"{one.label[:12]}…{one.label[-15:]}"
     return f"{one.rank}. {name}{DOUBT_MARK * bool(one.doubts)}"
+
+
+def _costs_explained(ranking: Ranking, rows: Mapping[str, list[Results]]) -> tuple[str, str]:
+    own = {run.record.id: run.record.seconds / 60 for run in ranking.results}
+
+    def minutes(run: Results) -> float:
+        return run.record.seconds / 60 + sum(own.get(one.id, 0) for one in run.record.members)
+
+    meaning = "Each mark is one run. The nearer to the lower left, the more it gives for its cost."
+    if any(run.record.members for runs in rows.values() for run in runs):
+        meaning += " Here a mixture's minutes include those of its members that are on this page."
+    sizes = _costs(rows, "parameters", lambda run: run.record.parameters)
+    return meaning, _costs(rows, "minutes", minutes) + sizes
 
 
 def _costs(rows: Mapping[str, list[Results]], unit: str, cost: Callable[[Results], float]) -> str:
