@@ -282,7 +282,10 @@ def test_the_page_stands_alone_fits_a_narrow_pane_and_keeps_text_as_text(race, c
     page.goto(url := Path("out/page.html").absolute().as_uri())
     assert [address for address in fetched if not address.startswith("data:")] == [url]
     assert page.evaluate("document.documentElement.scrollWidth") <= 514
-    assert page.evaluate("[...document.images].map(i => i.naturalWidth > 0)") == [True] * 8
+    drawn = "[...document.images].map(i => i.naturalWidth > 0)"
+    assert page.evaluate(drawn) == [True] * 6  # a group of one run has curves, but no costs
+    headings = page.locator("h2").all_inner_texts()
+    assert [one.split()[0] for one in headings if " of group " in one].count("Costs") == 1
     assert "“story”" in page.title() and "12,128 bytes for training" in page.inner_text("body")
     big = page.locator(".wide", has_text="1.3000")
     assert big.evaluate("table => table.scrollWidth <= table.clientWidth")

@@ -75,7 +75,7 @@ def print_found(found: "Found", as_json: bool) -> None:
         return
     say()
     print_table(found.leaderboard.table().only(_AUTO_COLUMNS))
-    for line in found.leaderboard.ranking.cautions():
+    for line in found.leaderboard.ranking.cautions(shows_perplexity=False):
         warn(line)
     if found.too_large:
         warn(f"Too large to win: {listed(found.too_large)}.")

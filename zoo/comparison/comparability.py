@@ -118,12 +118,16 @@ def doubt_cautions(records: Mapping[str, Record]) -> list[str]:
     return [f"{DOUBT_MARK} {listed(some)}: {doubt}" for doubt, some in names.items()]
 
 
-def cautions(records: Sequence[Record]) -> list[str]:
-    """Why the perplexities and test scores of these runs may not compare."""
-    found = []
+def perplexity_cautions(records: Sequence[Record]) -> list[str]:
     texts = {group_of(record).text for record in records}
     if len({(group_of(record).text, record.tokenizer_digest) for record in records}) > len(texts):
-        found.append("Perplexity does not compare across tokenizers; bits per byte does.")
+        return ["Perplexity does not compare across tokenizers; bits per byte does."]
+    return []
+
+
+def cautions(records: Sequence[Record]) -> list[str]:
+    """Why the test scores of these runs, or a mixture's, may not compare."""
+    found = []
     tested = [record for record in records if record.final_score("test") is not None]
     if len({(group_of(r), group_of(r, "test")) for r in tested}) > len(set(map(group_of, tested))):
         found.append(

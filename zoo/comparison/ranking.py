@@ -141,10 +141,13 @@ class Ranking:
     def doubts(self, results: Results) -> list[str]:
         return comparability.doubts(results.record, (other.record for other in self.results))
 
-    def cautions(self) -> list[str]:
+    def cautions(self, shows_perplexity: bool = True) -> list[str]:
         """All that a reader of these figures, side by side, should not conclude from them."""
         found = comparability.group_cautions(self._groups)
-        found += comparability.cautions([results.record for results in self.results])
+        records = [results.record for results in self.results]
+        if shows_perplexity:
+            found += comparability.perplexity_cautions(records)
+        found += comparability.cautions(records)
         if self.unranked and len(self.as_given) > 1:
             found.append("A row with no final score, or a seed that diverged, is not ranked.")
         return found + comparability.doubt_cautions({r.handle: r.record for r in self.results})

@@ -78,7 +78,7 @@ def comparison_page(ranking: Ranking) -> str:
         is_pruned = any(run.status == "pruned" for one in ranking.unranked for run in one.runs)
         why = "These did not finish." + " A pruned run was given up for being behind." * is_pruned
         parts.append(section("Not ranked", why, _table(ranking, ranking.unranked)))
-    if notes := [*ranking.cautions(), *advice(ranking)]:
+    if notes := [*ranking.cautions(shows_perplexity=False), *advice(ranking)]:
         parts.append(f"<h2>Bear in mind</h2>{_list(notes)}")
     parts += [_settings(rows), *_samples(rows)]
     texts = ", ".join(dict.fromkeys(f"“{run.record.corpus}”" for run in ranking.results))
