@@ -24,7 +24,7 @@ from benchmarks.mixture import TEXTS
 @click.command()
 @click.argument("texts", nargs=-1)
 @click.option("--minutes", default=5.0, show_default=True)
-@click.option("--against", default="", help="Recipes to race for the same time, on a core each.")
+@click.option("--against", default="", help="Recipes to race for the same time and cores.")
 def main(texts: tuple[str, ...], minutes: float, against: str) -> None:
     print("| text | minutes | took | `auto` | its tokens | its best network | others |")
     for text in texts or TEXTS:

@@ -17,6 +17,7 @@ from zoo.experiments.auto.series import Series
 from zoo.settings import time_rule
 from zoo.store.run import all_runs
 from zoo.store.sizes import export_bytes, model_bytes
+from zoo.training import pace
 from zoo.training.callback import TrainingCallback
 
 AUTO = ["run", "auto", "--text", "story.txt", "--offline", "train.minutes=600"]
@@ -122,6 +123,13 @@ def test_a_network_is_dropped_only_when_it_is_well_along_and_far_behind():
     best = Curve([0.25, 0.5, 0.75, 1], [3.0, 2.0, 1.8, 1.7])
     assert best.is_far_ahead_of(0.625, 2.0) and not best.is_far_ahead_of(0.625, 1.95)
     assert not best.is_far_ahead_of(0.3, 9) and not Curve([], []).is_far_ahead_of(0.9, 9)
+
+
+@pytest.mark.parametrize(("measured", "believed"), [(0.6, 0.8), (1, 1), (2.5, 2.5), (30, 4)])
+def test_costs_allow_for_a_lucky_or_a_busy_moment(monkeypatch, tmp_path, measured, believed):
+    monkeypatch.setenv("ZOO_CACHE_DIR", str(tmp_path / "cache"))
+    monkeypatch.setattr(pace, "_array_seconds", lambda: measured * pace._ARRAY_SECONDS)
+    assert pace.slowness() == pytest.approx(believed)
 
 
 @pytest.mark.long

@@ -32,7 +32,9 @@ def cpu_rate(cores: int) -> float:
 
 def slowness() -> float:
     """At sorting, looking up and Python: 1 on the processor that the costs were measured on."""
-    return _kept("slowness", lambda: min(_array_seconds() / _ARRAY_SECONDS, _MOST_SLOWNESS))
+    measured = _kept("slowness", lambda: min(_array_seconds() / _ARRAY_SECONDS, _MOST_SLOWNESS))
+    # Half of a gain is believed: a quick core still waits for memory, and a moment may be lucky.
+    return max(measured, (1 + measured) / 2)
 
 
 def _kept(name: str, measure: Callable[[], float]) -> float:

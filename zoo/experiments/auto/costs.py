@@ -45,7 +45,7 @@ class Costs:
 
     def ending(self) -> float:
         """The page, and the winner's model for MLflow."""
-        logging = 7 + 0.3e-6 * self.text.splits["train"].tokens
+        logging = 9 + 0.8e-6 * self.text.splits["train"].tokens
         return slowness() * (2 + logging * self.is_tracked)
 
     @property
