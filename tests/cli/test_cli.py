@@ -140,7 +140,7 @@ def test_compare_shows_what_differs_and_whether_it_is_luck(stored, cli):
     same = cli("compare", "bigram", "bigram-1")
     assert "luck" in same.out and not same.err
     other = cli("compare", "bigram", "lstm", "--plot", "curves.png", "--html", "page.html")
-    assert "Perplexity" not in Path("page.html").read_text()  # it has no such column
+    assert "Perplexity" not in Path("page.html").read_text("utf-8")  # it has no such column
     assert "tokenizer.kind" in other.out and "data.encoding" not in other.out
     assert "is better on this text" in other.out and "across tokenizers" in other.err
     assert Path("curves.png").read_bytes().startswith(b"\x89PNG")
