@@ -38,7 +38,7 @@ class Reading:
     header: bool | None = None  # None goes by how the first row reads
     # Of the rules for reading and splitting. The earlier ones are kept so that a run which began
     # under them finds its text again.
-    version: int = 3
+    version: int = 4
 
     @property
     def rules(self) -> Rules:

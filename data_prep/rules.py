@@ -60,3 +60,8 @@ class Rules:
     def keeps_copies_apart(self) -> bool:
         """Before, documents were held out by their place, and a list was one stream."""
         return self.version >= 3
+
+    @property
+    def keeps_records_whole(self) -> bool:
+        """Before, the passages that copied held-out text were cut out of training records."""
+        return self.version >= 4
