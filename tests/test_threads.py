@@ -1,8 +1,11 @@
+import os
 import threading
 
 import pytest
 
+from data_prep.machine import THREAD_VARIABLES
 from data_prep.progress import Progress
+from tests.helpers import python
 from zoo.threads import at_once
 
 
@@ -25,3 +28,13 @@ def test_ctrl_c_ends_the_other_threads_too():
 
     with pytest.raises(KeyboardInterrupt):
         at_once([stopped, endless], 2, Progress())
+
+
+@pytest.mark.parametrize("first", ["numpy", "os"])
+def test_blas_keeps_to_a_jobs_cores_whenever_it_is_loaded(first):
+    code = f"""
+import {first}, zoo.api, numpy, threadpoolctl
+print(*{{pool["num_threads"] for pool in threadpoolctl.threadpool_info()}})
+"""
+    free = {name: value for name, value in os.environ.items() if name not in THREAD_VARIABLES}
+    assert python(code, env=free | {"SLURM_CPUS_PER_TASK": "1"}).strip() == "1"

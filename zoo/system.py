@@ -3,7 +3,6 @@
 import contextlib
 import functools
 import getpass
-import os
 import platform
 import re
 import subprocess
@@ -13,25 +12,24 @@ from pathlib import Path
 
 import psutil
 
+from data_prep.machine import allowance
+
 PACKAGES = ("keras-lm-zoo", "keras", "tensorflow", "jax", "numpy", "sentencepiece", "mlflow")
-CORES_VARIABLE = "ZOO_WORKER_CORES"  # tells a worker its share
-_CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
 def cores() -> int:
     """Those that this process computes on."""
-    if share := os.environ.get(CORES_VARIABLE):
-        return int(share)
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return allowance().cores
 
 
 def whole_cores() -> int:
-    """Those that runs can share out: not a core's second thread, nor more than a container has."""
-    count = min(cores(), psutil.cpu_count(logical=False) or cores())
-    with contextlib.suppress(OSError, ValueError):  # no container, or one with no limit
-        quota, period = map(int, Path("/sys/fs/cgroup/cpu.max").read_text().split())
-        count = min(count, quota // period)
-    return max(count, 1)
+    """Those that runs can share out, which leaves out a core's second thread."""
+    return min(cores(), psutil.cpu_count(logical=False) or cores())
+
+
+def memory_limit() -> int:
+    """The bytes that this process and its workers may take in all."""
+    return int(min(allowance().memory, psutil.virtual_memory().total))
 
 
 def cpu_name() -> str:
@@ -56,15 +54,6 @@ def matrix_rate() -> float:
 
     matrix = np.ones((768, 768), np.float32)
     return 2 * 768**3 / min(timeit.repeat(lambda: matrix @ matrix, repeat=5, number=1))
-
-
-def memory_limit() -> int:
-    """The machine's memory in bytes, or its container's if that is less."""
-    limit: int = psutil.virtual_memory().total
-    for path in _CONTAINER_LIMITS:
-        with contextlib.suppress(OSError, ValueError):  # no container, or one with no limit
-            limit = min(limit, int(Path(path).read_text()))
-    return limit
 
 
 def versions() -> dict[str, str]:

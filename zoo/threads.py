@@ -1,13 +1,30 @@
-"""NumPy work on several threads of this process."""
+"""The threads of this process: how many the libraries may have, and NumPy work on several."""
 
+import os
+import sys
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from typing import TypeVar
 
+from data_prep.machine import allowance, thread_limits
 from data_prep.progress import Progress
 
 Result = TypeVar("Result")
+
+
+def limit_libraries() -> None:
+    """Hold their pools to our share of the cores. Left alone, most of them count the host's."""
+    cores = allowance().cores
+    if cores >= (os.cpu_count() or 1):
+        return
+    for name, value in thread_limits(cores).items():
+        os.environ.setdefault(name, value)
+    if "numpy" in sys.modules:  # then BLAS has read the environment already
+        from threadpoolctl import ThreadpoolController
+
+        for pool in ThreadpoolController().lib_controllers:
+            pool.set_num_threads(min(pool.num_threads, cores))
 
 
 def at_once(

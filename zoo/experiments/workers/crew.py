@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from numbers import Integral
 
 from data_prep.errors import UserError
+from data_prep.machine import thread_limits
 from zoo import backend, system
 from zoo.experiments.workers.sending import can_be_sent
 from zoo.settings import Recipe
@@ -16,9 +17,6 @@ from zoo.training.job import FITTERS
 MOST_WORKERS = 256
 _PROCESS_BYTES = 1_200 << 20  # a framework: each worker's, the command's and the MLflow mirror's
 _USABLE_MEMORY = 0.8
-# Each library that computes has its own.
-_THREAD_LIMITS = ["TF_NUM_INTRAOP_THREADS", "PJRT_NPROC", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"]
-_THREAD_LIMITS += ["MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS", system.CORES_VARIABLE]
 
 
 @dataclass(frozen=True)
@@ -66,12 +64,7 @@ class Crew:
         remark = f"{pace}, on {share} core{'s' * (share > 1)} each."
         if size * share > cores:
             remark += f" The machine has only {cores}, so times and timed runs will not compare."
-        return cls([shared | limited_to(share)] * size, remark, share / cores)
-
-
-def limited_to(cores: int) -> dict[str, str]:
-    """The environment of a worker that has so many."""
-    return dict.fromkeys(_THREAD_LIMITS, str(cores))
+        return cls([shared | thread_limits(share)] * size, remark, share / cores)
 
 
 def takes_long(recipe: Recipe) -> bool:

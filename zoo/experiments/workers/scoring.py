@@ -3,10 +3,11 @@
 from collections.abc import Iterable, Iterator
 from functools import partial
 
+from data_prep.machine import thread_limits
 from data_prep.progress import Progress
 from zoo import system
 from zoo.evaluation.entries import Batch, ScoreOptions, Scores, score_batch
-from zoo.experiments.workers.crew import limited_to, workers_asked
+from zoo.experiments.workers.crew import workers_asked
 from zoo.experiments.workers.in_order import in_order
 from zoo.inference.quick import quick_text_model
 from zoo.store.model_source import ModelSource
@@ -34,7 +35,7 @@ def scored_by(
     workers: int, sources: dict[str, ModelSource], options: ScoreOptions, batches: Iterator[Batch]
 ) -> Iterator[Scores]:
     works = (partial(_score, options, batch) for batch in batches)
-    return in_order(works, partial(_open, sources), [limited_to(1)] * workers)
+    return in_order(works, partial(_open, sources), [thread_limits(1)] * workers)
 
 
 def _open(sources: dict[str, ModelSource], _: Progress) -> None:
