@@ -17,6 +17,7 @@ from zoo.contract import Measure, Predictor, State
 from zoo.families.ngram.discounting import discounted, estimated_totals
 
 NONE = -1  # no token, or no such n-gram
+_FEW = 1 << 16  # numbers, which fit in a core's cache
 
 
 @dataclass(frozen=True)
@@ -37,8 +38,13 @@ def find(keys: np.ndarray, wanted: np.ndarray) -> np.ndarray:
     if not len(keys):
         return np.full(wanted.shape, NONE)
     flat, index = wanted.ravel(), np.empty(wanted.size, np.int64)
-    order = flat.argsort()  # searching in order is several times faster
-    index[order] = keys.searchsorted(flat[order])
+    if len(keys) <= _FEW:
+        index = keys.searchsorted(flat)
+    else:
+        # Searching in order is several times faster. On a long text, with its many repeats, so is
+        # the stable sort.
+        order = flat.argsort(kind="stable" if len(flat) > _FEW else None)
+        index[order] = keys.searchsorted(flat[order])
     index = np.minimum(index.reshape(wanted.shape), len(keys) - 1)
     return np.where(keys[index] == wanted, index, NONE)
 
