@@ -7,15 +7,18 @@ from functools import partial
 from pathlib import Path
 
 from data_prep.errors import UserError, listed
-from data_prep.files import documents, gutenberg
+from data_prep.files import gutenberg
 from data_prep.files.cleaning import END, clean, clean_entry, split_at_marker
-from data_prep.files.decoding import CHUNK_BYTES, text_chunks, text_lines
+from data_prep.files.decoding import CHUNK_BYTES, byte_chunks, text_chunks, text_lines
+from data_prep.files.documents import readers
 from data_prep.files.formats import (
     BINARY_FORMATS,
     DOCUMENT_EXTENSIONS,
     EXTENSIONS,
     RECORD_FORMATS,
     extension,
+    is_arrow_or_zstandard,
+    what_wraps_the_words,
 )
 from data_prep.rules import Rules
 from data_prep.tables import delimited, records, workbooks
@@ -76,6 +79,8 @@ class Reading:
             return self.format
         if extension(path) in DOCUMENT_EXTENSIONS and not self.rules.reads_documents:
             return "text"
+        if is_arrow_or_zstandard(path) and not self.rules.knows_more_formats:
+            return "text"
         return EXTENSIONS.get(extension(path), "text")
 
     def has_records(self, path: Path) -> bool:
@@ -84,7 +89,9 @@ class Reading:
     def decided_for(self, files: Sequence[Path]) -> "Reading":
         """With `documents="auto"` replaced by what suits the files."""
         has_records = any(map(self.has_records, files))
-        if (self.column or self.header is False) and not has_records:
+        # By today's rules, since a run of any version may score a table.
+        has_columns = any(map(replace(self, version=Reading.version).has_records, files))
+        if (self.column or self.header is False) and not has_columns:
             flag = "--column" if self.column else "--no-header"
             raise UserError(
                 f"{files[0]} is read as plain text, which has no columns: drop {flag}, "
@@ -129,7 +136,7 @@ class TextReader:
         reading = self._reading
         selection = self._select(file)
         if self._has_records(file):
-            selection.beside, selection.whole = beside, whole
+            selection.beside, selection.whole, selection.is_shown = beside, whole, True
             yield from self._records(selection)
             return
         if beside:
@@ -171,9 +178,18 @@ class TextReader:
         return columns[0] if len(columns) == 1 else columns
 
     def _select(self, file: Path) -> Selection:
+        self._check_plain_text(file)
         wanted, header = self._reading.columns, self._reading.header
         self._selections[file] = Selection(file, wanted, self._preferred, header, self._rules)
         return self._selections[file]
+
+    def _check_plain_text(self, file: Path) -> None:
+        """Refuses a file that would pass for text, but is in a format that is not read."""
+        is_assumed = self._reading.format == "auto" and self.format_of(file) == "text"
+        if is_assumed and self._rules.knows_more_formats:
+            start = next(byte_chunks(file))[:4096].decode(errors="replace")
+            if what := what_wraps_the_words(file, start):
+                raise UserError(f"{file} is {what}; --format text reads it as it stands")
 
     def _content(self, file: Path) -> Iterator[str]:
         reading, selection = self._reading, self._select(file)
@@ -190,9 +206,9 @@ class TextReader:
         return chunks
 
     def _words(self, selection: Selection) -> str:
-        kind = self.format_of(selection.path)
-        selection.remarks.append(documents.remark(kind))
-        return documents.words(selection.path, kind, self._reading.encoding)
+        file, encoding = selection.path, self._reading.encoding
+        kind = self.format_of(file)
+        return readers.words(file, kind, encoding, self._rules, selection.remark_once)
 
     def _without_boilerplate(self, chunks: Iterator[str], selection: Selection) -> Iterator[str]:
         if self._reading.exact or not self._rules.drops_boilerplate:
@@ -222,6 +238,8 @@ class TextReader:
             rows = records.json_lines(selection, lines)
         elif kind == "parquet":
             rows = records.parquet(selection)
+        elif kind == "arrow":
+            rows = records.arrow(selection)
         elif kind == "xlsx":
             rows = delimited.table(selection, workbooks.sheet_lines(selection).__iter__, ",")
         else:

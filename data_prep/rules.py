@@ -65,3 +65,23 @@ class Rules:
     def keeps_records_whole(self) -> bool:
         """Before, the passages that copied held-out text were cut out of training records."""
         return self.version >= 4
+
+    @property
+    def reads_every_word(self) -> bool:
+        """Before, documents had other readers, and a workbook's escapes were undone twice."""
+        return self.version >= 4
+
+    @property
+    def knows_more_formats(self) -> bool:
+        """Reads Arrow and Zstandard, and refuses mailboxes and the like, which were text before."""
+        return self.version >= 4
+
+    @property
+    def unpacks_as_packed(self) -> bool:
+        """Before, names in archives were not decoded, and a link in a zip archive was text."""
+        return self.version >= 4
+
+    @property
+    def weighs_columns(self) -> bool:
+        """Takes a column unasked only if it has most of the words, and knows more kinds of chat."""
+        return self.version >= 4

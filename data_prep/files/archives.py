@@ -1,46 +1,78 @@
 """Unpacking a zip or tar archive, within limits."""
 
+import contextlib
+import errno
 import lzma
 import re
 import shutil
+import stat
+import struct
 import tarfile
+import tempfile
 import zipfile
 import zlib
+from collections.abc import Iterator
 from pathlib import Path
-from typing import IO
+from typing import IO, NamedTuple
 
-from data_prep.errors import UserError
+from data_prep.errors import UserError, listed
+from data_prep.files.decoding import CHUNK_BYTES, OPENERS
+from data_prep.rules import Rules
 
 MAX_UNPACKED_BYTES = 4_000_000_000
 MAX_FILES = 100_000
-_TAR_ENDINGS = (".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tbz2", ".tar.xz", ".txz")
+_TAR_ENDINGS = (".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tbz2", ".tar.xz", ".txz", ".tar.zst")
+_HAS_UTF_8_NAME = 0x800  # a flag of a zip archive's member
+_UNICODE_NAME = 0x7075  # an extra field of one
 _DAMAGE = (EOFError, ValueError, lzma.LZMAError, tarfile.TarError, zipfile.BadZipFile, zlib.error)
+
+
+class _Unpacked(NamedTuple):
+    files: int
+    links: list[str]  # which were left out
+    garbled_names: int
 
 
 def is_archive(path: Path) -> bool:
     return path.name.lower().endswith((".zip", *_TAR_ENDINGS)) and path.is_file()
 
 
-def unpack(archive: Path, folder: Path) -> list[str]:
-    """Makes only plain files, and only inside `folder`. Returns the links that it left out."""
+def unpack(archive: Path, folder: Path, rules: Rules) -> list[str]:
+    """Makes only plain files, and only inside `folder`. Returns remarks on what was odd."""
     kind, unpacker = ("zip", _unzip) if archive.suffix.lower() == ".zip" else ("tar", _untar)
     folder.mkdir()
     try:
-        files, links = unpacker(archive, folder)
+        files, links, garbled = unpacker(archive, folder, rules)
     except (RuntimeError, FileExistsError, IsADirectoryError, NotADirectoryError) as error:
         cause = "it needs a password" if "password" in str(error) else str(error)
         raise UserError(
             f"{archive} cannot be unpacked ({cause}): unpack it yourself, and name the folder"
         ) from None
     except (*_DAMAGE, OSError) as error:
-        if isinstance(error, OSError) and error.errno:  # gzip's and bzip2's own have none
+        if isinstance(error, OSError) and error.errno == errno.ENAMETOOLONG:
+            raise UserError(
+                f"{archive} holds a name that is too long: unpack it yourself, and name the folder"
+            ) from None
+        # gzip's and bzip2's own errors have no number, and a damaged offset is an invalid argument.
+        if isinstance(error, OSError) and error.errno not in (None, 0, errno.EINVAL):
             raise
         raise UserError(
             f"{archive} is not a whole {kind} archive: copy or download it again"
         ) from None
     if sum(path.is_file() for path in folder.rglob("*")) < files:
         raise UserError(f"{archive} holds several files under one name: unpack it and rename them")
-    return links
+    remarks = [f"Left out of {archive}, as links or devices: {listed(links)}"] if links else []
+    if garbled:
+        remarks.append(
+            f"{garbled:,} name(s) in {archive} are not in UTF-8, and may look garbled here; "
+            "that does not touch the text"
+        )
+    return remarks
+
+
+def name_in_zip(member: zipfile.ZipInfo) -> str:
+    """A member's name, as readable as it can be made."""
+    return (_stated_name(member) or member.filename).replace("\\", "/")
 
 
 def check_unpacked_size(path: Path, content: IO[bytes]) -> None:
@@ -50,37 +82,80 @@ def check_unpacked_size(path: Path, content: IO[bytes]) -> None:
     _check_limits(path, sum(sizes), len(sizes), "save it as plain text or CSV")
 
 
-def _unzip(archive: Path, folder: Path) -> tuple[int, list[str]]:
+def _stated_name(member: zipfile.ZipInfo) -> str | None:
+    """None if the name is in the code page of some computer, which the archive does not record."""
+    if member.flag_bits & _HAS_UTF_8_NAME:
+        return member.filename
+    name, extra = member.orig_filename.encode("cp437"), member.extra
+    while len(extra) >= 4:
+        field, size = struct.unpack("<HH", extra[:4])
+        if field == _UNICODE_NAME:
+            name = extra[9 : 4 + size]  # past a version and a checksum
+        extra = extra[4 + size :]
+    try:
+        return name.decode()  # macOS and Linux write UTF-8 without the flag
+    except UnicodeError:
+        return None
+
+
+def _unzip(archive: Path, folder: Path, rules: Rules) -> _Unpacked:
     """`zipfile` makes no links, keeps every name inside `folder`, and trusts no stated size."""
+    files, links, garbled = [], [], 0
     with zipfile.ZipFile(archive) as opened:
-        members = [member for member in opened.infolist() if not member.is_dir()]
-        _check_limits(archive, sum(member.file_size for member in members), len(members))
-        opened.extractall(folder, members)
-    return len(members), []
+        for member in opened.infolist():
+            if rules.unpacks_as_packed:
+                garbled += _stated_name(member) is None
+                member.filename = name_in_zip(member)
+            if rules.unpacks_as_packed and stat.S_ISLNK(member.external_attr >> 16):
+                links.append(member.filename)
+            elif not member.is_dir():
+                files.append(member)
+        _check_limits(archive, sum(member.file_size for member in files), len(files))
+        opened.extractall(folder, files)
+    return _Unpacked(len(files), links, garbled)
 
 
-def _untar(archive: Path, folder: Path) -> tuple[int, list[str]]:
+def _untar(archive: Path, folder: Path, rules: Rules) -> _Unpacked:
     """`extractall` would make links and devices, and give files their stored permissions."""
-    size, files, links = 0, 0, []
-    with tarfile.open(archive) as opened:
+    size, files, links, garbled = 0, 0, [], 0
+    with _seekable(archive, folder.parent) as file, tarfile.open(fileobj=file) as opened:
         for count, member in enumerate(opened, 1):
             size += member.size
             _check_limits(archive, size, count)
+            name = member.name
+            if rules.unpacks_as_packed and re.search("[\udc80-\udcff]", name):  # undecoded bytes
+                name = name.encode(errors="surrogateescape").decode("cp437")  # as zipfile does
+                garbled += 1
             if member.isfile() and (content := opened.extractfile(member)):
-                parts = re.split(r"[\\/]", member.name.replace(":", "_"))
+                parts = re.split(r"[\\/]", name.replace(":", "_"))
                 target = folder.joinpath(*(part for part in parts if part != ".."))
                 target.parent.mkdir(parents=True, exist_ok=True)
                 with target.open("wb") as out:
                     shutil.copyfileobj(content, out)
                 files += 1
             elif not member.isdir():
-                links.append(member.name)
+                links.append(name)
         # `tarfile` takes a damaged or missing header for the archive's end.
         opened.fileobj.seek(opened.offset)
         if opened.fileobj.read(tarfile.BLOCKSIZE) != bytes(tarfile.BLOCKSIZE):
             raise EOFError
         opened.fileobj.read(1 << 24)  # past the padding, to where a checksum is checked
-    return files, links
+    return _Unpacked(files, links, garbled)
+
+
+@contextlib.contextmanager
+def _seekable(archive: Path, scratch: Path) -> Iterator[IO[bytes]]:
+    """The archive as `tarfile` can read it, which knows every compression but Zstandard."""
+    if archive.suffix.lower() != ".zst":
+        with archive.open("rb") as file:
+            yield file
+        return
+    with OPENERS[".zst"](archive, "rb") as packed, tempfile.TemporaryFile(dir=scratch) as copy:
+        while chunk := packed.read(CHUNK_BYTES):
+            copy.write(chunk)
+            _check_limits(archive, copy.tell(), 1)
+        copy.seek(0)
+        yield copy
 
 
 def _check_limits(

@@ -1,9 +1,10 @@
 """The formats that are read, and what to say of a file that is in none of them."""
 
+import re
 from pathlib import Path
 from typing import Literal
 
-COMPRESSIONS = (".gz", ".bz2", ".xz")
+COMPRESSIONS = (".gz", ".bz2", ".xz", ".zst")
 Format = Literal[
     "text",
     "json",
@@ -11,6 +12,7 @@ Format = Literal[
     "csv",
     "tsv",
     "parquet",
+    "arrow",
     "xlsx",
     "html",
     "srt",
@@ -19,19 +21,35 @@ Format = Literal[
     "epub",
     "pdf",
 ]
-RECORD_FORMATS = ("json", "jsonl", "csv", "tsv", "parquet", "xlsx")
-BINARY_FORMATS = ("parquet", "xlsx", "docx", "epub", "pdf")
+RECORD_FORMATS = ("json", "jsonl", "csv", "tsv", "parquet", "arrow", "xlsx")
+BINARY_FORMATS = ("parquet", "arrow", "xlsx", "docx", "epub", "pdf")
 DOCUMENT_EXTENSIONS = {
     **dict.fromkeys([".html", ".htm", ".xhtml"], "html"),
     **{f".{name}": name for name in ("srt", "vtt", "docx", "epub", "pdf")},
 }
 WORKBOOK_EXTENSIONS = dict.fromkeys([".xlsx", ".xlsm"], "xlsx")
+ARROW_EXTENSIONS = dict.fromkeys([".arrow", ".feather"], "arrow")
 PLAIN_EXTENSIONS = {
     **dict.fromkeys([".txt", ".text", ".md", ".rst", ".tokens", ".raw", ""], "text"),
     **dict.fromkeys([".jsonl", ".ndjson"], "jsonl"),
     **{f".{name}": name for name in ("json", "csv", "tsv", "parquet")},
 }
-EXTENSIONS = PLAIN_EXTENSIONS | WORKBOOK_EXTENSIONS | DOCUMENT_EXTENSIONS
+EXTENSIONS = PLAIN_EXTENSIONS | WORKBOOK_EXTENSIONS | DOCUMENT_EXTENSIONS | ARROW_EXTENSIONS
+
+# These decode as text, but most of that is not their words. Each with its extensions, how it
+# begins, and the way out.
+_WRAPPED = {
+    "a mailbox (mbox)": (".mbox .mbx", r"From \S+ .*\d:\d\d.*\r?\n[\w-]+:", "save its letters"),
+    "an e-mail": (".eml .emlx", None, "save it"),
+    "a Jupyter notebook": (".ipynb", None, "export it"),
+    "a web archive (WARC)": (".warc .wet", r"WARC/\d\.\d+\r?\n", "save its pages"),
+    "a web archive (MHTML)": (".mht .mhtml", None, "save the page"),
+    "a Rich Text document": (".rtf", r"\{\\rtf\d", "save it"),
+    "a PostScript file": (".ps .eps", "%!PS", "convert it"),
+    "a FictionBook": (".fb2", None, "convert it"),
+    "a flat OpenDocument file": (".fodt .fods", None, "save it"),
+    "a file of SubStation or TTML subtitles": (".ass .ssa .ttml", None, "convert it"),
+}
 
 _NOT_READ = {
     ".xls .xlsb .ods .numbers": "a kind of workbook that is not read: save it as .xlsx or .csv",
@@ -40,18 +58,21 @@ _NOT_READ = {
     ".mobi .azw .azw3 .djvu": "a kind of book that is not read: convert it to .epub or .txt",
     ".png .jpg .jpeg .gif .bmp .tif .tiff .webp .heic": "an image: turn it into text with OCR",
     ".mp3 .wav .flac .ogg .m4a .mp4 .mkv .mov .avi .webm": "a recording: give its transcript",
-    ".7z .rar .zst .lz4": "packed in a way that is not read: unpack it, and name what it holds",
+    ".7z .rar .lz4": "packed in a way that is not read: unpack it, and name what it holds",
     ".db .sqlite .sqlite3 .mdb .accdb": "a database, which is not read: export a table as .csv",
-    ".arrow .feather .orc .avro .pkl .pickle .npy .npz .h5 .rds .rdata .sav .dta": (
+    ".orc .avro .pkl .pickle .npy .npz .h5 .rds .rdata .sav .dta": (
         "a kind of data file that is not read: save it as .parquet or .csv"
     ),
 }
 _SIGNATURES = {
     b"%PDF-": "a PDF file: read it with --format pdf",
     b"PAR1": "a Parquet file: read it with --format parquet",
+    b"ARROW1": "an Arrow file: read it with --format arrow",
+    b"\xff\xff\xff\xff": "binary data: if it is an Arrow stream, read it with --format arrow",
     b"PK\3\4": "a zip file: end its name in .zip, or give --format xlsx, docx or epub",
     b"\x1f\x8b": "compressed with gzip: end its name in .gz, or decompress it",
     b"\xfd7zXZ": "compressed with xz: end its name in .xz, or decompress it",
+    b"\x28\xb5\x2f\xfd": "compressed with Zstandard: end its name in .zst, or decompress it",
     b"\xd0\xcf\x11\xe0": "an old or locked Office file: save it as .docx or .xlsx, unlocked",
     b"\x89PNG": "an image: turn it into text with OCR",
     b"\xff\xd8\xff": "an image: turn it into text with OCR",
@@ -61,6 +82,21 @@ _SIGNATURES = {
 def extension(path: Path) -> str:
     """The extension under any compression's, in lower case."""
     return (path.with_suffix("") if path.suffix.lower() in COMPRESSIONS else path).suffix.lower()
+
+
+def is_arrow_or_zstandard(path: Path) -> bool:
+    return extension(path) in ARROW_EXTENSIONS or path.suffix.lower() == ".zst"
+
+
+def what_wraps_the_words(path: Path, start: str) -> str | None:
+    """What a file that does decode is, and the way out, if it is no plain text all the same."""
+    for what, (names, opening, action) in _WRAPPED.items():
+        if extension(path) in names.split() or (opening and re.match(opening, start)):
+            return f"{what}, which is not read: {action} as plain text"
+    if start.startswith("%PDF-"):
+        return _SIGNATURES[b"%PDF-"]
+    # Many a .doc or .xls file from a web site is a page inside.
+    return what_instead(path, b"") if extension(path) in (".doc", ".xls") else None
 
 
 def what_instead(path: Path, start: bytes) -> str | None:

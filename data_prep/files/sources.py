@@ -21,6 +21,7 @@ from data_prep.files.formats import (
     PLAIN_EXTENSIONS,
     RECORD_FORMATS,
     extension,
+    is_arrow_or_zstandard,
 )
 from data_prep.manifest import Manifest, ManifestFinder
 from data_prep.rules import Rules
@@ -33,6 +34,7 @@ _SPLIT_WORDS = {
 }
 # In capitals the name may go on, as in LICENSE-MIT; licence-plates.txt is someone's text.
 _ABOUT_THE_FOLDER = re.compile(r"(?i:read_?me|licen[cs]e|copying)(\.|$)|(README|LICEN[CS]E)[-_]")
+_DATASETS_CACHE = re.compile(r"cache-[0-9a-f]{16}.*\.arrow")  # Hugging Face's working copies
 
 
 class Finder:
@@ -109,8 +111,7 @@ class Finder:
     def _unpacked(self, archive: Path) -> Path:
         if archive not in self._copies:
             self._copies[archive] = self._new_scratch() / "unpacked"
-            if links := unpack(archive, self._copies[archive]):
-                self.remarks.append(f"Left out of {archive}, as links or devices: {listed(links)}")
+            self.remarks += unpack(archive, self._copies[archive], self._rules)
         return self._copies[archive]
 
     def _in_folder(self, folder: Path) -> list[Path]:
@@ -118,8 +119,7 @@ class Finder:
         visible = self._without_ours(folder, filter(Path.is_file, paths))
         readmes = visible if self._rules.skips_readmes_and_exports else []
         about = set(filter(_is_about_the_folder, readmes))
-        read = EXTENSIONS if self._rules.reads_documents else PLAIN_EXTENSIONS
-        known = [file for file in visible if extension(file) in read and file not in about]
+        known = [file for file in visible if self._is_read(file) and file not in about]
         # Beside other text, a .json file is far more often metadata than more of it.
         files = [file for file in known if extension(file) != ".json"] or known
         others = sorted(set(visible).difference(files, about))
@@ -136,6 +136,14 @@ class Finder:
         if others:
             self.remarks.append(f"Left out of {folder}: {self._how_to_read(folder, others)}")
         return files
+
+    def _is_read(self, file: Path) -> bool:
+        """Whether a folder yields a file of this name."""
+        if is_arrow_or_zstandard(file) and not self._rules.knows_more_formats:
+            return False
+        if _DATASETS_CACHE.fullmatch(file.name):
+            return False
+        return extension(file) in (EXTENSIONS if self._rules.reads_documents else PLAIN_EXTENSIONS)
 
     def _how_to_read(self, folder: Path, files: list[Path]) -> str:
         endings = ("".join(file.suffixes[-1 - (file.suffix in COMPRESSIONS) :]) for file in files)

@@ -15,6 +15,10 @@ NUMBER = re.compile(r"[\d\s.,:/%+\-eETZ]*\d[\d\s.,:/%+\-eETZ]*")  # dates and ti
 LONGEST_NAME = 40  # of a column, or of a label in one
 _MOST_LABELS = 30
 _MOST_OFFERED = 30
+_MOST_OF_THE_WORDS = 2 / 3  # which a column must have, to be taken for what it holds
+_SLIVER = 1 / 10  # of another column's words: with less, not even the name `text` settles it
+# The names of columns whose letters are no words: "c17", "3 May 2020".
+_KEY = re.compile(r"(?i:(.*[\W_])?(id|uuid|guid|date|timestamp)|\w+ed_at)|.*[a-z](Id|ID|Date)")
 
 
 class InputRow(NamedTuple):
@@ -39,11 +43,23 @@ class Selection:
     beside: Mapping[str, str] = field(default_factory=dict)  # other columns, by what each is for
     whole: bool = False  # whether rows come with their fields and their source
     may_lack_text: bool = False  # whether a record without the column is empty, and no fault
+    is_shown: bool = False  # whether the user sees each record's text, as beside its score
+    odd_records: dict[str, None] = field(default_factory=dict)  # their places
     columns: list[str] = field(default_factory=list)
     remarks: list[str] = field(default_factory=list)
 
-    def choose(self, samples: Samples, nested: Collection[str] = ()) -> list[str]:
-        """The wanted columns, else the preferred ones, else `text`, else the only one of text."""
+    def choose(
+        self,
+        samples: Samples,
+        sizes: Mapping[str, int],
+        nested: Collection[str] = (),
+        turns: Mapping[str, str] = {},
+    ) -> list[str]:
+        """The wanted columns, else the preferred ones, else `text`, else the only one of text.
+
+        `sizes` has each column's `size_of_text`. `turns` has the column of each list of turns
+        that holds their words, and the name of that list.
+        """
         names = list(samples)
         self.beside = {use: self._other(names, name) for use, name in self.beside.items()}
         samples = {name: samples[name] for name in names if name not in self.beside.values()}
@@ -52,6 +68,8 @@ class Selection:
             found = [_named(names, name) or _numbered(names, name) for name in self.wanted]
         elif preferred and all(preferred):
             found = preferred
+        elif self.rules.weighs_columns:
+            found = [self._with_the_words(samples, sizes, nested, turns)]
         else:
             found = [_named([*samples], "text") or self._only_text(samples, nested)]
         if None in found:
@@ -62,17 +80,53 @@ class Selection:
         self.columns = list(dict.fromkeys(filter(None, found)))
         noun = "column" if len(self.columns) == 1 else "columns"
         read, beside = (" and ".join(map(_cut, c)) for c in (self.columns, self.beside.values()))
-        self.remarks.append(f"reading the {noun} {read}" + f", with {beside}" * bool(beside))
+        self.remarks.append(f"reading the {noun} {read}" + (f", with {beside}" if beside else ""))
         return self.columns
 
     def remark_once(self, remark: str) -> None:
         if remark not in self.remarks:
             self.remarks.append(remark)
 
+    def note_odd_record(self, place: str, problem: str) -> None:
+        """Training stops, since the words may be in another field. Scoring shows each record."""
+        if not self.is_shown:
+            raise UserError(f"{self.path}, {place}: {problem}")
+        self.odd_records[place] = None
+
     def _other(self, names: list[str], wanted: str) -> str:
         if not (found := _named(names, wanted) or _numbered(names, wanted)):
             raise UserError(f"{self.path} has no column {wanted!r}: choose from {_offers(names)}")
         return found
+
+    def _with_the_words(
+        self,
+        samples: Samples,
+        sizes: Mapping[str, int],
+        nested: Collection[str],
+        turns: Mapping[str, str],
+    ) -> str | None:
+        """The text's column, if it leaves no doubt beside the others."""
+        words = {name: size for name, size in sizes.items() if size and name in samples}
+        words = {name: size for name, size in words.items() if not _KEY.fullmatch(name)}
+
+        def size_under(outer: str) -> int:
+            return sum(size for name, size in words.items() if is_under(name, outer))
+
+        if named := _named([*samples], "text"):
+            # It may be a title, say. Where it has no words to weigh, its name is all there is.
+            largest = max(words, key=words.__getitem__, default=named)
+            if not self.is_shown and 0 < size_under(named) < _SLIVER * size_under(largest):
+                raise UserError(
+                    f"{self.path} has far more words in {_cut(largest)} than in {named!r}: "
+                    f"choose with --column from {_offers([*samples])}"
+                )
+            return named
+        enough = _MOST_OF_THE_WORDS * sum(words.values())
+        for column, outer in turns.items():
+            if column in samples and size_under(outer) >= enough:
+                return column
+        only = self._only_text({name: samples[name] for name in words}, nested)
+        return only if only and words[only] >= enough else None
 
     def _only_text(self, samples: Samples, nested: Collection[str]) -> str | None:
         texts = [name for name, values in samples.items() if holds_text(values)]
@@ -90,6 +144,18 @@ class Selection:
 
 def same_name(cell: str, name: str) -> bool:
     return cell.strip().casefold() == name.strip().casefold()
+
+
+def is_under(column: str, outer: str) -> bool:
+    """Whether a dotted name is `outer`, or that of a field inside it."""
+    return f"{column}.".startswith(f"{outer}.")
+
+
+def size_of_text(values: Sequence[object]) -> int:
+    """The characters in a column's values, or 0 if those are numbers or labels."""
+    if not holds_text(values) or holds_labels(values):
+        return 0
+    return sum(len(value) for value in values if isinstance(value, str))
 
 
 def holds_text(values: Sequence[object]) -> bool:

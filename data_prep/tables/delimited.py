@@ -18,6 +18,7 @@ from data_prep.tables.columns import (
     InputRow,
     Selection,
     same_name,
+    size_of_text,
 )
 from data_prep.tables.headers import (
     TITLE_ROWS,
@@ -181,7 +182,8 @@ def _choose(selection: Selection, rows: Rows) -> list[str]:
         name: [] if has_header and name != cell else column
         for name, cell, column in zip(names, header, values, strict=True)
     }
-    for name in selection.choose(samples):
+    sizes = dict(zip(names, map(size_of_text, values), strict=True))
+    for name in selection.choose(samples, sizes):
         if header.count(name) > 1 and str(names.index(name) + 1) not in selection.wanted:
             raise UserError(
                 f"{selection.path} has several columns named {name!r}: rename all but one, or "

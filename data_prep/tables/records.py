@@ -1,16 +1,26 @@
-"""The text of each record of JSON, JSON Lines and Parquet files."""
+"""The text of each record of JSON, JSON Lines, Parquet and Arrow files."""
 
 import itertools
 import json
+import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
-from data_prep.errors import UserError
+from data_prep.errors import UserError, listed
 from data_prep.files.decoding import MAX_RECORD_CHARACTERS, Lines, too_large
+from data_prep.rules import Rules
 from data_prep.tables import chats
-from data_prep.tables.columns import SAMPLE_ROWS, InputRow, Selection, same_name
+from data_prep.tables.columns import (
+    SAMPLE_ROWS,
+    InputRow,
+    Selection,
+    is_under,
+    same_name,
+    size_of_text,
+)
 
 Values = Iterator[tuple[int, object, str | None]]  # each with its number and its line
+Record = dict[str, object]
 Position = tuple[tuple[str, int], ...]  # each list that a value lies in, and its place there
 MAX_JSON_CHARACTERS = 100_000_000  # a JSON file is parsed whole, in memory
 
@@ -56,12 +66,9 @@ def parquet(selection: Selection) -> Iterator[InputRow]:
     import pyarrow.parquet
 
     def values() -> Values:
-        # Once the columns have been chosen, no others are read.
-        chosen = [*selection.columns, *selection.beside.values()] if selection.columns else []
-        needed = [name for name in file.schema_arrow.names if _has_any(name, chosen)]
-        batches = file.iter_batches(
-            SAMPLE_ROWS, columns=None if selection.whole else needed or None
-        )
+        names = file.schema_arrow.names
+        needed = _needed(names, selection)
+        batches = file.iter_batches(SAMPLE_ROWS, columns=None if needed == names else needed)
         return _numbered(row for batch in batches for row in batch.to_pylist())
 
     try:
@@ -73,12 +80,48 @@ def parquet(selection: Selection) -> Iterator[InputRow]:
         ) from None
 
 
+def arrow(selection: Selection) -> Iterator[InputRow]:
+    """A stream, as Hugging Face's `datasets` writes one, or a file, as Feather is."""
+    import pyarrow
+    import pyarrow.ipc
+
+    def rows() -> Iterator[object]:
+        with pyarrow.memory_map(str(selection.path)) as source:
+            if source.read_at(6, 0) == b"ARROW1":
+                file = pyarrow.ipc.open_file(source)
+                batches = map(file.get_batch, range(file.num_record_batches))
+            else:
+                batches = pyarrow.ipc.open_stream(source)
+            for batch in batches:
+                batch.validate(full=True)  # a damaged offset would end the process
+                batch = batch.select(_needed(batch.schema.names, selection))
+                for start in range(0, len(batch), SAMPLE_ROWS):
+                    yield from batch.slice(start, SAMPLE_ROWS).to_pylist()
+
+    try:
+        yield from _texts(selection, lambda: _numbered(rows()), "row")
+    except (pyarrow.ArrowException, OSError, UnicodeError):
+        raise UserError(
+            f"{selection.path} is not a whole Arrow file: copy or download it again"
+        ) from None
+
+
+def _needed(fields: list[str], selection: Selection) -> list[str]:
+    """Once the columns have been chosen, no others are read."""
+    if selection.whole or not selection.columns:
+        return fields
+    chosen = [*selection.columns, *selection.beside.values()]
+    return [name for name in fields if _has_any(name, chosen)] or fields
+
+
 def _numbered(records: Iterable[object]) -> Values:
     return ((number, record, None) for number, record in enumerate(records, 1))
 
 
 def _cause(error: Exception) -> str:
-    return getattr(error, "msg", "nested too deeply, or a number too long")
+    if not isinstance(error, json.JSONDecodeError):
+        return "nested too deeply, or a number too long"
+    return f"{error.msg}, column {error.colno}, by {error.doc[max(error.pos - 5, 0) :][:12]!r}"
 
 
 def _begins_as_json_lines(lines: Iterator[str]) -> bool:
@@ -130,7 +173,7 @@ def _lists(value: object, name: str = "") -> Iterator[tuple[str, list[Any]]]:
 
 
 def _has_any(field: str, columns: Sequence[str]) -> bool:
-    return any(f"{column}.".startswith(f"{field}.") for column in columns)
+    return any(is_under(column, field) for column in columns)
 
 
 def _leaves(value: object, name: str = "") -> Iterator[tuple[str, object]]:
@@ -149,41 +192,61 @@ def _leaves(value: object, name: str = "") -> Iterator[tuple[str, object]]:
 def _texts(selection: Selection, values: Callable[[], Values], unit: str) -> Iterator[InputRow]:
     """Each record's text: its chosen fields, and the strings in a list, one to a line."""
 
-    def records() -> Iterator[tuple[int, dict[str, object], str | None]]:
+    def records() -> Iterator[tuple[int, Record, str | None]]:
         for number, value, source in values():
             if value is not None and not isinstance(value, dict):
                 value = {"text": value}
             yield number, value or {}, source
 
-    if next(records(), None) is None:
+    def plain(record: Record) -> Record:
+        return chats.with_turns_listed(record) if selection.rules.weighs_columns else record
+
+    if not (first := [plain(one) for _, one, _ in itertools.islice(records(), SAMPLE_ROWS)]):
         return
-    samples: dict[str, list[object]] = {}
+    columns = _choose(selection, first)
+    for number, fields, source in records():
+        record, where = plain(fields), (selection, f"{unit} {number}")
+        beside = {use: _text(record, [name], *where) for use, name in selection.beside.items()}
+        yield InputRow(_text(record, columns, *where), beside, fields, source)
+    if odd := selection.odd_records:
+        selection.remarks.append(
+            f"{len(odd):,} record(s) lack text in a column that is read, and have it taken as "
+            f"empty: {listed(odd)}"
+        )
+
+
+def _choose(selection: Selection, first: list[Record]) -> list[str]:
+    """Has the selection choose the text's columns, by the first records."""
+    rules = selection.rules
+    whole: dict[str, list[object]] = {}
     nested = set()
-    for _, record, _ in itertools.islice(records(), SAMPLE_ROWS):
+    for record in first:
         for name, leaf in _leaves(record):
-            samples.setdefault(name, []).append(leaf[:100] if isinstance(leaf, str) else leaf)
+            whole.setdefault(name, []).append(leaf)
             if record.get(name) is not leaf and leaf is not None:
                 nested.add(name)
-    for column in [*selection.wanted, *selection.preferred, *selection.beside.values(), "text"]:
+    samples = {
+        name: [leaf[:100] if isinstance(leaf, str) else leaf for leaf in leaves]
+        for name, leaves in whole.items()
+    }
+    turns = chats.columns_of_turns(first, rules) if rules.weighs_columns else {}
+    expected = [*selection.wanted, *selection.preferred, *selection.beside.values(), "text"]
+    for column in [*expected, *turns]:
         # A list of turns or of spans is text, though it is no plain value.
         is_above = column not in samples and any(_has_any(column, [name]) for name in samples)
-        if is_above and selection.rules.reads_chats:
-            first = itertools.islice(records(), SAMPLE_ROWS)
-            if any(chats.text_of(v) for _, r, _ in first for _, v in _values(r, column)):
-                samples[column] = []
-    columns = selection.choose(samples, nested)
-    for number, record, source in records():
-        where = selection, f"{unit} {number}"
-        beside = {use: _text(record, [name], *where) for use, name in selection.beside.items()}
-        yield InputRow(_text(record, columns, *where), beside, record, source)
+        found = (value for record in first for _, value in _values(record, column, rules))
+        if is_above and rules.reads_chats and any(chats.text_of(value, rules) for value in found):
+            samples[column] = []
+    sizes = {name: size_of_text(leaves) for name, leaves in whole.items()}
+    return selection.choose(samples, sizes, nested, turns)
 
 
-def _text(record: dict[str, object], columns: list[str], selection: Selection, place: str) -> str:
+def _text(record: Record, columns: list[str], selection: Selection, place: str) -> str:
     path = selection.path
     if len(columns) == 1 and isinstance(value := record.get(columns[0]), str):
         text = value
     else:
-        found = [list(_strings(record, c, selection, f"{path}, {place}")) for c in columns]
+        found = [list(_strings(record, column, selection, place)) for column in columns]
         parts = _by_turn(found) if selection.rules.reads_chats else itertools.chain(*found)
         text = "\n".join(string for _, string in parts if string)
     if len(text) > MAX_RECORD_CHARACTERS:
@@ -196,27 +259,34 @@ def _text(record: dict[str, object], columns: list[str], selection: Selection, p
 
 
 def _strings(
-    record: dict[str, object], column: str, selection: Selection, place: str
+    record: Record, column: str, selection: Selection, place: str
 ) -> Iterator[tuple[Position, str]]:
     if isinstance(value := record.get(column), str):
         yield (), value
         return
     has_field = any(_has_any(name, [column]) for name in record)
     if record and not has_field and not selection.may_lack_text:
-        raise UserError(f"{place}: the record has no {column!r}; mend or drop it")
-    for position, value in _values(record, column):
-        if (text := value if isinstance(value, str) else chats.text_of(value)) is not None:
+        selection.note_odd_record(place, f"the record has no {column!r}; mend or drop it")
+    for position, value in _values(record, column, selection.rules):
+        text = value if isinstance(value, str) else chats.text_of(value, selection.rules)
+        if text is not None:
             yield position, text
-        elif any(leaf is not None for _, leaf in _leaves(value)):
-            raise UserError(f"{place}: {column!r} is not text; choose another with --column")
+        elif not all(_is_missing(leaf) for _, leaf in _leaves(value)):
+            problem = f"{column!r} is not text; choose another with --column"
+            selection.note_odd_record(place, problem)
 
 
-def _values(record: dict[str, object], column: str) -> Iterator[tuple[Position, object]]:
+def _is_missing(value: object) -> bool:
+    """pandas has NaN for a missing text, and Python's `json` writes that as it is."""
+    return value is None or (isinstance(value, float) and math.isnan(value))
+
+
+def _values(record: Record, column: str, rules: Rules) -> Iterator[tuple[Position, object]]:
     """What stands under a dotted name, in order: of a list that is not one text, each item."""
     pending: list[tuple[str, Position, object]] = [("", (), record)]
     while pending:
         name, position, value = pending.pop()
-        if isinstance(value, list) and not (name == column and chats.text_of(value) is not None):
+        if isinstance(value, list) and (name != column or chats.text_of(value, rules) is None):
             items = reversed([*enumerate(value)])
             pending += [(name, (*position, (name, i)), item) for i, item in items]
         elif name == column:

@@ -8,17 +8,16 @@ import itertools
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from data_prep.errors import listed
-from data_prep.files.documents import package, parsing
+from data_prep.errors import UserError, listed
+from data_prep.files.documents.packages import package
+from data_prep.files.documents.readers import parsing
 from data_prep.tables.columns import NUMBER, SAMPLE_ROWS, Selection, same_name
 from data_prep.tables.headers import TITLE_ROWS
 
 
 def sheet_lines(selection: Selection) -> list[str]:
-    import openpyxl
-
     with parsing(selection.path, "xlsx"):
-        book = openpyxl.load_workbook(package(selection.path), read_only=True, data_only=True)
+        book = _opened(selection)
         with contextlib.closing(book):
             visible = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
             starts = {s.title: list(itertools.islice(_rows(s), SAMPLE_ROWS)) for s in visible}
@@ -27,7 +26,40 @@ def sheet_lines(selection: Selection) -> list[str]:
     others = [repr(other) for other, start in starts.items() if other != name and any(start)]
     but = f", and not {listed(others)}" if others else ""
     selection.remarks.append(f"reading the sheet {name!r}{but}")
+    if selection.rules.reads_every_word:
+        rows = [_whole_characters(row, selection, number) for number, row in enumerate(rows, 1)]
     return _as_csv(rows)
+
+
+def _opened(selection: Selection) -> Any:
+    from openpyxl.cell.text import Text
+    from openpyxl.reader.excel import ExcelReader
+    from openpyxl.xml.constants import SHARED_STRINGS, SHEET_MAIN_NS
+    from openpyxl.xml.functions import iterparse
+
+    class Reader(ExcelReader):
+        def read_strings(self) -> None:
+            """openpyxl's own undoes one escape, after which text may look like another."""
+            if (part := self.package.find(SHARED_STRINGS)) is not None:
+                for _, node in iterparse(self.archive.open(part.PartName[1:])):
+                    if node.tag == f"{{{SHEET_MAIN_NS}}}si":
+                        self.shared_strings.append(Text.from_tree(node).content)
+                        node.clear()
+
+    kind = Reader if selection.rules.reads_every_word else ExcelReader
+    reader = kind(package(selection.path), read_only=True, data_only=True)
+    reader.read()
+    return reader.wb
+
+
+def _whole_characters(row: list[str], selection: Selection, number: int) -> list[str]:
+    """An escape is of 16 bits, so an emoji comes as two, which this joins."""
+    try:
+        return [cell.encode("utf-16", "surrogatepass").decode("utf-16") for cell in row]
+    except UnicodeError:
+        raise UserError(
+            f"{selection.path}, row {number}: half of a surrogate pair is not text; mend it"
+        ) from None
 
 
 def _choose(starts: dict[str, list[list[str]]], selection: Selection) -> str:

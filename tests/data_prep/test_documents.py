@@ -2,88 +2,28 @@
 
 import datetime
 import gzip
-import io
 import sys
-import zipfile
 from pathlib import Path
 
 import pytest
-import xlsxwriter
 
 from data_prep.errors import UserError
 from data_prep.files import archives
-from data_prep.files.sources import finding
-from data_prep.reading import Reading, TextReader, merge_remarks
+from data_prep.reading import Reading, TextReader
+from tests.data_prep.files import (
+    chapter,
+    docx,
+    epub,
+    pdf,
+    read,
+    save,
+    with_escapes,
+    workbook,
+    zipped,
+)
 from tests.helpers import json_lines, story
 
 LINES = ["Zoé sees a cat & an owl.", "Bo finds the old boat."]
-
-
-def zipped(files):
-    out = io.BytesIO()
-    with zipfile.ZipFile(out, "w") as archive:
-        for name, content in files.items():
-            archive.writestr(name, content)
-    return out.getvalue()
-
-
-def workbook(sheets, corner="A1", hidden=()):
-    out = io.BytesIO()
-    with xlsxwriter.Workbook(out, {"default_date_format": "d mmm yy"}) as book:
-        for name, rows in sheets.items():
-            sheet = book.add_worksheet(name)
-            sheet.hide() if name in hidden else sheet.activate()
-            for number, row in enumerate(rows, int(corner[1:])):
-                sheet.write_row(f"{corner[0]}{number}", row)
-    return out.getvalue()
-
-
-def docx(body):
-    space = "http://schemas.openxmlformats.org/wordprocessingml/2006/main"
-    document = f'<w:document xmlns:w="{space}"><w:body>{body}</w:body></w:document>'
-    return zipped({"word/document.xml": document})
-
-
-def epub(*chapters):
-    """Stored and listed backwards: only the spine has the order."""
-    numbers = range(len(chapters))
-    item = '<item id="c{0}" href="{0}.xhtml" media-type="application/xhtml+xml"/>'.format
-    package = (
-        '<package xmlns="http://www.idpf.org/2007/opf" version="3.0"><metadata/>'
-        f"<manifest>{''.join(map(item, numbers[::-1]))}</manifest><spine>"
-        + "".join(f'<itemref idref="c{i}"/>' for i in numbers)
-        + "</spine></package>"
-    )
-    container = (
-        '<container xmlns="urn:oasis:names:tc:opendocument:xmlns:container"><rootfiles>'
-        '<rootfile full-path="b/book.opf" media-type="application/oebps-package+xml"/>'
-        "</rootfiles></container>"
-    )
-    files = {"mimetype": "application/epub+zip", "META-INF/container.xml": container}
-    pages = {f"b/{i}.xhtml": chapters[i] for i in numbers[::-1]}
-    return zipped(files | {"b/book.opf": package} | pages)
-
-
-def chapter(text):
-    head = '<?xml version="1.0" encoding="utf-8"?>\n<html><head><title/></head>'
-    return f'{head}<body><a id="top"/><p>{text.replace("&", "&amp;")}</p></body></html>'
-
-
-def pdf(*pages, trailer=""):
-    font = "<</Type/Font/Subtype/Type1/BaseFont/Helvetica/Encoding/WinAnsiEncoding>>"
-    kids = " ".join(f"{3 + 2 * i} 0 R" for i in range(len(pages)))
-    objects = ["<</Type/Catalog/Pages 2 0 R>>", f"<</Type/Pages/Kids[{kids}]/Count {len(pages)}>>"]
-    for page in pages:
-        drawn = (
-            "BT /F 12 Tf 14 TL 50 700 Td " + "".join(f"({s})' " for s in page.split("\n")) + "ET"
-        )
-        objects.append(
-            f"<</Type/Page/Parent 2 0 R/MediaBox[0 0 612 792]/Resources<</Font<</F {font}>>>>"
-            f"/Contents {len(objects) + 2} 0 R>>"
-        )
-        objects.append(f"<</Length {len(drawn)}>>stream\n{drawn}\nendstream")
-    body = "".join(f"{i} 0 obj\n{content}\nendobj\n" for i, content in enumerate(objects, 1))
-    return f"%PDF-1.4\n{body}trailer<</Root 1 0 R{trailer}>>\n%%EOF\n".encode("cp1252")
 
 
 PAGE = """<!DOCTYPE html><html><head><title>Owls</title><style>p { margin: 0 }</style></head>
@@ -146,22 +86,6 @@ FILES = {
 }
 
 
-def save(name, content):
-    Path(name).parent.mkdir(exist_ok=True)
-    Path(name).write_bytes(content)
-    return name
-
-
-def read(name, **settings):
-    """The lines that have text, and what was said."""
-    reading = Reading(**settings)
-    with finding(Path("scratch"), reading.version) as finder:
-        files = finder.files([name])
-        reader = TextReader(reading.decided_for(files))
-        text = b"".join(reader.read(files)).replace(b"\xff", b"\n").decode()
-    return [*filter(None, text.split("\n"))], "\n".join(merge_remarks(files, reader.remarks(files)))
-
-
 @pytest.mark.parametrize("name", FILES)
 def test_the_words_are_read_scored_and_evaluated(cli, stored, name):
     lines, said = read(save(name, FILES[name]))
@@ -200,7 +124,7 @@ def test_a_folder_of_version_2_yields_no_new_format():
 
 @pytest.mark.parametrize(
     ("part", "count"),
-    [("<font>Ada<br>", 3000), ("<div>Ada", 400), ("<html><body><p>Ada</p></body></html>", 2)],
+    [("<font>Ada<br>", 3000), ("<div>Ada", 3000), ("<html><body><p>Ada</p></body></html>", 2)],
 )
 def test_an_untidy_page_is_read_to_its_end(part, count):
     assert read(save("a.html", (part * count).encode()))[0] == ["Ada"] * count
@@ -208,6 +132,20 @@ def test_an_untidy_page_is_read_to_its_end(part, count):
 
 def test_a_word_that_a_pdf_line_split_is_whole():
     assert read(save("a.pdf", pdf("Bo finds the har-\nbour.")))[0] == ["Bo finds the harbour."]
+    lines, _ = read(save("a.pdf", pdf("A well-known owl is well-\nknown.")))
+    assert lines == ["A well-known owl is well-known."]
+
+
+def test_a_page_of_a_pdf_that_may_be_a_scan_is_named():
+    picture = "x)' ET BI /W 1 /H 1 /BPC 8 /CS /G ID a EI BT ("
+    content = pdf("Ada", "", picture).replace(b"(x)'", b"    ")
+    lines, said = read(save("a.pdf", content))
+    assert lines == ["Ada"] and "page(s) 3 hold only pictures" in said
+
+
+def test_a_book_whose_fonts_alone_are_encrypted_is_open():
+    files = {"META-INF/encryption.xml": DRM.format("b/font.otf"), "b/font.otf": "Qx7"}
+    assert read(save("a.epub", epub(chapter("Ada"), files=files)))[0] == ["Ada"]
 
 
 @pytest.mark.parametrize("header", [["n", "text"], ["n", "Satz"], None])
@@ -236,6 +174,7 @@ def test_a_column_finds_its_sheet_and_cells_read_as_they_are_shown():
 
 
 LOCK = f"/Encrypt<</Filter/Standard/V 1/R 2/P -4/O({'o' * 32})/U({'u' * 32})>>/ID[(a)(a)]"
+DRM = '<encryption><EncryptedData><CipherReference URI="{}"/></EncryptedData></encryption>'
 OLD_OFFICE = b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1" + bytes(99)
 
 
@@ -246,15 +185,20 @@ OLD_OFFICE = b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1" + bytes(99)
         ("a.docx", FILES["j.xlsx"], "not a Word document"),
         ("a.epub", FILES["g.docx"], "not an EPUB book"),
         ("a.vtt", b"Only words.\n", "not WebVTT"),
-        ("a.srt", SRT.replace("00:00:03,000", "00:03").encode(), "damaged"),
+        ("a.srt", b"Only words.\n", "not SubRip"),
         ("a.html", "<p>é".encode("cp1252"), "--encoding"),
-        ("a.html", b"<div>Ada" * 3000, "nested too deeply"),
+        ("a.docx", docx('<w:altChunk r:id="a"/>'), "open it in Word"),
+        ("a.epub", epub("Qx7", files={"META-INF/encryption.xml": DRM.format("b/0.xhtml")}), "DRM"),
+        ("a.xlsx", with_escapes("_xD83D_ alone"), "a.xlsx, row 2: half"),
+        ("a.arrow", b"ARROW1 and no more", "not a whole Arrow file"),
         ("a.html", b"<!-- nothing -->", "empty"),
         ("a.epub", epub(b"\x9c\xfe\x01"), "locked"),
         ("a.pdf", pdf(""), "scanned"),
         ("a.pdf", pdf("Ada", trailer=LOCK), "needs a password"),
         ("a.xlsx", OLD_OFFICE, "has a password"),
         ("a.xlsx", workbook({"Empty": []}), "empty"),
+        ("a.docx", b"", "is empty"),
+        ("a.json", b"```json\n[]\n```", "column 1, by '```json"),
         ("a.xls", OLD_OFFICE, "save it as .xlsx"),
         ("a.doc", OLD_OFFICE, "save it as .docx"),
         ("a.JPG", b"\xff\xd8\xff\xe0", "an image"),
@@ -263,7 +207,7 @@ OLD_OFFICE = b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1" + bytes(99)
         ("a", b"%PDF-1.7\n%\xe2\xe3", "--format pdf"),
         ("a.bin", b"\x93\x01\0\0\0", "binary file in no format"),
     ],
-    ids=range(23),
+    ids=range(28),
 )
 def test_a_file_that_cannot_be_read_gets_its_cause(cli, name, content, cause):
     refusal = cli("prepare", "--text", save(name, content), refused=True).err
@@ -277,10 +221,36 @@ def test_a_document_unpacks_within_the_limit_of_archives(monkeypatch, name):
         read(save(name, FILES[name]))
 
 
-@pytest.mark.parametrize(
-    ("name", "module"), [("g.docx", "mammoth"), ("h.epub", "fast_ebook"), ("i.pdf", "pypdfium2")]
-)
-def test_a_missing_reader_names_its_extra(monkeypatch, name, module):
-    monkeypatch.setitem(sys.modules, module, None)
+def test_a_missing_reader_names_its_extra(monkeypatch):
+    monkeypatch.setitem(sys.modules, "pypdfium2", None)
+    monkeypatch.delitem(sys.modules, "data_prep.files.documents.pdf", raising=False)
+    monkeypatch.delattr("data_prep.files.documents.pdf", raising=False)
     with pytest.raises(UserError, match=r"pip install '\.\[documents\]'"):
-        read(save(name, FILES[name]))
+        read(save("a.pdf", FILES["i.pdf"]))
+
+
+MAILBOX = b"From ada@example.org Mon Mar  2 10:00:00 2026\nSubject: Owls\n\nQW4gb3ds\n"
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "what"),
+    [
+        ("a.mbox", MAILBOX, "a mailbox"),
+        ("Inbox", MAILBOX, "a mailbox"),
+        ("a.ipynb", b'{"cells": []}', "a Jupyter notebook"),
+        ("a.warc.gz", gzip.compress(b"WARC/1.0\r\n", mtime=0), "WARC"),
+        ("a.txt", b"{\\rtf1 Ada}", "Rich Text"),
+        ("a.doc", b"<html>Ada</html>", "save it as .docx"),
+        ("a", FILES["i.pdf"].replace(b"\xe9", b"e"), "--format pdf"),
+    ],
+    ids=range(7),
+)
+def test_a_format_that_would_pass_for_text_is_named(name, content, what):
+    with pytest.raises(UserError, match=f"^{name} is .*{what}.*--format text"):
+        read(save(name, content))
+    assert read(name, format="text")[0] == read(name, version=3)[0] != []
+
+
+def test_a_text_may_begin_with_from():
+    text = "From noon to 12:30 we sat.\nThen we left.\n"
+    assert read(save("a.txt", text.encode()))[0] == text.splitlines()

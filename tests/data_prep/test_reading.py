@@ -11,6 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pyarrow
+import pyarrow.ipc
 import pyarrow.parquet
 import pytest
 
@@ -22,6 +23,7 @@ from data_prep.prepared_text import TextSource, prepare_text
 from data_prep.progress import Progress
 from data_prep.reading import Reading, TextReader
 from data_prep.tables import records
+from tests.data_prep.files import zstandard
 from tests.helpers import data_path, find_run, json_lines, shell, story
 
 TEXT = "Zoé sees 고래,\n\nand a café.\n"
@@ -57,6 +59,7 @@ def prepared(*names, **source):
         ("a.TXT", TEXT.rstrip()),
         ("a.txt.gz", gzip.compress(TEXT.encode(), mtime=0)),
         ("a.txt.BZ2", bz2.compress(TEXT.encode())),
+        ("a.txt.zst", zstandard(TEXT[:9].encode()) + zstandard(TEXT[9:].encode())),
         ("a.xz", lzma.compress(TEXT.encode())),
     ],
 )
@@ -89,18 +92,37 @@ def test_parquet():
     assert cleaned("a.parquet", out.getvalue()) == AS_DOCUMENTS
 
 
+@pytest.mark.parametrize("writer", [pyarrow.ipc.new_stream, pyarrow.ipc.new_file])
+@pytest.mark.parametrize("compression", [None, "zstd"])
+def test_arrow(writer, compression):
+    out, table = io.BytesIO(), pyarrow.table({"n": range(900), "text": DOCUMENTS * 300})
+    options = pyarrow.ipc.IpcWriteOptions(compression=compression)
+    with writer(out, table.schema, options=options) as file:
+        file.write_table(table, max_chunksize=500)
+    assert cleaned("a.arrow", out.getvalue()) == AS_DOCUMENTS * 300
+    with pytest.raises(UserError, match="not a whole Arrow file"):
+        cleaned("a.arrow", out.getvalue()[:-99])
+
+
 def test_exact_keeps_every_byte():
     raw = "\ufeffe\u0301 \r\n\n"
     assert cleaned("a.txt", raw, exact=True) == raw.encode()
 
 
-@pytest.mark.parametrize(
-    ("encoding", "text"), [("cp949", "고래\n"), ("cp1252", "é€\n"), ("utf-16", TEXT)]
-)
+@pytest.mark.parametrize(("encoding", "text"), [("cp949", "고래\n"), ("cp1252", "é€\n")])
 def test_an_encoding_is_named_and_never_guessed(encoding, text):
     assert cleaned("a.txt", text.encode(encoding), encoding=encoding) == text.encode()
     with pytest.raises(UserError, match=r"a\.txt.*line 1, byte 0.*--encoding"):
         cleaned("a.txt", text.encode(encoding))
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"])
+@pytest.mark.parametrize("given", ["utf-8", "latin-1"])
+def test_a_byte_order_mark_names_the_one_encoding_to_give(encoding, given):
+    content, named = ("\ufeff" + TEXT).encode(encoding), encoding[:6]
+    with pytest.raises(UserError, match=f"give --encoding {named}$"):
+        cleaned("a.txt", content, encoding=given)
+    assert cleaned("a.txt", content, encoding=named) == TEXT.encode()
 
 
 def test_where_chunks_end_changes_nothing():
@@ -124,11 +146,13 @@ def test_where_chunks_end_changes_nothing():
         ("a.csv", b"a,b\nsome words,more words\n", [], "'a', 'b'"),
         ("a.csv", b"a,b\nsome words,more words\n", ["--column", "c"], "no column 'c'"),
         ("a.txt.gz", gzip.compress(story().encode(), mtime=0)[:-40], [], "truncated"),
+        ("a.txt.zst", zstandard(story().encode())[:-40], [], "truncated"),
+        ("a.txt.zst", b"\x28\xb5\x2f\xfd\0\xa8\x09\0\0a", [], "--long=31"),
         ("a.parquet", b"PAR1 and no more", [], "Parquet"),
         ("a.jsonl", b'{"text": "' + b"a" * 2000 + b'"}\n', [], "limit"),
         ("a.txt", b"words", ["--encoding", "klingon"], "unknown encoding"),
     ],
-    ids=range(10),
+    ids=range(12),
 )
 def test_a_bad_file_gets_one_line_and_leaves_nothing(
     cli, monkeypatch, name, content, flags, message

@@ -14,6 +14,7 @@ import pytest
 import zoo
 from data_prep.files import archives
 from data_prep.progress import Progress
+from data_prep.reading import Reading
 from tests.helpers import STORED, find_run, json_lines, source_of, story
 from zoo.settings import Data
 from zoo.store.run_text import TextLoader, prepare_again
@@ -126,7 +127,8 @@ def test_a_tar_archive_makes_no_links_and_stays_in_its_folder(tmp_path):
         link.type, link.linkname = kind, str(tmp_path / ("" if link.name == "out" else "story.txt"))
     names = ["../one.txt", str(tmp_path / "two.txt"), "out/three.txt"]
     tar("a.tar", dict.fromkeys(names, "Ada"), *links)
-    assert archives.unpack(Path("a.tar"), Path("inside")) == [link.name for link in links]
+    (remark,) = archives.unpack(Path("a.tar"), Path("inside"), Reading().rules)
+    assert remark.endswith("as links or devices: out, soft.txt, hard.txt, pipe.txt")
     made = [path for path in Path("inside").rglob("*") if not path.is_dir() or path.is_symlink()]
     assert sorted(path.name for path in made) == ["one.txt", "three.txt", "two.txt"]
     assert all(path.stat().st_mode & 0o400 for path in made)
@@ -163,7 +165,8 @@ def test_a_bad_archive_gets_one_line(cli, monkeypatch):
     whole = Path(archive("a.zip", {"a.txt": story()})).read_bytes()
     Path("cut.zip").write_bytes(whole[:-40])
     Path("flipped.zip").write_bytes(whole[:99] + bytes([whole[99] ^ 1]) + whole[100:])
-    assert all("not a whole zip" in refusal(name) for name in ("cut.zip", "flipped.zip"))
+    Path("offset.zip").write_bytes(whole[:-3] + b"\1" + whole[-2:])
+    assert all("not a whole zip" in refusal(f"{name}.zip") for name in ("cut", "flipped", "offset"))
     Path("locked.zip").write_bytes(re.sub(b"(PK\1\2....).", b"\\1\1", whole, flags=re.S))
     assert "password" in refusal("locked.zip")
     assert "one name" in refusal(archive("twice.zip", {"a.txt": "one", "./a.txt": "two"}))

@@ -16,6 +16,7 @@ from tests.helpers import find_run, json_lines, story
 from zoo.settings import Data
 
 SENTENCES = list(dict.fromkeys(story(40).splitlines()))[:30]
+TITLES = [f"Owl {i}x" for i in range(30)]
 LABELS = ["garden", "river"] * 15
 
 
@@ -282,6 +283,42 @@ def test_version_2_reads_tables_as_it_did(name, content, column, texts):
     reader = TextReader(Reading("records", column=column, version=2))
     expected = b"".join(text.encode() + b"\xff" for text in texts)
     assert b"".join(reader.read([Path(write(name, content))])) == expected
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.csv", [["", "title"], *rows(SENTENCES, TITLES)]),
+        ("a.csv", [["id", "topic"], *rows(TITLES, LABELS)]),
+        ("a.jsonl", [{"title": t, "parts": {t: s}} for t, s in rows(TITLES, SENTENCES)]),
+        ("a.jsonl", [{"text": t, "body": s * 9} for t, s in rows(TITLES, SENTENCES)]),
+        ("a.jsonl", [{"chosen": t["messages"], "rejected": t["messages"][::-1]} for t in TURNS]),
+    ],
+    ids=range(5),
+)
+def test_a_column_with_few_of_the_words_is_not_taken_unasked(name, content):
+    with pytest.raises(zoo.UserError, match="choose with --column"):
+        read(write(name, content))
+
+
+@pytest.mark.parametrize("key", ["id", "postId", "Date", "created_at"])
+def test_an_id_or_a_date_is_no_rival_of_the_text(key):
+    assert read(write("a.csv", [[key, "Satz"], *rows(TITLES, SENTENCES)]))[0] == SENTENCES
+
+
+def test_a_record_without_text_stops_training_but_not_scoring(cli, stored):
+    odd = [
+        {"text": None},
+        {"text": float("nan")},
+        {"other": "Bo"},
+        {"text": 12},
+        {"text": {"a": 1}},
+    ]
+    write("a.jsonl", [{"text": "Ada"}, *odd, {"text": "Cy"}])
+    assert "line 4" in cli("prepare", "--text", "a.jsonl", refused=True).err
+    scored = cli("score", "bigram", "a.jsonl", "--json")
+    assert [result["text"] for result in json_lines(scored.out)] == ["Ada", *[""] * 5, "Cy"]
+    assert "3 record(s) lack text" in scored.err and "line 4, line 5, line 6" in scored.err
 
 
 def test_a_name_too_long_to_offer_is_offered_by_its_number(cli):

@@ -5,6 +5,7 @@ import random
 from pathlib import Path
 
 import numpy as np
+import pyarrow.parquet
 import pytest
 
 import zoo
@@ -53,6 +54,22 @@ def test_of_records_that_tie_the_first_are_kept_under_the_header(cli, stored):
     out = cli("score", "kneser-ney", "same.csv", "--keep", "0.3").out
     assert [row[0] for row in csv.reader(io.StringIO(out))] == ["id", "0", "1", "2"]
     assert cli("score", "kneser-ney", "same.csv", "--min-bpb", "900").out == "id,text\n"
+
+
+@pytest.mark.parametrize("limit", [["--keep", "50%"], ["--max-bpb", "99"], ["--min-bpb", "0"]])
+def test_blank_lines_neither_pass_nor_count(cli, lines, limit):
+    Path("spaced.txt").write_text("\n \n".join(lines) + "\n", "utf-8")
+    plain, spaced = (cli("score", "kneser-ney", f"{n}.txt", *limit) for n in ("mixed", "spaced"))
+    assert spaced.out == plain.out != "" and "99 more have no text" in spaced.err
+
+
+def test_a_number_that_json_lacks_is_null(cli, stored):
+    table = {"text": ["Bo sees"], "stars": [math.nan], "more": [{"all": [math.inf, 1.5]}]}
+    pyarrow.parquet.write_table(pyarrow.table(table), "a.parquet")
+    kept = cli("score", "bigram", "a.parquet", "--max-bpb", "99").out
+    assert kept == '{"text": "Bo sees", "stars": null, "more": {"all": [null, 1.5]}}\n'
+    (row,) = csv.DictReader(io.StringIO(cli("score", "bigram", "a.parquet", "--csv").out))
+    assert (row["stars"], row["more"]) == ("", '{"all": [null, 1.5]}')
 
 
 def test_two_runs_tell_two_texts_apart(cli):

@@ -11,6 +11,7 @@ import numpy as np
 
 from data_prep.errors import UserError
 from zoo.evaluation.entries import ScoredEntry
+from zoo.evaluation.long_form import as_json
 
 BYTE_ORDER_MARK = "\ufeff"
 _BINS_A_BIT = 10_000  # so that memory follows the scores' range, and not their number
@@ -46,7 +47,7 @@ class Filter:
         if len(runs) == 1 and limits.most is not None and limits.most <= 0:
             raise UserError(f"--max-bpb cannot be {limits.most:g} for one run: nothing costs less")
         self._limits, self._runs = limits, runs
-        self._seen = self._kept = self._unknown = 0
+        self._seen = self._kept = self._unknown = self._empty = 0
         self._spread: Counter[int] = Counter()
         self._opening, self._converts, self._cut = "", False, math.nan
 
@@ -54,26 +55,30 @@ class Filter:
         """The file's byte-order mark and header, if it has them, and each record that passes."""
         records, ending = self._within_limits(scored), "\n"
         for score, record in self._lowest(records) if self._limits.share else records:
-            yield self._opened() + "\n" * (ending not in "\r\n") + record
+            yield self._opened() + ("" if ending in "\r\n" else "\n") + record
             ending = record[-1]  # a file's last line may have no end
             self._kept, self._cut = self._kept + 1, np.fmax(self._cut, score)
         yield self._opened()
 
     def remarks(self) -> Iterator[str]:
-        unit = "Bits per byte" + f" by {' less '.join(self._runs)}" * (len(self._runs) > 1)
+        unit = "Bits per byte"
+        if len(self._runs) > 1:
+            unit += f" by {' less '.join(self._runs)}"
         if total := self._spread.total():
             bins, counts = zip(*sorted(self._spread.items()), strict=True)
             at = np.searchsorted(np.cumsum(counts), [0, *(s * total for s in _SHARES), total])
             names = ["least", *(f"{share:.0%}" for share in _SHARES), "most"]
             figures = (f"{n} {bins[i] / _BINS_A_BIT:.3f}" for n, i in zip(names, at, strict=True))
             yield f"{unit}: {', '.join(figures)}."
-        cut = f", up to {self._cut:.4f}" * bool(self._limits.share and self._kept)
+        cut = f", up to {self._cut:.4f}" if self._limits.share and self._kept else ""
         yield f"Kept {self._kept:,} of {self._seen:,}{cut}."
+        if self._empty:
+            yield f"{self._empty:,} more have no text, and are left out."
         if self._unknown:
             fate = "kept as surprising" if self._keeps_unknown else "left out"
             yield f"{self._unknown:,} are {fate} for their unknown words, whose score flatters."
         if self._converts:
-            yield "Records of JSON and Parquet files are written as JSON Lines."
+            yield "Records of JSON, Parquet and Arrow files are written as JSON Lines."
 
     @property
     def _keeps_unknown(self) -> bool:
@@ -90,9 +95,12 @@ class Filter:
             row, (first, *others) = one.entry.row, (line for (line,) in one.by_run.values())
             if one.number == 1:
                 header = row.header
-                self._opening = BYTE_ORDER_MARK * one.entry.has_mark + header
+                self._opening = BYTE_ORDER_MARK + header if one.entry.has_mark else header
             if row.header.split() != header.split():
                 raise UserError(f"{one.entry.file} has another header: filter it on its own")
+            if not row.text.strip():  # its score is that of its end alone
+                self._empty += 1
+                continue
             self._seen += 1
             self._converts |= row.source is None
             score = first.bpb - sum(other.bpb for other in others)
@@ -102,8 +110,7 @@ class Filter:
             else:
                 self._spread[round(score * _BINS_A_BIT)] += 1
             if self._keeps_unknown if is_unknown else self._limits.allow(score):
-                text = row.source or json.dumps(row.fields, ensure_ascii=False, default=str) + "\n"
-                yield score, text
+                yield score, row.source or as_json(row.fields) + "\n"
 
     def _lowest(self, records: Iterable[tuple[float, str]]) -> Iterator[tuple[float, str]]:
         """In their own order. They wait on the disk, and those that tie are taken as they come."""

@@ -1,6 +1,7 @@
 """Scores as one table in long form: each row has its input's columns, and then ours."""
 
 import json
+import math
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping
 
@@ -42,6 +43,11 @@ def long_rows(
         )
 
 
+def as_json(value: object) -> str:
+    """A record or a cell as JSON, which has null for NaN and for infinity."""
+    return json.dumps(_finite(value), ensure_ascii=False, default=str)
+
+
 def _rows(
     scored: Iterable[ScoredEntry], options: ScoreOptions
 ) -> Iterator[tuple[Mapping[str, object], Cells]]:
@@ -74,7 +80,17 @@ def _pair_cells(*lines: LineScore) -> Cells:
 def _plain(value: object) -> object:
     if isinstance(value, bool):
         return str(value).upper()  # which R, pandas and spreadsheets all take as such
-    return json.dumps(value, ensure_ascii=False) if isinstance(value, dict | list) else value
+    if isinstance(value, float) and math.isnan(value):
+        return None
+    return as_json(value) if isinstance(value, dict | list) else value
+
+
+def _finite(value: object) -> object:
+    if isinstance(value, Mapping):
+        return {key: _finite(inner) for key, inner in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_finite, value))
+    return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
 def _free(name: str, taken: Mapping[str, None]) -> str:

@@ -1,35 +1,25 @@
-"""The words of web pages, subtitles, Word documents, EPUB books and PDF files."""
+"""The readers of documents in version 3 of the rules, for the runs that began with them.
+
+Such a run must find the very same text again, faults included, so nothing here may change.
+"""
 
 import contextlib
 import html
-import io
 import re
-import warnings
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from data_prep.errors import UserError
-from data_prep.files.archives import check_unpacked_size
 from data_prep.files.decoding import whole_bytes, whole_text
+from data_prep.files.documents.packages import package
 
-_KINDS = {
-    "html": "a web page",
-    "srt": "SubRip subtitles",
-    "vtt": "WebVTT subtitles",
-    "docx": "a Word document",
-    "epub": "an EPUB book",
-    "pdf": "a PDF file",
-    "xlsx": "a workbook",
-}
-_OLD_OFFICE = b"\xd0\xcf\x11\xe0"  # a new file that has a password is wrapped in this form too
 _TIMING = re.compile(r"^ *\d+:.*-->", re.MULTILINE)
 _CLOSING_OR_FONT = re.compile(r"</(body|html)\s*>|</?font\b[^<>]*>", re.IGNORECASE)
 _EMPTY_XML_ELEMENT = re.compile(r"<(?!br\b)(\w+)(\s[^<>]*)?/>")
 
 
 def words(path: Path, kind: str, encoding: str) -> str:
-    with parsing(path, kind):
+    try:
         if kind == "html":
             return _of_page(whole_text(path, encoding))
         if kind in ("srt", "vtt"):
@@ -37,43 +27,11 @@ def words(path: Path, kind: str, encoding: str) -> str:
         if kind == "pdf":
             return _of_pdf(path)
         return _of_word_document(path) if kind == "docx" else _of_book(path)
-
-
-def remark(kind: str) -> str:
-    kept = {"html": "tags", "srt": "timings", "vtt": "timings"}.get(kind)
-    return f"reading the words of {_KINDS[kind]}" + f"; --format text keeps the {kept}" * bool(kept)
-
-
-@contextlib.contextmanager
-def parsing(path: Path, kind: str) -> Iterator[None]:
-    """Turns whatever a library raises on a file that it cannot parse into one line."""
-    try:
-        with warnings.catch_warnings(action="ignore"):  # of styles and the like
-            yield
     except ImportError:
         raise UserError(
-            f"{path} is {_KINDS[kind]}, whose reader is not installed: run "
-            "`pip install '.[documents]'` in the project"
+            f"{path} was read by an earlier release, whose readers are not installed: run "
+            "`pip install '.[earlier-readers]'` in the project"
         ) from None
-    except RecursionError:
-        raise UserError(f"{path} is nested too deeply: save it as plain text") from None
-    except (MemoryError, PermissionError, UserError):
-        raise
-    except Exception:
-        way_out = "copy or save it again, or give --format if it is something else"
-        raise UserError(f"{path} is damaged, or is not {_KINDS[kind]}: {way_out}") from None
-
-
-def package(path: Path) -> io.BytesIO:
-    """A file that is a zip archive inside, as .docx, .xlsx and .epub files are."""
-    content = whole_bytes(path)
-    if content.startswith(_OLD_OFFICE):
-        raise UserError(
-            f"{path} has a password, or is in an old Office format: save it again as .docx or "
-            ".xlsx, without a password"
-        )
-    check_unpacked_size(path, io.BytesIO(content))
-    return io.BytesIO(content)
 
 
 def _of_page(page: str) -> str:

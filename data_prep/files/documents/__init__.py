@@ -1,0 +1,1 @@
+"""The words of web pages, subtitles, Word documents, EPUB books and PDF files."""
