@@ -2,13 +2,14 @@
 
 import itertools
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from benchmarks.shapes import Shape
 from zoo import backend
+from zoo.training.batches import Batches
 
 Steps = Callable[[int, int], tuple[list[float], float]]  # from, to -> seconds, mean loss
 
@@ -28,7 +29,28 @@ def ours(shape: Shape, weights: Sequence[np.ndarray], backend_name: str) -> Step
     model.set_weights(weights)
     is_split, path = shape.train.accumulate > 1, shape.train.path.replace("auto", "xla")
     trainer = SplitTrainer(model, shape.train) if is_split else Trainer(model, shape.train, path)
-    return fitting(trainer, shape.batches().feed)
+    return stepping(trainer, shape.batches())
+
+
+def stepping(trainer: Any, batches: Batches) -> Steps:
+    """A trainer's bare steps, in calls as long as those of a run."""
+
+    def steps(start: int, stop: int) -> tuple[list[float], float]:
+        times: list[float] = []
+        trainer.loss_sum.assign(0.0)
+        step, blocks = start, batches.feed(start)
+        block = next(blocks)
+        while step < stop:
+            began = time.perf_counter()
+            if step not in block.steps:
+                block = next(blocks)
+            count = min(trainer.steps_a_call, block.steps.stop - step, stop - step)
+            trainer.take_steps(block, step, [batches.train.learning_rate] * count)
+            times += [(time.perf_counter() - began) / count] * count
+            step += count
+        return times, float(trainer.loss_sum.numpy()) / len(times)
+
+    return steps
 
 
 def stock_keras(shape: Shape, weights: Sequence[np.ndarray]) -> Steps:
@@ -61,11 +83,12 @@ def stock_keras(shape: Shape, weights: Sequence[np.ndarray]) -> Steps:
         keras.losses.SparseCategoricalCrossentropy(from_logits=True),
     )
 
-    def pair(batch: dict[str, Any]) -> tuple[Any, Any]:
-        before = [batch["state"][:, 1:]] if is_mlp else []
-        return keras.ops.concatenate([*before, batch["tokens"]], axis=1), batch["targets"]
+    def pairs(start: int, stop: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        for batch in map(batches.__getitem__, range(start, stop)):
+            before = [batch["state"][:, 1:]] if is_mlp else []
+            yield np.concatenate([*before, batch["tokens"]], axis=1), batch["targets"]
 
-    return fitting(model, lambda start, stop: batches.feed(start, stop).map(pair))
+    return _fitting(model, pairs)
 
 
 def pytorch(shape: Shape, weights: Sequence[np.ndarray]) -> Steps:
@@ -107,7 +130,7 @@ def pytorch(shape: Shape, weights: Sequence[np.ndarray]) -> Steps:
     return steps
 
 
-def fitting(model: Any, feed: Callable[[int, int], Any]) -> Steps:
+def _fitting(model: Any, feed: Callable[[int, int], Any]) -> Steps:
     import keras
 
     def steps(start: int, stop: int) -> tuple[list[float], float]:

@@ -14,7 +14,7 @@ import sys
 from pathlib import Path
 
 import zoo
-from benchmarks.contenders import fitting
+from benchmarks.contenders import stepping
 from data_prep.progress import Progress
 from zoo.cli.output import print_table
 from zoo.comparison.table import Table
@@ -63,12 +63,12 @@ def _speeds(corpus: str) -> dict[str, tuple[float, float]]:
             fitter = NewRun(request, Options(), TextLoader(), Progress()).job.fitter
             fitter.build(None)
             trainer = fitter.devices.trainer(fitter.model, "xla", "float32")
-            steppers[recipe] = fitting(trainer, fitter.batches.feed)
+            steppers[recipe] = stepping(trainer, fitter.batches)
             sizes[recipe] = fitter.batches.tokens_per_step
         for turn in range(_TURNS + 1):
             for recipe, steps in steppers.items():
                 seconds, _ = steps(turn * _STEPS_A_TURN, (turn + 1) * _STEPS_A_TURN)
-                times[recipe].append(statistics.fmean(seconds[2:]))  # the first start `fit`
+                times[recipe].append(statistics.fmean(seconds))
         rates = {recipe: 1 / statistics.median(times[recipe][1:]) for recipe in RECIPES}
         path.write_text(json.dumps({r: (rate, rate * sizes[r]) for r, rate in rates.items()}))
     return json.loads(path.read_text())

@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 import zoo
-from tests.helpers import NEURAL_RUNS, STORED, ZOO, python, shell, tiny
-from tests.training.test_training import curve, trainer_of
+from tests.helpers import NEURAL_RUNS, STORED, ZOO, python, shell
+from tests.training.test_training import trainer_of
 from zoo import backend
 from zoo.training.batches import Batches
 
@@ -18,8 +18,7 @@ from zoo.training.batches import Batches
 @pytest.mark.parametrize("name", NEURAL_RUNS)
 def test_no_variable_of_a_step_is_int32(name):
     trainer = trainer_of(zoo.load(STORED / name).recipe.model, average_after=1)
-    variables = [*trainer.all_variables(), *trainer.metrics_variables]
-    assert [variable.path for variable in variables if variable.dtype == "int32"] == []
+    assert [one.path for one in trainer.all_variables() if one.dtype == "int32"] == []
 
 
 def test_around_cudnn_nothing_larger_than_the_tokens_is_an_integer_outside_xla():
@@ -32,7 +31,7 @@ def test_around_cudnn_nothing_larger_than_the_tokens_is_an_integer_outside_xla()
     train = zoo.Train(batch_size=4, window=6)
     trainer = Trainer(settings.build_model(50, 0, seed=0), train, "cudnn")
     batch = tf.nest.map_structure(tf.constant, Batches(np.arange(49), train, 0)[0])
-    graph = tf.function(trainer.train_step).get_concrete_function(batch).graph
+    graph = tf.function(trainer.step, autograph=False).get_concrete_function(batch, 0.1).graph
     integers = [t for op in graph.get_operations() for t in op.outputs if t.dtype.is_integer]
     assert max(math.prod(t.shape) for t in integers if t.shape.is_fully_defined()) == 4 * 6
 
@@ -51,32 +50,6 @@ def test_scoring_asks_for_full_float32_and_leaves_training_its_own_choice():
     name, seen = backend.start(), []
     backend.compiled(lambda x: seen.append(is_exact()) or x @ x, [])(np.eye(2, dtype="float32"))
     assert seen == [True] and not is_exact()
-
-
-@pytest.mark.both_backends
-@pytest.mark.long
-def test_the_variables_are_fetched_only_to_log_or_save(monkeypatch):
-    backend.start()
-    from zoo.training.callback import TrainingCallback
-
-    fetched, real = [], TrainingCallback.model.fget
-    spy = property(lambda self: fetched.append(self.position.step) or real(self))
-    monkeypatch.setattr(TrainingCallback, "model", spy)
-    run = tiny(overrides={"train.max_steps": 25, "train.log_every": 10})
-    assert fetched == [1, 10, 20, 25]
-    assert len(set(curve(run, "train/learning_rate").values())) == 4
-
-
-@pytest.mark.both_backends
-def test_a_step_takes_the_rate_it_is_given_and_reports_the_loss_before_it():
-    trainer = trainer_of(zoo.RNN(hidden_size=3), batch_size=1, window=4, optimizer="sgd")
-    batch = Batches(np.arange(6), zoo.Train(batch_size=1, window=4), 0)[0]
-    before, trainer.learning_rate = trainer.model.get_weights()[0], 0.0
-    assert trainer.train_on_batch(batch) == 0
-    np.testing.assert_array_equal(trainer.model.get_weights()[0], before)
-    first_loss, trainer.learning_rate = float(np.asarray(trainer.loss_sum)), 1.0
-    assert trainer.train_on_batch(batch) == pytest.approx(first_loss)
-    assert (trainer.model.get_weights()[0] != before).any()
 
 
 def fake_jax(code):

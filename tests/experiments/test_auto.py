@@ -2,6 +2,7 @@
 
 import json
 import shlex
+import signal
 import sys
 from pathlib import Path
 
@@ -18,7 +19,7 @@ from zoo.settings import time_rule
 from zoo.store.run import all_runs
 from zoo.store.sizes import export_bytes, model_bytes
 from zoo.training import pace
-from zoo.training.callback import TrainingCallback
+from zoo.training.loop import TrainingLoop
 
 AUTO = ["run", "auto", "--text", "story.txt", "--offline", "train.minutes=600"]
 
@@ -134,15 +135,15 @@ def test_costs_allow_for_a_lucky_or_a_busy_moment(monkeypatch, tmp_path, measure
 
 @pytest.mark.long
 def test_ctrl_c_leaves_the_best_so_far_and_the_command_carries_on(cli, two_networks, monkeypatch):
-    real = TrainingCallback.on_train_batch_end
+    real = TrainingLoop._take_steps
 
-    def stopping(self, batch, logs=None):
-        if self.position.step == 5:
-            self._stop_asked.set()
-        real(self, batch, logs)
+    def stopping(self, block):
+        real(self, block)
+        if self.position.step >= 2:
+            signal.raise_signal(signal.SIGINT)
 
     with monkeypatch.context() as patch, pytest.raises(SystemExit, match="130"):
-        patch.setattr(TrainingCallback, "on_train_batch_end", stopping)
+        patch.setattr(TrainingLoop, "_take_steps", stopping)
         patch.setattr("os._exit", sys.exit)
         patch.setattr(sys, "argv", ["zoo", *AUTO])
         main()

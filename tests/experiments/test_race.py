@@ -4,18 +4,16 @@ import shlex
 import signal
 import statistics
 from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
 
 import zoo
 from data_prep.progress import Progress
-from tests.helpers import TINY, find_run, json_lines, last_step, start, story, tiny, wait_for
+from tests.helpers import TINY, find_run, json_lines, last_step, start, story, wait_for
 from zoo import system
 from zoo.experiments.race import Race, entrants
 from zoo.settings.scripts import load_script
 from zoo.store.run import all_runs
-from zoo.training import callback
 from zoo.training.counting import Counting
 from zoo.training.job import Options
 from zoo.training.start import Request
@@ -164,22 +162,3 @@ def test_without_a_time_budget_the_work_is_reckoned_from_the_machines_rate(monke
     assert heard == [
         "This race has 2 runs, and will take about 16 min; each trains as long as its recipe says."
     ]
-
-
-def test_compiling_takes_nothing_from_a_time_budget(monkeypatch):
-    clock, steps, checks = [0.0], iter([500]), iter([300])
-
-    def costing(method, first_times, usual):
-        original = getattr(callback.TrainingCallback, method)
-
-        def timed(*arguments, **options):
-            original(*arguments, **options)
-            clock[0] += next(first_times, usual)
-
-        monkeypatch.setattr(callback.TrainingCallback, method, timed)
-
-    monkeypatch.setattr(callback, "time", SimpleNamespace(monotonic=lambda: clock[0]))
-    costing("on_train_batch_begin", steps, 1), costing("_validate", checks, 0)
-    tiny(overrides={"train.max_steps": None, "train.minutes": 1, "train.patience": None})
-    record = find_run("latest").record
-    assert record.steps == 1 + 60 and record.seconds >= 860

@@ -1,7 +1,5 @@
 """Products in bfloat16, and who chooses them."""
 
-from types import SimpleNamespace
-
 import ml_dtypes
 import numpy as np
 import pytest
@@ -45,13 +43,8 @@ def test_a_product_and_its_gradients_round_their_inputs_and_nothing_else(batch):
 def test_auto_takes_the_faster_precision_and_keeps_to_it_on_resuming(monkeypatch, capsys):
     monkeypatch.setattr(system, "has_bfloat16_units", lambda: True)
     monkeypatch.setattr(speed_trial, "_WORTH_A_TRIAL", 10)
-    clock, costs = [0], {"float32": 2, "bfloat16": 1}
-    monkeypatch.setattr(speed_trial, "time", SimpleNamespace(perf_counter=lambda: sum(clock)))
-    backend.start()
-    monkeypatch.setattr(
-        "zoo.training.trainer.Trainer.train_on_batch",
-        lambda trainer, batch: clock.append(costs[trainer.precision]),
-    )
+    costs = {"float32": 2, "bfloat16": 1}
+    monkeypatch.setattr(speed_trial, "step_seconds", lambda trainer, _: costs[trainer.precision])
     run = tiny(overrides={"train.precision": "auto"}, quiet=False)
     assert "products are in bfloat16" in capsys.readouterr().err
     stated = tiny(overrides={"train.precision": "bfloat16"})

@@ -112,15 +112,17 @@ def test_both_paths_take_the_same_steps_and_are_recorded(family):
     assert taken == ["xla", "cudnn" if has_cudnn else "xla"]
 
 
-def test_on_a_gpu_the_paths_race(monkeypatch):
+def test_on_a_gpu_the_paths_race():
     recipe = zoo.recipe("ptb-lstm")
     batches = Batches(np.zeros(10**6), recipe.train, 0)
     assert speed_trial.paths(recipe.model, batches, "jax", on_gpu=False, is_split=False) == ["xla"]
-    both, clock = speed_trial.paths(recipe.model, batches, "jax", on_gpu=True, is_split=False), [0]
-    monkeypatch.setattr(speed_trial, "time", SimpleNamespace(perf_counter=lambda: sum(clock)))
+    both = speed_trial.paths(recipe.model, batches, "jax", on_gpu=True, is_split=False)
 
     def trainer_on(path):
-        costs = iter({"xla": [1] + [3] * 20, "cudnn": [500] + [2] * 20}[path])
-        return SimpleNamespace(train_on_batch=lambda _: clock.append(next(costs)))
+        """The first call compiles, and one more is disturbed."""
+        costs = iter({"xla": [None, 1] + [3] * 20, "cudnn": [None, 500] + [2] * 20}[path])
+        trainer = SimpleNamespace(steps_a_call=1)
+        trainer.take_steps = lambda *_: setattr(trainer, "step_seconds", next(costs))
+        return trainer
 
     assert speed_trial.fastest(both, trainer_on, batches) == "cudnn"

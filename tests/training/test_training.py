@@ -1,3 +1,4 @@
+import itertools
 import math
 from pathlib import Path
 
@@ -9,7 +10,7 @@ from tests.families.test_own_cell import check_exports
 from tests.helpers import documented, story, tiny
 from zoo import backend
 from zoo.store.journal import read_journal
-from zoo.training.batches import Batches
+from zoo.training.batches import Batches, Block
 from zoo.training.schedule import Schedule
 
 both_backends = pytest.mark.both_backends
@@ -113,7 +114,8 @@ def test_a_clipped_step_has_the_clips_norm_when_one_id_repeats(tied):
     )
     before = trainer.model.get_weights()
     ids = np.full((1, 100), 3, np.int32)
-    trainer.train_on_batch({"tokens": ids, "targets": ids + 1, "fresh": np.array([True])})
+    batch = {"tokens": ids, "targets": ids + 1, "fresh": np.array([True])}
+    trainer.take_steps(Block.of([batch]), 0, [1])
     steps = [new - old for new, old in zip(trainer.model.get_weights(), before, strict=True)]
     assert math.sqrt(sum((step**2).sum() for step in steps)) == pytest.approx(0.01, rel=1e-3)
     assert np.abs(steps[0][3]).max() > 1e-5
@@ -121,7 +123,7 @@ def test_a_clipped_step_has_the_clips_norm_when_one_id_repeats(tied):
 
 @both_backends
 @pytest.mark.long
-def test_state_is_carried_in_fit_and_never_leaks_into_validation():
+def test_state_is_carried_in_training_and_never_leaks_into_validation():
     """With a rate near 0, the windows' losses are those of one pass over the text."""
     still = {"train.learning_rate": 1e-20, "train.batch_size": 1, "train.log_every": 1}
     strong = {
@@ -243,6 +245,13 @@ def test_the_documented_custom_model_trains_samples_and_exports(cli, monkeypatch
     assert cli("generate", "saved", "--prompt", "Bo").out.startswith("Bo")
 
 
-def test_the_feed_has_no_tuning_thread_for_the_collector_to_wait_on():
-    batches = Batches(np.arange(99), zoo.Train(batch_size=2, window=3), 0, 0)
-    assert batches.feed(0, 5).options().autotune.enabled is False
+def test_the_feed_gives_each_step_its_batch_and_has_no_tuning_thread_to_wait_on(monkeypatch):
+    import tensorflow as tf
+
+    fed, real = [], tf.data.Dataset.as_numpy_iterator
+    monkeypatch.setattr(tf.data.Dataset, "as_numpy_iterator", lambda d: fed.append(d) or real(d))
+    batches = Batches(np.arange(999), zoo.Train(batch_size=2, window=3), 0, 0)
+    blocks = list(itertools.islice(batches.feed(130), 2))
+    assert [block.steps for block in blocks] == [range(100, 200), range(200, 300)]
+    np.testing.assert_equal({k: rows[7] for k, rows in blocks[1].arrays.items()}, batches[207])
+    assert fed[0].options().autotune.enabled is False

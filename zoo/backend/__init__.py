@@ -9,6 +9,7 @@ from zoo.backend.operations import (
     gradient,
     gradient_and_rest,
     is_step_compiled,
+    on_xla,
     scan,
     seeded,
     uncompiled_step,
@@ -23,3 +24,4 @@ from zoo.backend.startup import (
     is_installed,
     start,
 )
+from zoo.backend.stepping import compiled_steps

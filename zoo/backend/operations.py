@@ -42,7 +42,7 @@ def compiled(function: Callable[..., Any], variables: Sequence[Any]) -> Callable
             tensors = [tf.constant(a) if isinstance(a, np.ndarray) else a for a in arrays]
             shapes = tuple(tuple(array.shape) for array in arrays)
             if shapes not in traces:
-                traced = tf.function(lambda *a: function(*a), jit_compile=True, autograph=False)
+                traced = on_xla(function)
                 with _without_tf32():  # XLA reads the choice as it compiles, in the first call
                     traces[shapes] = traced, traced.get_concrete_function(*tensors)
                     return call(*tensors)
@@ -86,8 +86,14 @@ def fused(function: Callable[..., Any], *tensors: Tensor) -> Any:
         return function(*tensors)
     import tensorflow as tf
 
-    part = tf.function(lambda *a: function(*a), jit_compile=True, autograph=False)
-    return part(*map(tf.stop_gradient, tensors))
+    return on_xla(function)(*map(tf.stop_gradient, tensors))
+
+
+def on_xla(function: Callable[..., Any]) -> Any:
+    """A function of TensorFlow's tensors, compiled by XLA."""
+    import tensorflow as tf
+
+    return tf.function(lambda *a: function(*a), jit_compile=True, autograph=False)
 
 
 def gradient(function: Callable[[Any], Tensor], argument: Any) -> Any:

@@ -2,7 +2,8 @@
 
 import functools
 import math
-from collections.abc import Iterator
+import sys
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,6 +15,24 @@ from zoo.settings import Train
 from zoo.training.candidates import Candidates
 
 _COUNTED_AT_ONCE = 1 << 21
+_MOST_STEPS_A_BLOCK, _MOST_TOKENS_A_BLOCK = 100, 1 << 19
+
+
+@dataclass(frozen=True)
+class Block:
+    """The batches of consecutive steps, stacked, so that one call can train on many."""
+
+    arrays: dict[str, np.ndarray]  # [steps, rows, ...] each
+    first_step: int = 0
+
+    @classmethod
+    def of(cls, batches: Sequence[dict[str, np.ndarray]], first_step: int = 0) -> "Block":
+        stacked = {name: np.stack([batch[name] for batch in batches]) for name in batches[0]}
+        return cls(stacked, first_step)
+
+    @property
+    def steps(self) -> range:
+        return range(self.first_step, self.first_step + len(self.arrays["tokens"]))
 
 
 @dataclass(frozen=True)
@@ -49,6 +68,11 @@ class Batches:
     def steps_per_epoch(self) -> int:
         return self.pairs // self.tokens_per_step
 
+    @property
+    def steps_per_block(self) -> int:
+        tokens = self.train.batch_size * (self.train.window + self.context)
+        return max(min(_MOST_TOKENS_A_BLOCK // tokens, _MOST_STEPS_A_BLOCK), 1)
+
     def token_counts(self, vocab_size: int) -> np.ndarray:
         parts = np.array_split(self.ids[1:], self.pairs // _COUNTED_AT_ONCE + 1)
         return np.asarray(sum(np.bincount(part, minlength=vocab_size) for part in parts))
@@ -76,28 +100,37 @@ class Batches:
         positions = (starts[:, None] + np.arange(window)) % self.pairs
         return {"tokens": self._at(positions), "targets": self._at(positions + 1), **extra}
 
-    def feed(self, start: int, stop: int) -> Any:
-        """Batches start to stop, for `fit`: through tf.data where TensorFlow is installed."""
+    def block(self, first_step: int) -> Block:
+        steps = range(first_step, first_step + self.steps_per_block)
+        return Block.of([self[step] for step in steps], first_step)
+
+    def feed(self, step: int) -> Iterator[Block]:
+        """Blocks without end, from the one that holds `step`.
+
+        Where TensorFlow is installed, tf.data makes the next while this one is trained on.
+        """
+        size = self.steps_per_block
+        first_steps = range(step - step % size, sys.maxsize // 2, size)
         if not backend.is_installed("tensorflow"):
-            return self._generate(start, stop)
+            return map(self.block, first_steps)
         import tensorflow as tf
 
-        example = self[start]
-        types = [tf.as_dtype(array.dtype) for array in example.values()]
+        types = {name: tf.as_dtype(array.dtype) for name, array in self[step].items()}
 
-        def fetch(step: Any) -> dict[str, Any]:
-            arrays = tf.numpy_function(lambda k: list(self[int(k)].values()), [step], types)
-            named = zip(example, arrays, strict=True)
-            return {name: tf.ensure_shape(array, example[name].shape) for name, array in named}
+        def arrays(first_step: int) -> list[np.ndarray]:
+            return list(self.block(int(first_step)).arrays.values())
 
-        fetch = tf.autograph.experimental.do_not_convert(fetch)
+        @tf.autograph.experimental.do_not_convert
+        def fetch(first_step: Any) -> dict[str, Any]:
+            fetched = tf.numpy_function(arrays, [first_step], list(types.values()))
+            return dict(zip(types, fetched, strict=True))
+
         options = tf.data.Options()
         # Nothing here is tuned, and freeing the iterator would wait out the tuner's long sleeps.
         options.autotune.enabled = False
-        return tf.data.Dataset.range(start, stop).map(fetch).prefetch(4).with_options(options)
-
-    def _generate(self, start: int, stop: int) -> Iterator[tuple[dict[str, np.ndarray]]]:
-        return ((self[step],) for step in range(start, stop))
+        numbers = tf.data.Dataset.range(first_steps.start, first_steps.stop, size)
+        dataset = numbers.map(fetch).prefetch(1).with_options(options)
+        return map(Block, dataset.as_numpy_iterator(), first_steps)
 
     def _at(self, positions: np.ndarray) -> np.ndarray:
         return np.asarray(self.ids[positions], np.int32)

@@ -81,12 +81,12 @@ class GradientDescent(Fitter):
 
     def fit(self, run: Run, progress: Progress) -> FitResult:
         from zoo.layers.language_model import load_weights
-        from zoo.training.callback import TrainingCallback
+        from zoo.training.loop import TrainingLoop
 
         changes: dict[str, Any] = {}
         with self.devices.scope():
             trainer, valid = self._trainer(run, progress), self.prepared.streams["valid"]
-            training = TrainingCallback(run, trainer, self.batches, valid, progress, self.pruner)
+            training = TrainingLoop(run, trainer, self.batches, valid, progress, self.pruner)
             position = training.position
             progress.note(self._plan(run, training.schedule, position.step))
             if run.record.steps and training.share_done < 1:

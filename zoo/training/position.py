@@ -12,14 +12,18 @@ class Position:
     plateaus: int = 0
     seconds: float = 0.0
     compile_seconds: float = 0.0  # those that went on a process's first step and first check
+    check_seconds: float = 0.0  # of the longest check that compiled nothing
     checks: list[float] = field(default_factory=list)  # nats a token, until averaging begins
     checked_at: float = 0.0  # the share of the run that was done at the last
     latest: dict[str, float] = field(default_factory=dict)  # of the last logging interval
 
     @property
     def budget_seconds(self) -> float:
-        """What counts against train.minutes. Compiling would cost each model a different share."""
-        return self.seconds - self.compile_seconds
+        """What counts against train.minutes, with time set aside for the last check.
+
+        Compiling is left out, since it would cost each model a different share.
+        """
+        return self.seconds - self.compile_seconds + self.check_seconds
 
     def spend(self, seconds: float, on_compiling: bool) -> None:
         self.seconds += seconds

@@ -1,7 +1,6 @@
 """What `auto` chooses by timing: our loop under XLA or cuDNN, and float32 or bfloat16."""
 
 import statistics
-import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
@@ -15,7 +14,8 @@ from zoo.training.schedule import Schedule
 if TYPE_CHECKING:
     from zoo.training.trainer import Trainer
 
-_TRIAL_STEPS = 12
+_TRIAL_CALLS = 5
+_TRIAL_RATE = 1e-5  # so low that no model diverges
 _WORTH_A_TRIAL = 2000  # steps; a shorter run would not win back the time
 
 
@@ -52,16 +52,21 @@ def fastest(ways: list[str], trainer_on: Callable[[str], "Trainer"], batches: Ba
     """By a few steps of a throwaway model in each way."""
     if len(ways) == 1:
         return ways[0]
+    return min(ways, key=lambda way: step_seconds(trainer_on(way), batches))
 
-    def seconds(way: str) -> float:
-        trainer, times = trainer_on(way), []
-        for step in range(_TRIAL_STEPS):
-            began = time.perf_counter()
-            trainer.train_on_batch(batches[step])
-            times.append(time.perf_counter() - began)
-        return statistics.median(times)
 
-    return min(ways, key=seconds)
+def step_seconds(trainer: "Trainer", batches: Batches, calls: int = _TRIAL_CALLS) -> float:
+    """How long a step takes now, on the trainer's device. This trains its model, so use a spare.
+
+    It compiles, and then takes the median of so many calls, each as long as in a real run.
+    """
+    block, times = batches.block(0), list[float]()
+    while len(times) < calls:
+        count = min(trainer.steps_a_call, len(block.steps))
+        trainer.take_steps(block, 0, [_TRIAL_RATE] * count)
+        if trainer.step_seconds is not None:
+            times.append(trainer.step_seconds)
+    return statistics.median(times)
 
 
 def _is_long(batches: Batches) -> bool:

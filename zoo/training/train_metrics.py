@@ -1,6 +1,7 @@
 """The loss, gradient norm and speed of the steps since they were last logged."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 from keras import ops
@@ -17,7 +18,15 @@ class TrainMetrics:
 
     def __init__(self, trainer: Trainer, batches: Batches) -> None:
         self._trainer, self._batches = trainer, batches
-        self.step_seconds: list[float] = []
+        self._learning_rate = 0.0
+        self._timed_steps, self._timed_seconds = 0, 0.0
+
+    def count_call(self, learning_rates: Sequence[float]) -> None:
+        """Take in the trainer's last call, which took a step at each of these rates."""
+        self._learning_rate = learning_rates[-1]
+        if self._trainer.step_seconds is not None:
+            self._timed_steps += len(learning_rates)
+            self._timed_seconds += len(learning_rates) * self._trainer.step_seconds
 
     def close_interval(self, position: Position) -> dict[str, float]:
         """Its means. The next interval starts from zero."""
@@ -33,12 +42,12 @@ class TrainMetrics:
             "train/perplexity": perplexity(loss),
             "train/grad_norm": norm,
             "train/clipped": clipped,
-            "train/learning_rate": trainer.learning_rate,
+            "train/learning_rate": self._learning_rate,
             "train/epoch": position.step / self._batches.steps_per_epoch,
         }
-        if self.step_seconds:
-            speed = self._batches.tokens_per_step / float(np.mean(self.step_seconds))
-            figures["train/tokens_per_second"] = speed
+        if self._timed_seconds:
+            tokens = self._timed_steps * self._batches.tokens_per_step
+            figures["train/tokens_per_second"] = tokens / self._timed_seconds
         position.latest |= figures
-        position.logged_step, self.step_seconds = position.step, []
+        position.logged_step, self._timed_steps, self._timed_seconds = position.step, 0, 0.0
         return figures

@@ -1,8 +1,9 @@
-"""What `fit` trains: a language model, wrapped so that its state flows from batch to batch."""
+"""The training step, and taking many of them in one call."""
 
 import contextlib
-from collections.abc import Callable
-from typing import Any
+import time
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import keras
 import numpy as np
@@ -16,77 +17,109 @@ from zoo.layers.loss import softmax_nats
 from zoo.layers.precision import products_in
 from zoo.settings import Train
 from zoo.training.averaging import Average
+from zoo.training.batches import Block
+from zoo.training.failures import Diverged
 from zoo.training.optimizers import optimizer_for
 
+Batch = dict[str, Tensor]
 
-class Trainer(keras.Model):
-    train_function: Any
+# Ctrl-C is heard between calls. If the machine gets four times as slow, one still takes a second.
+CALL_SECONDS = 0.25
 
-    def __init__(self, model: LanguageModel, train: Train, path: str = "xla") -> None:
+
+class Outcome(NamedTuple):
+    """What a pass forwards and back over a batch gives."""
+
+    gradients: list[Tensor]
+    loss: Tensor  # the mean, without penalties
+    state: Tensor
+    others: list[Tensor]  # the model's variables that are not trained, such as dropout's seeds
+
+
+class Trainer(keras.Layer):
+    """A language model with its optimizer, and the state that flows from batch to batch."""
+
+    def __init__(
+        self, model: LanguageModel, train: Train, path: str = "xla", is_compiled_whole: bool = True
+    ) -> None:
         super().__init__(name="trainer")
         self.model, self.precision = model, train.precision
         first = model.initial_state(train.batch_size)
+        on_tensorflow = keras.backend.backend() == "tensorflow"
         # TensorFlow keeps an int32 variable on the host, where a GPU's step cannot reach it.
         is_int32 = keras.backend.standardize_dtype(first.dtype) == "int32"
-        dtype = "int64" if is_int32 and keras.backend.backend() == "tensorflow" else first.dtype
+        dtype = "int64" if is_int32 and on_tensorflow else first.dtype
         self.state = self.add_weight(
             shape=first.shape, dtype=dtype, initializer="zeros", trainable=False, name="state"
         )
         self.state.assign(ops.cast(first, dtype))
-        self.learning_rate = train.learning_rate  # of the next step
         self.loss_sum = self.add_weight(shape=(), initializer="zeros", trainable=False, name="loss")
         self.average = None if train.average_after is None else Average(model.trainable_variables)
         self.built = True
         if path == "cudnn":
             model.train_on_cudnn()
-        # TensorFlow cannot call cuDNN's recurrence from XLA.
-        is_compiled = path == "xla" or keras.backend.backend() == "jax"
-        self.compile(optimizer=optimizer_for(model, train), jit_compile=is_compiled)
+        self.optimizer = optimizer_for(model, train)
         self.optimizer.build(self.trainable_variables)  # now, so that a checkpoint can fill it
+        # TensorFlow cannot call cuDNN's recurrence from XLA.
+        self._is_outside_xla = path == "cudnn" and on_tensorflow
+        self._is_compiled_whole = is_compiled_whole and not self._is_outside_xla
+        self._steps = backend.compiled_steps(
+            self.step, self.all_variables(), self._is_compiled_whole
+        )
+        self._has_compiled = False
+        self.step_seconds: float | None = None  # in the last call, unless that one compiled
 
-    def call(self, batch: dict[str, Tensor], training: bool = False) -> Tensor:
-        """The batch's mean loss. Gradients stop at the state: truncated backpropagation."""
-        with contextlib.nullcontext() if self.jit_compile else backend.uncompiled_step():
-            loss, state = self.loss_of(batch, self.starting_state(batch))
-        self.remember(loss, state)
-        return loss
+    @property
+    def steps_a_call(self) -> int:
+        """As many as fit in CALL_SECONDS, by the speed of the last call."""
+        return max(int(CALL_SECONDS / self.step_seconds), 1) if self.step_seconds else 1
 
-    def make_train_function(self, force: bool = False) -> None:
-        """A step that reports the loss of the one before, so that the device always has work."""
-        if self.train_function is not None and not force:
-            return
-        step, logs = self.step_function(), [{"loss": 0.0}]
-        rate = self.optimizer.learning_rate
-        place = [variable is rate for variable in self.optimizer.variables].index(True)
+    def take_steps(self, block: Block, first_step: int, learning_rates: Sequence[float]) -> None:
+        """Take a step at each rate, on the block's batches from `first_step`, and wait for them."""
+        start, began = block.steps.index(first_step), time.perf_counter()
+        stop = start + len(learning_rates)
+        rates = np.zeros(len(block.steps), np.float32)  # one shape, so that it compiles once
+        rates[start:stop] = learning_rates
+        reached = self._steps(block.arrays, rates, start, stop)
+        if not np.isfinite(ops.convert_to_numpy(self.loss_sum)):
+            raise Diverged(block.first_step + reached)
+        if self._has_compiled:
+            self.step_seconds = (time.perf_counter() - began) / len(learning_rates)
+        self._has_compiled = True
 
-        def on_tensorflow(iterator: Any) -> Any:
-            rate.assign(self.learning_rate)
-            logs.append(step(iterator))
-            return logs.pop(0)
+    def step(self, batch: Batch, learning_rate: Tensor) -> Tensor:
+        """One step of gradient descent. Returns whether the loss is still finite."""
+        weights = [ops.copy(variable.value) for variable in self.model.trainable_variables]
+        others = [ops.copy(variable.value) for variable in self.model.non_trainable_variables]
+        outcome = self.gradients(weights, others, self._with_state(batch))
+        update = self._update if self._is_compiled_whole else backend.on_xla(self._update)
+        update(outcome, learning_rate)
+        return ops.isfinite(outcome.loss)
 
-        def on_jax(state: Any, iterator: Any) -> Any:
-            # `fit` holds the variables' values. Assigning to one would mean fetching them all.
-            optimizer = [*state[2][:place], np.float32(self.learning_rate), *state[2][place + 1 :]]
-            latest, state = step((*state[:2], optimizer, state[3]), iterator)
-            logs.append(latest)
-            return logs.pop(0), state
+    def gradients(self, weights: list[Tensor], others: list[Tensor], batch: Batch) -> Outcome:
+        """They stop at the batch's state: this is truncated backpropagation through time."""
+        model = self.model
+        variables = [*model.trainable_variables, *model.non_trainable_variables]
 
-        self.train_function = on_jax if keras.backend.backend() == "jax" else on_tensorflow
+        def objective(weights: list[Tensor]) -> tuple[Tensor, tuple[Tensor, Tensor, list[Tensor]]]:
+            mapping = list(zip(variables, [*weights, *others], strict=True))
+            with keras.StatelessScope(mapping, collect_losses=True) as scope:
+                loss, state = self(batch, training=True)
+                penalties = sum(model.losses)
+            after = [scope.get_current_value(one) for one in model.non_trainable_variables]
+            return loss + penalties, (loss, state, after)
 
-    def step_function(self) -> Callable[..., Any]:
-        super().make_train_function(force=True)
-        return self.train_function
+        gradients, rest = backend.gradient_and_rest(objective, weights)
+        return Outcome([backend.dense(gradient) for gradient in gradients], *rest)
 
-    def starting_state(self, batch: dict[str, Tensor]) -> Tensor:
-        if "state" in batch:
-            return batch["state"]
-        fresh = ops.reshape(batch["fresh"], (-1,) + (1,) * (len(self.state.shape) - 1))
-        first = self.model.initial_state(self.state.shape[0])
-        return ops.where(fresh, first, ops.cast(self.state, first.dtype))
+    def call(self, batch: Batch, training: bool = False) -> tuple[Tensor, Tensor]:
+        with backend.uncompiled_step() if self._is_outside_xla else contextlib.nullcontext():
+            return self.loss_of(batch)
 
-    def loss_of(self, batch: dict[str, Tensor], state: Tensor) -> tuple[Tensor, Tensor]:
+    def loss_of(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        """The batch's mean loss, and the state after it."""
         with products_in(self.precision):
-            features, state = self.model.features(batch["tokens"], state, training=True)
+            features, state = self.model.features(batch["tokens"], batch["state"], training=True)
             features, head = ops.reshape(features, (-1, features.shape[-1])), self.model.head
             targets = ops.reshape(batch["targets"], (-1,))
             if "candidates" in batch:
@@ -96,17 +129,6 @@ class Trainer(keras.Model):
                 return head.mean_loss(features, targets), state
             return ops.mean(softmax_nats(head(features), targets)), state
 
-    def remember(self, loss: Tensor, state: Tensor) -> None:
-        if self.average:
-            self.average.update()
-        self.state.assign(ops.cast(ops.stop_gradient(state), self.state.dtype))
-        self.loss_sum.assign_add(ops.stop_gradient(loss))
-
-    def compute_loss(
-        self, x: Any = None, y: Any = None, y_pred: Any = None, *_: Any, **__: Any
-    ) -> Tensor:
-        return y_pred + sum(self.losses)  # a user's layers may add penalties
-
     def averaged(self) -> contextlib.AbstractContextManager[None]:
         """For a while, the model has the weights that are scored and kept."""
         return self.average.in_place() if self.average else contextlib.nullcontext()
@@ -114,3 +136,22 @@ class Trainer(keras.Model):
     def all_variables(self) -> list[keras.Variable]:
         """All that a resumed run needs: weights, dropout seeds, state and the optimizer's."""
         return [*self.trainable_variables, *self.non_trainable_variables, *self.optimizer.variables]
+
+    def _with_state(self, batch: Batch) -> Batch:
+        """A row goes on from its last state, unless it starts afresh or brings its own."""
+        if "state" in batch:
+            return batch
+        fresh = ops.reshape(batch["fresh"], (-1,) + (1,) * (len(self.state.shape) - 1))
+        first = self.model.initial_state(self.state.shape[0])
+        state = ops.where(fresh, first, ops.cast(self.state, first.dtype))
+        return {name: rows for name, rows in batch.items() if name != "fresh"} | {"state": state}
+
+    def _update(self, outcome: Outcome, learning_rate: Tensor) -> None:
+        if self.average:
+            self.average.update()
+        self.optimizer.learning_rate.assign(learning_rate)
+        self.optimizer.apply(outcome.gradients, self.trainable_variables)
+        for variable, value in zip(self.model.non_trainable_variables, outcome.others, strict=True):
+            variable.assign(value)
+        self.state.assign(ops.cast(outcome.state, self.state.dtype))
+        self.loss_sum.assign_add(outcome.loss)

@@ -12,44 +12,36 @@ from data_prep.progress import Progress
 from zoo.backend import Tensor
 from zoo.experiments.probe.plan import ProbePlan
 from zoo.experiments.probe.tasks import UNASKED
-from zoo.layers.language_model import LanguageModel, NeuralPredictor
+from zoo.layers.language_model import NeuralPredictor
 from zoo.layers.loss import softmax_nats
 from zoo.settings import Train
-from zoo.training.optimizers import optimizer_for
+from zoo.training.batches import Block
+from zoo.training.failures import Diverged
 from zoo.training.schedule import Schedule
+from zoo.training.trainer import Batch, Trainer
 
 VALIDATION_SEQUENCES, TEST_SEQUENCES = 256, 1024  # at each length
 _ROWS, _WINDOW = 128, 24  # one shape for all lengths, so that scoring compiles once
+_STEPS_A_BLOCK = 20
 _TRAINING, _VALIDATION, _TEST = range(3)  # each draws its own sequences
 
 
-class AnswerTrainer(keras.Model):
-    """Each row starts afresh, and only its answers count."""
+class AnswerTrainer(Trainer):
+    """Only the answers count."""
 
-    def __init__(self, model: LanguageModel, train: Train) -> None:
-        super().__init__(name="answer_trainer")
-        self.model, self.built = model, True
-        self.compile(optimizer=optimizer_for(model, train), jit_compile=True)
-        self.optimizer.build(self.trainable_variables)
-
-    def call(self, batch: dict[str, Tensor], training: bool = False) -> Tensor:
-        tokens, targets = batch["tokens"], ops.reshape(batch["targets"], (-1,))
-        logits, _ = self.model(tokens, self.model.initial_state(tokens.shape[0]), training=training)
+    def loss_of(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        targets = ops.reshape(batch["targets"], (-1,))
+        logits, state = self.model(batch["tokens"], batch["state"], training=True)
         nats = softmax_nats(ops.reshape(logits, (-1, logits.shape[-1])), ops.maximum(targets, 0))
         is_asked = ops.cast(targets != UNASKED, "float32")
-        return ops.sum(nats * is_asked) / ops.sum(is_asked)
-
-    def compute_loss(
-        self, x: Any = None, y: Any = None, y_pred: Any = None, *_: Any, **__: Any
-    ) -> Tensor:
-        return y_pred + sum(self.losses)
+        return ops.sum(nats * is_asked) / ops.sum(is_asked), state
 
 
 def run_probe(plan: ProbePlan, progress: Progress) -> dict[str, Any]:
     began, task = time.monotonic(), plan.task
     model = plan.model.build_model(task.vocab_size, task.boundary_id, plan.seed)
     trainer, predictor = AnswerTrainer(model, plan.trainings[0]), NeuralPredictor(model)
-    start_over = _restorer([*trainer.variables, *trainer.optimizer.variables])
+    start_over = _restorer(trainer.all_variables())
     tried: list[dict[str, Any]] = []
     restorers = []
     for train in plan.trainings:
@@ -102,18 +94,26 @@ def accuracy(
 def _train(trainer: AnswerTrainer, plan: ProbePlan, train: Train, progress: Progress) -> bool:
     """Whether the loss stayed finite."""
     steps, random = train.max_steps or 1, np.random.default_rng([plan.seed, _TRAINING])
-    schedule, title = (
-        Schedule(train, steps, steps, steps),
-        f"{plan.label} at {train.learning_rate:g}",
-    )
-    for step in range(steps):
+    schedule = Schedule(train, steps, steps, steps)
+    title = f"{plan.label} at {train.learning_rate:g}"
+
+    def batch_at(step: int) -> dict[str, np.ndarray]:
         tokens, targets = plan.task.training_batch(random, train.batch_size, step / steps)
-        trainer.optimizer.learning_rate.assign(schedule.learning_rate(step, plateaus=0))
-        trainer.reset_metrics()
-        loss = float(trainer.train_on_batch({"tokens": tokens, "targets": targets}))
-        if not np.isfinite(loss):
+        return {"tokens": tokens, "targets": targets, "fresh": np.ones(len(tokens), bool)}
+
+    step = 0
+    while step < steps:
+        if step % _STEPS_A_BLOCK == 0:
+            block = Block.of([batch_at(step + ahead) for ahead in range(_STEPS_A_BLOCK)], step)
+        stop = min(step + trainer.steps_a_call, block.steps.stop, steps)
+        rates = [schedule.learning_rate(one, plateaus=0) for one in range(step, stop)]
+        trainer.loss_sum.assign(0.0)
+        try:
+            trainer.take_steps(block, step, rates)
+        except Diverged:
             return False
-        progress.advance(title, step + 1, steps, f"loss {loss:.3f}")
+        step, loss = stop, float(ops.convert_to_numpy(trainer.loss_sum)) / len(rates)
+        progress.advance(title, step, steps, f"loss {loss:.3f}")
     return True
 
 
