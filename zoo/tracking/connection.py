@@ -105,7 +105,9 @@ def describe_store() -> str:
             if is_named and internals.schema_revision(uri) is None:
                 internals.check_schema(address.registry_uri())
                 return f"{address.store_name()}, where the first run makes MLflow's tables"
-            return f"{address.store_name()}, {len(connect().search_experiments())} experiments"
+            first_page = connect().search_experiments()
+            more = " or more" if first_page.token else ""
+            return f"{address.store_name()}, {len(first_page)}{more} experiments"
     except UserError as error:
         return str(error)
 

@@ -9,6 +9,7 @@ from zoo.store.record import Record
 from zoo.store.run import all_runs
 from zoo.tracking import address, internals
 from zoo.tracking.connection import Client, Tell
+from zoo.tracking.searches import every, our_experiments, search_in
 
 _NAMES, _TEXT = "zoo.names", "zoo.valid_text"
 
@@ -36,10 +37,12 @@ def _text_of(client: Client, experiment: Any) -> str:
     """The digest, or the start of it, of the text that our runs there are scored on, if any."""
     order = ["attributes.start_time ASC"]
     condition = "tags.`zoo.id` != ''"
-    ours = client.search_runs([experiment.experiment_id], condition, max_results=1, order_by=order)
-    if not ours:
+    ours = every(
+        client.search_runs, [experiment.experiment_id], condition, max_results=1, order_by=order
+    )
+    if not (first := next(ours, None)):
         return ""
-    datasets = (given.dataset for given in ours[0].inputs.dataset_inputs)
+    datasets = (given.dataset for given in first.inputs.dataset_inputs)
     digests = (dataset.digest for dataset in datasets if dataset.name.endswith("/valid"))
     return str(experiment.tags.get(_TEXT) or next(digests, ""))
 
@@ -76,7 +79,7 @@ def _names(experiment: Any) -> Any:
 
 
 def _renamed(client: Client, name: str) -> Any | None:
-    experiments = client.search_experiments(max_results=10_000)
+    experiments = our_experiments(client, deleted_too=False)
     if tagged := [experiment for experiment in experiments if name in _names(experiment)]:
         return tagged[0]
     # An experiment from before that tag is known by a run of this folder that went into it.
@@ -85,7 +88,7 @@ def _renamed(client: Client, name: str) -> Any | None:
         home = untagged.get(run.link.get("experiment_id"))
         if home and run.record.experiment == name:
             condition = f"tags.`zoo.id` = '{run.record.id}'"
-            if client.search_runs([home.experiment_id], condition):
+            if search_in(client, [home.experiment_id], condition, deleted_too=False):
                 return home
     return None
 

@@ -7,10 +7,9 @@ import json
 import time
 from typing import Any
 
-from zoo.tracking.address import LEADERBOARD
 from zoo.tracking.connection import Client
+from zoo.tracking.searches import LEADERBOARD_TAG, every, our_experiments
 
-_KEY = f"mlflow.sharedViewState.{LEADERBOARD}"
 _OURS = "zoo"  # the UI drops this key when a user saves over the view
 _NAME_COLUMN = "attributes.`Run Name`"
 _CHANGES_COLUMN = "tags.`zoo.overrides`"
@@ -29,21 +28,24 @@ _DEFAULTS: dict[str, Any] = {
 
 def save_leaderboard(client: Client, experiment: Any, is_lossy: bool = False) -> None:
     """Make the view, or bring ours up to date. One that the user has saved over is left."""
-    saved = experiment.tags.get(_KEY)
+    saved = experiment.tags.get(LEADERBOARD_TAG)
     state = _state(is_lossy or "bpb_lossy" in (saved or ""))
     if saved and ((old := _state_if_ours(saved)) is None or old == state):
         return
     view = {"name": "Leaderboard", "createdAt": int(time.time() * 1000), "state": json.dumps(state)}
     view |= _DEFAULTS | state  # older UIs read the state from the top level, and need all of it
-    client.set_experiment_tag(experiment.experiment_id, _KEY, json.dumps(view))
+    client.set_experiment_tag(experiment.experiment_id, LEADERBOARD_TAG, json.dumps(view))
 
 
 def leaderboards(client: Client) -> list[Any]:
     """The experiments that have one, that of the newest run first."""
-    ours = [e for e in client.search_experiments(max_results=10_000) if _KEY in e.tags]
+    ours = [e for e in our_experiments(client, deleted_too=False) if LEADERBOARD_TAG in e.tags]
+    if not ours:
+        return []
     ids = [experiment.experiment_id for experiment in ours]
-    newest = [run.info.experiment_id for run in ids and client.search_runs(ids, max_results=1)]
-    return sorted(ours, key=lambda experiment: experiment.experiment_id not in newest)
+    newest = next(every(client.search_runs, ids, max_results=1), None)
+    first_id = newest.info.experiment_id if newest else None
+    return sorted(ours, key=lambda experiment: experiment.experiment_id != first_id)
 
 
 def _state_if_ours(saved: str) -> dict[str, Any] | None:

@@ -11,9 +11,10 @@ from zoo.store.run import RUNS, Run
 from zoo.tracking import address, labels
 from zoo.tracking.connection import Client, Tell, connect, explained
 from zoo.tracking.experiments import experiment_for
-from zoo.tracking.lookup import FIRST_NAME, REPLACED_BY, find_stored, search
+from zoo.tracking.lookup import FIRST_NAME, REPLACED_BY, find_stored
 from zoo.tracking.ownership import RunLocation
 from zoo.tracking.parents import PARENT, parent_of_auto
+from zoo.tracking.searches import search
 from zoo.tracking.sweeps import parent_of
 
 _REWINDS, _FOLLOWS = "zoo.rewinds", "zoo.follows"

@@ -22,6 +22,7 @@ from zoo.tracking.internals import write_directly
 from zoo.tracking.lookup import stored_run
 from zoo.tracking.model_package import write_package
 from zoo.tracking.ownership import RunLocation
+from zoo.tracking.searches import every
 
 _VERSIONS = "mlflow.modelVersions"  # what the logged model's page links to
 _WEIGHTS = "zoo.model_weights"
@@ -81,12 +82,13 @@ def register(client: Client, run: Run, name: str, tell: Tell) -> None:
         model = log_model(client, stored, run, tell, revive=True)
         if not model:
             raise UserError(f"{run.name} has no model in MLflow to register: see above")
-        if not client.search_registered_models(f"name = '{name}'"):
+        is_named = f"name = '{name}'"
+        if not list(every(client.search_registered_models, is_named)):
             client.create_registered_model(name)
         # A registry that is kept apart cannot look a model's id up.
         is_apart = address.registry_uri() != address.tracking_uri()
         source = model.artifact_location if is_apart else f"models:/{model.model_id}"
-        same = [v for v in client.search_model_versions(f"name = '{name}'") if v.source == source]
+        same = [v for v in every(client.search_model_versions, is_named) if v.source == source]
         version = next(iter(same), None) or client.create_model_version(
             name,
             source,
@@ -108,7 +110,7 @@ def _models_of(client: Client, stored: Any) -> list[Any] | None:
 
     condition = f"source_run_id = '{stored.info.run_id}'"
     try:
-        return list(client.search_logged_models([stored.info.experiment_id], condition))
+        return list(every(client.search_logged_models, [stored.info.experiment_id], condition))
     except MlflowException as error:
         if error.error_code != "ENDPOINT_NOT_FOUND":
             raise

@@ -14,21 +14,12 @@ from zoo.store.run import RUNS, Run, all_runs
 from zoo.tracking import address, internals
 from zoo.tracking.connection import Client, Tell, connect, explained, transferring
 from zoo.tracking.ownership import RunLocation
+from zoo.tracking.searches import search, search_in
 
 RUN_ARTIFACT = "run"
 REPLACED_BY = "zoo.replaced_by"
 FIRST_NAME = "zoo.name"
 _OURS = "tags.`zoo.id` != ''"
-
-
-def search(client: Client, condition: str, deleted_too: bool = True) -> list[Any]:
-    """Oldest first, from every experiment."""
-    from mlflow.entities import ViewType
-
-    view = ViewType.ALL if deleted_too else ViewType.ACTIVE_ONLY
-    experiments = [e.experiment_id for e in client.search_experiments(view, max_results=10_000)]
-    order = ["attributes.start_time ASC"]
-    return list(client.search_runs(experiments, condition, view, 10_000, order))
 
 
 def stored_run(client: Client, run: Run) -> Any | None:
@@ -91,12 +82,10 @@ def new_name(stored: Any, run: Run) -> str | None:
 
 
 def _ids_in(client: Client, experiment: str) -> set[str]:
-    from mlflow.entities import ViewType
-
     with explained():
         if not (found := client.get_experiment_by_name(experiment)):
             return set()
-        runs = client.search_runs([found.experiment_id], _OURS, ViewType.ALL, 10_000)
+        runs = search_in(client, [found.experiment_id], _OURS, deleted_too=True)
         return {stored.info.run_id for stored in runs}
 
 

@@ -13,7 +13,7 @@ from zoo.store.run import RUNS, Run
 from zoo.store.standing import score_of
 from zoo.tracking.connection import Client
 from zoo.tracking.labels import canonical, send_tags
-from zoo.tracking.lookup import search
+from zoo.tracking.searches import search
 
 PARENT = "mlflow.parentRunId"
 _AUTO = "zoo.auto_id"

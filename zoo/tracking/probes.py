@@ -10,7 +10,7 @@ from zoo.tracking.artifacts import has_lost_files, upload
 from zoo.tracking.connection import Client, Tell, explained
 from zoo.tracking.experiments import named_experiment
 from zoo.tracking.labels import canonical
-from zoo.tracking.lookup import search
+from zoo.tracking.searches import search
 
 _ID = "zoo.probe_id"
 

@@ -14,8 +14,9 @@ from zoo.tracking import address
 from zoo.tracking.artifacts import upload
 from zoo.tracking.connection import Client, Tell, explained
 from zoo.tracking.labels import canonical, send_tags
-from zoo.tracking.lookup import search, stored_run
+from zoo.tracking.lookup import stored_run
 from zoo.tracking.parents import PARENT, one_parent, set_status
+from zoo.tracking.searches import search
 
 
 def parent_of(client: Client, experiment_id: str, trial: Record) -> str:

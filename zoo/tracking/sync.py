@@ -23,6 +23,7 @@ from zoo.tracking.lookup import new_name, stored_run
 from zoo.tracking.ownership import RunLocation
 from zoo.tracking.parents import follow_auto
 from zoo.tracking.probes import sync_probes
+from zoo.tracking.searches import all_experiments
 from zoo.tracking.sweeps import follow_trial, summarised_sweeps, sync_sweeps
 
 # What `sync_run` returns when it sends nothing although the folder may hold more, and in words.
@@ -143,9 +144,7 @@ def _send(client: Client, run: Run, stored: Any, status: str, size: int, tell: T
 
 def _creation_times(client: Client) -> list[int]:
     """When each experiment was made, which tells this store from another at the same address."""
-    from mlflow.entities import ViewType
-
-    experiments = client.search_experiments(ViewType.ALL, 10_000)
+    experiments = all_experiments(client, deleted_too=True)
     return [e.creation_time for e in experiments if e.creation_time]  # None before MLflow 1.29
 
 
