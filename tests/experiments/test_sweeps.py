@@ -413,7 +413,7 @@ def test_a_search_prunes_by_its_own_group_though_no_checks_coincide(
 
 @pytest.mark.long
 def test_the_parent_of_a_sweep_that_is_cut_off_is_ended_and_later_finished(cli, monkeypatch):
-    monkeypatch.setattr("zoo.tracking.mirror.Mirror.if_installed", lambda: None)
+    monkeypatch.setattr("zoo.tracking.mirror.Mirror.if_installed", lambda _: None)
     grid = [*online(BYTES), "model.order=1,2,3"]
     with failing_at_order_2(monkeypatch, RuntimeError()), pytest.raises(RuntimeError):
         cli(*grid)

@@ -27,9 +27,10 @@ class Inspected:
 
 
 def inspect(
-    source: ModelSource, files: InputFiles, output: Path | None, offline: bool
+    source: ModelSource, files: InputFiles, output: Path | None, offline: bool, send_text: bool
 ) -> Inspected:
     """With no `output`, the pages go into the model's folder, and to MLflow."""
+    tracker = Tracker(Messages(), offline, send_text)
     # The package's own folder is not ours to write in.
     folder = (
         Path(REPORTS, source.path.name).absolute()
@@ -44,7 +45,7 @@ def inspect(
         explorer = path.with_name(f"explorer{suffix}.html")
         write_output(explorer, explorer_page(Embeddings.of(source), source.name).encode())
     if source.run and not output:
-        link = Tracker(Messages(), offline).send(source.run, quote(path.name))
+        link = tracker.send(source.run, quote(path.name))
     return Inspected(path, explorer, link)
 
 

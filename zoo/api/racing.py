@@ -44,13 +44,14 @@ def race(
     devices: int = 1,
     workers: int | None = None,
     offline: bool = False,
+    send_text: bool = False,
     quiet: bool = False,
 ) -> "pd.DataFrame":
     """As `zoo run A B --seeds N`, with a row for each run, best first, as `zoo.runs` gives them."""
     several = [recipes] if isinstance(recipes, str | os.PathLike | Recipe) else [*recipes]
     changes = {**(overrides or {}), **text_keys(text=text, valid=valid, test=test)}
     requests = entries(several, changes, seeds, name, experiment, start_from)
-    machine = Machine(backend, device, devices, offline, quiet, workers)
+    machine = Machine(backend, device, devices, offline, quiet, workers, send_text)
     return train_all(requests, machine, register).leaderboard.frame()
 
 

@@ -26,7 +26,12 @@ AnyRun = OpenModel | AnyPath
 
 
 def open_model(given: AnyRun) -> ModelSource:
-    return given.source if isinstance(given, OpenModel) else locate(given).model()
+    if isinstance(given, OpenModel):
+        return given.source
+    source = locate(given).model()
+    if source.run:
+        Tracker(Messages()).check_has_model(source.run)
+    return source
 
 
 def open_results(given: AnyRun) -> tuple[Results, Run | None]:

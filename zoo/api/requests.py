@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import sys
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -38,17 +37,18 @@ class Machine:
     offline: bool = False
     quiet: bool = False
     workers: int | None = None
+    send_text: bool = False  # the user's word that MLflow may have their text, wherever it is
 
     @contextlib.contextmanager
     def at_work(self) -> Iterator[Workplace]:
         with shown_progress(self.quiet) as progress:
-            tracker = Tracker(progress, self.offline or not Cluster.from_environment().is_chief)
+            tracker = Tracker(progress, self.offline, self.send_text)
+            if not Cluster.from_environment().is_chief:
+                tracker = Tracker(progress, offline=True)
             hardware = Hardware(self.backend, self.device, self.devices, self.workers)
             workers_asked(hardware)  # a bad number is refused before anything is made
-            try:
+            with tracker.for_a_command():
                 yield Workplace(Options(hardware, tracker), tracker, progress)
-            finally:
-                tracker.settle(was_stopped=isinstance(sys.exception(), KeyboardInterrupt))
 
 
 def script_of(recipe: AnyRecipe) -> Script:

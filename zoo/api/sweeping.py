@@ -37,12 +37,14 @@ def sweep(
     device: str = "auto",
     workers: int | None = None,
     offline: bool = False,
+    send_text: bool = False,
     quiet: bool = False,
 ) -> "pd.DataFrame":
     """As `zoo sweep`, with a row for each setting. A list varies a key, as does "LOW..HIGH"."""
     texts = text_keys(text=text, valid=valid, test=test)
     plan = plan_sweep(recipe, settings or {}, texts, seeds, trials, experiment)
-    swept = run_plan(plan, name, None, Machine(backend, device, 1, offline, quiet, workers))
+    machine = Machine(backend, device, 1, offline, quiet, workers, send_text)
+    swept = run_plan(plan, name, None, machine)
     for caution in swept.summary.ranking.cautions():
         tell(caution)
     return swept.spreadsheet().frame()

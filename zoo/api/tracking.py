@@ -8,11 +8,14 @@ from zoo.api.references import open_run
 from zoo.tracking.tracker import Tracker
 
 
-def sync(references: Sequence[str], register: str | None) -> Iterator[tuple[str, str]]:
+def sync(
+    references: Sequence[str], register: str | None, send_text: bool
+) -> Iterator[tuple[str, str]]:
     """Each run or probe, and how it went. With no references, all of this folder's."""
     if register is not None and not references:
         raise UserError("--register needs a run: name one, as in `zoo sync latest --register NAME`")
-    return Tracker(Messages()).sync([open_run(reference) for reference in references], register)
+    runs = [open_run(reference) for reference in references]
+    return Tracker(Messages(), send_text=send_text).sync(runs, register)
 
 
 def serve_ui(port: int, show: Callable[[dict[str, str]], None]) -> None:

@@ -44,6 +44,7 @@ def run(
     device: str = "auto",
     devices: int = 1,
     offline: bool = False,
+    send_text: bool = False,
     quiet: bool = False,
 ) -> TrainedModel:
     """Train a recipe, as `zoo run` does. `overrides` holds dotted keys. "auto" gives its winner.
@@ -51,7 +52,7 @@ def run(
     If the very same run has that `name` already, it is carried to its end and returned.
     """
     changes = {**(overrides or {}), **text_keys(text=text, valid=valid, test=test)}
-    machine = Machine(backend, device, devices, offline, quiet)
+    machine = Machine(backend, device, devices, offline, quiet, send_text=send_text)
     if isinstance(recipe, str) and recipe == AUTO:
         winner = find_best(changes, machine, name, experiment, start_from).winner
         return TrainedModel(ModelSource.of_run(winner))
@@ -71,10 +72,12 @@ def resume(
     device: str = "auto",
     devices: int = 1,
     offline: bool = False,
+    send_text: bool = False,
     quiet: bool = False,
 ) -> TrainedModel:
     """Carry a run on, as `zoo resume` does."""
-    ended = carry_on(run, overrides or {}, Machine(backend, device, devices, offline, quiet))
+    machine = Machine(backend, device, devices, offline, quiet, send_text=send_text)
+    ended = carry_on(run, overrides or {}, machine)
     return TrainedModel(ModelSource.of_run(require_success(ended)))
 
 
@@ -89,6 +92,7 @@ def carry_on(given: AnyRun, overrides: Overrides, machine: Machine) -> Run:
     stored = open_run(given, "fine-tune it with `zoo run RECIPE --from RUN`")
     with machine.at_work() as here:
         ended = resuming.resume(stored, overrides, here.options, here.progress)
+        here.tracker.send_text_if_asked(ended)
         here.tracker.settle()
         follow_trial(ended.record, ended.name, here.tracker)
     return ended
@@ -108,6 +112,7 @@ def _same_run_again(request: Request, here: Workplace) -> Run:
         f"{earlier.name} exists with the same settings and text, so it is not begun anew."
     )
     if earlier.status == "finished":
+        here.tracker.send_text_if_asked(earlier)
         return earlier
     return resuming.resume(earlier, {}, here.options, here.progress)
 

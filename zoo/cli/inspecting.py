@@ -51,6 +51,7 @@ def neighbors(reference: str, words: tuple[str, ...], count: int, as_json: bool)
 @click.option("--text", multiple=True, metavar="PATH", help="[default: the validation text]")
 @click.option("--output", type=click.Path(path_type=Path), help="[default: in the run's folder]")
 @options.offline
+@options.send_text
 @options.reading
 @options.backend
 def inspect(reference: str, text: tuple[str, ...], output: Path | None, **given: Any) -> None:
@@ -59,7 +60,8 @@ def inspect(reference: str, text: tuple[str, ...], output: Path | None, **given:
     from zoo.api.opening import open_on
 
     source = open_on(reference, given["backend"])
-    written = inspecting.inspect(source, options.files(text, given), output, given["offline"])
+    files = options.files(text, given)
+    written = inspecting.inspect(source, files, output, given["offline"], given["send_text"])
     say(f"Report: {written.report}")
     if written.explorer:
         say(f"Embedding explorer: {written.explorer}")

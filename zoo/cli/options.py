@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 _TEXT_KEYS = ("text", "valid", "test", "encoding", "column", "format", "exact")
-_MACHINE_KEYS = ("backend", "device", "devices", "offline", "workers")
+_MACHINE_KEYS = ("backend", "device", "devices", "offline", "workers", "send_text")
 
 
 def together(*decorators: Decorator) -> Decorator:
@@ -34,6 +34,11 @@ def _choice(flag: str, values: str, **settings: Any) -> Decorator:
 
 as_json = click.option("--json", "as_json", is_flag=True, help="Print only JSON, an object a line.")
 offline = click.option("--offline", is_flag=True, help="Leave MLflow for a later `zoo sync`.")
+send_text = click.option(
+    "--send-text",
+    is_flag=True,
+    help="Let an MLflow outside this folder have the files that your text can be read from.",
+)
 run_argument = click.argument("reference", metavar="RUN")
 reading = together(
     click.option("--encoding", metavar="NAME", help="Such as cp1252 or cp949.  [default: utf-8]"),
@@ -67,6 +72,7 @@ machine = together(
         "--devices", type=click.IntRange(1, 256), default=1, help="Share each batch among so many."
     ),
     offline,
+    send_text,
 )
 workers = click.option(
     "--workers",

@@ -5,6 +5,7 @@ import webbrowser
 
 import click
 
+from zoo.cli import options
 from zoo.cli.output import say
 
 
@@ -27,10 +28,15 @@ def ui(port: int, browser: bool) -> None:
 
 @click.command()
 @click.argument("references", nargs=-1, metavar="[RUN]...")
-@click.option("--register", metavar="NAME", help="Also put each RUN's model in the registry.")
-def sync(references: tuple[str, ...], register: str | None) -> None:
+@click.option(
+    "--register",
+    metavar="NAME",
+    help="Also put each RUN's model in the registry. Implies --send-text.",
+)
+@options.send_text
+def sync(references: tuple[str, ...], register: str | None, send_text: bool) -> None:
     """Send MLflow what it has not got: of the runs named, or of all."""
     from zoo.api import tracking
 
-    for name, outcome in tracking.sync(references, register):
+    for name, outcome in tracking.sync(references, register, send_text):
         say(f"{name}: {outcome}")

@@ -30,7 +30,9 @@ if TYPE_CHECKING:
 @options.experiment
 @click.option("--from", "parent", metavar="RUN", help="Fine-tune this run's tokenizer and weights.")
 @click.option(
-    "--register", metavar="NAME", help="Put the model, or the winner, in MLflow's registry."
+    "--register",
+    metavar="NAME",
+    help="Put the model, or the winner, in MLflow's registry. Implies --send-text for that run.",
 )
 @options.machine
 @options.workers

@@ -20,6 +20,16 @@ _LIST = "For suggestions, {1} lists {0:,} words that stand in it twice or more, 
 _VOCABULARIES = {"word": _WORDS, "bpe": _PIECES, "unigram": _PIECES}
 
 
+def holds_its_text(record: Record) -> bool:
+    """Whether the weights are the training text in another form, as counts and mixtures are."""
+    return not (record.is_trained or record.is_borrowed)
+
+
+def lists_every_word(record: Record) -> bool:
+    """Such a vocabulary has the rare words in the order of the text, so phrases stand in it."""
+    return record.tokenizer_kind == "word"
+
+
 def disclosure(record: Record, words: Sequence[str] | None) -> str:
     model = _NETWORK if record.is_trained else _COMBINED if record.is_combined else _COUNTED
     listed = _LIST.format(len(words), WORD_LIST) if words else ""

@@ -17,6 +17,7 @@ from zoo.reports.curves import panel_of, validation_curve
 from zoo.reports.pages import page, picture, section, text
 from zoo.reports.plots import Panel
 from zoo.store.files import check_output
+from zoo.store.own_text import has_own_text
 from zoo.store.results import Results
 
 _STYLE = """<style>
@@ -32,6 +33,7 @@ _STYLE = """<style>
   .samples pre { margin: 4px 0 0; max-height: 16em; overflow-y: auto; font-size: 13px; line-height: 1.4; }
 </style>"""  # noqa: E501
 _WORDS: dict[object, str] = {None: "not set", True: "yes", False: "no"}
+_PUBLIC = "<!-- These samples are of public text. -->"
 _SCORE = "validation bits per byte"
 _COLUMNS = [
     "model",
@@ -80,9 +82,24 @@ def comparison_page(ranking: Ranking) -> str:
         parts.append(section("Not ranked", why, _table(ranking, ranking.unranked)))
     if notes := [*ranking.cautions(shows_perplexity=False), *advice(ranking)]:
         parts.append(f"<h2>Bear in mind</h2>{_list(notes)}")
-    parts += [_settings(rows), *_samples(rows)]
+    parts += [_settings(rows), *_samples(rows)]  # the samples come last, for `without_samples`
+    if not any(has_own_text(run.record) for run in ranking.results):
+        parts.append(_PUBLIC)
     texts = ", ".join(dict.fromkeys(f"“{run.record.corpus}”" for run in ranking.results))
     return page(f"Language models compared on {texts}", "".join(parts))
+
+
+def has_only_public_samples(html: bytes) -> bool:
+    """False for any other page than this module's."""
+    return _PUBLIC.encode() in html
+
+
+def without_samples(html: bytes) -> bytes:
+    """The page with all that may quote a text cut off."""
+    before, heading, _ = html.partition(b"<h2>Samples</h2>")
+    if not heading:
+        return html
+    return before + heading + b"<p>They were kept back, since they quote the text.</p></html>\n"
 
 
 def _ranked(ranking: Ranking, rivals: Sequence[Contender], of_group: str) -> Iterator[str]:

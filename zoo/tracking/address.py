@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 DATABASE = Path("mlflow.db")
 UI_NOTE = Path("mlflow.db.ui")  # where a running `zoo ui` says which port it got
 DEFAULT_PORT = 5000
+PROXIED = "mlflow-artifacts:/"  # begins the address of files that a server keeps
 LEADERBOARD = "zoo-leaderboard"
 # Without this, a fresh browser opens an empty page about generative AI.
 _WORKFLOW = "workflowType=machine_learning"
@@ -64,14 +65,42 @@ def ui_note() -> dict[str, int]:
     """What the last `zoo ui` wrote, or nothing if the file is not that."""
     try:
         note = json.loads(UI_NOTE.read_bytes())
-        return {key: int(note[key]) for key in ("pid", "port")}
-    except (KeyError, OSError, TypeError, ValueError):
+        is_here = int(note.get("is_here", False))  # whether it keeps all in the working folder
+        return {"pid": int(note["pid"]), "port": int(note["port"]), "is_here": is_here}
+    except (AttributeError, KeyError, OSError, TypeError, ValueError):
         return {}
 
 
 def running_ui() -> str | None:
+    return store_name() if is_server() else _own_ui()
+
+
+def is_database_here() -> bool:
+    """Whether it is in the working folder, be it opened directly or through its `zoo ui`."""
     if is_server():
-        return store_name()
+        is_own = store_name().replace("//localhost:", "//127.0.0.1:", 1) == _own_ui()
+        return is_own and bool(ui_note().get("is_here"))
+    file = sqlite_file(tracking_uri())
+    return file is not None and _is_here(file)
+
+
+def are_files_here(location: str) -> bool:
+    """For a location that a database in the working folder names, which may be anywhere."""
+    if re.match(rf"{PROXIED}\d", location):  # with no host, so `zoo ui` keeps them
+        return _is_here(Path("mlartifacts", location.removeprefix(PROXIED)))
+    if location.startswith("file:///"):
+        from urllib.request import url2pathname
+
+        return _is_here(Path(url2pathname(location.removeprefix("file://"))))
+    has_scheme = re.match(r"[A-Za-z][\w+.-]+:", location)  # one letter is a drive of Windows
+    return not has_scheme and _is_here(Path(location))
+
+
+def _is_here(path: Path) -> bool:
+    return path.resolve().is_relative_to(Path.cwd().resolve())
+
+
+def _own_ui() -> str | None:
     with contextlib.suppress(KeyError, ValueError, psutil.Error):
         if psutil.Process((note := ui_note())["pid"]).cwd() == os.getcwd():
             return f"http://127.0.0.1:{note['port']}"

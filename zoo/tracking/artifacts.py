@@ -7,22 +7,24 @@ from pathlib import Path
 from typing import Any
 
 from data_prep import cache
+from data_prep.tokenizers.pieces import FOREIGN
+from zoo.exports.public_tokenizer import save_public_tokenizer
 from zoo.formatting import escape_controls, token_label
+from zoo.reports.comparison_page import without_samples
 from zoo.reports.embeddings import Embeddings, has_embeddings
 from zoo.reports.explorer import explorer_page
-from zoo.store.manifest import own_files, own_reports
+from zoo.store.manifest import own_files
 from zoo.store.model_source import ModelSource
-from zoo.store.run import REPORTS, Run
+from zoo.store.record import write_record
+from zoo.store.run import RACE_PAGE, REPORTS, Run
+from zoo.tracking import kept_back, privacy
 from zoo.tracking.connection import Client, transferring
 from zoo.tracking.internals import write_directly
 from zoo.tracking.lookup import RUN_ARTIFACT
+from zoo.tracking.privacy import Sharing
 
 _NOT_COPIED = (".", "checkpoints/", "snapshots/", "mlflow.json", "initial_", f"{REPORTS}/")
 _NEIGHBOURS_LISTED = 2000
-
-
-def reports_of(run: Run) -> list[str]:
-    return own_reports(run.folder)
 
 
 def upload(client: Client, stored: Any, path: Path) -> None:
@@ -51,17 +53,13 @@ def are_gone(list_files: Callable[[str], list[Any]], owner_id: str) -> bool:
         return False
 
 
-def log_artifacts(client: Client, stored: Any, run: Run, is_scored: bool) -> None:
+def log_artifacts(client: Client, stored: Any, run: Run, is_scored: bool, sharing: Sharing) -> None:
     with cache.scratch() as folder:
-        # With this copy, another machine can score, sample and export the run.
-        (folder / RUN_ARTIFACT).mkdir()
-        for name in {*own_files(run.folder), run.script_path.name}:  # the script even if edited
-            if not name.startswith(_NOT_COPIED) and (run.folder / name).exists():
-                shutil.copyfile(run.folder / name, folder / RUN_ARTIFACT / name)
-        for file in [run.script_path, *(run.folder / name for name in reports_of(run))]:
-            if file.exists():
-                shutil.copyfile(file, folder / file.name)
-        tables = _write_results(run, folder) if is_scored else []
+        _copy_run(run, folder / RUN_ARTIFACT, sharing)
+        if run.script_path.exists():
+            shutil.copyfile(run.script_path, folder / run.script_path.name)
+        _copy_reports(run, folder, sharing)
+        tables = _write_results(run, folder, sharing) if is_scored else []
         upload(client, stored, folder)
     if tables:  # as `log_table` would, which cannot be repeated: it appends
         listed = json.loads(stored.data.tags.get("mlflow.loggedArtifacts", "[]"))
@@ -69,14 +67,41 @@ def log_artifacts(client: Client, stored: Any, run: Run, is_scored: bool) -> Non
         client.set_tag(stored.info.run_id, "mlflow.loggedArtifacts", json.dumps(listed))
 
 
-def _write_results(run: Run, folder: Path) -> list[str]:
+def _copy_run(run: Run, copy: Path, sharing: Sharing) -> None:
+    """With this copy, another machine can score, sample and export the run."""
+    copy.mkdir()
+    for name in {*own_files(run.folder), run.script_path.name}:  # the script even if edited
+        is_wanted = not name.startswith(_NOT_COPIED) and not sharing.keeps(name)
+        if is_wanted and (run.folder / name).exists():
+            shutil.copyfile(run.folder / name, copy / name)
+    if sharing.kept_parts:
+        absent = {
+            kept_back.KEY: kept_back.before_fetching(run.record) or sharing.kept_in_words(run)
+        }
+        write_record(copy, privacy.without_quotations(run.record).model_copy(update=absent))
+    if not sharing.may_have_text and run.record.tokenizer_kind == FOREIGN:
+        save_public_tokenizer(ModelSource.of_run(run).tokenizer, copy)
+
+
+def _copy_reports(run: Run, folder: Path, sharing: Sharing) -> None:
+    for name in sharing.sent_reports:
+        shutil.copyfile(run.folder / name, folder / Path(name).name)
+    if privacy.RACE_REPORT in sharing.kept_reports:
+        page = (run.folder / privacy.RACE_REPORT).read_bytes()
+        (folder / RACE_PAGE).write_bytes(without_samples(page))
+
+
+def _write_results(run: Run, folder: Path, sharing: Sharing) -> list[str]:
     """Returns the names of the tables among them."""
     samples = [
         [escape_controls(s["prompt"]) or "(none)", escape_controls(s["continuation"], keep="\n\t")]
         for s in run.record.samples
     ]
-    tables = {"samples.json": {"columns": ["prompt", "continuation"], "data": samples}}
-    if run.record.is_trained and has_embeddings(source := ModelSource.of_run(run)):
+    tables = {}
+    if kept_back.SAMPLES not in sharing.kept_parts:
+        tables["samples.json"] = {"columns": ["prompt", "continuation"], "data": samples}
+    may_show_tokens = run.record.is_trained and kept_back.VOCABULARY not in sharing.kept_parts
+    if may_show_tokens and has_embeddings(source := ModelSource.of_run(run)):
         embeddings = Embeddings.of(source)
         (folder / "embeddings").mkdir()
         embeddings.write_tables(folder / "embeddings")

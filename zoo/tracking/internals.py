@@ -37,7 +37,6 @@ _OUR_PATHS = {  # by table: the column, and which rows are ours
 _UNDER_ROOT = re.compile(
     r"(?:file:(?://)?)?(?:/|[A-Za-z]:).*[/\\]((?:mlruns|mlartifacts)[/\\](\d+)(?:[/\\].*)?)"
 )
-_PROXIED = "mlflow-artifacts:/"
 _LISTING = f"""
     SELECT run_uuid, runs.name, runs.lifecycle_stage, experiments.name,
         (SELECT value FROM tags WHERE key = 'zoo.name' AND run_uuid = runs.run_uuid),
@@ -191,9 +190,9 @@ def write_directly(table: str, location: str) -> None:
 
     In an experiment that was made in the UI, they could otherwise only be written through it.
     """
-    if address.chosen_uri() or not re.match(rf"{_PROXIED}\d", location):
+    if address.chosen_uri() or not re.match(rf"{address.PROXIED}\d", location):
         return
-    path = Path("mlartifacts", location.removeprefix(_PROXIED)).absolute()
+    path = Path("mlartifacts", location.removeprefix(address.PROXIED)).absolute()
     with _local_database() as connection:
         _change_paths(connection, [(table, location, _spelled(path))])
 

@@ -8,7 +8,7 @@ from data_prep import cache
 from data_prep.errors import UserError
 from zoo.store.files import read_json, write_json
 from zoo.store.run import RUNS, Run
-from zoo.tracking import address, labels
+from zoo.tracking import address, labels, privacy
 from zoo.tracking.connection import Client, Tell, connect, explained
 from zoo.tracking.experiments import experiment_for
 from zoo.tracking.lookup import FIRST_NAME, REPLACED_BY, find_stored
@@ -103,7 +103,7 @@ def _successor(client: Client, run: Run, stored: Any) -> Any | None:
 
 
 def _create(client: Client, run: Run, experiment_id: str, name: str, more: dict[str, str]) -> Any:
-    record = run.record
+    record = run.record if address.is_database_here() else privacy.without_quotations(run.record)
     tags = labels.first_tags(record) | RunLocation.of(run).tags() | {FIRST_NAME: run.name}
     if record.rewinds:
         tags[_REWINDS] = str(record.rewinds)

@@ -5,8 +5,9 @@ import re
 from dataclasses import replace
 from typing import Any
 
-from data_prep import cache
+from data_prep import cache, folders
 from data_prep.errors import UserError
+from data_prep.word_list import WORD_LIST
 from zoo import backend
 from zoo.exports.disclosure import disclosure
 from zoo.exports.folder import write_model
@@ -15,7 +16,7 @@ from zoo.store.journal import read_journal
 from zoo.store.model_source import ModelSource
 from zoo.store.record import Record
 from zoo.store.run import Run
-from zoo.tracking import address, labels, metrics
+from zoo.tracking import address, kept_back, labels, metrics
 from zoo.tracking.artifacts import are_gone
 from zoo.tracking.connection import Client, Tell, explained, transferring
 from zoo.tracking.internals import write_directly
@@ -34,10 +35,13 @@ def has_a_model_to_log(record: Record) -> bool:
     return not (record.sweep or record.is_borrowed or (record.auto and not record.auto.has_won))
 
 
-def log_model(client: Client, stored: Any, run: Run, tell: Tell, revive: bool = False) -> Any:
+def log_model(
+    client: Client, stored: Any, run: Run, tell: Tell, may_quote: bool, revive: bool = False
+) -> Any:
     """The logged model with the run's present weights, made if there has been none.
 
-    None if it cannot be logged or, without `revive`, if the user has deleted it.
+    None if it cannot be logged or, without `revive`, if the user has deleted it. Without
+    `may_quote`, it lacks the word list and the README, whose example is the model's own writing.
     """
     from mlflow.entities import LoggedModelOutput
 
@@ -51,12 +55,16 @@ def log_model(client: Client, stored: Any, run: Run, tell: Tell, revive: bool = 
     if not model and known_id and not revive:
         return None
     is_ready = model and model.status == "READY"
-    if not is_ready or are_gone(client.list_logged_model_artifacts, model.model_id):
-        model = _upload(client, stored, run, model, digest, tell)
+    words = ModelSource.of_run(run).words if may_quote else None
+    gains_words = model and kept_back.TAG in model.tags and words is not None
+    if not is_ready or gains_words or are_gone(client.list_logged_model_artifacts, model.model_id):
+        model = _upload(client, stored, run, model, digest, tell, may_quote)
     if not model:
         return None
     if not model.metrics:
-        _describe(client, stored, run, model)
+        _describe(client, stored, run, model, words)
+    if gains_words:
+        _describe_words(client, run, model, words)
     if model.model_id != known_id:
         client.log_outputs(info.run_id, [LoggedModelOutput(model.model_id, run.record.tokens_seen)])
         client.set_tag(info.run_id, "zoo.model_id", model.model_id)
@@ -69,17 +77,22 @@ def check_registry_name(name: str) -> None:
         raise UserError(f"a model cannot be registered as {name!r}: use letters, digits, - and _")
 
 
-def register(client: Client, run: Run, name: str, tell: Tell) -> None:
-    """Put a synced run's model in the registry, once."""
+def check_registrable(run: Run, name: str) -> None:
+    """Call this before the run's text is sent for the sake of registering it."""
     check_registry_name(name)
-    (ours := ModelSource.of_run(run)).own_weights("to register")
+    ModelSource.of_run(run).own_weights("to register")
+
+
+def register(client: Client, run: Run, name: str, tell: Tell) -> None:
+    """Put a run's model in the registry, once. The run must have been synced with its text."""
+    ours = ModelSource.of_run(run)
     with explained():
         stored = stored_run(client, run)
         if not stored or stored.info.lifecycle_stage == "deleted":
             raise UserError(f"{run.name} is not in MLflow, or is deleted there: restore it first")
         if original := RunLocation.of(run).original(stored):
             raise UserError(f"{run.name} is a copy of {original.handle}: register that run")
-        model = log_model(client, stored, run, tell, revive=True)
+        model = log_model(client, stored, run, tell, may_quote=True, revive=True)
         if not model:
             raise UserError(f"{run.name} has no model in MLflow to register: see above")
         is_named = f"name = '{name}'"
@@ -117,7 +130,9 @@ def _models_of(client: Client, stored: Any) -> list[Any] | None:
     return None
 
 
-def _upload(client: Client, stored: Any, run: Run, unfinished: Any, digest: str, tell: Tell) -> Any:
+def _upload(
+    client: Client, stored: Any, run: Run, unfinished: Any, digest: str, tell: Tell, may_quote: bool
+) -> Any:
     if not backend.is_installed("tensorflow"):
         tell("The model is not logged to MLflow: a SavedModel needs TensorFlow.")
         return None
@@ -132,24 +147,35 @@ def _upload(client: Client, stored: Any, run: Run, unfinished: Any, digest: str,
         except UserError as error:
             tell(f"The model is not logged to MLflow: {error}")
             return None
+        if not may_quote:
+            folders.remove(export, [WORD_LIST, "README.md"])
         write_package(export, package)
         model = unfinished or client.create_logged_model(
             info.experiment_id, name, info.run_id, {_WEIGHTS: digest}
         )
+        if not may_quote:
+            client.set_logged_model_tags(model.model_id, {kept_back.TAG: kept_back.WORDS})
         write_directly("logged_models", model.artifact_location)
         with transferring():
             client.log_model_artifacts(model.model_id, str(package))
     return client.finalize_logged_model(model.model_id, "READY")
 
 
-def _describe(client: Client, stored: Any, run: Run, model: Any) -> None:
+def _describe_words(client: Client, run: Run, model: Any, words: list[str] | None) -> None:
+    """Say that the model now has its word list, unless the user has edited its description."""
+    record = public_record(run.record)
+    if model.tags.get("mlflow.note.content") == labels.model_description(record, None):
+        client.set_logged_model_tags(model.model_id, labels.model_tags(record, words))
+    client.delete_logged_model_tag(model.model_id, kept_back.TAG)
+
+
+def _describe(client: Client, stored: Any, run: Run, model: Any, words: list[str] | None) -> None:
     """Give the model what the Models page ranks and filters by."""
     record = public_record(run.record)
     if not model.params:
         client.log_model_params(model.model_id, labels.params(record))
     if "mlflow.note.content" not in model.tags:
-        tags = labels.model_tags(record, ModelSource.of_run(run).words)
-        client.set_logged_model_tags(model.model_id, tags)
+        client.set_logged_model_tags(model.model_id, labels.model_tags(record, words))
     # The run's own points over again, which adds none to its curves.
     last = {key: entry for entry in read_journal(run.journal_path)[0] for key in entry.metrics}
     scores = [

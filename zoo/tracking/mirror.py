@@ -2,10 +2,11 @@
 
 The command and its workers name runs in notes, which they leave in a scratch folder. The process
 learns that the command is over from a last note, or else because the command's process is gone.
-What the user should hear goes to its standard output.
+What the user should hear goes to its standard output, as do the folders of the runs that it sent.
 """
 
 import contextlib
+import json
 import os
 import shutil
 import subprocess
@@ -36,6 +37,8 @@ from zoo.training.follower import Follower
 
 _SECONDS_BETWEEN, _SECONDS_A_LOOK = 10.0, 0.1
 _CLOSED, _TROUBLE = "closed", "trouble"  # empty files in the inbox
+_SEND_TEXT = "--send-text"
+_SENT = "\0"  # begins a line of output that names a folder, and is not for the user
 _LAST_TRIES = 3  # on a database, which other runs may be keeping busy
 
 
@@ -65,11 +68,13 @@ class Inbox(Follower):
 class Mirror:
     """Until it is given a run it only loads MLflow, and it ends if it is dropped without one."""
 
-    def __init__(self) -> None:
+    def __init__(self, send_text: bool = False) -> None:
+        self._send_text = send_text
         self.inbox = Inbox(Path(tempfile.mkdtemp(prefix="zoo-mirror-")))
         self._process = children.start(  # it outlives Ctrl-C and a kill, to record them
             "zoo.tracking.mirror",
             str(self.inbox.folder),
+            *([_SEND_TEXT] if send_text else []),
             environment={"CUDA_VISIBLE_DEVICES": "-1"},
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
@@ -77,32 +82,38 @@ class Mirror:
         self._close = weakref.finalize(self, _close, self.inbox.folder)
 
     @classmethod
-    def if_installed(cls) -> "Mirror | None":
-        return cls() if backend.is_installed("mlflow") else None
+    def if_installed(cls, send_text: bool) -> "Mirror | None":
+        return cls(send_text) if backend.is_installed("mlflow") else None
 
     def await_link(self, run: Run, patience: float) -> None:
         """Until the run has its id in MLflow, or the store has proved to be out of reach."""
         deadline, trouble = time.monotonic() + patience, self.inbox.folder / _TROUBLE
-        if not run.link:  # it may have been trained offline
+        if self._send_text or not run.link:  # an earlier command may have sent a part, or none
             self.inbox.post(run)
         while time.monotonic() < deadline and self._process.poll() is None:
             if run.link or trouble.exists():
                 return
             time.sleep(_SECONDS_A_LOOK)
 
-    def finish(self, patience: float, progress: Progress) -> None:
-        """Tell it that training is over, and wait. Left behind, it finishes by itself."""
+    def finish(self, patience: float, progress: Progress) -> list[Path]:
+        """Tell it that training is over, and wait. Returns the folders of the runs that it sent.
+
+        Left behind, it finishes by itself.
+        """
         progress.advance("logging to MLflow", 0, 1)
         self._close()
         try:
             said = self._process.communicate(timeout=patience)[0].decode().splitlines()
         except subprocess.TimeoutExpired:
             said = ["MLflow is still being brought up to date, in the background."]
+        sent = [Path(json.loads(line[1:])) for line in said if line.startswith(_SENT)]
+        said = [line for line in said if not line.startswith(_SENT)]
         if self._process.returncode and not said:
             said = ["MLflow did not get the whole run: `zoo sync` sends it, or says why not."]
         for line in dict.fromkeys(said):
             progress.tell(line)
         progress.clear()
+        return sent
 
 
 def _close(inbox: Path) -> None:
@@ -111,8 +122,9 @@ def _close(inbox: Path) -> None:
 
 
 class _Watch:
-    def __init__(self, inbox: Path) -> None:
-        self._inbox = inbox
+    def __init__(self, inbox: Path, send_text: bool) -> None:
+        self._inbox, self._send_text = inbox, send_text
+        self.sent: list[Path] = []
         self._client: Client | None = None
         self._due: dict[Path, float] = {}  # when to look at each run again
         self._failures: dict[Path, int] = {}  # since it ended
@@ -156,6 +168,8 @@ class _Watch:
             self._failures.pop(folder, None)
             if is_over and outcome in LEFT_OUT:
                 _say(f"{run.name} is {LEFT_OUT[outcome]}.")
+            elif is_over and folder not in self.sent:
+                self.sent.append(folder)
         except (OSError, UserError) as error:
             (self._inbox / _TROUBLE).touch()
             failures = self._failures[folder] = self._failures.get(folder, 0) + is_over
@@ -171,7 +185,7 @@ class _Watch:
         self._client = self._client or connect()
         second = int(time.time() - run.record.created)
         Journal(run.folder / SYSTEM_JOURNAL).log(second, second, _system_figures())
-        return sync_run(self._client, run, _say)
+        return sync_run(self._client, run, _say, self._send_text)
 
 
 def _system_figures() -> dict[str, float]:
@@ -201,15 +215,18 @@ def _say(message: str) -> None:
         os.write(1, f"{message}\n".encode(errors="backslashreplace"))
 
 
-def _main(inbox: Path) -> None:
+def _main(inbox: Path, send_text: bool) -> None:
     parent = children.Parent()
     try:
         load_mlflow()
-        _Watch(inbox).keep_up(parent)
+        watch = _Watch(inbox, send_text)
+        watch.keep_up(parent)
+        for folder in watch.sent:
+            _say(_SENT + json.dumps(str(folder)))
     finally:
         shutil.rmtree(inbox, ignore_errors=True)
 
 
 if __name__ == "__main__":
-    _main(Path(sys.argv[1]))
+    _main(Path(sys.argv[1]), _SEND_TEXT in sys.argv[2:])
     os._exit(0)  # TensorFlow takes seconds to shut down

@@ -11,14 +11,15 @@ from data_prep.errors import UserError
 from zoo.comparison.comparability import group_of
 from zoo.comparison.improvement import longer_command, was_still_improving
 from zoo.store.files import write_json
+from zoo.store.manifest import own_reports
 from zoo.store.probe_folder import all_probes
 from zoo.store.record import ENDED
 from zoo.store.run import Run, all_runs
-from zoo.tracking import address, labels, lifecycle, metrics
-from zoo.tracking.artifacts import has_lost_files, log_artifacts, reports_of
+from zoo.tracking import address, kept_back, labels, lifecycle, metrics, privacy
+from zoo.tracking.artifacts import has_lost_files, log_artifacts
 from zoo.tracking.connection import Client, Tell, Unreachable, connect, explained
 from zoo.tracking.leaderboard import save_leaderboard
-from zoo.tracking.logged_model import has_a_model_to_log, log_model, register
+from zoo.tracking.logged_model import check_registrable, has_a_model_to_log, log_model, register
 from zoo.tracking.lookup import new_name, stored_run
 from zoo.tracking.ownership import RunLocation
 from zoo.tracking.parents import follow_auto
@@ -43,7 +44,7 @@ _STATUS = {
 
 
 def sync_all(
-    named: Sequence[Run], registry_name: str | None, tell: Tell
+    named: Sequence[Run], registry_name: str | None, tell: Tell, send_text: bool
 ) -> Iterator[tuple[str, str]]:
     """Those runs, or else all that the folder holds. One's failure keeps no other back."""
     # Of a folder and its copy, the older is the one that MLflow gets.
@@ -59,9 +60,14 @@ def sync_all(
         return
     client, tell_once = connect(), functools.cache(tell)
     failures: dict[str, list[str]] = {}
+    synced = []
     for run in runs:
         try:
-            outcome = sync_run(client, run, tell_once)
+            if registry_name is not None:
+                check_registrable(run, registry_name)
+            outcome = sync_run(client, run, tell_once, send_text or registry_name is not None)
+            if outcome not in LEFT_OUT:
+                synced.append(run)
             if registry_name is not None:
                 register(client, run, registry_name, tell)
             yield run.name, LEFT_OUT.get(outcome, outcome)
@@ -74,6 +80,8 @@ def sync_all(
         for folder, links in zip(probes, sync_probes(client, probes, tell), strict=True):
             yield str(folder), f"{'in' if links else 'deleted in'} MLflow"
     lifecycle.finish_deletions(client, tell)
+    if notice := kept_back.notice(synced):
+        tell(notice)
     if failures:
         lines = (
             cause if cause.startswith(f"{names[0]} ") else f"{', '.join(names)}: {cause}"
@@ -82,8 +90,8 @@ def sync_all(
         raise UserError("; ".join(lines))
 
 
-def sync_run(client: Client, run: Run, tell: Tell) -> str:
-    """Returns "sent", "up to date", "deleted" or "copy"."""
+def sync_run(client: Client, run: Run, tell: Tell, send_text: bool = False) -> str:
+    """Returns "sent", "up to date", "deleted" or "copy". `send_text` is the user's word."""
     with FileLock(run.folder / ".sync.lock"), explained():
         run = Run(run.folder)
         status, stored = run.status, stored_run(client, run)
@@ -95,6 +103,8 @@ def sync_run(client: Client, run: Run, tell: Tell) -> str:
         _save_link(client, run, **address.link_to(stored), deleted=deleted, new_name=name)
         if reason:
             return reason
+        if send_text:
+            _save_link(client, run, **{privacy.CONSENT: privacy.consent_for(run)})
         size = len(metrics.journal_bytes(run))
         outcome = _send(client, run, stored, status, size, tell)
         _save_link(client, run, journal_bytes=size)
@@ -123,23 +133,36 @@ def _destination(
 
 
 def _send(client: Client, run: Run, stored: Any, status: str, size: int, tell: Tell) -> str:
-    reports = [cache.file_digest(run.folder / name) for name in reports_of(run)]
-    stamp = cache.key_of(run.record.model_dump(mode="json"), status, size, reports)
+    reports = [cache.file_digest(run.folder / name) for name in own_reports(run.folder)]
     experiment = client.get_experiment(stored.info.experiment_id)
+    sharing = privacy.sharing_of(run, stored, experiment)
+    kept = sharing.kept_in_words(run)
+    # The stamp says what MLflow has: this state of the folder, whole or without these parts.
+    whole = cache.key_of(run.record.model_dump(mode="json"), status, size, reports)
+    stamp = cache.key_of(whole, kept, sharing.kept_reports) if kept else whole
     save_leaderboard(client, experiment, bool(group_of(run.record).lossy_vocabulary))
     _send_labels(client, run, stored, status, tell)
     metrics.send_journals(client, run, stored)
-    is_whole = stored.data.tags.get("zoo.synced") == stamp and stored.info.status != "RUNNING"
-    if is_whole and not has_lost_files(client, stored):
+    synced = stored.data.tags.get("zoo.synced")
+    is_current = synced in (whole, stamp) and stored.info.status != "RUNNING"
+    if is_current and not has_lost_files(client, stored):
+        _note_kept_back(client, run, [] if synced == whole else kept)
         return "up to date"
     if status != "running":
-        _send_ending(client, run, stored, status, tell)
-        client.set_tag(stored.info.run_id, "zoo.synced", stamp)
+        _send_ending(client, run, stored, status, tell, sharing)
+        absent = ", ".join(kept_back.before_fetching(run.record) or kept) or None
+        labels.send_tags(client, stored, {"zoo.synced": stamp, kept_back.TAG: absent})
+        _note_kept_back(client, run, kept)
     elif stored.info.status != "RUNNING":
         client.update_run(stored.info.run_id, "RUNNING")
     follow_trial(client, stored, status)
     follow_auto(client, stored, run)
     return "sent"
+
+
+def _note_kept_back(client: Client, run: Run, parts: list[str]) -> None:
+    if parts != kept_back.at_last_sync(run):
+        _save_link(client, run, **{kept_back.KEY: parts})
 
 
 def _creation_times(client: Client) -> list[int]:
@@ -158,6 +181,8 @@ def _save_link(client: Client, run: Run, **news: object) -> None:
     link = run.link | {"store": address.store_name(), **news}
     if any(link.get(key) != run.link.get(key) for key in ("store", "run_id")):
         link |= {"store_created": min(_creation_times(client), default=None), "journal_bytes": 0}
+        for key in (privacy.CONSENT, kept_back.KEY):  # which were about another store or run
+            link.pop(key, None)
     if link != run.link:
         write_json(run.folder / "mlflow.json", link)
 
@@ -176,12 +201,14 @@ def _send_labels(client: Client, run: Run, stored: Any, status: str, tell: Tell)
     labels.send_tags(client, stored, tags)
 
 
-def _send_ending(client: Client, run: Run, stored: Any, status: str, tell: Tell) -> None:
+def _send_ending(
+    client: Client, run: Run, stored: Any, status: str, tell: Tell, sharing: privacy.Sharing
+) -> None:
     record, sizes = run.record, metrics.sizes(run)
     client.set_terminated(stored.info.run_id, _STATUS[status], int(sizes.time * 1000))
     is_scored = bool(record.samples) and status in ENDED
     if is_scored:
         metrics.send_entries(client, stored, [sizes])
-    log_artifacts(client, stored, run, is_scored)
-    if is_scored and has_a_model_to_log(record):
-        log_model(client, stored, run, tell)
+    log_artifacts(client, stored, run, is_scored, sharing)
+    if is_scored and has_a_model_to_log(record) and not sharing.keeps_logged_model:
+        log_model(client, stored, run, tell, kept_back.WORDS not in sharing.kept_parts)

@@ -4,16 +4,19 @@ Every use of a model finds it through a Tracker, so what only sending needs is i
 """
 
 import contextlib
+import reprlib
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
+from urllib.parse import unquote
 
 from data_prep.errors import UserError
 from data_prep.progress import Progress
 from zoo.store.lookup import Location
 from zoo.store.probe_folder import PLOT
 from zoo.store.run import Run
-from zoo.tracking import address, lookup
+from zoo.tracking import address, kept_back, lookup
 from zoo.tracking.connection import connect, describe_store
 from zoo.training.follower import Follower
 
@@ -28,8 +31,18 @@ _LOGGING_SECONDS = 4
 class Tracker(Follower):
     """Mirrors folders to MLflow. Where following or sending fails, it only says so."""
 
-    def __init__(self, progress: Progress, offline: bool = False) -> None:
+    def __init__(self, progress: Progress, offline: bool = False, send_text: bool = False) -> None:
+        """`send_text` is the user's word that the store may have the text of these runs."""
+        if not isinstance(send_text, bool):  # "no" would count as a yes
+            raise UserError(f"send_text cannot be {reprlib.repr(send_text)}: give True or False")
+        if offline and send_text:
+            raise UserError(
+                "--send-text needs MLflow: drop --offline, or `zoo sync RUN --send-text` later"
+            )
         self._progress, self._tell, self._offline = progress, progress.tell, offline
+        self._send_text = send_text
+        self._sent: list[Path] = []  # the runs of which the user has yet to hear what was kept back
+        self._is_in_command = False
         self._mirror: Mirror | None = None
         self._is_awaited = False  # whether the mirror may have been given a run
         self.seconds_a_run = 0 if offline else _LOGGING_SECONDS
@@ -39,11 +52,21 @@ class Tracker(Follower):
         follower = self._follower()
         return type(follower), tuple(vars(follower).values())
 
+    @contextlib.contextmanager
+    def for_a_command(self) -> Iterator[None]:
+        """At the end it waits for MLflow, and says once what was kept back of all the runs."""
+        self._is_in_command = True
+        try:
+            yield
+        finally:
+            self._is_in_command = False
+            self.settle(was_stopped=isinstance(sys.exception(), KeyboardInterrupt))
+
     def warm_up(self) -> None:
         if not self._offline:
             from zoo.tracking.mirror import Mirror
 
-            self._mirror = self._mirror or Mirror.if_installed()
+            self._mirror = self._mirror or Mirror.if_installed(self._send_text)
 
     def following(self, run: Run, progress: Progress) -> contextlib.AbstractContextManager[None]:
         """It waits for nothing, so the next run can begin. `settle` waits."""
@@ -51,6 +74,8 @@ class Tracker(Follower):
 
     def await_link(self, run: Run) -> None:
         """Until a run that is being followed has its id, which is long before it is all sent."""
+        if self._send_text:  # the run may be from an earlier command, and so not followed
+            self._follower()
         if self._mirror and self._is_awaited:
             self._mirror.await_link(run, _LONGEST_WAIT_SECONDS)
 
@@ -59,8 +84,9 @@ class Tracker(Follower):
         mirror, self._mirror = self._mirror, None
         if mirror and self._is_awaited:
             patience = _WAIT_AFTER_STOP_SECONDS if was_stopped else _LONGEST_WAIT_SECONDS
-            mirror.finish(patience, self._progress)
+            self._sent += mirror.finish(patience, self._progress)
         self._is_awaited = False
+        self._tell_kept_back()
 
     def send(self, run: Run, artifact: str = "") -> str | None:
         """The address of one of the run's files, if MLflow now shows the run."""
@@ -70,15 +96,18 @@ class Tracker(Follower):
             self._mirror.inbox.post(run)
             self._is_awaited = True
             self.settle()
-            is_shown = address.is_shown(run)
-            return address.run_url(run.link, f"/artifacts/{artifact}") if is_shown else None
+            return _artifact_url(run, artifact)
         from zoo.tracking.sync import LEFT_OUT, sync_run
 
         with self._or_later("this"):
-            if (outcome := sync_run(connect(), run, self._tell)) in LEFT_OUT:
+            outcome = sync_run(connect(), run, self._tell, self._send_text)
+            if outcome in LEFT_OUT:
                 self._tell(f"{run.name} is {LEFT_OUT[outcome]}.")
-            elif address.is_shown(run):
-                return address.run_url(run.link, f"/artifacts/{artifact}")
+                return None
+            if outcome == "sent":
+                self._sent.append(run.folder)
+                self._tell_kept_back()
+            return _artifact_url(run, artifact)
         return None
 
     def send_sweep(self, name: str, sweep_id: str | None, runs: Sequence[Run]) -> str | None:
@@ -92,7 +121,8 @@ class Tracker(Follower):
         with self._or_later("the sweep"):
             client = connect()
             for run in runs:  # some may have been trained offline, or have only just been stopped
-                sync_run(client, run, self._tell)
+                if sync_run(client, run, self._tell, self._send_text) == "sent":
+                    self._sent.append(run.folder)
             if links := sync_sweeps(client, [(name, sweep_id)], self._tell):
                 return address.run_url(links[0], "/artifacts/sweep.png")
         return None
@@ -111,7 +141,7 @@ class Tracker(Follower):
         """Send these runs or, given none, all that is here. Yields each name and how it went."""
         from zoo.tracking.sync import sync_all
 
-        return sync_all(runs, register, self._tell)
+        return sync_all(runs, register, self._tell, self._send_text)
 
     def delete(self, run: Run) -> None:
         """Call this while its folder is still there."""
@@ -128,15 +158,29 @@ class Tracker(Follower):
                 "--register needs MLflow: drop --offline, or `zoo sync --register` later"
             )
 
+    def send_text_if_asked(self, run: Run) -> None:
+        """For a run that may have needed no more training, and so was not followed."""
+        if self._send_text:
+            self.send(run)
+
     def register(self, run: Run, name: str) -> None:
-        from zoo.tracking.logged_model import register
+        """To register a model is also the user's word that the store may have its text."""
+        from zoo.tracking.logged_model import check_registrable, register
+        from zoo.tracking.sync import sync_run
 
         self.settle()
-        register(connect(), run, name, self._tell)
+        check_registrable(run, name)
+        client = connect()
+        sync_run(client, run, self._tell, send_text=True)
+        register(client, run, name, self._tell)
 
     def locate(self, reference: str, fetch: bool) -> Location:
         """Also by a name that was given in MLflow's UI. With `fetch`, also in another's store."""
         return lookup.resolve(reference, fetch)
+
+    def check_has_model(self, run: Run) -> None:
+        """Refuse a run that was fetched from a store from which its model was kept back."""
+        kept_back.check_has_model(run)
 
     def runs_in(self, experiment: str, runs: Sequence[Run]) -> list[Run]:
         """Also by a name that the experiment was given in MLflow's UI."""
@@ -150,6 +194,7 @@ class Tracker(Follower):
         """The pages that show a run, by what each shows."""
         if not address.is_shown(run):
             return {}
+        has_map = has_map and kept_back.VOCABULARY not in kept_back.at_last_sync(run)
         explorer = address.run_url(run.link, "/artifacts/embeddings/explorer.html")
         return {
             "this run": address.run_url(run.link),
@@ -158,7 +203,10 @@ class Tracker(Follower):
         }
 
     def comparison_links(self, runs: Sequence[Run]) -> dict[str, str]:
-        return address.comparison_urls(runs) if all(map(address.is_shown, runs)) else {}
+        urls = address.comparison_urls(runs) if all(map(address.is_shown, runs)) else {}
+        if all(kept_back.SAMPLES in kept_back.at_last_sync(run) for run in runs):
+            urls.pop("samples", None)
+        return urls
 
     @property
     def is_ui_running(self) -> bool:
@@ -169,6 +217,14 @@ class Tracker(Follower):
         from zoo.tracking.ui import serve
 
         serve(port, show, self._tell)
+
+    def _tell_kept_back(self) -> None:
+        if self._is_in_command or not self._sent:
+            return
+        folders, self._sent = dict.fromkeys(self._sent), []
+        with contextlib.suppress(UserError):  # a run may have been deleted meanwhile
+            if line := kept_back.notice([*map(Run, folders)]):
+                self._tell(line)
 
     def _follower(self) -> Follower:
         self.warm_up()
@@ -183,3 +239,9 @@ class Tracker(Follower):
             yield
         except UserError as error:
             self._tell(f"{error}. `zoo sync` sends {what} later.")
+
+
+def _artifact_url(run: Run, artifact: str) -> str | None:
+    if not address.is_shown(run) or unquote(artifact) in kept_back.at_last_sync(run):
+        return None
+    return address.run_url(run.link, f"/artifacts/{artifact}")

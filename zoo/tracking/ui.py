@@ -86,7 +86,8 @@ def _serving(wanted_port: int) -> Iterator[tuple["subprocess.Popen[bytes]", int]
                     raise UserError(f"MLflow's server did not start: {cause}")
                 time.sleep(0.2)
             if address.ui_note() or not address.UI_NOTE.exists():
-                write_json(address.UI_NOTE, {"pid": os.getpid(), "port": port})
+                note = {"pid": os.getpid(), "port": port, "is_here": _keeps_all_here()}
+                write_json(address.UI_NOTE, note)
             yield server, port
         finally:
             if address.ui_note().get("pid") == os.getpid():
@@ -94,6 +95,11 @@ def _serving(wanted_port: int) -> Iterator[tuple["subprocess.Popen[bytes]", int]
             if server.poll() is None:
                 own = psutil.Process(server.pid)
                 _stop([own, *own.children(recursive=True)])
+
+
+def _keeps_all_here() -> bool:
+    """MLflow's server can be told by this variable to keep its files elsewhere."""
+    return address.is_database_here() and not os.environ.get("MLFLOW_ARTIFACTS_DESTINATION")
 
 
 def _free_port(first: int) -> int:
