@@ -12,6 +12,12 @@ def tell(message: str) -> None:
     print(escape_controls(message), file=sys.stderr, flush=True)
 
 
+def advice_if_disk_is_full(error: OSError) -> str | None:
+    from zoo.store.full_disk import full_disk_advice, is_full_disk
+
+    return full_disk_advice(error) if is_full_disk(error) else None
+
+
 class Messages(Progress):
     """Lines, and no bar."""
 

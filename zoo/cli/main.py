@@ -27,8 +27,6 @@ from zoo.signals import stopping_signals
 
 _INTERRUPTED = 130
 _WAYS_OUT = {
-    errno.ENOSPC: "free some space; a run then goes on with `zoo resume`",
-    errno.EDQUOT: "free some space; a run then goes on with `zoo resume`",
     errno.EACCES: "use a folder and files that you may write and read",
     errno.EPERM: "use a folder and files that you may write and read",
     errno.EROFS: "use a folder that you may write in",
@@ -86,11 +84,19 @@ def main() -> None:
         os._exit(1)
     except OSError as error:
         place = f"{error.filename}: " if error.filename else ""
-        way_out = _WAYS_OUT.get(error.errno or 0)
+        way_out = _way_out(error)
         code = _fail(f"{place}{error.strerror or error}" + (f": {way_out}" if way_out else ""))
     except MemoryError:
         code = _fail("out of memory: use a smaller model or text")
     sys.exit(code)
+
+
+def _way_out(error: OSError) -> str | None:
+    from zoo.api.messages import advice_if_disk_is_full
+
+    if advice := advice_if_disk_is_full(error):
+        return f"{advice}; a run then goes on with `zoo resume`"
+    return _WAYS_OUT.get(error.errno or 0)
 
 
 def _fail(message: str, code: int = 1) -> int:
