@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import zoo
-from tests.helpers import STORED, client_for
+from tests.helpers import STORED, all_mlflow_runs, client_for
 from zoo.api import doctor
 from zoo.store.files import write_json
 from zoo.tracking import connection
@@ -75,6 +75,60 @@ def test_a_run_waits_in_its_folder_until_the_user_has_upgraded(older_database, c
     monkeypatch.setattr("zoo.tracking.sync.log_model", lambda *_: None)
     assert cli("sync").out == "a: sent\n"
     assert client_for().get_run(zoo.load("a").run_id).info.status == "FINISHED"
+
+
+def database_of_3_18(path, more=""):
+    pytest.importorskip("mlflow", minversion="3.19")
+    with contextlib.closing(sqlite3.connect(path)) as database:
+        database.executescript((STORED.parent / "mlflow-3.18.sql").read_text() + more)
+    shutil.copytree(STORED / "bigram", "runs/bigram")
+
+
+def dump(path):
+    with contextlib.closing(sqlite3.connect(path)) as database:
+        return sorted(database.iterdump())
+
+
+@pytest.mark.parametrize("name", ["mlflow.db", "zoo.db"])
+def test_our_database_of_mlflow_3_18_opens_with_its_runs(name, cli, no_models, monkeypatch):
+    database_of_3_18(name, "UPDATE runs SET name = 'renamed';")
+    before = dump(name)
+    if name != "mlflow.db":
+        monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{name}")
+    said = []
+    client = connection.connect(said.append)
+    (run,) = all_mlflow_runs(client)
+    assert (run.info.run_name, run.data.params["model.order"]) == ("renamed", "2")
+    assert run.data.metrics["valid/bpb"] == pytest.approx(zoo.load("bigram").metrics["valid/bpb"])
+    assert [version.run_id for version in client.search_model_versions()] == [run.info.run_id]
+    backup = min(Path().glob(f"{name}.backup-*"))
+    assert dump(backup) == before and backup.name in said[0]
+    connection.connect(said.append)
+    assert len(said) == 1
+    if name == "mlflow.db":  # whose paths are mended, as for a folder that has moved
+        assert cli("sync").out == "bigram: sent\n" and zoo.load("renamed").run_id == run.info.run_id
+
+
+def test_a_database_of_3_18_that_another_project_logs_to_is_left(cli):
+    theirs = "INSERT INTO runs (run_uuid, experiment_id) VALUES ('theirs', 0);"
+    database_of_3_18("mlflow.db", theirs)
+    before = Path("mlflow.db").read_bytes()
+    assert "`mlflow db upgrade sqlite:///mlflow.db`" in cli("sync", refused=True).err
+    assert Path("mlflow.db").read_bytes() == before
+
+
+def test_a_migration_that_is_cut_short_changes_nothing(monkeypatch):
+    def cut_short(engine):
+        with engine.begin() as half_done:
+            half_done.exec_driver_sql("DROP TABLE metrics")
+        raise KeyboardInterrupt
+
+    database_of_3_18("mlflow.db")
+    before = Path("mlflow.db").read_bytes()
+    monkeypatch.setattr("mlflow.store.db.utils._upgrade_db", cut_short)
+    with pytest.raises(KeyboardInterrupt):
+        connection.connect()
+    assert Path("mlflow.db").read_bytes() == before
 
 
 @pytest.mark.parametrize(

@@ -37,7 +37,10 @@ def start(
         if chosen not in BACKENDS:
             raise UserError(f"the backend cannot be {chosen!r}: choose tensorflow or jax")
         if not is_installed(chosen):
-            raise UserError(f"{chosen} is not installed: run `pip install {chosen}`")
+            package = "'.[jax]'" if chosen == "jax" else "."
+            raise UserError(
+                f"{chosen} is not installed: run `pip install {package}` in the project"
+            )
         defaults = {
             # Otherwise a step's scratch memory is handed back to the system, and faulted in anew.
             "TF_CPU_ALLOCATOR_USE_BFC": "true",

@@ -1,9 +1,11 @@
 """Opening the store: quietly, impatiently, and with one line for each way that it can fail."""
 
 import contextlib
+import errno
 import logging
 import os
 import sqlite3
+import sys
 import warnings
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -12,6 +14,8 @@ from filelock import FileLock
 
 from data_prep.errors import UserError
 from zoo import backend
+from zoo.formatting import escape_controls
+from zoo.store.full_disk import full_disk_advice
 from zoo.tracking import address, internals
 
 Client = Any  # an MlflowClient
@@ -61,9 +65,13 @@ class Unreachable(UserError):
     """The store does not answer. Nothing is lost: the run folder still has it all."""
 
 
+def _to_standard_error(line: str) -> None:
+    print(escape_controls(line), file=sys.stderr)
+
+
 def load_mlflow() -> Any:
     if not backend.is_installed("mlflow"):
-        raise UserError("MLflow is not installed: run `pip install mlflow`")
+        raise UserError("MLflow is not installed: run `pip install .` in the project")
     for name, value in _ENVIRONMENT.items():
         os.environ.setdefault(name, value)
     with warnings.catch_warnings():
@@ -76,9 +84,12 @@ def load_mlflow() -> Any:
     return mlflow
 
 
-def connect() -> Client:
+def connect(tell: Tell = _to_standard_error) -> Client:
     mlflow, tracking, registry = load_mlflow(), address.tracking_uri(), address.registry_uri()
     with explained():
+        file = address.sqlite_file(tracking)
+        if file and address.is_database_here() and (backup := internals.upgrade_if_ours(file)):
+            tell(f"{file} is upgraded to MLflow {mlflow.__version__}. {backup} has it as it was.")
         if registry != tracking:
             internals.check_schema(registry)
         if address.chosen_uri():
@@ -143,6 +154,11 @@ def explained() -> Iterator[None]:
         for signs, cause in _CAUSES.items():
             if any(sign in said for sign in signs):
                 raise UserError(f"{store} {cause}") from None
+        if "database or disk is full" in said and (
+            file := address.sqlite_file(address.tracking_uri())
+        ):
+            advice = full_disk_advice(OSError(errno.ENOSPC, said, str(file)))
+            raise UserError(f"{store} cannot grow: {advice}") from None
         if any(sign in said for sign in ("timeout", "timed out", "Max retries", "Connection")):
             raise Unreachable(f"MLflow at {store} failed (it does not answer)") from None
         raise UserError(f"MLflow at {store} failed ({said[:200]})") from None

@@ -4,6 +4,7 @@ MLflow has no call for any of this, so look here first when a new version breaks
 """
 
 import contextlib
+import functools
 import os
 import re
 import sqlite3
@@ -12,13 +13,22 @@ from collections.abc import Mapping
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
+from filelock import FileLock
+
 from data_prep.errors import UserError
 from data_prep.scratch import scratch_in
 from zoo.tracking import address
 
 DATABASES = ("sqlite", "postgresql", "mysql", "mssql")  # how their URIs begin
 _ANOTHER_STORE = "set MLFLOW_TRACKING_URI to another store, such as sqlite:///zoo.db"
-_OUR_RUNS = "SELECT run_uuid FROM tags WHERE key IN ('zoo.id', 'zoo.sweep', 'zoo.probe_id')"
+_OUR_RUNS = (
+    "SELECT run_uuid FROM tags WHERE key IN ('zoo.id', 'zoo.sweep', 'zoo.auto_id', 'zoo.probe_id')"
+)
+_HOLDS_ONLY_OURS = f"""
+    SELECT EXISTS ({_OUR_RUNS})
+        AND NOT EXISTS (SELECT 1 FROM runs WHERE run_uuid NOT IN ({_OUR_RUNS}))
+        AND NOT EXISTS (SELECT 1 FROM trace_info)
+"""
 _OUR_EXPERIMENTS = "SELECT experiment_id FROM experiment_tags WHERE key = 'zoo.created'"
 # Not by their run, to which a user may have logged a model of their own.
 _OUR_MODELS = (
@@ -93,17 +103,15 @@ def check_schema(uri: str) -> None:
         return
     import mlflow
     import sqlalchemy
-    from alembic.script import ScriptDirectory
-    from mlflow.store.db.utils import _get_alembic_config
 
-    migrations = ScriptDirectory.from_config(_get_alembic_config(""))
-    if revision == migrations.get_current_head():
+    current, *older = _known_revisions()
+    if revision == current:
         return
     shown = sqlalchemy.make_url(uri).render_as_string(hide_password=True)
     way_out = _ANOTHER_STORE
     if uri != os.environ.get("MLFLOW_TRACKING_URI") and uri in _registry_uris():
         way_out = "name another database for the registry"
-    if revision in {migration.revision for migration in migrations.walk_revisions()}:
+    if revision in older:
         raise UserError(
             f"{shown} belongs to an older MLflow than {mlflow.__version__}, and is left as it is: "
             f"back it up and run `mlflow db upgrade {shown}`, after which the older one cannot "
@@ -113,6 +121,28 @@ def check_schema(uri: str) -> None:
         f"{shown} belongs to another version of MLflow than {mlflow.__version__}, or to another "
         f"program, and is left as it is: {way_out}"
     )
+
+
+def upgrade_if_ours(file: Path) -> Path | None:
+    """Migrate an older MLflow's database if zoo alone has logged to it. Returns its backup."""
+    uri = address.tracking_uri()
+    if schema_revision(uri) not in _known_revisions()[1:] or not _holds_only_ours(file):
+        return None
+    import sqlalchemy
+    from mlflow.store.db.utils import _upgrade_db
+
+    with FileLock(f"{file}.lock"), _opened(file) as database:
+        if schema_revision(uri) == _known_revisions()[0]:  # another process was first
+            return None
+        with scratch_in(Path()) as scratch:  # a migration that is cut short never opens again
+            draft = Path(scratch.name, address.DATABASE)
+            database.execute("VACUUM INTO ?", [str(draft)])
+            draft_uri = f"sqlite:///{draft.as_posix()}"
+            _upgrade_db(sqlalchemy.create_engine(draft_uri, poolclass=sqlalchemy.NullPool))
+            backup = _back_up(database, file)
+            with _opened(draft) as migrated:
+                migrated.backup(database)  # in one transaction
+    return backup
 
 
 def schema_revision(uri: str) -> str | None:
@@ -181,7 +211,7 @@ def repair_paths() -> None:
             if (new := _moved(old or "", table, experiments)) != (old or "")
         ]
         if repairs:
-            connection.execute("VACUUM INTO ?", [f"{address.DATABASE}.backup-{time.time_ns()}"])
+            _back_up(connection, address.DATABASE)
             _change_paths(connection, repairs)
 
 
@@ -198,7 +228,35 @@ def write_directly(table: str, location: str) -> None:
 
 
 def _local_database() -> contextlib.closing[sqlite3.Connection]:
-    return contextlib.closing(sqlite3.connect(address.DATABASE, timeout=30))
+    return _opened(address.DATABASE)
+
+
+def _opened(file: Path) -> contextlib.closing[sqlite3.Connection]:
+    return contextlib.closing(sqlite3.connect(file, timeout=30))
+
+
+def _back_up(database: sqlite3.Connection, file: Path) -> Path:
+    backup = Path(f"{file}.backup-{time.time_ns()}")
+    database.execute("VACUUM INTO ?", [str(backup)])
+    return backup
+
+
+def _holds_only_ours(file: Path) -> bool:
+    try:
+        with _opened(file) as database:
+            return bool(database.execute(_HOLDS_ONLY_OURS).fetchone()[0])
+    except sqlite3.OperationalError:  # it lacks a table that every MLflow which zoo has used has
+        return False
+
+
+@functools.cache
+def _known_revisions() -> list[str]:
+    """The installed MLflow's migrations, the latest first."""
+    from alembic.script import ScriptDirectory
+    from mlflow.store.db.utils import _get_alembic_config
+
+    migrations = ScriptDirectory.from_config(_get_alembic_config(""))
+    return [migration.revision for migration in migrations.walk_revisions()]
 
 
 def _change_paths(connection: sqlite3.Connection, changes: list[tuple[str, str, str]]) -> None:

@@ -25,6 +25,7 @@ from data_prep.errors import UserError
 from data_prep.progress import Progress
 from zoo import backend, children
 from zoo.store.files import read_json, write_json
+from zoo.store.full_disk import full_disk_advice, is_full_disk
 from zoo.store.journal import Journal
 from zoo.store.run import RUNS, Run
 from zoo.tracking import address
@@ -176,13 +177,16 @@ class _Watch:
             if is_over and failures < (1 if address.is_server() else _LAST_TRIES):
                 is_over = False
             elif is_over:
-                _say(f"{error}. Nothing is lost: `zoo sync` sends the run later.")
+                cause = str(error)
+                if isinstance(error, OSError) and is_full_disk(error):
+                    cause += f": {full_disk_advice(error)}"
+                _say(f"{cause}. Nothing is lost: `zoo sync` sends the run later.")
         self._due[folder] = time.monotonic() + pause
         if is_over:
             del self._due[folder]
 
     def _sent(self, run: Run) -> str:
-        self._client = self._client or connect()
+        self._client = self._client or connect(_say)
         second = int(time.time() - run.record.created)
         Journal(run.folder / SYSTEM_JOURNAL).log(second, second, _system_figures())
         return sync_run(self._client, run, _say, self._send_text)
