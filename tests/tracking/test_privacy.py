@@ -197,6 +197,15 @@ def test_what_a_run_started_from_counts_unless_it_is_known_to_be_public():
     assert not own_text.is_trained_on_own_text(started_from(record.digests["train"]))
 
 
+def test_an_arpa_file_may_be_of_ones_own_text(elsewhere, cli, no_models):
+    client, sentences = elsewhere(), {"tokenizer.kind": "word", "data.documents": "lines"}
+    zoo.run("kneser-ney", sentences, text="diary.txt", **OFFLINE).export("counts", "arpa")
+    cli("run", "counts/model.arpa", "data.max_bytes=20000", "--name", "a", "--offline")
+    assert has_phrase(Path("runs/a/run.json").read_text())
+    cli("sync", "a")
+    assert not leaks(client, "a")
+
+
 def test_what_a_store_has_whole_from_an_earlier_release_is_left_so(elsewhere, cli, no_models):
     elsewhere()
     run = add_run("a")

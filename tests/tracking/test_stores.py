@@ -174,7 +174,7 @@ def test_a_deletion_waits_for_a_server_that_is_down(
     with relay(server_url, before) as url:
         monkeypatch.setenv("MLFLOW_TRACKING_URI", url)
         add_run("a"), add_run("b"), add_run("kept")
-        cli("sync")
+        cli("sync", "--send-text")
         ids = [zoo.load(name).run_id for name in ("a", "b", "kept")]
         shutil.copytree("runs/kept", "runs/copy")
         is_down.set()
@@ -342,7 +342,7 @@ def test_a_server_of_mlflow_2_gets_all_but_the_models(server, server_url, cli, m
     add_run("a"), add_run("b", "cbow")
     with relay(server_url, as_mlflow_2) as url:
         monkeypatch.setenv("MLFLOW_TRACKING_URI", url)
-        done = cli("sync")
+        done = cli("sync", "--send-text")
         assert sorted(done.out.splitlines()) == ["a: sent", "b: sent"]
         assert len(done.err.splitlines()) == 1 and "MLflow 3" in done.err
         assert cli("sync").out.count("up to date") == 2
@@ -374,7 +374,7 @@ def test_uploads_have_their_own_time_limit_and_one_that_failed_is_finished(
     with relay(server_url, before) as url:
         monkeypatch.setenv("MLFLOW_TRACKING_URI", url)
         with pytest.raises(AssertionError, match="Error: a: MLflow at .*507"):
-            cli("sync", "a", "b")
+            cli("sync", "a", "b", "--send-text")
         assert cli("sync", "a", "b").out == "a: sent\nb: up to date\n"
     assert (limits["upload"], limits["log-batch"]) == ({600}, {120})
     models = server.search_logged_models([mirrored(server, "a").info.experiment_id])
