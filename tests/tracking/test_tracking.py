@@ -214,7 +214,7 @@ def test_a_hung_or_dead_server_stalls_nothing_and_loses_nothing(tmp_path, monkey
         dead = {**os.environ, "MLFLOW_TRACKING_URI": f"http://127.0.0.1:{free_port()}"}
         assert "zoo sync" in shell("resume", "lstm-1", f"train.max_steps={steps}", env=dead).stderr
         shutil.copytree("runs", "copy/runs", ignore=shutil.ignore_patterns("mlflow.json"))
-        shell("sync")
+        shell("sync", "--send-text")
         assert_mirrored(client, "lstm-1")
         synced = contents(client)
         assert [(run[0], run[1]) for run in synced] == [(run_id, "FINISHED")]
