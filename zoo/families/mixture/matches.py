@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 
 from data_prep.progress import Progress
-from zoo.families.mixture import arrays
 from zoo.families.mixture.arrays import Array, Operations
 
 DEPTH = 32  # tokens of context that are compared; a longer match counts as this long
@@ -17,6 +16,7 @@ _NEAREST = 32  # places taken from the training text
 _ORDERS = np.array([1, 2, 3, 4, 5, 6, 8, 10, 12, 16, 24, 32])
 _BITS = np.array([13, 10, 8, 6, 5, 4, 4, 3, 3, 3, 2, 2])  # of each order's hash, in a key
 _PLACE_VALUES = 2 ** (_BITS.sum() - _BITS.cumsum())
+_POOR_BITS = 20  # the lowest of a hash, which mix the tokens least
 _CHUNK = 1 << 14
 
 _RECENT_ORDERS = np.array([1, 2, 3, 6])
@@ -46,8 +46,8 @@ def index_of(ids: np.ndarray, vocab_size: int, progress: Progress) -> dict[str, 
     keys = np.empty(len(ids) - 1, np.int64)
     for start in range(0, len(keys), _CHUNK):
         progress.advance("indexing", start, len(keys))
-        places = np.arange(start, min(start + _CHUNK, len(keys)))
-        keys[places] = _keys(arrays, arrays.runs(text, places + 1, DEPTH))
+        stop = min(start + _CHUNK, len(keys))
+        keys[start:stop] = _keys_along(text[start + 1 : stop + DEPTH])
     order = np.argsort(keys, kind="stable")
     return {"text": text, "text_keys": keys[order], "text_places": order.astype(np.int32)}
 
@@ -90,8 +90,19 @@ def in_recent_text(
 
 def _keys(xp: Operations, contexts: Array) -> Array:
     """The lowest order's hash is in the highest bits, so a longer match is a nearer key."""
-    hashes = xp.ints(contexts) @ _HASHING // 2**20  # the low bits mix the tokens least
+    hashes = xp.ints(contexts) @ _HASHING // 2**_POOR_BITS
     return xp.total(xp.masked(hashes, 2**_BITS - 1) * _PLACE_VALUES, 1)
+
+
+def _keys_along(text: np.ndarray) -> np.ndarray:
+    """`_keys` of every context in a stretch of text, from a running sum, which is far quicker."""
+    text, count = text.astype(np.int64), len(text) - DEPTH + 1
+    sums, keys = np.zeros(count, np.int64), np.zeros(count, np.int64)
+    for shorter, order, bits in zip([0, *_ORDERS], _ORDERS, _BITS, strict=False):
+        for back in range(shorter, order):
+            sums += text[back : back + count] * _MULTIPLIERS[back]
+        keys = keys << bits | (sums >> _POOR_BITS) & (2**bits - 1)
+    return keys
 
 
 def _recent_keys(xp: Operations, history: Array, places: Array) -> Array:
