@@ -13,6 +13,7 @@ import sentencepiece
 
 from data_prep.errors import UserError
 from data_prep.files.cleaning import END_BYTE
+from data_prep.machine import allowance
 from data_prep.segments import MAX_SEGMENT_BYTES, cut_line, lines_of
 from data_prep.tokenizers.base import Tokenizer
 from data_prep.tokenizers.characters import character_counts, too_small
@@ -95,7 +96,8 @@ class PieceTokenizer(Tokenizer):
         joints = np.append(np.where(breaks == END_BYTE[0], self.end_id, self.newline_id), -1)
         if SPACE_MARK in block or max(map(len, segments)) > MAX_SEGMENT_BYTES:
             segments, joints = self._cut_further(segments, joints.tolist())
-        encoded = self._processor.encode(segments, num_threads=-1 if len(segments) > 64 else 1)
+        threads = allowance().cores if len(segments) > 64 else 1
+        encoded = self._processor.encode(segments, num_threads=threads)
         lengths = np.fromiter(map(len, encoded), np.int64, len(encoded))
         ids = np.fromiter(itertools.chain.from_iterable(encoded), np.int32, lengths.sum())
         ids = np.insert(ids, np.cumsum(lengths), joints)
