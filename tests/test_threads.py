@@ -15,7 +15,7 @@ def test_works_run_at_once_and_their_results_keep_their_order():
     def work(value):
         return lambda _: (both.wait(), value)[1]
 
-    assert at_once([work("a"), work("b")], 2, Progress()) == ["a", "b"]
+    assert at_once([work("a"), work("b")], [1, 1], 2, Progress()) == ["a", "b"]
 
 
 def test_ctrl_c_ends_the_other_threads_too():
@@ -27,7 +27,7 @@ def test_ctrl_c_ends_the_other_threads_too():
             progress.advance("scoring", 0, 1)
 
     with pytest.raises(KeyboardInterrupt):
-        at_once([stopped, endless], 2, Progress())
+        at_once([stopped, endless], [1, 1], 2, Progress())
 
 
 @pytest.mark.parametrize("first", ["numpy", "os"])

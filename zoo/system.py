@@ -1,12 +1,10 @@
 """Where and with what a run was made."""
 
 import contextlib
-import functools
 import getpass
 import platform
 import re
 import subprocess
-import timeit
 from importlib import metadata
 from pathlib import Path
 
@@ -45,15 +43,6 @@ def has_bfloat16_units() -> bool:
     with contextlib.suppress(OSError):
         return bool(re.search(r"\b(avx512|amx)_bf16\b", Path("/proc/cpuinfo").read_text()))
     return False
-
-
-@functools.cache
-def matrix_rate() -> float:
-    """Operations a second in a float32 matrix product, from a few hundredths of a second."""
-    import numpy as np
-
-    matrix = np.ones((768, 768), np.float32)
-    return 2 * 768**3 / min(timeit.repeat(lambda: matrix @ matrix, repeat=5, number=1))
 
 
 def versions() -> dict[str, str]:

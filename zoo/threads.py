@@ -1,5 +1,6 @@
 """The threads of this process: how many the libraries may have, and NumPy work on several."""
 
+import contextlib
 import os
 import sys
 import threading
@@ -28,34 +29,45 @@ def limit_libraries() -> None:
 
 
 def at_once(
-    works: Sequence[Callable[[Progress], Result]], threads: int, progress: Progress
+    works: Sequence[Callable[[Progress], Result]],
+    sizes: Sequence[int],
+    threads: int,
+    progress: Progress,
 ) -> list[Result]:
-    """Their results, in order. Each must call `advance` often, which is where Ctrl-C ends it."""
-    if min(threads, len(works)) < 2:
-        return [work(progress) for work in works]
-    from threadpoolctl import threadpool_limits
+    """Their results, in order. Each must call `advance` often, which is where Ctrl-C ends it.
 
-    tally = _Tally(len(works), progress)
-    # Or BLAS's idle threads would spin on the cores that ours need.
-    with threadpool_limits(1, "blas"), ThreadPoolExecutor(threads) as pool:
+    `progress` hears of them as of one work, whose size is the sum of their `sizes`.
+    """
+    tally = _Tally(sizes, progress)
+    parts = [_Part(tally, number) for number in range(len(works))]
+    if min(threads, len(works)) < 2:
+        return [work(part) for work, part in zip(works, parts, strict=True)]
+    with one_blas_thread(), ThreadPoolExecutor(threads) as pool:
         try:
-            futures = [pool.submit(work, _Part(tally, at)) for at, work in enumerate(works)]
+            futures = [pool.submit(work, part) for work, part in zip(works, parts, strict=True)]
             return [future.result() for future in futures]
         finally:
             tally.is_over = True
 
 
+def one_blas_thread() -> contextlib.AbstractContextManager[object]:
+    """For small products. BLAS's other threads would only spin, on cores that others need."""
+    from threadpoolctl import threadpool_limits
+
+    return threadpool_limits(1, "blas")
+
+
 class _Tally:
-    def __init__(self, count: int, progress: Progress) -> None:
-        self.is_over, self._shares = False, [0.0] * count
+    def __init__(self, sizes: Sequence[int], progress: Progress) -> None:
+        self.is_over, self._sizes, self._done = False, sizes, [0] * len(sizes)
         self._progress, self._showing = progress, threading.Lock()
 
     def advance(self, part: int, task: str, share: float) -> None:
         if self.is_over:
             raise CancelledError
         with self._showing:
-            self._shares[part] = share
-            self._progress.advance(task, round(1000 * sum(self._shares)), 1000 * len(self._shares))
+            self._done[part] = round(share * self._sizes[part])
+            self._progress.advance(task, sum(self._done), sum(self._sizes))
 
 
 class _Part(Progress):

@@ -12,13 +12,13 @@ import zoo
 from tests.helpers import find_run, json_lines
 from zoo.cli.main import main
 from zoo.experiments.auto import networks
-from zoo.experiments.auto.costs import Costs
-from zoo.experiments.auto.networks import Curve
-from zoo.experiments.auto.series import Series
+from zoo.experiments.auto.budget import Budget
+from zoo.experiments.auto.network_task import Curve
 from zoo.settings import time_rule
 from zoo.store.run import all_runs
+from zoo.store.run_text import TextLoader
 from zoo.store.sizes import export_bytes, model_bytes
-from zoo.training import pace
+from zoo.training.costs import MixtureCosts
 from zoo.training.loop import TrainingLoop
 
 AUTO = ["run", "auto", "--text", "story.txt", "--offline", "train.minutes=600"]
@@ -26,7 +26,7 @@ AUTO = ["run", "auto", "--text", "story.txt", "--offline", "train.minutes=600"]
 
 @pytest.fixture
 def counts_only(monkeypatch):
-    monkeypatch.setattr(Costs, "around_training", lambda *_: 1e9)
+    monkeypatch.setattr(networks, "_FIRST_SHARE", 1)
 
 
 @pytest.fixture
@@ -54,9 +54,8 @@ def test_with_no_time_for_a_network_it_still_mixes_and_names_the_winner(cli, cou
     assert all(name in page for name in names())
 
 
-def test_the_winner_need_not_be_the_last_run(cli, monkeypatch):
-    monkeypatch.setattr(Costs, "mixing", lambda *_: 1e9)
-    monkeypatch.setattr(Costs, "around_training", lambda *_: 1e9)
+def test_the_winner_need_not_be_the_last_run(cli, counts_only, monkeypatch):
+    monkeypatch.setattr(MixtureCosts, "least", lambda *_: 1e9)
     assert "no time for a mixture" in cli(*AUTO).err
     last = all_runs()[-1]
     last.update(metrics=last.record.metrics | {"valid/bpb": 9.0})
@@ -80,9 +79,23 @@ def test_twice_makes_another_unless_it_is_named(cli, counts_only):
 
 
 def test_a_late_start_leaves_out_the_trials(cli, counts_only, monkeypatch):
-    monkeypatch.setattr(Series, "seconds_spent", 6000)
+    monkeypatch.setattr("zoo.experiments.auto.running.Budget", lambda s, at: Budget(s, at - 6000))
     cli(*AUTO)
     assert names() == ["auto-1-counts-bpe-1024", "auto-1-mixture"]
+
+
+def test_one_that_an_earlier_release_began_reads_its_text_as_that_did(counts_only, monkeypatch):
+    def ctrl_c(*_):
+        raise KeyboardInterrupt
+
+    keys = {"train.minutes": 600, "tokenizer.kind": "word"}
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr("zoo.experiments.auto.runs.TextLoader", lambda: TextLoader(version=3))
+        patch.setattr("zoo.experiments.auto.running.Mixing", ctrl_c)
+        zoo.run("auto", keys, text="story.txt", offline=True)
+    zoo.run("auto", keys, text="story.txt", offline=True)
+    assert names() == ["auto-1-counts", "auto-1-mixture"]
+    assert [run.record.reading.version for run in all_runs()] == [3, 3]
 
 
 def test_a_large_alphabet_gets_the_tokens_that_it_needs(counts_only):
@@ -126,13 +139,6 @@ def test_a_network_is_dropped_only_when_it_is_well_along_and_far_behind():
     assert not best.is_far_ahead_of(0.3, 9) and not Curve([], []).is_far_ahead_of(0.9, 9)
 
 
-@pytest.mark.parametrize(("measured", "believed"), [(0.6, 0.8), (1, 1), (2.5, 2.5), (30, 4)])
-def test_costs_allow_for_a_lucky_or_a_busy_moment(monkeypatch, tmp_path, measured, believed):
-    monkeypatch.setenv("ZOO_CACHE_DIR", str(tmp_path / "cache"))
-    monkeypatch.setattr(pace, "_array_seconds", lambda: measured * pace._ARRAY_SECONDS)
-    assert pace.slowness() == pytest.approx(believed)
-
-
 @pytest.mark.long
 def test_ctrl_c_leaves_the_best_so_far_and_the_command_carries_on(cli, two_networks, monkeypatch):
     real = TrainingLoop._take_steps
@@ -149,7 +155,7 @@ def test_ctrl_c_leaves_the_best_so_far_and_the_command_carries_on(cli, two_netwo
         main()
     before = {run.name: run.record.id for run in all_runs()}
     assert find_run("auto-1-lstm").status == "stopped"
-    assert zoo.load("latest").name.startswith("auto-1-counts") and zoo.load("latest").generate("Bo")
+    assert zoo.load("latest").name == "auto-1-early-mixture" and zoo.load("latest").generate("Bo")
 
     done = cli(*AUTO, "--json")
     assert "auto-1 carries on" in done.err

@@ -10,10 +10,10 @@ import pytest
 import zoo
 from data_prep.progress import Progress
 from tests.helpers import TINY, find_run, json_lines, last_step, start, story, wait_for
-from zoo import system
 from zoo.experiments.race import Race, entrants
 from zoo.settings.scripts import load_script
 from zoo.store.run import all_runs
+from zoo.training.costs import Speed
 from zoo.training.counting import Counting
 from zoo.training.job import Options
 from zoo.training.start import Request
@@ -147,18 +147,19 @@ def test_the_whole_time_is_announced_with_whatever_would_make_it_unequal(monkeyp
     monkeypatch.setattr("zoo.settings.time_rule.MOST_PASSES", 10**9)
     heard = announced({"lstm": timed, "gru": timed | {"train.epochs": 1e6}, "bigram": {}}, 3)
     assert heard == [
-        "This race has 7 runs, and will take about 61 min; gru may end before the time is up."
+        "This race has 7 runs, and will take about 60 min; gru may end before the time is up."
     ]
     monkeypatch.setattr("zoo.settings.time_rule.MOST_PASSES", 24)
     assert "lstm may end before" in announced({"lstm": timed, "bigram": {}}, 1)[0]
 
 
-def test_without_a_time_budget_the_work_is_reckoned_from_the_machines_rate(monkeypatch):
-    monkeypatch.setattr(system, "matrix_rate", lambda: 1e9)
+def test_without_a_time_budget_the_work_is_reckoned_from_timed_steps(monkeypatch):
+    monkeypatch.setattr("zoo.experiments.race.guessed_rate", lambda: 1e9)
+    monkeypatch.setattr("zoo.training.start.timed_speed", lambda *_: Speed(2e9, overhead=30))
     steps = {"train.max_steps": 100, "train.batch_size": 32, "train.window": 32}
     steps["model.embedding_size"] = 256
     heard = announced({"lstm": steps, "gru": steps}, 1)
-    # 7 gates x 512 x 256 weights x 6 operations x 102,400 tokens, at 60% of that rate: 940 s.
+    # 7 gates x 512 x 256 weights x 6 operations x 102,400 tokens take 280 s, and compiling 60.
     assert heard == [
-        "This race has 2 runs, and will take about 16 min; each trains as long as its recipe says."
+        "This race has 2 runs, and will take about 6 min; each trains as long as its recipe says."
     ]

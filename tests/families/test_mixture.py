@@ -9,13 +9,15 @@ import pytest
 import zoo
 from data_prep.progress import Progress
 from data_prep.tokens import Stream
+from tests.fake_clock import FakeClock
 from tests.helpers import STORED, source_of
 from zoo.contract import Predictor
 from zoo.evaluation.scorer import token_nats
-from zoo.families.mixture import arrays, candidates, gate_fitting, matches, recent
+from zoo.families.mixture import arrays, candidates, fitting, gate_fitting, matches, recent
 from zoo.families.mixture.gate import Evidence, Gate
 from zoo.families.mixture.model import FOLDS, MixtureModel, fold_of
 from zoo.inference.sampling import Sampling, draw_tokens
+from zoo.timing import NO_DEADLINE, Deadline
 
 SIZE = 12
 
@@ -44,15 +46,19 @@ def phrases(count, seed, size=SIZE):
     return np.concatenate(parts)[:count].astype(np.int32)
 
 
-def fitted(train, valid, members=(), size=SIZE, **settings):
-    prepared = SimpleNamespace(
+def prepared_of(train, valid, size=SIZE):
+    return SimpleNamespace(
         streams={"train": Stream(train, 1, 0), "valid": Stream(valid, 1, 0)},
         tokenizer=SimpleNamespace(vocab_size=size),
         text=SimpleNamespace(reading=SimpleNamespace(documents="stream")),
         boundary_id=0,
     )
-    mixture = zoo.Mixture(members=[f"m{n}" for n in range(len(members))], **settings)
-    return mixture.combine(mixture.fit(prepared, members, 0, Progress())[0], members, 0)
+
+
+def fitted(train, valid, members=(), size=SIZE, **settings):
+    mixture, made = zoo.Mixture(members=[f"m{n}" for n in range(len(members))], **settings), {}
+    mixture.fit(prepared_of(train, valid, size), members, 0, made, NO_DEADLINE, Progress())
+    return mixture.combine(made, members, 0)
 
 
 @pytest.fixture(scope="module", params=["alone", "with a member", "short window", "no window"])
@@ -176,6 +182,40 @@ def test_each_stretch_of_the_validation_text_is_scored_by_a_gate_that_never_saw_
     assert type(model.for_text(phrases(1601, 2))) is MixtureModel
 
 
+class Bars(Progress, list):
+    def advance(self, task, done, total, detail=""):
+        self.append((task, done, total))
+
+
+@pytest.mark.parametrize(
+    ("seconds", "load", "lowers"),
+    [
+        (200, lambda now: 1, set()),
+        (60, lambda now: 1, {"gate_tokens", "gate_steps"}),
+        (120, lambda now: 2, {"gate_tokens", "gate_steps"}),
+        (150, lambda now: 1 if now < 3 else 2.5, {"gate_tokens", "gate_steps"}),
+    ],
+)
+def test_under_a_deadline_it_leaves_time_for_scoring_and_can_be_repeated(
+    monkeypatch, seconds, load, lowers
+):
+    monkeypatch.setattr(fitting, "FEWEST_GATE_TOKENS", 256)
+    monkeypatch.setattr(fitting, "FEWEST_GATE_STEPS", 2)
+    clock, bars, made = FakeClock(monkeypatch, load), Bars(), {}
+    clock.charge_for_mixing(a_token=0.01, a_step=0.1)
+    train, valid, mixture = phrases(1500, 0), phrases(3500, 1), zoo.Mixture(gate_steps=40)
+    lowered = mixture.fit(prepared_of(train, valid), [], 0, made, Deadline(seconds), bars)
+    scores = token_nats(mixture.combine(made, [], 0), valid)
+    assert lowered.keys() == lowers
+    assert clock.now < 1.1 * seconds and (clock.now > 0.9 * seconds or not lowers)
+    assert all(done <= total for _, done, total in bars)
+    for task in (fitting.WEIGHING, fitting.FITTING):
+        _, done, total = [bar for bar in bars if bar[0] == task][-1]
+        assert done == total
+    again = fitted(train, valid, **{"gate_steps": 40} | lowered)
+    np.testing.assert_array_equal(token_nats(again, valid), scores)
+
+
 @pytest.mark.parametrize("tokens", [2, 5, 70, 400])
 def test_it_is_never_worse_than_its_best_member_however_short_the_text(tokens):
     random = np.random.default_rng(tokens)
@@ -198,6 +238,8 @@ def match_length(text, place, context):
 def test_the_index_finds_the_longest_match_in_the_training_text(seed):
     text, asked = phrases(2000, seed), phrases(2300, seed)[2000:]
     index = matches.index_of(text, SIZE, Progress())
+    own = arrays.runs(index["text"], index["text_places"] + 1, matches.DEPTH)
+    np.testing.assert_array_equal(index["text_keys"], matches._keys(arrays, own))
     contexts = np.stack([asked[end - matches.DEPTH : end][::-1] for end in range(40, 300, 7)])
     found = matches.in_training_text(arrays, index, contexts)
     for context, followers, lengths in zip(contexts, *found[:2], strict=True):

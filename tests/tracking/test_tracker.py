@@ -185,7 +185,7 @@ def test_a_race_registers_its_winner_alone(database, cli):
 
 @pytest.mark.long
 def test_an_autos_runs_share_a_parent_and_only_its_winner_has_a_model(database, cli, monkeypatch):
-    monkeypatch.setattr("zoo.experiments.auto.costs.Costs.around_training", lambda *_: 1e9)
+    monkeypatch.setattr("zoo.experiments.auto.networks._FIRST_SHARE", 1)
     done = cli("run", "auto", "--text", "story.txt", "train.minutes=600", "--json")
     results = [json.loads(line) for line in done.out.splitlines()]
     (parent,) = (run for run in all_mlflow_runs(database) if "zoo.id" not in run.data.tags)

@@ -3,6 +3,7 @@
 import itertools
 import random
 import signal
+from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
@@ -12,9 +13,10 @@ import zoo
 from tests.helpers import find_run, tiny
 from tests.training.test_resume import outcome
 from tests.training.test_training import curve, trainer_of
-from zoo import backend
+from zoo import backend, timing
 from zoo.training.batches import Batches
 from zoo.training.failures import Diverged
+from zoo.training.start import NewRun
 
 TIMED = {"train.max_steps": None, "train.minutes": 1, "train.patience": None}
 
@@ -112,3 +114,20 @@ def test_ctrl_c_is_heard_after_the_call_and_every_step_is_saved(machine):
     assert [path.name for path in find_run("latest").folder.glob("checkpoints/*")] == [
         "000000000032.npz"
     ]
+
+
+@pytest.mark.parametrize("busy_from", [20, 68])
+def test_a_run_leaves_the_work_after_it_its_time_and_winds_down(machine, monkeypatch, busy_from):
+    def load():
+        return 3 if machine.now > busy_from else 1
+
+    monkeypatch.setattr(timing, "now", lambda: machine.now)
+    monkeypatch.setattr(timing, "slowdown", load)
+    machine.step_cost = lambda: 0.6 * load()
+    deadline = timing.Deadline(due=100, work_after=15)
+    monkeypatch.setattr("zoo.api.training.NewRun", partial(NewRun, deadline=deadline))
+    tiny(overrides=TIMED | {"train.schedule": "linear", "train.log_every": 1})
+    expected = {20: 100 - 45, 68: 1.08 * 69}[busy_from]
+    assert machine.now == pytest.approx(expected, abs=2)
+    rates = [*curve(find_run("latest"), "train/learning_rate").values()]
+    assert rates[-1] < 0.05 * max(rates)

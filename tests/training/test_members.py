@@ -153,3 +153,21 @@ def test_a_users_own_class_goes_along_and_its_export_names_no_path(cli, tmp_path
     assert "holds its whole training text" in (folder / "README.md").read_text()
     found = python("import zoo; print(zoo.load('out').score('Ada sees the red cat').nats)")
     assert float(found) == pytest.approx(expected, rel=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("stopped_in", "not_again"),
+    [("fitting.fit_gate", "matches.index_of"), ("model.MixtureModel.nats", "fitting.fit_gate")],
+)
+def test_a_mixture_carries_on_from_what_it_had_made(monkeypatch, stopped_in, not_again):
+    def ctrl_c(*_):
+        raise KeyboardInterrupt
+
+    here = {"text": "story.txt", "offline": True}
+    whole = zoo.run("mixture", {"model.gate_steps": 20}, **here)
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(f"zoo.families.mixture.{stopped_in}", ctrl_c)
+        zoo.run("mixture", {"model.gate_steps": 20}, name="cut", **here)
+    monkeypatch.setattr(f"zoo.families.mixture.{not_again}", None)
+    assert zoo.resume("cut", offline=True).metrics == whole.metrics
+    assert not [*Path("runs/cut").glob("checkpoints/*")]

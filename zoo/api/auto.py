@@ -1,10 +1,10 @@
 """`zoo run auto`: one budget, from which all else follows."""
 
-import time
 from dataclasses import dataclass
 from pathlib import Path
 
 from data_prep.errors import UserError
+from zoo import timing
 from zoo.api.comparing import Leaderboard
 from zoo.api.requests import Machine, Overrides
 from zoo.experiments.auto import again
@@ -41,7 +41,7 @@ def find_best(
     start_from: object = None,
     register: str | None = None,
 ) -> Found:
-    began = time.time()
+    began = timing.now()
     if start_from is not None:
         raise UserError("auto starts from nothing: drop --from, or fine-tune with another recipe")
     plan = AutoPlan.of(overrides, name, experiment)
@@ -50,7 +50,7 @@ def find_best(
             here.tracker.check_registry(register)
         auto = Auto(plan, here.options, here.progress, began)
         winner = auto.run()
-        runs = [*auto.series.runs().values()]
+        runs = [*auto.runs.by_label().values()]
         leaderboard = Leaderboard([run.results() for run in runs])
         leaderboard.save(page=winner.folder / REPORTS / RACE_PAGE)
         with winner.claimed():
@@ -60,6 +60,6 @@ def find_best(
         if register is not None:
             here.tracker.register(winner, register)
     too_large = [r.name for r in runs if r.record.status == "finished" and not is_eligible(r)]
-    commands, seconds = again.commands(winner, runs), time.time() - began
+    commands, seconds = again.commands(winner, runs), timing.now() - began
     leaderboard = Leaderboard([run.results() for run in runs])  # now with their ids in MLflow
-    return Found(auto.series.name, winner, leaderboard, too_large, commands, link, seconds)
+    return Found(auto.runs.name, winner, leaderboard, too_large, commands, link, seconds)

@@ -10,6 +10,7 @@ from functools import partial
 from data_prep import cache
 from data_prep.errors import UserError, listed
 from data_prep.progress import Progress
+from data_prep.reading import Reading
 from zoo.experiments.scheduler import Task, named_outcome, schedule
 from zoo.experiments.seeds import depends_on_seed, seeds_for
 from zoo.experiments.workers.crew import Crew, takes_long
@@ -18,12 +19,13 @@ from zoo.settings.code_digest import code_digest
 from zoo.store.record import ENDED
 from zoo.store.run import Run, all_runs
 from zoo.store.run_text import TextLoader
+from zoo.training.costs import Speed, guessed_rate
 from zoo.training.follower import Follower
 from zoo.training.job import Options
 from zoo.training.resume import resume
 from zoo.training.start import NewRun, Request, check_free
 
-_SCORING_SECONDS = 3  # roughly what a run spends after its training
+_SECONDS_WORTH_TELLING = 60  # a shorter race is not held up to time its steps
 
 
 def entrants(recipes: Sequence[Request], seeds: int) -> list[Request]:
@@ -90,11 +92,19 @@ class Race:
         is_over = sum(run.record.status in ENDED for run in runs.values()) == len(requests)
         if is_over and not requests[0].name:
             return {}
-        for place, run in runs.items():
-            text = self._texts.of(requests[place or 0].recipe().data, self._progress)
-            if text.digests != run.record.digests:
-                return {}
-        return runs
+        if not runs:
+            return {}
+        # Its text is read by the rules of the release that began it.
+        version = alike[-1].record.reading.version
+        texts = self._texts if version == Reading.version else TextLoader(version)
+        sources = [requests[place or 0].recipe().data for place in runs]
+        is_same = all(
+            texts.of(data, self._progress).digests == run.record.digests
+            for data, run in zip(sources, runs.values(), strict=True)
+        )
+        if is_same or any("-" in data.text for data in sources):  # a pipe cannot be read again
+            self._texts = texts
+        return runs if is_same else {}
 
     def _plan(self, left: Sequence[Request]) -> str:
         total = len(self._requests)
@@ -103,21 +113,44 @@ class Race:
             return f"{plan}, which have all ended: another --name runs it anew."
         if self._begun:
             return f"{plan}, and carries on with the last {len(left)}."
-        seconds = {id(new.request.script): new.expected_seconds() for new in self._checked}
-        if None not in seconds.values():
-            rest = _SCORING_SECONDS + self._options.follower.seconds_a_run
-            workers = [0.0] * self._crew.size
-            for one in left:  # each goes to the worker that is free first
-                share = 1 if one.recipe().train.minutes else self._crew.share
-                fitting = (seconds[id(one.script)] or 0) / share
-                workers[workers.index(min(workers))] += fitting + rest
-            plan += f", and will take about {duration(max(workers))}"
+        if seconds := self._expected_seconds(left):
+            plan += f", and will take about {duration(seconds)}"
         recipes = {new.request.script.name: new.recipe for new in self._checked}
         trained = {name: one.train for name, one in recipes.items() if depends_on_seed(one)}
         if len(trained) > 1 and not all(train.minutes for train in trained.values()):
             return f"{plan}; each trains as long as its recipe says."
         limited = [n for n, t in trained.items() if t.minutes and (t.max_steps or t.epochs)]
-        return plan + f"; {listed(limited)} may end before the time is up" * bool(limited) + "."
+        if limited:
+            plan += f"; {listed(limited)} may end before the time is up"
+        return f"{plan}."
+
+    def _expected_seconds(self, left: Sequence[Request]) -> float | None:
+        """None if it cannot be told, or is too short to matter."""
+        guess = Speed(guessed_rate())
+        if (self._seconds_at(guess, left) or 0) < _SECONDS_WORTH_TELLING:
+            return None
+        untimed = [
+            new
+            for new in self._checked
+            if depends_on_seed(new.recipe) and not new.recipe.train.minutes
+        ]
+        if not untimed:
+            return self._seconds_at(guess, left)
+        longest = max(untimed, key=lambda new: new.job.fitter.expected_seconds(guess) or 0)
+        return self._seconds_at(longest.size_by_timing(self._progress), left)
+
+    def _seconds_at(self, speed: Speed, left: Sequence[Request]) -> float | None:
+        """`speed` is that of the whole machine, of which each worker has its share."""
+        speed = replace(speed, rate=speed.rate * self._crew.share)
+        seconds = {
+            id(new.request.script): new.job.fitter.expected_seconds(speed) for new in self._checked
+        }
+        if None in seconds.values():
+            return None
+        workers = [0.0] * self._crew.size
+        for one in left:  # each goes to the worker that is free first
+            workers[workers.index(min(workers))] += seconds[id(one.script)] or 0
+        return max(workers)
 
 
 def _train(request: Request, options: Options, texts: TextLoader, progress: Progress) -> Run:
@@ -133,4 +166,7 @@ def _identity(request: Request) -> object:
     recipe, parent = request.recipe(), request.parent and request.parent.record.id
     code = recipe.model.is_custom() and code_digest(type(recipe.model))
     about = request.script.name, request.name, request.experiment, parent
-    return [*about, recipe.model.family(), code, recipe.flat()]
+    settings = recipe.flat()
+    for name in {*recipe.model.added_fields} - recipe.model.model_fields_set:
+        del settings[f"model.{name}"]
+    return [*about, recipe.model.family(), code, settings]

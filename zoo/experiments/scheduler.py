@@ -1,6 +1,7 @@
 """Doing the trainings of a race, a sweep or a probe, in turn or side by side: a line for each."""
 
 import contextlib
+import math
 import time
 from collections.abc import Callable, Generator, Iterable, Iterator
 from dataclasses import dataclass
@@ -38,10 +39,12 @@ def schedule(
     when_stopped: str | None,
     done: int = 0,
     told: set[str] | None = None,
+    cut_off: Callable[[], float] = lambda: math.inf,
 ) -> Generator[Result, None, None]:
     """Each task's result as it ends. A task is asked for only when it can begin.
 
     Of the `total`, if that is known, so many are `done` already. What was `told` is not repeated.
+    Workers that are still busy at the time that `cut_off` gives are killed, with `OutOfTime`.
     """
     heard = set() if told is None else told
 
@@ -55,7 +58,7 @@ def schedule(
         progress.tell(crew.remark)
     begun = ((task, number) for number, task in enumerate(tasks, done + 1))
     if crew.environments:
-        doing = _side_by_side(begun, crew, progress, brief)
+        doing = _side_by_side(begun, crew, progress, brief, cut_off)
     else:
         doing = _in_turn(begun, progress, brief)
     results, lost = done, 0
@@ -89,7 +92,11 @@ def _in_turn(
 
 
 def _side_by_side(
-    begun: _Begun[Result], crew: Crew, progress: Progress, brief: _Briefing
+    begun: _Begun[Result],
+    crew: Crew,
+    progress: Progress,
+    brief: _Briefing,
+    cut_off: Callable[[], float],
 ) -> Generator[_Done[Result], None, None]:
     under_way: dict[int, tuple[Task[Result], float, Progress]] = {}
     with Pool(crew.environments) as pool:
@@ -101,13 +108,15 @@ def _side_by_side(
                 pool.dismiss(place)
             if not pool.is_busy:
                 return
-            place, result, has_died = pool.next_ended()
+            place, result, has_died = pool.next_ended(cut_off())
             task, began, lane = under_way.pop(place)
             lane.clear()
             yield _Done(task, time.monotonic() - began, [] if has_died else [result])
 
 
 def outcome_of(run: Run) -> str:
+    if run.record.status == "stopped" and run.record.problem:
+        return f"stopped, as {run.record.problem}"
     if run.record.status != "finished":
         return run.record.status
     return f"{run.record.final_score():.4f} bits per byte"

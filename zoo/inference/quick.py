@@ -39,12 +39,22 @@ def quick_predictor(source: ModelSource, tell: Callable[[str], None]) -> Predict
     return source.predictor(lambda member: quick_predictor(member, tell))
 
 
-def _graph(source: ModelSource, tell: Callable[[str], None]) -> Path | None:
-    card, arrays = source.card, source.weights
-    if sum(array.nbytes for array in arrays.values()) > _LARGEST_WEIGHTS:
-        return None
+def is_converted(source: ModelSource) -> bool:
+    """Whether a network can be used at once, with no framework."""
+    folder = cache.existing("converted", _key_of(source))
+    return folder is not None and (folder / _GRAPH).exists()
+
+
+def _key_of(source: ModelSource) -> str:
+    card, weights = source.card, digest_of(source.weights)
     settings = {key: value for key, value in card.settings.items() if key.startswith("model.")}
-    key = cache.key_of(card.family, settings, card.boundary_id, digest_of(arrays), _code_digest())
+    return cache.key_of(card.family, settings, card.boundary_id, weights, _code_digest())
+
+
+def _graph(source: ModelSource, tell: Callable[[str], None]) -> Path | None:
+    if sum(array.nbytes for array in source.weights.values()) > _LARGEST_WEIGHTS:
+        return None
+    card, key = source.card, _key_of(source)
 
     def fill(folder: Path) -> None:
         """A model that will not convert leaves it empty, and so is not tried again."""

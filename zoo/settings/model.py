@@ -16,6 +16,7 @@ if TYPE_CHECKING:  # NumPy would double the time that `zoo --help` takes
     from data_prep.tokenizers import Tokenizer
     from data_prep.tokens import Prepared
     from zoo.contract import Predictor
+    from zoo.timing import Deadline
 
 Value = TypeVar("Value")
 MOST_MEMBERS = 8
@@ -29,6 +30,8 @@ class ModelSettings(Settings):
     stored_name: ClassVar[str]  # in run.json, so it can never change
     fitted_by: ClassVar[Literal["gradients", "counting", "combining", "nothing"]]
     key_aliases: ClassVar[tuple[str, ...]] = ()  # keys that `changed` takes besides the fields
+    # Stored digests of recipes are from before these, so they count only where they are given.
+    added_fields: ClassVar[tuple[str, ...]] = ()
     has_sampled_softmax: ClassVar[bool] = False  # whether its head is sure to take one
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
@@ -110,9 +113,22 @@ class CombinedSettings(ModelSettings):
         return self.members
 
     def fit(
-        self, prepared: Prepared, members: Sequence[Predictor], seed: int, progress: Progress
-    ) -> tuple[dict[str, np.ndarray], dict[str, int]]:
-        """Its own arrays to store, and its own parameters by part."""
+        self,
+        prepared: Prepared,
+        members: Sequence[Predictor],
+        seed: int,
+        arrays: dict[str, np.ndarray],
+        deadline: Deadline,
+        progress: Progress,
+    ) -> dict[str, object]:
+        """Add its own arrays to those that an earlier try has left in `arrays`, as each is made.
+
+        Returns the fields that it lowered to meet the deadline.
+        """
+        raise NotImplementedError
+
+    def parameters_by_part(self, arrays: Mapping[str, np.ndarray]) -> dict[str, int]:
+        """Its own, without its members'."""
         raise NotImplementedError
 
     def combine(

@@ -14,7 +14,6 @@ _TOKENS_FOR_STATED_WIDTHS = 12_000_000  # of new text: a general recipe's widths
 _TOKENS_TO_FILL_THEM = 150_000  # a shorter text has no use for wider ones, however long the time
 _LEAST_SCALE, _MOST_SCALE = 0.25, 6.0
 _SCORED = 768  # tokens, by a sampled softmax
-_OPERATIONS_BESIDES, _OPERATIONS_A_WEIGHT = 5e5, 0.35  # for a token: gates, and the optimizer
 _USUAL_WEIGHTS = 1_000_000  # of a model that cannot tell its own
 
 
@@ -64,12 +63,9 @@ def plan(recipe: Recipe, tokens: int, vocab_size: int, rate: float) -> Plan:
 
 
 def operations_a_token(model: ModelSettings, vocab_size: int) -> float:
-    """In training, with what is not a matrix product counted by the time that it takes."""
-    multiplied, weights = (
-        sum(model.parameters_by_layer(size).values()) or _USUAL_WEIGHTS
-        for size in (min(vocab_size, _SCORED), vocab_size)
-    )
-    return 6 * multiplied + _OPERATIONS_A_WEIGHT * weights + _OPERATIONS_BESIDES
+    """Those of its matrix products in training, forwards and back."""
+    weights = sum(model.parameters_by_layer(min(vocab_size, _SCORED)).values())
+    return 6 * (weights or _USUAL_WEIGHTS)
 
 
 def _scaled(recipe: Recipe, scale: float) -> dict[str, object]:

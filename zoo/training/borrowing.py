@@ -10,10 +10,10 @@ from zoo.settings import Recipe
 from zoo.settings.model import BorrowedSettings
 from zoo.store.files import write_arrays
 from zoo.store.run import Run
+from zoo.training.costs import Speed, guessed_rate
 from zoo.training.devices import Hardware
 from zoo.training.fitter import FitResult, Fitter
 
-_SHARE_OF_PEAK = 0.55  # of the speed of a plain matrix product, as measured with GPT-2
 _SAMPLED_TOKENS, _SAMPLING_COST = 240, 12  # drawing a token takes as long as scoring so many
 
 
@@ -32,12 +32,13 @@ class Borrowing(Fitter):
     def build(self, weights: object) -> int:
         return self.settings.parameter_count()
 
-    def expected_seconds(self) -> float | None:
+    def expected_seconds(self, speed: Speed | None = None) -> float | None:
+        """It cannot be timed before it is fetched."""
         if self._gpu:
             return None
         counts = [*self._held_out(), *[_SAMPLING_COST] * _SAMPLED_TOKENS]
         operations = sum(map(self.settings.scoring_operations, counts))
-        return operations / (_SHARE_OF_PEAK * system.matrix_rate())
+        return operations / (guessed_rate() * system.whole_cores())
 
     def notices(self) -> list[str]:
         tokens, seconds = sum(self._held_out()), self.expected_seconds()

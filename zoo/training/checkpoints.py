@@ -1,5 +1,6 @@
 """The last two states of training, each whole enough to carry on from exactly."""
 
+import contextlib
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -7,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from data_prep.errors import UserError
-from zoo.store.files import DamagedFile, read_arrays, write_arrays
+from zoo.store.files import DamagedFile, read_arrays, read_notes, write_arrays
 from zoo.store.journal import read_journal, write_journal
 from zoo.store.run import Run
+from zoo.training.position import Position
 
 KEPT = 2
 _NAME = "[0-9]" * 12 + ".npz"  # exactly, so that a copy that the user keeps here is left alone
@@ -49,6 +51,13 @@ class Checkpoints:
     @property
     def newest_step(self) -> int:
         return max((int(path.stem) for path in self._paths()), default=0)
+
+    def newest_position(self) -> Position:
+        """The start, if there is no checkpoint that is whole."""
+        for path in self._paths():
+            with contextlib.suppress(DamagedFile):
+                return Position(**read_notes(path))
+        return Position()
 
     def _paths(self) -> list[Path]:
         return sorted(self._folder.glob(_NAME), reverse=True)

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Mapping
+from pathlib import Path
 from typing import cast
 
 import numpy as np
@@ -10,13 +11,14 @@ from data_prep.progress import Progress
 from zoo import backend, system
 from zoo.inference.quick import quick_predictor
 from zoo.settings.model import CombinedSettings
-from zoo.store.files import write_arrays
+from zoo.store.files import DamagedFile, read_arrays, write_arrays
 from zoo.store.model_source import ModelSource
 from zoo.store.run import Run
+from zoo.training.costs import Speed
 from zoo.training.devices import Hardware
 from zoo.training.fitter import FitResult, Fitter
 
-_SECONDS, _SECONDS_A_TOKEN = 4, 2e-4  # the latter of held-out text, for each member and for none
+_CHECKPOINT = "checkpoints/000000000000.npz"  # what was made before Ctrl-C
 
 
 class Combining(Fitter):
@@ -30,18 +32,38 @@ class Combining(Fitter):
         self._weights = dict(weights or {})
         return 0
 
-    def expected_seconds(self) -> float | None:
-        tokens = sum(s.tokens for split, s in self.prepared.streams.items() if split != "train")
-        return _SECONDS + _SECONDS_A_TOKEN * tokens * (1 + len(self.settings.members))
+    def expected_seconds(self, speed: Speed) -> None:
+        return None  # only reading with its members would tell
 
     def fit(self, run: Run, progress: Progress) -> FitResult:
         began, record = time.monotonic(), run.record
         sources = ModelSource.of_run(run).members(self._weights)
         members = [quick_predictor(source, progress.note) for source in sources]
-        arrays, sizes = self.settings.fit(self.prepared, members, self.recipe.seed, progress)
-        write_arrays(run.weights_path, arrays | self._weights, {})
+        unfinished = run.folder / _CHECKPOINT
+        arrays = self._weights | _arrays_in(unfinished) | _arrays_in(run.weights_path)
+        try:
+            lowered = self.settings.fit(
+                self.prepared, members, self.recipe.seed, arrays, self.deadline, progress
+            )
+        except KeyboardInterrupt:
+            unfinished.parent.mkdir(exist_ok=True)
+            write_arrays(unfinished, arrays, {})
+            raise
+        chosen = {f"model.{name}": value for name, value in lowered.items()}
+        run.update(settings=record.settings | chosen, fitted=record.fitted | chosen)
+        write_arrays(run.weights_path, arrays, {})
+        unfinished.unlink(missing_ok=True)
         predictor = self.settings.combine(arrays, members, record.boundary_id)
+        sizes = self.settings.parameters_by_part(arrays)
         sizes |= {f"member {one.name}": one.parameters for one in record.members}
         changes = {"parameters": sum(sizes.values()), "parameters_by_layer": sizes}
         tokens = self.prepared.streams["train"].tokens
         return FitResult(predictor, {}, 0, tokens, time.monotonic() - began, changes)
+
+
+def _arrays_in(path: Path) -> dict[str, np.ndarray]:
+    """What is missing or damaged is made again."""
+    try:
+        return read_arrays(path)[0]
+    except DamagedFile:
+        return {}

@@ -1,10 +1,13 @@
 """The end of a run: exact scores of its best model, samples, and the verdict on its target."""
 
+import contextlib
 import itertools
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
+
+import numpy as np
 
 from data_prep.progress import Progress
 from data_prep.tokens import Prepared
@@ -18,7 +21,8 @@ from zoo.settings import Target
 from zoo.store.files import write_arrays
 from zoo.store.run import Run
 from zoo.text_model import TextModel
-from zoo.threads import at_once
+from zoo.threads import at_once, one_blas_thread
+from zoo.timing import OutOfTime, Until
 
 
 def final_results(
@@ -26,19 +30,30 @@ def final_results(
     predictor: Predictor,
     prepared: Prepared,
     figures: Mapping[str, float],
+    due: float,
     progress: Progress,
 ) -> dict[str, Any]:
-    """The changes that complete `run`'s record, given the `figures` of its training."""
+    """The changes that complete `run`'s record, given the `figures` of its training.
+
+    A score without the recent text is left out if it is not ready by the time `due`.
+    """
     metrics, forgetful = dict(figures), predictor.without_recent_text()
-    scorers = {"": predictor, **({f"{WITHOUT_RECENT}/": forgetful} if forgetful else {})}
-    passes = [(split, key) for split in prepared.streams if split != "train" for key in scorers]
-    works = [
-        partial(token_nats, scorers[key], prepared.streams[split].ids, None)
-        for split, key in passes
+    splits = [split for split in prepared.streams if split != "train"]
+    passes = [(split, "") for split in splits]
+    works: list[Callable[[Progress], np.ndarray | None]] = [
+        partial(token_nats, predictor, prepared.streams[split].ids, None) for split in splits
     ]
+    if forgetful:
+        passes += [(split, f"{WITHOUT_RECENT}/") for split in splits]
+        works += [partial(_nats_by, due, forgetful, prepared.streams[s].ids) for s in splits]
     # What reads in one row leaves the other cores idle.
     threads = system.cores() if predictor.needs_one_row and forgetful else 1
-    for (split, key), nats in zip(passes, at_once(works, threads, progress), strict=True):
+    sizes = [prepared.streams[split].tokens for split, _ in passes]
+    with one_blas_thread() if forgetful else contextlib.nullcontext():
+        found = at_once(works, sizes, threads, progress)
+    for (split, key), nats in zip(passes, found, strict=True):
+        if nats is None:
+            continue
         stream = prepared.streams[split]
         metrics |= summed(nats, stream).figures(f"{key}{split}/")
         if (split, key) == ("valid", ""):
@@ -53,6 +68,15 @@ def final_results(
     target = Target(**run.record.target) if run.record.target else None
     met = target.is_met_by(metrics[target.metric]) if target and target.metric in metrics else None
     return {"metrics": metrics, "samples": samples, "reproduced": met}
+
+
+def _nats_by(
+    due: float, predictor: Predictor, ids: np.ndarray, progress: Progress
+) -> np.ndarray | None:
+    try:
+        return token_nats(predictor, ids, None, Until(due, progress))
+    except OutOfTime:
+        return None
 
 
 def _prompts(prepared: Prepared) -> list[str]:

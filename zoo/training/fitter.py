@@ -12,6 +12,8 @@ from data_prep.tokens import Prepared
 from zoo.contract import Predictor
 from zoo.settings import Recipe
 from zoo.store.run import Run
+from zoo.timing import NO_DEADLINE, Deadline
+from zoo.training.costs import Speed
 from zoo.training.devices import Hardware
 
 _BYTES_FOR_COUNTING_A_BYTE = 60
@@ -35,9 +37,14 @@ class Fitter(ABC):
     needs_keras = False
 
     def __init__(
-        self, recipe: Recipe, prepared: Prepared, hardware: Hardware, pruner: Pruner | None
+        self,
+        recipe: Recipe,
+        prepared: Prepared,
+        hardware: Hardware,
+        pruner: Pruner | None = None,
+        deadline: Deadline = NO_DEADLINE,
     ) -> None:
-        self.recipe, self.prepared, self.pruner = recipe, prepared, pruner
+        self.recipe, self.prepared, self.pruner, self.deadline = recipe, prepared, pruner, deadline
         self.system = self.start(hardware)
 
     @staticmethod
@@ -53,8 +60,12 @@ class Fitter(ABC):
         """Make the model to start from. Returns its parameters, if they are known by now."""
         return 0
 
-    def expected_seconds(self) -> float | None:
-        """Roughly how long fitting will take, or None where that cannot be told."""
+    def time_steps(self) -> Speed:
+        """If it is fitted by steps: how fast they are here and now."""
+        raise NotImplementedError
+
+    def expected_seconds(self, speed: Speed) -> float | None:
+        """Roughly how long fitting takes where steps have that speed, or None if it cannot tell."""
         return 0
 
     def notices(self) -> list[str]:

@@ -10,15 +10,16 @@ import numpy as np
 
 from data_prep.errors import UserError, listed
 from data_prep.progress import Progress
-from zoo import backend, system
+from zoo import backend, system, timing
 from zoo.families.base.settings import NeuralSettings
-from zoo.settings import Recipe
+from zoo.settings import Recipe, time_rule
 from zoo.store.files import read_arrays
 from zoo.store.run import Run
 from zoo.training import speed_trial
 from zoo.training.batches import Batches
 from zoo.training.candidates import ALWAYS_SCORED, Candidates
 from zoo.training.checkpoints import Checkpoints
+from zoo.training.costs import COMPILINGS_A_RUN, Speed
 from zoo.training.devices import Devices, Hardware
 from zoo.training.failures import Diverged, check_memory, out_of_memory, training_memory
 from zoo.training.fitter import FitResult, Fitter
@@ -28,14 +29,13 @@ if TYPE_CHECKING:
     from zoo.layers.language_model import LanguageModel
     from zoo.training.trainer import Trainer
 
-# What a step costs on a CPU, roughly: its products, the optimizer's update, and Python's part.
-_SHARE_OF_RATE, _SECONDS_A_WEIGHT, _SECONDS_A_STEP = 0.6, 2e-9, 3e-3
-_COMPILING_SECONDS = 8
+_TIMED_CALLS = 4
 _LARGE_VOCABULARY, _BYTES_A_WEIGHT = 16_000, 32
 
 
 class GradientDescent(Fitter):
     needs_keras = True
+    _timed: "Trainer | None" = None
 
     @staticmethod
     def memory(recipe: Recipe, text_bytes: int) -> int:
@@ -68,7 +68,7 @@ class GradientDescent(Fitter):
     def build(self, weights: Mapping[str, np.ndarray] | None) -> int:
         from zoo.layers.language_model import load_weights
 
-        self.model = model = self._new_model()
+        self.model = model = self._timed.model if self._timed else self._new_model()
         if self.batches.candidates and not hasattr(model.head, "sampled_loss"):
             raise UserError("this model has a head of its own, so it needs train.softmax=full")
         if weights:
@@ -86,7 +86,9 @@ class GradientDescent(Fitter):
         changes: dict[str, Any] = {}
         with self.devices.scope():
             trainer, valid = self._trainer(run, progress), self.prepared.streams["valid"]
-            training = TrainingLoop(run, trainer, self.batches, valid, progress, self.pruner)
+            training = TrainingLoop(
+                run, trainer, self.batches, valid, progress, self.pruner, self.deadline
+            )
             position = training.position
             progress.note(self._plan(run, training.schedule, position.step))
             if run.record.steps and training.share_done < 1:
@@ -116,18 +118,33 @@ class GradientDescent(Fitter):
         tokens = training.tokens_seen
         return FitResult(predictor, figures, position.step, tokens, position.seconds, changes)
 
-    def expected_seconds(self) -> float | None:
-        batches, vocab_size = self.batches, self.prepared.tokenizer.vocab_size
-        steps, budget = Schedule.of(batches).total_steps, 60 * (batches.train.minutes or math.inf)
-        scored = ALWAYS_SCORED + batches.train.softmax_draws if batches.candidates else vocab_size
-        multiplied, updated = (
-            sum(self.settings.parameters_by_layer(size).values()) for size in (scored, vocab_size)
-        )
-        if updated and not backend.gpu_name():
-            products = 6 * multiplied * batches.tokens_per_step / system.matrix_rate()
-            step = products / _SHARE_OF_RATE + updated * _SECONDS_A_WEIGHT + _SECONDS_A_STEP
-            budget = min(budget, steps * step)
-        return budget + _COMPILING_SECONDS if budget < math.inf else None
+    def time_steps(self) -> Speed:
+        """The steps are undone, and `fit` goes on with the trainer, so that it compiles once."""
+        from keras import ops
+
+        began = timing.now()
+        with self.devices.scope():
+            trainer = self.devices.trainer(self._new_model(), self._paths[0], self._precisions[0])
+            first_values = [*map(ops.convert_to_numpy, trainer.all_variables())]
+            step = speed_trial.step_seconds(trainer, self.batches, _TIMED_CALLS)
+            for variable, value in zip(trainer.all_variables(), first_values, strict=True):
+                variable.assign(value)
+        self._timed = trainer
+        stepping = 2 * step + (_TIMED_CALLS - 1) * trainer.steps_a_call * step
+        compiling = max(timing.now() - began - stepping, 0)
+        return Speed(self._operations_a_step() / step, COMPILINGS_A_RUN * compiling)
+
+    def expected_seconds(self, speed: Speed) -> float | None:
+        seconds = 60 * (self.batches.train.minutes or math.inf)
+        if self.settings.parameters_by_layer(self.prepared.tokenizer.vocab_size):
+            steps = Schedule.of(self.batches).total_steps
+            seconds = min(seconds, steps * self._operations_a_step() / speed.rate)
+        return seconds + speed.overhead if seconds < math.inf else None
+
+    def _operations_a_step(self) -> float:
+        vocab_size = self.prepared.tokenizer.vocab_size
+        operations = time_rule.operations_a_token(self.settings, vocab_size)
+        return operations * self.batches.tokens_per_step
 
     def describe_change(self, run: Run, before: Recipe) -> list[str]:
         old, new = Schedule.of(replace(self.batches, train=before.train)), Schedule.of(self.batches)
@@ -184,6 +201,8 @@ class GradientDescent(Fitter):
         run.update(system=facts | {"path": path, "precision": precision})
         if self.recipe.train.path not in ("auto", path):
             progress.tell(f"{devices.backend} has no cuDNN for this model, so it trains on {path}.")
+        if self._timed and (path, precision) == (self._paths[0], self._precisions[0]):
+            return self._timed
         return devices.trainer(self.model, path, precision)
 
     def _plan(self, run: Run, schedule: Schedule, step: int) -> str:

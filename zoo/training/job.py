@@ -18,6 +18,7 @@ from zoo import backend
 from zoo.settings import Recipe
 from zoo.store.journal import Journal
 from zoo.store.run import RUNS, Run
+from zoo.timing import NO_DEADLINE, Deadline, OutOfTime, Until
 from zoo.training.borrowing import Borrowing
 from zoo.training.combining import Combining
 from zoo.training.counting import Counting
@@ -28,6 +29,7 @@ from zoo.training.fitter import Fitter, Pruner
 from zoo.training.follower import Follower
 from zoo.training.gradient_descent import GradientDescent
 
+OUT_OF_TIME = "it ran out of time"
 FITTERS: dict[str, type[Fitter]] = {
     "gradients": GradientDescent,
     "counting": Counting,
@@ -55,12 +57,17 @@ class Job:
     """Once this is constructed, everything that could be refused has been checked."""
 
     def __init__(
-        self, recipe: Recipe, prepared: Prepared, options: Options, pruner: Pruner | None = None
+        self,
+        recipe: Recipe,
+        prepared: Prepared,
+        options: Options,
+        pruner: Pruner | None = None,
+        deadline: Deadline = NO_DEADLINE,
     ) -> None:
         kind, self._follower = FITTERS[recipe.model.fitted_by], options.follower
         if kind.needs_keras and "keras" not in sys.modules:
             self._follower.warm_up()  # Keras loads on one core, which leaves the others free
-        self.fitter = kind(recipe, prepared, options.hardware, pruner)
+        self.fitter = kind(recipe, prepared, options.hardware, pruner, deadline)
 
     def heading(self, name: str) -> str:
         system = self.fitter.system
@@ -71,7 +78,10 @@ class Job:
         """Train a claimed run to its end. However that comes, the record says so."""
         with self._follower.following(run, progress):
             try:
-                run.update(**self._fit_and_score(run, progress))
+                in_time = Until(self.fitter.deadline.cut_off, progress)
+                run.update(**self._fit_and_score(run, in_time))
+            except OutOfTime:
+                run.update(status="stopped", problem=OUT_OF_TIME)
             except KeyboardInterrupt:
                 with contextlib.suppress(OSError):
                     run.update(status="stopped")
@@ -90,8 +100,8 @@ class Job:
         fitted, began = self.fitter.fit(run, progress), time.monotonic()
         results: dict[str, Any] = {"status": "finished", "metrics": fitted.figures}
         if fitted.predictor:
-            prepared = self.fitter.prepared
-            results |= final_results(run, fitted.predictor, prepared, fitted.figures, progress)
+            prepared, due = self.fitter.prepared, self.fitter.deadline.due
+            results |= final_results(run, fitted.predictor, prepared, fitted.figures, due, progress)
             scores = {k: v for k, v in results["metrics"].items() if not k.startswith("train/")}
             Journal(run.journal_path).log(fitted.steps, fitted.tokens, scores)
         seconds = fitted.seconds + time.monotonic() - began

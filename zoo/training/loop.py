@@ -4,7 +4,7 @@ import enum
 import math
 import threading
 import time
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 from keras import ops
 
@@ -13,6 +13,7 @@ from data_prep.tokens import Stream
 from zoo.signals import deferred_stop
 from zoo.store.journal import Journal
 from zoo.store.run import Run
+from zoo.timing import NO_DEADLINE, Deadline
 from zoo.training.averaging import has_stalled
 from zoo.training.batches import Batches, Block
 from zoo.training.checkpoints import Checkpoints
@@ -24,6 +25,8 @@ from zoo.training.snapshots import save_snapshot
 from zoo.training.train_metrics import TrainMetrics
 from zoo.training.trainer import Trainer
 from zoo.training.validation import Validation
+
+_SHARE_TO_WIND_DOWN = 0.08  # of the time so far: a run that ends at a high rate is much worse
 
 
 class Due(enum.Enum):
@@ -47,10 +50,11 @@ class TrainingLoop:
         valid: Stream,
         progress: Progress,
         pruner: Pruner | None = None,
+        deadline: Deadline = NO_DEADLINE,
     ) -> None:
         self.run, self.trainer, self.batches, self.train = run, trainer, batches, batches.train
         self.progress, self.journal = progress, Journal(run.journal_path)
-        self.pruner, self.is_pruned = pruner, False
+        self.pruner, self.is_pruned, self.deadline = pruner, False, deadline
         self.schedule, self.metrics = Schedule.of(batches), TrainMetrics(trainer, batches)
         self.validation = Validation(trainer, valid, self.train, run.weights_path)
         self._curve_steps = self.schedule.curve_steps(self.validation.text.tokens)
@@ -93,6 +97,8 @@ class TrainingLoop:
             if position.step not in block.steps:
                 block = next(blocks)
             self._take_steps(block)
+            if self.deadline != NO_DEADLINE:
+                self._follow_deadline()
             due = self._due_in(steps=0)
             if Due.LOG in due:
                 self._journal(self.metrics.close_interval(position))
@@ -124,6 +130,14 @@ class TrainingLoop:
         position.step += len(rates)
         position.spend(self._lap(), on_compiling=self.trainer.step_seconds is None)
         self.metrics.count_call(rates)
+
+    def _follow_deadline(self) -> None:
+        """Move the schedule's end to the deadline, which itself moves with the machine's load."""
+        position, end = self.position, 60 * (self.schedule.train.minutes or math.inf)
+        wanted = position.budget_seconds + self.deadline.seconds_left() - position.check_seconds
+        soonest = min(end, (1 + _SHARE_TO_WIND_DOWN) * position.budget_seconds)
+        minutes = max(wanted, soonest, 1e-3) / 60
+        self.schedule = replace(self.schedule, train=self.train.changed({"minutes": minutes}))
 
     def _due_in(self, steps: int) -> set[Due]:
         """What will be due after so many more steps, if they are as quick as the last."""

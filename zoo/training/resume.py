@@ -10,6 +10,7 @@ from zoo.store import run_text
 from zoo.store.files import read_arrays
 from zoo.store.model_source import ModelSource
 from zoo.store.run import RUNS, Run
+from zoo.timing import NO_DEADLINE, Deadline
 from zoo.training.checkpoints import rewind_journal
 from zoo.training.fitter import Pruner
 from zoo.training.job import Job, Options, runs_folder
@@ -27,6 +28,7 @@ def resume(
     options: Options,
     progress: Progress,
     pruner: Pruner | None = None,
+    deadline: Deadline = NO_DEADLINE,
 ) -> Run:
     if not run.held_out_path.exists():
         raise UserError(f"{run.held_out_path} is missing: restore it from a copy")
@@ -46,7 +48,8 @@ def resume(
                 f"{run.name} diverged, and would again: give it a lower train.learning_rate=X"
             )
         prepared = run_text.prepare_again(source, recipe.data, progress)
-        job = Job(recipe, prepared, options.defaulting_to(record.system.get("backend")), pruner)
+        options = options.defaulting_to(record.system.get("backend"))
+        job = Job(recipe, prepared, options, pruner, deadline)
         remarks = job.fitter.describe_change(run, before) if is_altered else []
         first_weights = run.folder / "initial_weights.npz"
         job.fitter.build(read_arrays(first_weights)[0] if first_weights.exists() else None)

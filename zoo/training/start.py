@@ -5,6 +5,7 @@ import time
 import uuid
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -22,12 +23,14 @@ from zoo.store.files import write_arrays
 from zoo.store.model_source import Arrays, ModelSource, joined_weights
 from zoo.store.record import AutoPlace, Record
 from zoo.store.run import Run, all_runs, check_name
-from zoo.training import doubts, members
+from zoo.timing import NO_DEADLINE, Deadline
+from zoo.training import doubts, members, timed_sizes
+from zoo.training.costs import Speed, first_guess, timed_speed
 from zoo.training.devices import Cluster
 from zoo.training.fitter import Pruner
 from zoo.training.job import Job, Options, runs_folder
-from zoo.training.pace import training_rate
 
+_MOST_SLOWNESS, _ANY_RATE = 20, 1e20  # of steps, against the guess; and more than any device has
 _WORDS_A_MEGABYTE = 10_000  # of a model whose size is limited; they then take a twentieth of it
 
 
@@ -51,6 +54,8 @@ class Request:
     race: str | None = None
     trial: int | None = None  # its number in either
     auto: AutoPlace | None = None
+    rate: float | None = None  # by which a timed run is sized, if its steps were timed already
+    arrays: Arrays = field(default_factory=dict)  # that its fitter need not make again
 
     def recipe(self) -> Recipe:
         if self.parent:
@@ -68,6 +73,7 @@ class NewRun:
         texts: run_text.TextLoader,
         progress: Progress,
         pruner: Pruner | None = None,
+        deadline: Deadline = NO_DEADLINE,
     ) -> None:
         self.request, recipe = request, request.recipe()
         check_free(request.name)
@@ -78,27 +84,43 @@ class NewRun:
         recipe = recipe.with_overrides(self._pinned)
         self.prepared = run_text.tokenize(recipe, text, next(iter(self._forebears), None), progress)
         members.check_boundary(self._members, self.prepared.boundary_id)
-        sizes = self.prepared.streams["train"].tokens, self.prepared.tokenizer.vocab_size
-        rate = 0.0
-        if time_rule.is_timed(recipe):
-            options.follower.warm_up()
-            rate = training_rate(options.hardware)
-        self._fitted = text_rule.choices(recipe, *sizes, rate)
-        if request.parent:  # decay would undo what the parent has learnt, and its sizes stand
-            self._fitted.pop("train.weight_decay", None)
-            for name in sizing.sized_fields(recipe.model):
-                del self._fitted[f"model.{name}"]
+        self._asked, self._is_timed = recipe, time_rule.is_timed(recipe)
+        self._job_for = partial(
+            Job, prepared=self.prepared, options=options, pruner=pruner, deadline=deadline
+        )
+        # Steps are timed only when it trains. Until then, a guess serves for the checks.
+        self._rate = request.rate or (first_guess() if self._is_timed else 0)
+        self._fitted = self._choices(self._rate)
         self.recipe = recipe.with_overrides(self._fitted)
-        self.job = Job(self.recipe, self.prepared, options, pruner)
+        self.job = self._job_for(self.recipe)
+        self._is_sized = request.rate is not None
 
     def notices(self) -> list[str]:
         return self.job.fitter.notices()
 
-    def expected_seconds(self) -> float | None:
-        return self.job.fitter.expected_seconds()
+    def size_by_timing(self, progress: Progress) -> Speed:
+        """Time a few steps on the device that will train it, and fit its settings to them."""
+
+        def operations_at(rate: float) -> float:
+            model = self._asked.with_overrides(self._choices(rate)).model
+            return time_rule.operations_a_token(model, self.prepared.tokenizer.vocab_size)
+
+        def time_steps_at(rate: float) -> Speed:
+            progress.advance("timing steps", 0, 1)
+            self._size_for(rate, self._choices(rate))
+            return self.job.fitter.time_steps()
+
+        speed = timed_speed(self._rate or first_guess(), operations_at, time_steps_at)
+        self._size_for(speed.rate, self._choices(speed.rate))
+        return speed
 
     def train(self, progress: Progress) -> Run:
-        record = self._record(self.job.fitter.build(self._first_weights() or None))
+        if not self._is_sized and self._depends_on_speed():
+            self._size_like_others(progress)
+        if self._is_sized and self._rate:
+            self.job.fitter.system[timed_sizes.RATE] = f"{self._rate:.3g}"
+        weights = self._first_weights() | self.request.arrays
+        record = self._record(self.job.fitter.build(weights or None))
         run = Run.create(record, self.request.name, self._fill, runs_folder())
         with run.claimed():
             for line in [
@@ -119,7 +141,7 @@ class NewRun:
         ours, theirs = self._record(0), run.record
         if ours.family != theirs.family:
             return "model"
-        settings = self.recipe.flat()
+        settings = (self._as_timed_for(theirs) if self._is_timed else self.recipe).flat()
         stored = Recipe.from_flat(type(self.recipe.model), theirs.settings).flat()
         del settings["data.repeats"]  # the text's digests show whether it made a difference
         alike = {key: stored.get(key) == value for key, value in settings.items()}
@@ -131,6 +153,50 @@ class NewRun:
             source = run.script_path.exists() and run.script_path.read_bytes()
             alike["model's code, perhaps"] = source == self.request.script.source
         return next((key for key, is_alike in alike.items() if not is_alike), None)
+
+    def _choices(self, rate: float) -> dict[str, object]:
+        tokens, size = self.prepared.streams["train"].tokens, self.prepared.tokenizer.vocab_size
+        choices = text_rule.choices(self._asked, tokens, size, rate)
+        if self.request.parent:  # decay would undo what the parent has learnt, and its sizes stand
+            choices.pop("train.weight_decay", None)
+            for name in sizing.sized_fields(self._asked.model):
+                del choices[f"model.{name}"]
+        return choices
+
+    def _size_for(self, rate: float, choices: dict[str, object]) -> None:
+        self._rate, self._is_sized = rate, True
+        if choices != self._fitted:
+            self._fitted, self.recipe = choices, self._asked.with_overrides(choices)
+            self.job = self._job_for(self.recipe)
+
+    def _depends_on_speed(self) -> bool:
+        """It does not if it is untimed, or if its time is ample even at a far lower speed."""
+        if not self._is_timed:
+            return False
+        return self._choices(self._rate / _MOST_SLOWNESS) != self._choices(_ANY_RATE)
+
+    def _size_like_others(self, progress: Progress) -> None:
+        new, earlier = self._record(0), [run.record for run in all_runs()]
+        if seed := next((one for one in earlier if self._is_another_seed(new, one)), None):
+            self._size_for(float(seed.system.get(timed_sizes.RATE, 0)), seed.fitted)
+        else:
+            rate = timed_sizes.rate_for(new, earlier, lambda: self.size_by_timing(progress).rate)
+            self._size_for(rate, self._choices(rate))
+
+    def _is_another_seed(self, new: Record, other: Record) -> bool:
+        """Of the same recipe on the same text, in the same race or sweep."""
+        group = timed_sizes.group_of(new)
+        if not group or timed_sizes.group_of(other) != group or other.family != new.family:
+            return False
+        ours = self._as_timed_for(other).flat() | {"seed": other.settings["seed"]}
+        is_alike = all(other.settings.get(key, value) == value for key, value in ours.items())
+        is_as_open = other.fitted.keys() <= {*text_rule.open_keys(self._asked)}
+        return is_alike and is_as_open and other.splits == new.splits
+
+    def _as_timed_for(self, other: Record) -> Recipe:
+        """The recipe, with what the rule chose at the speed that another run was timed at."""
+        keys = text_rule.open_keys(self._asked)
+        return self._asked.with_overrides({k: v for k, v in other.fitted.items() if k in keys})
 
     def _record(self, parameters: int) -> Record:
         request, recipe, prepared = self.request, self.recipe, self.prepared

@@ -1,221 +1,199 @@
-"""Which networks an `auto` trains, for how long, and which of them it gives up on."""
+"""Which networks an `auto` trains, and which of them go into its mixture."""
 
 import itertools
-import math
-import time
+import sys
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
-import numpy as np
-
 from data_prep.progress import Progress
-from zoo import backend, system
-from zoo.experiments.auto.costs import Costs
-from zoo.experiments.auto.counted import tokens_of
-from zoo.experiments.auto.series import Series
-from zoo.experiments.scheduler import Task, named_outcome
-from zoo.experiments.workers.crew import Crew
-from zoo.inference.quick import quick_predictor
-from zoo.settings import Recipe, sizing, time_rule
-from zoo.settings.scripts import load_script
+from zoo import backend, system, timing
+from zoo.experiments.auto.network_task import Curve, NetworkSizing, Trained, carry_on, train
+from zoo.experiments.auto.runs import AutoRuns
+from zoo.experiments.scheduler import Task, named_outcome, schedule
+from zoo.experiments.workers.crew import Crew, workers_asked
+from zoo.inference.quick import is_converted
 from zoo.store.model_source import ModelSource
+from zoo.store.record import ENDED
 from zoo.store.run import Run
-from zoo.store.run_text import TextLoader
-from zoo.store.sizes import export_bytes, tokenizer_bytes
 from zoo.store.standing import score_of
-from zoo.training.job import Options
-from zoo.training.pace import cpu_rate
-from zoo.training.start import NewRun, Request
+from zoo.timing import OutOfTime
+from zoo.training.costs import MixtureCosts, Speed, guessed_rate, guessed_reading
+from zoo.training.job import OUT_OF_TIME, Options
 
 # Best first, at equal time on a CPU. Once they are used up, the best so far gets further seeds.
 _FAMILIES = ("lstm", "gru", "mogrifier", "mingru", "mamba2", "deltanet", "xlstm", "transformer")
 _SMALL_FAMILIES = _FAMILIES[:2]  # the others' graphs take more room in an export
 _MOST_AT_ONCE, _MOST_MEMBERS, _MOST_NETWORKS = 4, 4, 40
 _FEWEST_TOKENS, _FEWEST_WEIGHTS_A_TOKEN = 2000, 16  # of the text; and of the vocabulary
-_LEAST_SECONDS = 8  # of training; with fewer, a network adds nothing to the counts
-_LEAST_SHARE = 0.6  # of the first ones' time, for a later one to be worth beginning
+_FIRST_SHARE, _LATER_SHARE = 0.2, 0.03  # of the budget: with less, a network is not worth beginning
+_OVERHEADS_FOR_A_NEW_FAMILY = 6  # one that has not been tried may take far longer to compile
 _FEWEST_PASSES_FOR_MORE = 2  # below this, the cores do more for one network than for two
-_PRUNED_FROM, _PRUNED_BEHIND = 0.45, 1.04
 _MEMBERS_WITHIN = 1.06  # of the best network's score
-_PACKED_BYTES_A_WEIGHT = 1.04  # vectors stay in 32 bits
-
-
-@dataclass(frozen=True)
-class Curve:
-    """Validation bits per byte, by the share of training done."""
-
-    shares: list[float]
-    scores: list[float]
-
-    @classmethod
-    def of(cls, run: Run) -> "Curve":
-        results = run.results()
-        tokens, scores = results.curve("valid/latest_bpb")
-        if not tokens:
-            tokens, scores = results.curve("valid/latest_bpb_lossy")
-        return cls([count / run.record.tokens_seen for count in tokens], scores)
-
-    def is_far_ahead_of(self, share: float, score: float) -> bool:
-        is_known = self.shares and max(self.shares[0], _PRUNED_FROM) <= share
-        return bool(
-            is_known and score > _PRUNED_BEHIND * np.interp(share, self.shares, self.scores)
-        )
 
 
 class Networks:
-    """`chosen` is the trial whose tokens they take."""
+    """`chosen` is the counted run whose tokens they take."""
 
     def __init__(
-        self, series: Series, chosen: Run, costs: Costs, options: Options, is_mixed: bool
+        self, runs: AutoRuns, chosen: Run, options: Options, progress: Progress, told: set[str]
     ) -> None:
-        self._series, self._chosen, self._costs = series, chosen, costs
-        self._options, self._is_mixed = options, is_mixed
-        self._tokens, self._size = chosen.record.splits["train"].tokens, chosen.record.vocab_size
-        self._families = _SMALL_FAMILIES if series.plan.megabytes else _FAMILIES
-        self._at_once = 1
-        if self.obstacle():
-            return
-        read = self._plan(_FAMILIES[0], series.seconds_left / 2, 1)[0].read
-        # Without a mixture, only the best one counts.
-        is_hungry = read < _FEWEST_PASSES_FOR_MORE * self._tokens or not is_mixed
-        self._at_once = min(max(system.whole_cores() // (1 + is_hungry), 1), _MOST_AT_ONCE)
-        while self._at_once > 1 and self._seconds(self._at_once, True) < 4 * _LEAST_SECONDS:
-            self._at_once -= 1
+        self._runs, self._budget, self._chosen = runs, runs.budget, chosen.record
+        self._options, self._progress, self._told = options, progress, told
+        self._sizing = NetworkSizing(runs.plan, chosen, runs.budget.deadline)
+        self._families = _SMALL_FAMILIES if runs.plan.megabytes else _FAMILIES
+        self._speeds: dict[str, Speed] = {}  # by family, from the networks of this command
+        self._loading = 0.0  # the processor seconds in which a worker loaded its framework
+        self._cut_off = runs.budget.deadline.cut_off
 
-    def obstacle(self) -> str | None:
-        """Why none can be trained, in a sentence."""
-        if self._tokens < _FEWEST_TOKENS:
+    def obstacle(self, mixing: MixtureCosts | None, work_before: float = 0) -> str | None:
+        """Why no more can be begun, in a sentence."""
+        if self._chosen.splits["train"].tokens < _FEWEST_TOKENS:
             return "The text is too short for a network."
-        if self._most_weights() < _FEWEST_WEIGHTS_A_TOKEN * self._size:
+        if self._sizing.most_weights() < _FEWEST_WEIGHTS_A_TOKEN * self._chosen.vocab_size:
             return "There is no room for a network: raise model.megabytes."
-        if self._seconds(self._at_once, is_first=True) < _LEAST_SECONDS:
+        # What starting one takes is not known until it has been tried.
+        sizing = replace(self._sizing, mixing=mixing)
+        seconds = sizing.size(_FAMILIES[0], Speed(guessed_rate())).seconds
+        if seconds - work_before * timing.slowdown() < _FIRST_SHARE * self._budget.seconds:
             return "There is no time for a network."
         return None
 
-    def crew(self) -> Crew:
-        seconds = self._seconds(self._at_once, is_first=True)
-        recipes = [self._sized(name, seconds, self._cores) for name in self._families[:2]]
-        text_bytes = self._chosen.record.splits["train"].bytes
-        crew = Crew.for_runs(recipes, self._at_once, text_bytes, self._options.hardware)
-        self._at_once = crew.size
-        return crew
-
-    def tasks(self, texts: TextLoader) -> Iterator[Task[Run]]:
-        """Each is planned when a worker is free for it."""
-        begun, first_seconds = len(networks_of(self._series)), 0.0
-        for given, number in enumerate(range(begun, _MOST_NETWORKS)):
-            members = max(number + 1, self._at_once)
-            is_first = given < self._at_once
-            seconds = self._seconds(members, is_first)
-            family, label, seed = self._next(number)
-            first_seconds = first_seconds or self._plan(family, seconds, self._cores)[0].seconds
-            if seconds < max(
-                _LEAST_SECONDS, _LEAST_SHARE * first_seconds * (number >= self._at_once)
+    def train(self, mixing: MixtureCosts | None) -> None:
+        """Those that were stopped and then new ones, until only the mixture's time is left."""
+        self._sizing = replace(self._sizing, mixing=mixing)
+        stopped = [run for run in self._all() if run.record.status not in ENDED]
+        obstacle = self.obstacle(mixing)
+        if obstacle and not stopped:
+            if not self._all():
+                self._progress.tell(obstacle)
+            return
+        crew = self._crew(len(stopped))
+        tasks = itertools.chain(self._stopped_tasks(stopped), self._new_tasks(crew.size))
+        done = len(self._runs.by_label()) - len(stopped)
+        self._set_cut_off()
+        try:
+            for trained in schedule(
+                tasks, None, crew, self._progress, None, done, self._told, lambda: self._cut_off
             ):
+                self._learn_from(trained)
+        except OutOfTime:
+            self._mark_as_cut_off()
+
+    def best_members(self, mixing: MixtureCosts) -> list[Run]:
+        """Best first. One that only its framework can run needs time for that to load."""
+        ranked = self._best()
+        overhead = max((speed.overhead for speed in self._speeds.values()), default=0)
+        loading = 0 if "keras" in sys.modules else self._loading
+        if mixing.least() + loading + overhead <= self._budget.work_before_cut_off():
+            return ranked
+        return [run for run in ranked if is_converted(ModelSource.of_run(run))]
+
+    def _all(self) -> list[Run]:
+        return [run for run in self._runs.by_label().values() if run.record.is_trained]
+
+    def _ranked(self) -> list[Run]:
+        return sorted((run for run in self._all() if run.record.status == "finished"), key=score_of)
+
+    def _best(self) -> list[Run]:
+        ranked = self._ranked()[:_MOST_MEMBERS]
+        return [run for run in ranked if score_of(run) <= _MEMBERS_WITHIN * score_of(ranked[0])]
+
+    def _crew(self, stopped: int) -> Crew:
+        hardware, guess = self._options.hardware, Speed(guessed_rate() / timing.slowdown())
+        sizes = [self._sizing.size(family, guess) for family in self._families[:2]]
+        is_long = sizes[0].read < _FEWEST_PASSES_FOR_MORE * self._chosen.splits["train"].tokens
+        cores_each = 2 if is_long or not self._sizing.mixing else 1  # unmixed, only the best counts
+        at_once = stopped or min(max(system.whole_cores() // cores_each, 1), _MOST_AT_ONCE)
+        # Each further member lengthens the mixture, which takes time from all of them.
+        while at_once > max(stopped, 1):
+            shared = replace(self._sizing, members=at_once).size(_FAMILIES[0], guess)
+            if shared.seconds >= 0.75 * sizes[0].seconds:
+                break
+            at_once -= 1
+        recipes, text_bytes = [size.recipe for size in sizes], self._chosen.splits["train"].bytes
+        crew = Crew.for_runs(recipes, at_once, text_bytes, hardware)
+        if crew.environments or workers_asked(hardware) == 0 or "keras" in sys.modules:
+            return crew
+        # Even a single network gets a worker, since nothing else can cut off a compiler.
+        return Crew([{"KERAS_BACKEND": hardware.backend or backend.default_name()}])
+
+    def _stopped_tasks(self, stopped: list[Run]) -> Iterator[Task[Trained]]:
+        sizing = replace(self._sizing, members=min(len(self._all()), _MOST_MEMBERS))
+        for run in stopped:
+            yield Task(run.name, partial(carry_on, run, sizing, self._options), _outcome)
+
+    def _new_tasks(self, at_once: int) -> Iterator[Task[Trained]]:
+        """Each is planned when a worker is free for it."""
+        for given, number in enumerate(range(len(self._all()), _MOST_NETWORKS)):
+            sizing = replace(self._sizing, members=min(max(number + 1, at_once), _MOST_MEMBERS))
+            if self._speeds:
+                if not (family := self._next_family(number, sizing)):
+                    return
+            elif given < at_once and not self.obstacle(sizing.mixing):
+                family = self._untried() or self._families[0]
+            else:
                 return
-            overrides = self._overrides(family, seconds, self._cores) | {"seed": seed}
-            deadline = time.time() + seconds + self._costs.starting() * is_first
-            best = min(finished_networks(self._series), key=score_of, default=None)
-            request = self._series.request(label, family, overrides)
-            rival = Curve.of(best) if best else Curve([], [])
-            work = partial(_train, request, deadline, rival, self._options, texts)
-            yield Task(label, work, named_outcome)
+            label, seed = self._label_and_seed(family, number)
+            request = self._runs.request(label, family, {"seed": seed})
+            rival = Curve.of(best[0]) if (best := self._ranked()) else Curve([], [])
+            speed = self._speed_of(family) if self._speeds else None
+            work = partial(train, request, sizing, speed, rival, self._options, self._runs.texts)
+            yield Task(label, work, _outcome)
 
-    @property
-    def _cores(self) -> int:
-        return max(system.whole_cores() // self._at_once, 1)
+    def _next_family(self, number: int, sizing: NetworkSizing) -> str | None:
+        """One that is untried if there is ample time, or else one of the best two."""
 
-    def _next(self, number: int) -> tuple[str, str, int]:
-        """A family, a label that is free, and a seed."""
-        seed, finished = self._series.plan.recipe.seed, finished_networks(self._series)
-        if number < len(families := self._families) and families[number] not in self._series.runs():
-            return families[number], families[number], seed
-        ranked = dict.fromkeys(run.record.recipe for run in sorted(finished, key=score_of))
-        family = [*ranked, *families][number % 2]
-        taken = self._series.runs()
+        def has_time_for(family: str, overheads: float) -> bool:
+            speed = self._speed_of(family)
+            least = max(overheads * speed.overhead, _LATER_SHARE * self._budget.seconds)
+            return sizing.size(family, speed).seconds >= least
+
+        untried = self._untried()
+        if untried and has_time_for(untried, _OVERHEADS_FOR_A_NEW_FAMILY):
+            return untried
+        best = [*dict.fromkeys(run.record.recipe for run in self._ranked())][:2]
+        in_turn = best[::-1] if number % 2 else best
+        families = [*in_turn, self._families[0]]
+        return next((family for family in families if has_time_for(family, 1)), None)
+
+    def _untried(self) -> str | None:
+        asked = self._runs.labels()
+        return next((family for family in self._families if family not in asked), None)
+
+    def _label_and_seed(self, family: str, number: int) -> tuple[str, int]:
+        seed, taken = self._runs.plan.recipe.seed, self._runs.labels()
+        if family not in taken:
+            return family, seed
         number = next(n for n in itertools.count(number) if f"{family}-{n}" not in taken)
-        return family, f"{family}-{number}", (seed + number) % 2**31
+        return f"{family}-{number}", (seed + number) % 2**31
 
-    def _seconds(self, members: int, is_first: bool) -> float:
-        """That a network which is begun now can train for."""
-        costs = self._costs
-        seconds = left = self._series.seconds_left - costs.ending() - costs.starting() * is_first
-        for _ in range(3):  # its size follows from its time, and the other costs from its size
-            weights = self._plan(_FAMILIES[0], seconds, self._cores)[1]
-            mixing = costs.mixing([weights] * min(members, _MOST_MEMBERS)) * self._is_mixed
-            seconds = left - costs.around_training(weights) - mixing
-        return seconds
+    def _speed_of(self, family: str) -> Speed:
+        return self._speeds.get(family) or next(iter(self._speeds.values()))
 
-    def _plan(self, family: str, seconds: float, cores: int) -> tuple[time_rule.Plan, int]:
-        """How the rule would train it on a CPU, and the weights that it would have."""
-        return self._plan_of(self._sized(family, seconds, cores), cores)
+    def _learn_from(self, trained: Trained) -> None:
+        self._loading = max(self._loading, trained.loading)
+        if trained.run and trained.speed:
+            self._speeds[trained.run.record.recipe] = trained.speed
+        self._set_cut_off()
 
-    def _plan_of(self, recipe: Recipe, cores: int) -> tuple[time_rule.Plan, int]:
-        plan = time_rule.plan(recipe, self._tokens, self._size, cpu_rate(cores))
-        return plan, _weights(recipe.with_overrides(plan.settings), self._size)
+    def _set_cut_off(self) -> None:
+        """The time by which the workers must be gone, or the mixture would lose what it has."""
+        mixing, best = self._sizing.mixing, self._best()[:1]
+        has_mixed = any(run.record.is_combined for run in self._runs.by_label().values())
+        self._cut_off = self._budget.deadline.cut_off
+        if mixing and (best or not has_mixed):
+            readings = [guessed_reading(run.record.parameters) for run in best]
+            work = mixing.least(readings) * timing.slowdown()
+            self._cut_off = self._budget.deadline.due - work
 
-    def _sized(self, family: str, seconds: float, cores: int) -> Recipe:
-        request = self._series.plan.request(family, self._overrides(family, seconds, cores))
-        recipe = request.recipe()
-        return recipe.changed(
-            {"model": recipe.model.changed(sizing.sizes_for(recipe.model, self._size))}
-        )
-
-    def _overrides(self, family: str, seconds: float, cores: int) -> dict[str, object]:
-        checked = 1000 * min(max(math.ceil(seconds / 8), 4), 40)  # so that checks take a twentieth
-        overrides = tokens_of(self._chosen)
-        overrides |= {"train.minutes": max(seconds, 1) / 60, "train.valid_tokens": checked}
-        if self._is_mixed and load_script(family).recipe.has_key("model.token_dropout"):
-            # A network that is kept from its rare tokens does worse in a mixture.
-            overrides["model.token_dropout"] = 0
-        if not self._series.plan.megabytes:
-            return overrides
-        recipe = self._series.plan.request(family, overrides).recipe()
-        # Pinned even where it fits, as a GPU's or a worker's own rule might make it larger.
-        wanted = min(self._most_weights(), self._plan_of(recipe, cores)[1])
-        return overrides | {"train.quantize": True, "model.parameters": int(wanted)}
-
-    def _most_weights(self) -> float:
-        limit, tokenizer = (
-            self._series.plan.megabytes or math.inf,
-            tokenizer_bytes(self._chosen.folder),
-        )
-        room = (limit * 1e6 - export_bytes(tokenizer, self._chosen.record)) / 2 - 4 * self._size
-        return room / _PACKED_BYTES_A_WEIGHT / (1 + sizing.TOLERANCE)
+    def _mark_as_cut_off(self) -> None:
+        self._progress.tell("The time for networks is up.")
+        for run in self._all():
+            if run.record.status == "running":
+                with run.claimed(), self._options.follower.following(run, self._progress):
+                    run.update(status="stopped", problem=OUT_OF_TIME)
 
 
-def networks_of(series: Series) -> list[Run]:
-    return [run for run in series.runs().values() if run.record.is_trained]
-
-
-def finished_networks(series: Series) -> list[Run]:
-    return [run for run in networks_of(series) if run.record.status == "finished"]
-
-
-def best_members(series: Series) -> list[Run]:
-    ranked = sorted(finished_networks(series), key=score_of)[:_MOST_MEMBERS]
-    return [run for run in ranked if score_of(run) <= _MEMBERS_WITHIN * score_of(ranked[0])]
-
-
-def _weights(recipe: Recipe, vocab_size: int) -> int:
-    return sum(recipe.model.parameters_by_layer(vocab_size).values())
-
-
-def _train(
-    request: Request,
-    deadline: float,
-    rival: Curve,
-    options: Options,
-    texts: TextLoader,
-    progress: Progress,
-) -> Run:
-    """Its steps end at about the `deadline`, however long its process took to start."""
-    hardware = options.hardware
-    backend.start(hardware.backend, hardware.device, hardware.count)
-    minutes = round(max(deadline - time.time(), _LEAST_SECONDS / 2) / 60, 3)
-    request = replace(request, overrides={**request.overrides, "train.minutes": minutes})
-    run = NewRun(request, options, texts, progress, rival.is_far_ahead_of).train(progress)
-    if run.record.status == "finished":  # here, where the framework is loaded already
-        quick_predictor(ModelSource.of_run(run), progress.note)
-    return run
+def _outcome(trained: Trained) -> str:
+    return named_outcome(trained.run) if trained.run else "Starting a network left it no time"

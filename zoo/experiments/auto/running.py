@@ -1,33 +1,34 @@
-"""An `auto` from start to end: counts, then networks, then their mixture."""
+"""An `auto` from start to end: counts, their mixture, networks, and the mixture of them all."""
 
-import time
-from collections.abc import Iterable
+from dataclasses import replace
 from functools import partial
 
 from data_prep.errors import UserError
 from data_prep.progress import Progress
+from zoo import timing
 from zoo.experiments.auto import counted
-from zoo.experiments.auto.costs import Costs
-from zoo.experiments.auto.networks import Networks, best_members, networks_of
+from zoo.experiments.auto.budget import Budget, OverrunWarning
+from zoo.experiments.auto.mixing import Mixing, is_within_size
+from zoo.experiments.auto.networks import Networks
 from zoo.experiments.auto.plan import AutoPlan
-from zoo.experiments.auto.series import Series, has_won
-from zoo.experiments.scheduler import Brief, Task, named_outcome, schedule
-from zoo.experiments.workers.crew import Crew
+from zoo.experiments.auto.runs import AutoRuns, has_won
+from zoo.experiments.scheduler import Brief, named_outcome
 from zoo.formatting import duration
 from zoo.store import run_text
-from zoo.store.model_source import ModelSource
+from zoo.store.model_source import Arrays
 from zoo.store.record import ENDED
 from zoo.store.run import Run
-from zoo.store.sizes import export_bytes, model_bytes
 from zoo.store.standing import best_of
+from zoo.timing import NO_DEADLINE, Deadline, OutOfTime, Stopwatch, Until
 from zoo.training.devices import Cluster
 from zoo.training.job import Options
 from zoo.training.resume import resume
 from zoo.training.start import NewRun
 
 _WAY_ON = "`latest` is the best model so far, and the same command carries on."
-_MOST_OVERRUN = 0.1  # of the budget, for a mixture that is worth much more than that
-_INDEX_BYTES_A_TOKEN = 16  # in a mixture, besides its counts
+_EARLY, _LAST = "early-mixture", "mixture"  # labels of runs
+_MOST_FOR_THE_EARLY_MIXTURE = 0.15  # of the time left
+_SHARE_FOR_ITS_GATE = 0.01  # of the budget
 
 
 class Auto:
@@ -36,107 +37,135 @@ class Auto:
     def __init__(self, plan: AutoPlan, options: Options, progress: Progress, began: float) -> None:
         if options.hardware.count > 1 or Cluster.from_environment().hosts > 1:
             raise UserError("auto gives each run one device: drop --devices and TF_CONFIG")
-        self._options, self._progress, self._texts = options, progress, run_text.TextLoader()
+        self._plan, self._options, self._progress = plan, options, progress
         self._told: set[str] = set()
         options.follower.warm_up()
-        self._text = self._texts.of(plan.recipe.data, progress)
-        self.series = Series(plan, self._text.digests, began)
+        budget = Budget(60 * plan.minutes, began)
+        self.runs = AutoRuns(plan, budget, OverrunWarning(budget, progress))
+        self._budget = self.runs.budget
 
     def run(self) -> Run:
         """The winner, which is not yet marked as that."""
-        series, runs = self.series, self.series.runs().values()
-        if winner := next(filter(has_won, runs), None):
-            self._progress.tell(f"{series.name} has ended: another --name runs it anew.")
+        name, earlier = self.runs.name, self.runs.by_label().values()
+        if winner := next(filter(has_won, earlier), None):
+            self._progress.tell(f"{name} has ended: another --name runs it anew.")
             return winner
-        minutes = f"{series.plan.minutes:g} minute{'s' * (series.plan.minutes != 1)}"
-        self._progress.tell(
-            f"{series.name} carries on." if runs else f"{series.name} has {minutes} in all."
-        )
+        minutes = "1 minute" if self._plan.minutes == 1 else f"{self._plan.minutes:g} minutes"
+        self._progress.tell(f"{name} carries on." if earlier else f"{name} has {minutes} in all.")
         try:
             self._go_on()
         except KeyboardInterrupt:
-            if best_of(series.runs().values()):
+            if best_of(self.runs.by_label().values()):
                 self._progress.tell(f"Stopped. {_WAY_ON}")
             raise
-        if not (winner := best_of(series.runs().values())):
+        if not (winner := best_of(self.runs.by_label().values())):
             raise UserError(
-                f"no model of {series.name} is within the size: raise model.megabytes or "
+                f"no model of {name} is within the size: raise model.megabytes or "
                 "train.minutes, or lower tokenizer.vocab_size"
             )
         return winner
 
     def _go_on(self) -> None:
-        series, count = self.series, partial(self._to_the_end, "kneser-ney")
-        if earlier := [*series.runs().values()]:
-            self._finish_networks()
-            series.go_on_from(max(map(_planned_end, earlier)))
-        chosen = counted.choose_tokens(series, self._text.splits["train"].bytes, count)
-        counted.count_within_size(series, chosen, count)
+        count = partial(self._to_the_end, "kneser-ney")
+        chosen = counted.choose_tokens(self.runs, count)
+        counted.count_within_size(self.runs, chosen, count)
         record = chosen.record
         self._progress.tell(f"The models get {record.vocab_size:,} {record.tokenizer_kind} tokens.")
-        costs = Costs(record, is_tracked=bool(self._options.follower.seconds_a_run))
-        spare = _MOST_OVERRUN * 60 * series.plan.minutes - costs.ending()
-        is_mixed = self._fits(chosen, []) and costs.mixing([]) <= series.seconds_left + spare
-        if "mixture" not in series.runs():
-            self._train_networks(Networks(series, chosen, costs, self._options, is_mixed))
-        members = best_members(series)
-        while members and not self._fits(chosen, members):
-            members.pop()
-        if is_mixed or "mixture" in series.runs():
-            names = {"model.members": [run.handle for run in members]} if members else {}
-            self._to_the_end("mixture", "mixture", counted.tokens_of(chosen) | names)
-        elif self._fits(chosen, []):
-            needed = duration(series.seconds_spent + costs.mixing([]) + costs.ending())
-            self._progress.tell(f"There is no time for a mixture, which needs {needed} in all.")
+        if _LAST in self.runs.by_label():
+            self._to_the_end("mixture", _LAST, {}, self._budget.deadline)
+            return
+        if not (mixing := self._mixing(chosen)):
+            counted.count_longer_contexts(self.runs, chosen, count)
+        networks = Networks(self.runs, chosen, self._options, self._progress, self._told)
+        if mixing:
+            self._mix_early(chosen, mixing, networks)
+        networks.train(mixing.costs if mixing else None)
+        if mixing:
+            self._mix_last(chosen, mixing, networks)
 
-    def _train_networks(self, networks: Networks) -> None:
-        if not (obstacle := networks.obstacle()):
-            self._schedule(networks.tasks(self._texts), networks.crew())
-        elif not networks_of(self.series):
-            self._progress.tell(obstacle)
+    def _mixing(self, chosen: Run) -> Mixing | None:
+        """None if there is no room or no time for a mixture."""
+        if not is_within_size(self._plan.megabytes, chosen, []):
+            return None
+        recipe = self._plan.request("mixture", counted.tokens_of(chosen)).recipe()
+        shown = Brief(self._progress, "timing a mixture: ", self._told)
+        try:
+            in_time = Until(self._budget.deadline.due, shown)
+            prepared = run_text.tokenize(recipe, self.runs.text, None, in_time)
+            mixing = Mixing(chosen, prepared, in_time)
+        except OutOfTime:
+            self._progress.tell("There is no time for a mixture.")
+            return None
+        if mixing.costs.least() > self._budget.work_before_cut_off():
+            needed = duration(mixing.costs.least() * timing.slowdown())
+            self._progress.tell(f"There is no time for a mixture, which would take {needed}.")
+            return None
+        return mixing
 
-    def _finish_networks(self) -> None:
-        left = [run for run in networks_of(self.series) if run.record.status not in ENDED]
-        recipes = [ModelSource.of_run(run).recipe for run in left]
-        size = self._text.splits["train"].bytes
-        tasks = (
-            Task(run.name, partial(resume, run, {}, self._options), named_outcome) for run in left
-        )
-        if left:
-            self._schedule(tasks, Crew.for_runs(recipes, len(left), size, self._options.hardware))
+    def _mix_early(self, chosen: Run, mixing: Mixing, networks: Networks) -> None:
+        """A hurried mixture of the counts, unless the networks could not spare the time."""
+        budget, work = self._budget, mixing.costs.least()
+        is_cheap = work <= _MOST_FOR_THE_EARLY_MIXTURE * budget.work_left()
+        if not is_cheap or networks.obstacle(mixing.costs, work_before=work):
+            return
+        due = timing.now() + work * timing.slowdown() + _SHARE_FOR_ITS_GATE * budget.seconds
+        is_new, watch = _EARLY not in self.runs.by_label(), Stopwatch(self._shown(_EARLY))
+        deadline, tokens = replace(budget.deadline, due=due), counted.tokens_of(chosen)
+        run = self._to_the_end("mixture", _EARLY, tokens, deadline, mixing.arrays, watch)
+        if is_new and run.record.status == "finished":
+            mixing.learn_from(watch)
 
-    def _schedule(self, tasks: Iterable[Task[Run]], crew: Crew) -> None:
-        done = sum(run.record.status in ENDED for run in self.series.runs().values())
-        for _ in schedule(tasks, None, crew, self._progress, None, done, self._told):
-            pass
+    def _mix_last(self, chosen: Run, mixing: Mixing, networks: Networks) -> None:
+        ranked = networks.best_members(mixing.costs)
+        while ranked and not is_within_size(self._plan.megabytes, chosen, ranked):
+            ranked.pop()
+        members = mixing.members_in_time(ranked, self._budget)
+        if len(members) < len(ranked):
+            self._progress.tell(
+                f"There is time to mix {len(members)} of the {len(ranked)} best networks."
+            )
+        overrides = counted.tokens_of(chosen)
+        if members:
+            overrides["model.members"] = [run.handle for run in members]
+        elif not self._is_worth_mixing_alone(mixing):
+            return
+        self._to_the_end("mixture", _LAST, overrides, self._budget.deadline, mixing.arrays)
 
-    def _to_the_end(self, recipe: str, label: str, overrides: dict[str, object]) -> Run:
-        """In this process."""
-        runs, began = self.series.runs(), time.monotonic()
+    def _is_worth_mixing_alone(self, mixing: Mixing) -> bool:
+        early = self.runs.by_label().get(_EARLY)
+        if not early or early.record.status != "finished":
+            return mixing.costs.least() <= self._budget.work_before_cut_off()
+        was_hurried = bool(early.record.fitted)
+        return was_hurried and 1.2 * mixing.costs.least() <= self._budget.work_left()
+
+    def _to_the_end(
+        self,
+        recipe: str,
+        label: str,
+        overrides: dict[str, object],
+        deadline: Deadline = NO_DEADLINE,
+        arrays: Arrays | None = None,
+        shown: Progress | None = None,
+    ) -> Run:
+        """In this process. A run that is cut off is left as stopped."""
+        runs, began = self.runs.by_label(), timing.now()
         if (run := runs.get(label)) and run.record.status in ENDED:
             return run
-        number = 1 + sum(one.record.status in ENDED for one in runs.values())
-        brief = Brief(self._progress, f"[{number}] {label}: ", self._told)
+        shown = shown or self._shown(label)
+        if deadline == NO_DEADLINE:
+            shown = OverrunWarning(self._budget, shown)
         if run:
-            run = resume(run, {}, self._options, brief)
+            run = resume(run, {}, self._options, shown, deadline=deadline)
         else:
-            request = self.series.request(label, recipe, overrides)
-            run = NewRun(request, self._options, self._texts, brief).train(brief)
-        self._progress.tell(
-            f"[{number}] {named_outcome(run)}, {duration(time.monotonic() - began)}"
-        )
+            request = replace(self.runs.request(label, recipe, overrides), arrays=arrays or {})
+            new = NewRun(request, self._options, self.runs.texts, shown, deadline=deadline)
+            run = new.train(shown)
+        took = duration(timing.now() - began)
+        self._progress.tell(f"[{self._number(label)}] {named_outcome(run)}, {took}")
         return run
 
-    def _fits(self, chosen: Run, members: list[Run]) -> bool:
-        """Whether their mixture would be within the size."""
-        if not (limit := self.series.plan.megabytes):
-            return True
-        size = sum(model_bytes(run.folder) for run in (chosen, *members))
-        size += _INDEX_BYTES_A_TOKEN * chosen.record.splits["train"].tokens
-        return export_bytes(size, chosen.record, members=len(members)) <= limit * 1e6
+    def _shown(self, label: str) -> Progress:
+        return Brief(self._progress, f"[{self._number(label)}] {label}: ", self._told)
 
-
-def _planned_end(run: Run) -> float:
-    """In seconds of the budget."""
-    record = Run(run.folder).record
-    return (record.auto.began if record.auto else 0) + record.seconds
+    def _number(self, label: str) -> int:
+        return len({*self.runs.by_label(), label})

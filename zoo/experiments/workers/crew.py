@@ -1,13 +1,19 @@
 """How many runs train at once, and what share of the machine each gets."""
 
+import contextlib
+import ctypes
 import os
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from numbers import Integral
 
 from data_prep.errors import UserError
 from data_prep.machine import thread_limits
+from data_prep.progress import Progress
 from zoo import backend, system
+from zoo.experiments.workers.pool import Pool
 from zoo.experiments.workers.sending import can_be_sent
 from zoo.settings import Recipe
 from zoo.settings.model import BorrowedSettings
@@ -17,6 +23,7 @@ from zoo.training.job import FITTERS
 MOST_WORKERS = 256
 _PROCESS_BYTES = 1_200 << 20  # a framework: each worker's, the command's and the MLflow mirror's
 _USABLE_MEMORY = 0.8
+_GPU_DRIVERS = ("libcuda.so.1", "nvcuda.dll", "libamdhip64.so")
 
 
 @dataclass(frozen=True)
@@ -90,9 +97,32 @@ def _gpus(recipes: Sequence[Recipe], hardware: Hardware) -> list[str]:
     """As CUDA_VISIBLE_DEVICES names them."""
     count, models = 0, [recipe.model for recipe in recipes]
     if any(FITTERS[model.fitted_by].needs_keras for model in models):
-        backend.start(hardware.backend, hardware.device)
-        count = len(backend.device_names()) if backend.gpu_name() else 0
+        count = _gpus_of_backend(hardware)
     if any(isinstance(one, BorrowedSettings) and one.gpu_name(hardware.device) for one in models):
         count = max(count, 1)
     visible = os.environ.get("CUDA_VISIBLE_DEVICES")
     return visible.split(",")[:count] if visible else [*map(str, range(count))]
+
+
+def _gpus_of_backend(hardware: Hardware) -> int:
+    """A process that soon ends is asked, since a backend takes memory on each GPU that it sees."""
+    if "keras" in sys.modules:
+        return _count_gpus(hardware, Progress())
+    if hardware.device == "cpu" or (hardware.device == "auto" and not _has_gpu_driver()):
+        return 0
+    with Pool([{}]) as pool:
+        pool.give(0, partial(_count_gpus, hardware), Progress())
+        return int(pool.next_ended().result or 0)
+
+
+def _count_gpus(hardware: Hardware, _: Progress) -> int:
+    backend.start(hardware.backend, hardware.device)
+    return len(backend.device_names()) if backend.gpu_name() else 0
+
+
+def _has_gpu_driver() -> bool:
+    for library in _GPU_DRIVERS:
+        with contextlib.suppress(OSError):
+            ctypes.CDLL(library)
+            return True
+    return False

@@ -1,6 +1,7 @@
 """Starting workers, giving them work, hearing from them, and stopping them."""
 
 import contextlib
+import math
 import pickle
 import queue
 import subprocess
@@ -10,8 +11,9 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Self
 
 from data_prep.progress import Progress
-from zoo import children
+from zoo import children, timing
 from zoo.experiments.workers.sending import packed
+from zoo.timing import OutOfTime
 
 
 class Ended(NamedTuple):
@@ -32,11 +34,13 @@ class Pool:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *_: object) -> None:
-        """Each saves its run and exits. A second Ctrl-C does not wait for that."""
+    def __exit__(self, _: object, error: BaseException | None, traceback: object) -> None:
+        """Each saves its run and exits. A second Ctrl-C does not wait for that, nor a cut-off."""
         try:
-            for place in self._processes:
+            for place, process in self._processes.items():
                 self.dismiss(place)
+                if isinstance(error, OutOfTime):
+                    process.kill()
             for process in self._processes.values():
                 process.wait()
         finally:
@@ -67,11 +71,13 @@ class Pool:
             if (process := self._processes.get(place)) and process.stdin:
                 process.stdin.close()
 
-    def next_ended(self) -> Ended:
+    def next_ended(self, cut_off: float = math.inf) -> Ended:
         """Passes on all that the workers report until then. An error in one is raised here."""
         while True:
+            if timing.now() > cut_off and self._heard.empty():
+                raise OutOfTime
             try:
-                place, kind, values = self._heard.get(timeout=1)  # or Windows hears no Ctrl-C
+                place, kind, values = self._heard.get(timeout=0.25)  # or Windows hears no Ctrl-C
             except queue.Empty:
                 continue
             if kind == "exit":

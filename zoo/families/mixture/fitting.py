@@ -1,16 +1,23 @@
-"""Fitting a mixture: counts and an index of the training text, and a gate on validation text."""
+"""Fitting a mixture: counts and an index of the training text, and a gate on validation text.
 
-from collections.abc import Iterator, Sequence
+Under a deadline, the gate is fitted on fewer tokens and with fewer steps. Both are chosen from the
+pace of the work so far, and leave the time that scoring the held-out text will take.
+"""
+
+import itertools
+import math
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from data_prep.progress import Progress
 from data_prep.tokens import Prepared
+from zoo import timing
 from zoo.contract import Predictor
 from zoo.families.mixture import matches, recent
 from zoo.families.mixture.gate import Evidence, Gate
-from zoo.families.mixture.gate_fitting import Examples, fit_gate, fixed_gate
+from zoo.families.mixture.gate_fitting import Examples, fit_gate, fixed_gate, useful_steps
 from zoo.families.mixture.model import (
     FOLDS,
     LEAST,
@@ -23,13 +30,23 @@ from zoo.families.mixture.model import (
 from zoo.families.mixture.reader import Reader
 from zoo.families.mixture.settings import Mixture
 from zoo.families.ngram.settings import NGram
+from zoo.settings.model import under
+from zoo.threads import one_blas_thread
+from zoo.timing import Deadline
 
-MOST_FITTED_TOKENS = 80_000
+WEIGHING, FITTING = "weighing", "fitting the gate"  # tasks, in tokens and in steps
+FEWEST_GATE_TOKENS, FEWEST_GATE_STEPS = 4096, 60  # however short the time
 _MOST_TOKENS_FOR_5_GRAMS = 5_000_000  # counting them takes about 200 bytes a token
 _ROWS = 8  # passages that are read side by side
 _PASSAGE = 64  # tokens that are read from a cold start, as a prompt or a line scored alone is
 _PASSAGE_SHARE = 0.08  # of the examples; and as many again with the recent text forgotten
 _KEY_PASSAGES = 64
+EXAMPLES_A_TOKEN = 1 + 2 * _PASSAGE_SHARE
+_SHARE_FOR_READING = 0.85  # of the time that scoring leaves; the rest is for the gates' steps
+_SECONDS_FOR_A_PACE = 2  # the latest, since the load may change
+_TIMED_STEPS = 10
+
+Found = tuple[Examples, np.ndarray]  # and the position of each in the validation text
 
 
 def fit_mixture(
@@ -37,25 +54,122 @@ def fit_mixture(
     prepared: Prepared,
     members: Sequence[Predictor],
     seed: int,
+    arrays: dict[str, np.ndarray],
+    deadline: Deadline,
     progress: Progress,
-) -> tuple[dict[str, np.ndarray], dict[str, int]]:
-    """The arrays to store, and the parameters by part."""
-    train, size = prepared.streams["train"].ids, prepared.tokenizer.vocab_size
-    valid = np.asarray(prepared.streams["valid"].ids[: MOST_FITTED_TOKENS + 1], np.int32)
-    order = settings.order or (5 if len(train) <= _MOST_TOKENS_FOR_5_GRAMS else 3)
-    counted, sizes, _ = NGram(order=order).count(prepared, progress)
-    arrays = {f"counts/{key}": array for key, array in counted.items()}
-    arrays |= matches.index_of(train, size, progress)
-    counts = np.bincount(train, minlength=size)
-    arrays["frequencies"] = np.log(counts / len(train) + 1e-6).astype(np.float32)
-    if members and settings.recent:
-        arrays |= recent.key_map(_predictions(members, train), counts)
-    reader = MixtureModel.from_arrays(settings, arrays, members, prepared.boundary_id).reader
-    examples, positions = _examples(reader, valid, prepared.boundary_id, progress)
-    gates = _gates(examples, positions, len(valid) - 1, len(members) + 1, seed, progress)
+) -> dict[str, object]:
+    """Add to `arrays` whatever they lack. Returns the settings that the deadline lowered."""
+    if "fitted_tokens" in arrays:
+        return {}
+    add_text_arrays(settings, prepared, arrays, progress)
+    train, boundary = prepared.streams["train"].ids, prepared.boundary_id
+    valid = np.asarray(prepared.streams["valid"].ids[: settings.gate_tokens + 1], np.int32)
+    held_out = sum(ids.tokens for split, ids in prepared.streams.items() if split != "train")
+    with one_blas_thread():
+        if members and settings.recent:
+            counts = np.bincount(train, minlength=prepared.tokenizer.vocab_size)
+            arrays |= recent.key_map(_predictions(members, train), counts)
+        reader = MixtureModel.from_arrays(settings, arrays, members, boundary).reader
+        found, seconds_a_token = _running_text(reader, valid, held_out, deadline, progress)
+        tokens = sum(len(positions) for _, positions in found)
+        found += _passages(reader, valid[: tokens + 1], boundary, progress)
+        examples, positions = _joined(found)
+        spare = deadline.seconds_left() - held_out * seconds_a_token
+        steps = _steps_within(spare, settings.gate_steps, examples, len(members) + 1)
+        gates = _gates(examples, positions, tokens, len(members) + 1, seed, steps, progress)
     arrays |= {f"gate/{key}": np.stack([getattr(g, key) for g in gates]) for key in Gate._fields}
-    arrays |= {"fitted_tokens": np.array(len(valid) - 1), "fitted_opening": opening_of(valid)}
-    return arrays, sizes | {"text": len(train) - 1, "gate": sum(w.size for w in gates[-1])}
+    arrays |= {"fitted_tokens": np.array(tokens), "fitted_opening": opening_of(valid[: tokens + 1])}
+    lowered: dict[str, object] = {}
+    if tokens < len(valid) - 1:
+        lowered["gate_tokens"] = tokens
+    if steps < min(settings.gate_steps, useful_steps(len(positions))):
+        lowered["gate_steps"] = steps
+    return lowered
+
+
+def order_for(settings: Mixture, training_tokens: int) -> int:
+    return settings.order or (5 if training_tokens < _MOST_TOKENS_FOR_5_GRAMS else 3)
+
+
+def as_counts(kneser_ney: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """A Kneser-Ney model's arrays, under the names that they have in a mixture."""
+    return {f"counts/{key}": array for key, array in kneser_ney.items()}
+
+
+def add_text_arrays(
+    settings: Mixture, prepared: Prepared, arrays: dict[str, np.ndarray], progress: Progress
+) -> None:
+    """Add those that follow from the training text alone, unless they are there."""
+    train, size = prepared.streams["train"].ids, prepared.tokenizer.vocab_size
+    if not under("counts/", arrays):
+        counted, _, _ = NGram(order=order_for(settings, len(train) - 1)).count(prepared, progress)
+        arrays |= as_counts(counted)
+    if "frequencies" not in arrays:
+        arrays |= matches.index_of(train, size, progress)
+        counts = np.bincount(train, minlength=size)
+        arrays["frequencies"] = np.log(counts / len(train) + 1e-6).astype(np.float32)
+
+
+def parameters_by_part(arrays: Mapping[str, np.ndarray]) -> dict[str, int]:
+    sizes = {f"{n}-grams": len(keys) for n, keys in under("counts/keys_", arrays).items()}
+    gate = sum(folds[-1].size for folds in under("gate/", arrays).values())
+    return sizes | {"text": len(arrays["text_places"]), "gate": gate}
+
+
+def _running_text(
+    reader: Reader, ids: np.ndarray, held_out: int, deadline: Deadline, progress: Progress
+) -> tuple[list[Found], float]:
+    """Examples from the start of `ids` for as long as there is time, and a token's seconds."""
+    found, tokens, most = [], 0, len(ids) - 1
+    laps = [(timing.now(), tokens)]
+    progress.advance(WEIGHING, 0, most)
+    for examples, positions in _read(reader, ids, np.arange(most)[None]):
+        found.append((examples, positions))
+        now, tokens = timing.now(), tokens + len(positions)
+        while len(laps) > 1 and now - laps[1][0] >= _SECONDS_FOR_A_PACE:
+            del laps[0]
+        then, tokens_then = laps[0]
+        seconds_a_token = max(now - then, 1e-9) / (tokens - tokens_then)
+        laps.append((now, tokens))
+        spare = deadline.seconds_left() / seconds_a_token - held_out  # in tokens
+        examples_in_all = _SHARE_FOR_READING * (tokens + spare)
+        affordable = (examples_in_all - 2 * _ROWS * _PASSAGE) / EXAMPLES_A_TOKEN
+        planned = int(min(max(affordable, FEWEST_GATE_TOKENS, tokens), most))
+        progress.advance(WEIGHING, tokens, planned)
+        if tokens == planned:
+            break
+    return found, seconds_a_token
+
+
+def _passages(reader: Reader, ids: np.ndarray, boundary: int, progress: Progress) -> list[Found]:
+    """Examples from passages of `ids` that are read alone."""
+    tokens = len(ids) - 1
+    starts = np.flatnonzero(ids[: max(tokens - _PASSAGE, 0)] == boundary)
+    calls = 2 * round(min(_PASSAGE_SHARE * tokens / _PASSAGE, len(starts)) / _ROWS + 0.49)
+    chosen = starts[np.linspace(0, len(starts) - 1, calls * _ROWS).astype(int)]
+    found: list[Found] = []
+    for call, some in enumerate(chosen.reshape(_ROWS, -1).T):
+        progress.advance("weighing passages", call, calls)
+        positions = some[:, None] + np.arange(_PASSAGE)
+        found += _read(replace(reader, forgets=call % 2 == 1), ids, positions)
+    return found
+
+
+def _joined(found: list[Found]) -> Found:
+    columns = zip(*((*evidence, p, at) for (evidence, p), at in found), strict=True)
+    *evidence, p, positions = map(np.concatenate, columns)
+    return Examples(Evidence(*evidence), p), positions
+
+
+def _steps_within(seconds: float, most: int, examples: Examples, members: int) -> int:
+    """For each gate, by timing a few steps."""
+    if seconds == math.inf or most <= FEWEST_GATE_STEPS:
+        return most
+    rows, times = np.arange(len(examples.p)), [timing.now()]
+    fit_gate(examples, rows, members, 0, _TIMED_STEPS, lambda: times.append(timing.now()))
+    setting_up, a_step = times[1] - times[0], (times[-1] - times[1]) / (_TIMED_STEPS - 1)
+    affordable = (seconds / (FOLDS + 1) - setting_up) / max(a_step, 1e-9)
+    return int(min(max(affordable, FEWEST_GATE_STEPS), most))
 
 
 def _gates(
@@ -64,45 +178,29 @@ def _gates(
     tokens: int,
     members: int,
     seed: int,
+    most_steps: int,
     progress: Progress,
 ) -> list[Gate]:
     """One without each fold, and one with all. The first `tokens` examples are the running text."""
     alone = -np.log(examples.p[:tokens, :members] + LEAST).sum(0)
-    gates, nats, folds = [], 0.0, fold_of(positions, tokens)
-    for fold in range(FOLDS + 1 if tokens >= STRETCHES else 0):
-        progress.advance("fitting the gate", fold, FOLDS + 1)
-        gates.append(fit_gate(examples, np.flatnonzero(folds != fold), members, seed))
+    fixed = [fixed_gate(examples, int(alone.argmin()))] * (FOLDS + 1)
+    if tokens < STRETCHES:
+        return fixed
+    folds = fold_of(positions, tokens)
+    rows = [np.flatnonzero(folds != fold) for fold in range(FOLDS + 1)]
+    steps, done = [min(most_steps, useful_steps(len(own))) for own in rows], itertools.count(1)
+
+    def after_step() -> None:
+        progress.advance(FITTING, next(done), sum(steps))
+
+    gates, nats = [], 0.0
+    for fold in range(FOLDS + 1):
+        gates.append(fit_gate(examples, rows[fold], members, seed, steps[fold], after_step))
         nats += examples.at(np.flatnonzero(folds[:tokens] == fold)).nats(gates[-1]).sum()
-    if gates and nats < alone.min():
-        return gates
-    # There was too little text to fit on.
-    return [fixed_gate(examples, int(alone.argmin()))] * (FOLDS + 1)
+    return gates if nats < alone.min() else fixed  # or there was too little text to fit on
 
 
-def _examples(
-    reader: Reader, ids: np.ndarray, boundary: int, progress: Progress
-) -> tuple[Examples, np.ndarray]:
-    """Of the running text, and then of passages read alone; and the position of each in `ids`."""
-    found, tokens = [], len(ids) - 1
-    readings = [(reader, np.arange(tokens)[None])]
-    starts = np.flatnonzero(ids[: max(tokens - _PASSAGE, 0)] == boundary)
-    calls = round(min(_PASSAGE_SHARE * tokens / _PASSAGE, len(starts)) / _ROWS + 0.49)
-    chosen = starts[np.linspace(0, len(starts) - 1, 2 * calls * _ROWS).astype(int)]
-    for at, some in enumerate(chosen.reshape(_ROWS, -1).T):
-        readings += [(replace(reader, forgets=at % 2 == 1), some[:, None] + np.arange(_PASSAGE))]
-    total = sum(positions.size for _, positions in readings)
-    for one, positions in readings:
-        for example in _read(one, ids, positions):
-            found.append(example)
-            progress.advance("weighing", len(found) * MixtureModel.tokens_per_call, total)
-    columns = zip(*((*evidence, p, at) for (evidence, p), at in found), strict=True)
-    *evidence, p, places = map(np.concatenate, columns)
-    return Examples(Evidence(*evidence), p), places
-
-
-def _read(
-    reader: Reader, ids: np.ndarray, positions: np.ndarray
-) -> Iterator[tuple[Examples, np.ndarray]]:
+def _read(reader: Reader, ids: np.ndarray, positions: np.ndarray) -> Iterator[Found]:
     rows, length = positions.shape
     window = MixtureModel.tokens_per_call // rows
     state = reader.initial_state(rows)

@@ -1,5 +1,6 @@
 """Fitting a gate by AdamW, with its gradient written out, so that it needs no framework."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +10,7 @@ from zoo.families.mixture.gate import Evidence, Gate
 from zoo.mixing import mixture_weights
 
 _UNITS = 32
-_BATCH, _MOST_STEPS, _MOST_PASSES = 256, 500, 16
+_BATCH, _MOST_PASSES = 256, 16
 _LEARNING_RATE = 0.015
 _FLOOR = 1e-3  # kept for the members, which give every token some probability
 _LEAST_SPREAD = 0.3  # standardising a feature that hardly varies would blow it up
@@ -26,7 +27,19 @@ class Examples(NamedTuple):
         return -np.log(np.vecdot(gate.weights(arrays, self.evidence), self.p) + 1e-37)
 
 
-def fit_gate(examples: Examples, rows: np.ndarray, members: int, seed: int) -> Gate:
+def useful_steps(examples: int) -> int:
+    """More would only learn so many examples by heart."""
+    return _MOST_PASSES * examples // _BATCH
+
+
+def fit_gate(
+    examples: Examples,
+    rows: np.ndarray,
+    members: int,
+    seed: int,
+    steps: int,
+    after_step: Callable[[], object],
+) -> Gate:
     """To the examples in `rows` alone. The first so many parts are `members`."""
     random = np.random.default_rng(seed)
     sample = examples.at(random.permutation(rows)[:4096])
@@ -34,7 +47,6 @@ def fit_gate(examples: Examples, rows: np.ndarray, members: int, seed: int) -> G
     gate = _first_gate(sample, members, random)
     learnt = gate[:-1]
     first, second = ([np.zeros_like(weight) for weight in learnt] for _ in range(2))
-    steps = min(_MOST_STEPS, _MOST_PASSES * len(rows) // _BATCH)
     decay = min(12_000 / len(rows), 3)  # few examples are soon learnt by heart
     for step in range(1, steps + 1):
         batch = examples.at(random.choice(rows, _BATCH))
@@ -46,6 +58,7 @@ def fit_gate(examples: Examples, rows: np.ndarray, members: int, seed: int) -> G
             weight *= 1 - rate * decay * (weight.ndim > 1)
             size = np.sqrt(square / (1 - 0.99**step)) + 1e-8
             weight -= rate / (1 - 0.9**step) * mean / size
+        after_step()
     return scales.folded_into(gate)
 
 

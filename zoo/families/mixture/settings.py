@@ -11,6 +11,7 @@ from zoo.settings.model import CombinedSettings
 if TYPE_CHECKING:
     from data_prep.tokens import Prepared
     from zoo.contract import Predictor
+    from zoo.timing import Deadline
 
 
 class Mixture(CombinedSettings):
@@ -19,16 +20,30 @@ class Mixture(CombinedSettings):
     """
 
     stored_name = "mixture"
+    added_fields = ("gate_tokens", "gate_steps")
 
     order: Annotated[int, Field(ge=1, le=16)] | None = None  # by default, by the text's size
     recent: Annotated[int, Field(ge=0, le=1 << 20)] = 32_768
+    gate_tokens: Annotated[int, Field(ge=1, le=1_000_000)] = 80_000  # of validation text, at most
+    gate_steps: Annotated[int, Field(ge=1, le=100_000)] = 500  # of each gate's fit, at most
 
     def fit(
-        self, prepared: "Prepared", members: Sequence["Predictor"], seed: int, progress: Progress
-    ) -> tuple[dict[str, Any], dict[str, int]]:
+        self,
+        prepared: "Prepared",
+        members: Sequence["Predictor"],
+        seed: int,
+        arrays: dict[str, Any],
+        deadline: "Deadline",
+        progress: Progress,
+    ) -> dict[str, object]:
         from zoo.families.mixture.fitting import fit_mixture
 
-        return fit_mixture(self, prepared, members, seed, progress)
+        return fit_mixture(self, prepared, members, seed, arrays, deadline, progress)
+
+    def parameters_by_part(self, arrays: Mapping[str, Any]) -> dict[str, int]:
+        from zoo.families.mixture.fitting import parameters_by_part
+
+        return parameters_by_part(arrays)
 
     def combine(
         self, arrays: Mapping[str, Any], members: Sequence["Predictor"], boundary_id: int

@@ -1,0 +1,68 @@
+"""The minutes of an `auto`, as times on the clock."""
+
+import math
+from dataclasses import dataclass
+
+from data_prep.progress import Progress
+from zoo import timing
+from zoo.timing import Deadline, Relay
+
+_CLOSING_SHARE, _MOST_CLOSING_SECONDS = 0.1, 10  # for the page and the winner's logged model
+_SHARE_BEFORE_CUT_OFF = 0.08  # losing a mixture that is nearly scored is worse than being late
+_SECONDS_FOR_A_PACE = 2
+
+
+@dataclass(frozen=True)
+class Budget:
+    seconds: float
+    began: float  # for one that carries on, as though it had never stopped
+
+    @property
+    def spent(self) -> float:
+        return timing.now() - self.began
+
+    @property
+    def end(self) -> float:
+        return self.after(1)
+
+    @property
+    def deadline(self) -> Deadline:
+        """For the last model."""
+        due = self.end - min(_CLOSING_SHARE * self.seconds, _MOST_CLOSING_SECONDS)
+        return Deadline(due, max(self.end, due + _SHARE_BEFORE_CUT_OFF * self.seconds))
+
+    def after(self, share: float) -> float:
+        """The time at which that share is spent."""
+        return self.began + share * self.seconds
+
+    def work_left(self) -> float:
+        """The processor seconds that a thread gets until the last model is due, under this load."""
+        return self.deadline.seconds_left() / timing.slowdown()
+
+    def work_before_cut_off(self) -> float:
+        return (self.deadline.cut_off - timing.now()) / timing.slowdown()
+
+
+class OverrunWarning(Relay):
+    """For the work that the first model cannot do without: says so, if its pace is too slow."""
+
+    def __init__(self, budget: Budget, progress: Progress) -> None:
+        super().__init__(progress)
+        self._budget, self._warned_of = budget, budget.seconds
+        self._task, self._first_time, self._first_done = "", 0.0, 0
+
+    def advance(self, task: str, done: int, total: int, detail: str = "") -> None:
+        if task != self._task or done < self._first_done:
+            self._task, self._first_time, self._first_done = task, timing.now(), done
+        seconds = timing.now() - self._first_time
+        if seconds >= _SECONDS_FOR_A_PACE and done > self._first_done:
+            needed = self._budget.spent + seconds * (total - done) / (done - self._first_done)
+            if needed > self._warned_of:
+                self._warned_of = 1.5 * needed
+                self.tell(
+                    f"At this pace of {task}, the first model needs at least "
+                    f"{math.ceil(needed / 6) / 10:g} minutes, and the budget is "
+                    f"{self._budget.seconds / 60:g}. It goes on; or stop it, and give more "
+                    "train.minutes or a shorter text."
+                )
+        super().advance(task, done, total, detail)

@@ -1,0 +1,113 @@
+"""The runs of one `auto`, with its name, text and budget: all that it needs to carry on."""
+
+import itertools
+import re
+import uuid
+from collections.abc import Mapping
+from dataclasses import replace
+
+from data_prep import cache
+from data_prep.errors import UserError
+from data_prep.progress import Progress
+from data_prep.reading import Reading
+from zoo.experiments.auto.budget import Budget
+from zoo.experiments.auto.plan import AutoPlan
+from zoo.settings.scripts import AUTO
+from zoo.store.record import AutoPlace
+from zoo.store.run import RUNS, Run, all_runs, check_name
+from zoo.store.run_text import TextLoader
+from zoo.store.standing import runs_beside
+from zoo.training.checkpoints import Checkpoints
+from zoo.training.start import Request
+
+_LONGEST_NAME = 70  # which leaves room for each run's own label
+
+
+class AutoRuns:
+    """Those of the latest such command if it was stopped, or was named. Otherwise none yet."""
+
+    def __init__(self, plan: AutoPlan, budget: Budget, progress: Progress) -> None:
+        self.plan, self.texts, runs = plan, TextLoader(), all_runs()
+        earlier = self._earlier(runs, progress)
+        self.text = self.texts.of(plan.recipe.data, progress)
+        if earlier and (place := earlier[0].record.auto):
+            self.name, self._id = place.name, earlier[0].record.race
+        else:
+            self.name = _free_name(plan.name, runs)
+            self._id = f"{self._digest(self.text.digests)}-{uuid.uuid4().hex}"
+        spent = max(map(_spent_by_the_end_of, earlier), default=0)
+        self.budget = replace(budget, began=budget.began - spent)
+        self._first_place = max((run.record.trial or 0 for run in earlier), default=-1) + 1
+        self._asked: list[str] = []
+
+    def by_label(self) -> dict[str, Run]:
+        """As they now stand, in the order in which they were asked for."""
+        own = [run for run in all_runs() if run.record.race == self._id]
+        own.sort(key=lambda run: run.record.trial or 0)
+        return {run.name.removeprefix(f"{self.name}-"): run for run in own}
+
+    def labels(self) -> set[str]:
+        """Also of those that a worker has yet to make."""
+        return {*self.by_label(), *self._asked}
+
+    def request(self, label: str, recipe: str, overrides: Mapping[str, object]) -> Request:
+        began, number = round(self.budget.spent, 1), self._first_place + len(self._asked)
+        place = AutoPlace(name=self.name, megabytes=self.plan.megabytes, began=began)
+        self._asked.append(label)
+        request, name = self.plan.request(recipe, overrides), f"{self.name}-{label}"
+        return replace(request, name=name, race=self._id, trial=number, auto=place)
+
+    def _earlier(self, runs: list[Run], progress: Progress) -> list[Run]:
+        """If there are any, the text is read by the rules of the release that made them."""
+        loaders = {Reading.version: self.texts}
+        is_piped = "-" in self.plan.recipe.data.text  # and so can be read by one set of rules only
+        for run in reversed(runs):
+            record = run.record
+            if not (record.race or "").startswith(self._digest(record.digests)):
+                continue
+            earlier = runs_beside(run, runs)
+            if not self.plan.name and any(map(has_won, earlier)):
+                return []
+            version = record.reading.version
+            texts = loaders.setdefault(version, TextLoader(version))
+            is_same = texts.of(self.plan.recipe.data, progress).digests == record.digests
+            if is_same or is_piped:
+                self.texts = texts
+                return earlier if is_same else []
+        return []
+
+    def _digest(self, text_digests: Mapping[str, str]) -> str:
+        plan = self.plan
+        return cache.key_of(AUTO, plan.flat(), text_digests, plan.name, plan.experiment)
+
+
+def _spent_by_the_end_of(run: Run) -> float:
+    """Work that was lost when it stopped does not count."""
+    record = run.record
+    seconds = record.seconds
+    if record.is_trained:
+        seconds = max(seconds, Checkpoints(run.folder).newest_position().seconds)
+    return seconds + (record.auto.began if record.auto else 0)
+
+
+def has_won(run: Run) -> bool:
+    return bool(run.record.auto and run.record.auto.has_won)
+
+
+def _free_name(given: str | None, runs: list[Run]) -> str:
+    taken = {run.record.auto.name for run in runs if run.record.auto}
+    folders = [path.name for path in RUNS.glob("*")]
+    if given is None:
+        numbers = (
+            re.match(rf"{AUTO}-(\d+)(-|$)", name) for name in itertools.chain(taken, folders)
+        )
+        return f"{AUTO}-{max((int(match[1]) for match in numbers if match), default=0) + 1}"
+    if len(check_name(given)) > _LONGEST_NAME:
+        raise UserError(f"auto adds to its name for each run: keep it to {_LONGEST_NAME} letters")
+    if given in taken:
+        raise UserError(
+            f"an auto named {given} exists, with other settings or text: choose another"
+        )
+    if clash := next((name for name in folders if name.startswith(f"{given}-")), None):
+        raise UserError(f"auto names its runs {given}-…, and {clash} exists: choose another name")
+    return given

@@ -1,0 +1,132 @@
+"""Deadlines, and measuring what work costs on a machine that others may be using too.
+
+Work is measured in processor seconds, which do not depend on the load. `slowdown` turns them into
+seconds on the clock under the load of the moment.
+"""
+
+import math
+import statistics
+import time
+from collections import Counter, deque
+from dataclasses import dataclass
+
+from data_prep.progress import Progress
+
+_PROBE_SECONDS, _SECONDS_BETWEEN_PROBES, _PROBES = 0.04, 2.0, 5
+_probes: deque[tuple[float, float]] = deque()  # the latest: when each was made, and its slowdown
+
+
+class OutOfTime(Exception):
+    """Work was cut off by its deadline."""
+
+
+def now() -> float:
+    """The time, as every process has it."""
+    return time.time()
+
+
+def processor_seconds() -> float:
+    """Those of all the threads of this process, so far."""
+    return time.process_time()
+
+
+def thread_seconds() -> float:
+    """The processor seconds of this thread alone."""
+    return time.thread_time()
+
+
+def slowdown() -> float:
+    """The seconds that a processor second takes just now: 1 on an idle machine.
+
+    It spins for a moment now and then, and sees how much of a core it is given.
+    """
+    while _probes and now() - _probes[0][0] > _PROBES * _SECONDS_BETWEEN_PROBES:
+        _probes.popleft()
+    if not _probes:
+        _probes.extend(_probe() for _ in range(_PROBES))
+    elif now() - _probes[-1][0] >= _SECONDS_BETWEEN_PROBES:
+        _probes.append(_probe())
+    # The median, so that a moment's work by another program cuts nothing short.
+    return statistics.median_low(value for _, value in _probes)
+
+
+def _probe() -> tuple[float, float]:
+    began, used = time.perf_counter(), thread_seconds()
+    while time.perf_counter() - began < _PROBE_SECONDS:
+        pass
+    given = max(thread_seconds() - used, 1e-3)
+    return now(), max((time.perf_counter() - began) / given, 1)
+
+
+@dataclass(frozen=True)
+class Deadline:
+    """Work plans to end when it is `due`, and is given up at the `cut_off`."""
+
+    due: float = math.inf
+    cut_off: float = math.inf
+    work_after: float = 0  # processor seconds of other work, which must be done by then too
+
+    def seconds_left(self) -> float:
+        """They shrink when the machine gets busier, if other work is to follow."""
+        later = self.work_after * slowdown() if self.work_after else 0
+        return self.due - now() - later
+
+
+NO_DEADLINE = Deadline()
+
+
+class Relay(Progress):
+    """Passes on all that it hears. Its subclasses listen in."""
+
+    def __init__(self, progress: Progress) -> None:
+        self._progress, self.is_live = progress, progress.is_live
+
+    def tell(self, message: str) -> None:
+        self._progress.tell(message)
+
+    def note(self, message: str) -> None:
+        self._progress.note(message)
+
+    def advance(self, task: str, done: int, total: int, detail: str = "") -> None:
+        self._progress.advance(task, done, total, detail)
+
+
+class Until(Relay):
+    """Ends the work that reports to it, at its first report past the time `end`."""
+
+    def __init__(self, end: float, progress: Progress) -> None:
+        super().__init__(progress)
+        self._end = end
+
+    def advance(self, task: str, done: int, total: int, detail: str = "") -> None:
+        if now() > self._end:
+            raise OutOfTime
+        super().advance(task, done, total, detail)
+
+
+class Stopwatch(Relay):
+    """Learns from the reports of this process's work what a unit of each task costs."""
+
+    def __init__(self, progress: Progress) -> None:
+        super().__init__(progress)
+        self._began = self._lap = processor_seconds()
+        self._task, self._done = "", 0
+        self._seconds: dict[str, float] = {}
+        self._units = Counter[str]()
+
+    def advance(self, task: str, done: int, total: int, detail: str = "") -> None:
+        before, self._lap = self._lap, processor_seconds()
+        if task == self._task and done >= self._done:
+            self._seconds[task] = self._seconds.get(task, 0) + self._lap - before
+            self._units[task] += done - self._done
+        self._task, self._done = task, done
+        super().advance(task, done, total, detail)
+
+    def seconds_a_unit(self, task: str) -> float:
+        """0 if the task was not seen to advance."""
+        return self._seconds[task] / self._units[task] if self._units[task] else 0
+
+    def seconds_besides(self, *tasks: str) -> float:
+        """Those that have gone on anything else."""
+        spent = processor_seconds() - self._began
+        return spent - sum(self._seconds.get(task, 0) for task in tasks)
