@@ -18,7 +18,7 @@ from data_prep import folders
 from data_prep.manifest import MANIFEST, Manifest
 from data_prep.scratch import clear_abandoned, scratch_folders, scratch_in
 
-SECTIONS = ("downloads", "texts", "tokens", "converted", "speeds")
+SECTIONS = ("downloads", "texts", "tokens", "converted", "speeds", "compiled")
 # Part of every key, and so of the digests that runs and sweeps store: it must not change.
 _VERSION = 1
 _KEY = re.compile("[0-9a-f]{24}")
@@ -72,6 +72,20 @@ def existing(section: str, key: str, digests: Mapping[str, str] | None = None) -
             return None
         _lease(folder)
     return folder
+
+
+def discard(section: str, key: str) -> None:
+    """Delete an entry, unless another process uses it."""
+    folder = cache_root() / section / key
+    if _is_entry(folder) and _delete_unless_in_use(folder, _listed_files):
+        _delete_spare_lock(folder.with_suffix(".lock"))
+
+
+def trim(section: str, kept: int) -> None:
+    """Discard all but the `kept` entries that were last made or touched."""
+    entries = filter(_is_entry, (cache_root() / section).iterdir())
+    for folder in sorted(entries, key=os.path.getmtime, reverse=True)[kept:]:
+        discard(section, folder.name)
 
 
 def section_sizes() -> dict[str, int]:
@@ -136,6 +150,11 @@ def _is_whole(folder: Path) -> bool:
     if not (manifest := Manifest.read(folder)) or manifest.kind != "cache":
         return False
     return manifest.unchanged(folder) == [*manifest.files]
+
+
+def _listed_files(folder: Path) -> list[str]:
+    manifest = Manifest.read(folder)
+    return [*manifest.present(folder), MANIFEST] if manifest else []
 
 
 def _has_digests(folder: Path, digests: Mapping[str, str]) -> bool:

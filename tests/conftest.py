@@ -9,11 +9,13 @@ from types import SimpleNamespace
 
 import pytest
 
+from data_prep.errors import UserError
 from tests.helpers import STORED, story
 from tests.yardsticks import save_tiny
+from zoo import backend
 
 os.environ |= {"MLFLOW_DISABLE_TELEMETRY": "true", "MLFLOW_MODEL_CATALOG_URI": ""}
-os.environ |= {"CUDA_VISIBLE_DEVICES": "-1", "NO_PROXY": "127.0.0.1"}
+os.environ["NO_PROXY"] = "127.0.0.1"
 os.environ["ZOO_WORKERS"] = "0"  # each would import TensorFlow anew; test_workers.py has them
 os.environ["OMP_NUM_THREADS"] = "1"  # PyTorch's threads spin while another test has the cores
 # Compiling takes most of the time of models this small.
@@ -26,6 +28,26 @@ signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job sta
 os.environ.pop("MLFLOW_TRACKING_URI", None)
 if "ZOO_DATA_DIR" in os.environ:
     os.environ["ZOO_DATA_DIR"] = str(Path(os.environ["ZOO_DATA_DIR"]).absolute())
+
+
+def pytest_addoption(parser):
+    parser.addoption("--gpu", action="store_true", help="Run on the GPU, which is else hidden.")
+
+
+def pytest_configure(config):
+    if not config.getoption("gpu"):
+        os.environ["CUDA_VISIBLE_DEVICES"] = "-1"
+        return
+    del os.environ["XLA_FLAGS"]  # they are for the CPU's compiler
+    try:
+        name = backend.start(device="gpu")
+    except UserError as error:
+        raise pytest.UsageError(f"--gpu: {str(error).partition(';')[0]}") from None
+    # The tolerances are those of float32, and a GPU would round its products to TF32.
+    if name == "jax":
+        sys.modules["jax"].config.update("jax_default_matmul_precision", "highest")
+    else:
+        sys.modules["tensorflow"].config.experimental.enable_tensor_float_32_execution(False)
 
 
 def pytest_collection_modifyitems(config, items):

@@ -8,6 +8,8 @@ import sys
 from typing import Any
 
 from data_prep.errors import UserError
+from zoo.backend import code_cache
+from zoo.backend.lean_import import is_own_process, lean_import
 from zoo.backend.native_logs import environment, muted
 
 BACKENDS = ("tensorflow", "jax")
@@ -48,8 +50,12 @@ def start(
             "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
         }
         settings = {name: os.environ.get(name, value) for name, value in defaults.items()}
+        importing: contextlib.AbstractContextManager[None] = contextlib.nullcontext()
+        if is_own_process():  # a user's program keeps the libraries as they come
+            settings |= code_cache.library_settings(chosen)
+            importing = lean_import(chosen)
         try:
-            with environment(settings | {"KERAS_BACKEND": chosen}), muted():
+            with environment(settings | {"KERAS_BACKEND": chosen}), muted(), importing:
                 _import(chosen, device, devices, in_cluster)
         except Exception as error:
             cause = " ".join(f"{type(error).__name__}: {error}".split())[:300]

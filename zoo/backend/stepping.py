@@ -3,6 +3,9 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
+
+from zoo.backend import code_cache
 from zoo.backend.operations import Tensor
 from zoo.backend.startup import on_jax
 
@@ -39,10 +42,17 @@ def _on_tensorflow(step: Step, is_xla: bool) -> Steps:
 
         return tf.while_loop(has_more, body, (start, True))[0]
 
-    # As int64, since TensorFlow keeps an int32 on the host.
-    return lambda batches, rates, start, stop: int(
-        steps(batches, rates, tf.constant(start, tf.int64), tf.constant(stop, tf.int64))
-    )
+    def graph(*arguments: Any) -> bytes:
+        traced = steps.get_concrete_function(*arguments).graph.as_graph_def()
+        return bytes(traced.SerializeToString(deterministic=True))
+
+    compiled = _cached(steps, graph)
+
+    def call(batches: Arrays, rates: Tensor, start: int, stop: int) -> int:
+        # As int64, since TensorFlow keeps an int32 on the host.
+        return int(compiled(batches, rates, np.array(start, np.int64), np.array(stop, np.int64)))
+
+    return call
 
 
 def _on_jax(step: Step, variables: Sequence[Any]) -> Steps:
@@ -63,7 +73,8 @@ def _on_jax(step: Step, variables: Sequence[Any]) -> Steps:
 
         return jax.lax.while_loop(has_more, body, (start, True, values))
 
-    compiled = jax.jit(pure, donate_argnums=0)  # the new values take the old ones' memory
+    jitted = jax.jit(pure, donate_argnums=0)  # the new values take the old ones' memory
+    compiled = _cached(jitted, lambda *arguments: jitted.lower(*arguments).as_text().encode())
 
     def steps(batches: Arrays, rates: Tensor, start: int, stop: int) -> int:
         index, _, values = compiled([one.value for one in variables], batches, rates, start, stop)
@@ -72,6 +83,21 @@ def _on_jax(step: Step, variables: Sequence[Any]) -> Steps:
         return int(index)
 
     return steps
+
+
+def _cached(function: Callable[..., Any], graph: Callable[..., bytes]) -> Callable[..., Any]:
+    """`function`, whose first call looks for its code in the cache, and else leaves it there."""
+    has_compiled = False
+
+    def call(*arguments: Any) -> Any:
+        nonlocal has_compiled
+        if has_compiled:
+            return function(*arguments)
+        has_compiled = True
+        with code_cache.compiling(lambda: graph(*arguments)):
+            return function(*arguments)
+
+    return call
 
 
 def _shared_out(rows: Tensor) -> Tensor:
