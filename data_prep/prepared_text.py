@@ -14,7 +14,9 @@ from data_prep.progress import Progress
 from data_prep.reading import Reading, TextReader, merge_remarks
 from data_prep.segments import blocks, character_start, file_chunks
 from data_prep.splitting import lists
-from data_prep.splitting.split import Split, count_documents, split_apart, split_as_it_is
+from data_prep.splitting.earlier import split as earlier
+from data_prep.splitting.records import count_documents
+from data_prep.splitting.split import Split, split_apart, split_by_place
 
 _MOST_COPIES = 0.99  # of the training text; what is left beyond that is scraps
 
@@ -176,11 +178,7 @@ def _fill(
         if not out.stat().st_size:
             raise UserError(f"{paths[0]} is empty: give a file with text in it")
     progress.advance("looking for copies", 0, 1)
-    own = _own_splits(source) if reading.rules.keeps_copies_apart else set()
-    if "train" in own and source.repeats == "drop":
-        how = split_apart(folder, source.valid_fraction, reading.exact)
-    else:
-        how = split_as_it_is(folder, source.valid_fraction, reading.exact, own - {"train"})
+    how = _split(folder, source, reading)
     if how.left_out_bytes > _MOST_COPIES * (how.left_out_bytes + train.stat().st_size):
         raise UserError(
             f"{files['train'][0]} holds nothing to train on but copies of the held-out text: "
@@ -191,6 +189,19 @@ def _fill(
     _write_facts(folder, replace(reading, column=reader.column), how)
     # By the files' order and not their names, which the cache does not know.
     (folder / "remarks.json").write_text(json.dumps(reader.remarks(_in_order(files))))
+
+
+def _split(folder: Path, source: TextSource, reading: Reading) -> Split:
+    own = _own_splits(source) if reading.rules.keeps_copies_apart else set()
+    fraction, is_by_place = source.valid_fraction, "train" not in own or source.repeats == "keep"
+    if not reading.rules.keeps_records_whole:
+        if is_by_place:
+            return earlier.split_as_it_is(folder, fraction, reading.exact, own - {"train"})
+        return earlier.split_apart(folder, fraction, reading.exact)
+    if is_by_place:
+        is_benchmark = not source.text and source.corpus in corpora.CORPORA
+        return split_by_place(folder, reading.documents, fraction, own - {"train"}, is_benchmark)
+    return split_apart(folder, reading.documents, fraction)
 
 
 def _write_facts(folder: Path, reading: Reading, how: Split) -> None:

@@ -1,75 +1,142 @@
-"""The copies of a held-out text in another text: whole documents, whole lines and passages."""
+"""Which records of a text say the same as some records that may be held out.
 
-from dataclasses import dataclass, fields
-from pathlib import Path
+What recurs all through a text, such as a system prompt or a licence, belongs to no record. The
+rest of a record is its own, and two records are copies if they share enough of that.
+"""
+
+from dataclasses import dataclass
 
 import numpy as np
+from scipy import sparse
 
-from data_prep.files.cleaning import END_BYTE
-from data_prep.segments import file_chunks
-from data_prep.splitting import spans
-from data_prep.splitting.letters import Units, units
-from data_prep.splitting.matches import FORMULA_COUNT, MARGIN, HeldLetters
-from data_prep.splitting.passages import copied_passages
+from data_prep.splitting.fingerprints import WINDOW, Fingerprints, fingerprints
+from data_prep.splitting.records import Records
 
-_LINE_ENDS = b"\n" + END_BYTE
-# Letters, from which a line is a copy: where each line is an item, and in any other text.
-_SHORTEST_ITEM, _SHORTEST_LINE = 12, 48
-_MOST_FORMULAS = 0.25  # of the lines; beyond that, they are the text and not its formulas
+# What stands in more than one record in fifty is common, within these bounds on its count.
+_COMMON_SHARE, _COMMON_COUNTS = 0.02, (8, 32)
+_LONG_COPY = 100  # letters; with a tenth of a long record, they make a copy of it
+_FEWEST_WINDOWS = 3  # fewer may be shared by the luck of which are taken
+_BYTES_A_STEP, _LARGEST_STEP = 2_000_000, 16  # a larger text is compared by fewer of its windows
+_SIEVE_BITS = 24
 
 
 @dataclass(frozen=True)
 class Copies:
-    spans: np.ndarray  # of bytes in the text that was searched
-    held_share: float  # about how much of the held-out text has a copy there
+    """Of some held records, in the order that they were given."""
+
+    # [held records, the text's records]: how much of the held one's own text is in the other.
+    shares: sparse.csr_array
+    needed: np.ndarray  # the share from which each held record counts as copied
+    is_common: np.ndarray  # it has nothing of its own, since the whole of it recurs so often
+    is_found: np.ndarray  # the whole of it stands in the text, be it common or not
+
+    def counts(self, among: np.ndarray) -> np.ndarray:
+        """How often each stands in the records that a mask chooses. Two halves count as once."""
+        total = self.shares @ among.astype(float)
+        return np.where(total >= self.needed, np.maximum(np.rint(total), 1), 0).astype(int)
+
+    def copied_shares(self, among: np.ndarray) -> np.ndarray:
+        return np.minimum(self.shares @ among.astype(float), 1) * (self.counts(among) > 0)
 
 
-def find_copies(text: Path, held: Path) -> Copies:
-    documents, lines = _all_units(held, END_BYTE), _all_units(held, _LINE_ENDS)
-    # With one document a line, or one stream, there is only one kind of unit to look at.
-    kinds = [marks for marks in (END_BYTE, _LINE_ENDS) if _has(text, marks[:1])]
-    is_telling = _are_telling(lines) if _has(held, b"\n") else np.zeros(len(lines.keys), bool)
-    keys = np.union1d(documents.keys, lines.keys[is_telling])
-    is_seen, found = np.zeros(len(keys), bool), []
-    for marks in kinds if len(keys) else ():
-        for some in units(text, marks):
-            entries = np.searchsorted(keys, some.keys) % len(keys)
-            is_copy = keys[entries] == some.keys
-            is_seen[entries[is_copy]] = True
-            ends = some.ends - (marks == _LINE_ENDS)  # `widened` decides on a line's end
-            found.append(np.stack([some.starts, ends])[:, is_copy & (ends > some.starts)])
-    letters, held_spans = HeldLetters(held), [spans.united([])]
-    for ours, theirs in copied_passages(text, letters):
-        found.append(ours)
-        held_spans = [spans.united([*held_spans, theirs])]
-    for some in (documents, lines):
-        # An end mark is a letter too, and each unit's letters follow those of the one before.
-        ends = (
-            MARGIN + np.cumsum(some.letters) + np.searchsorted(documents.ends, some.starts, "right")
+def most_copies(text: Records) -> int:
+    """What stands more often than this is common."""
+    return int(np.clip(_COMMON_SHARE * len(text), *_COMMON_COUNTS))
+
+
+def find_copies(held: Records, numbers: np.ndarray, text: Records) -> Copies:
+    """The copies in `text` of some of `held`, by rising `numbers`. The two may be one text.
+
+    It reads the text once, and keeps only the fingerprints that the held records have.
+    """
+    size = max(held.ends[-1], text.ends[-1])
+    step = int(np.clip(size // _BYTES_A_STEP, 1, _LARGEST_STEP))
+    own_blocks = list(fingerprints(held, held.mask(numbers), step))
+    tallies = {
+        name: _Tally([block[name] for block in own_blocks], numbers, text) for name in own_blocks[0]
+    }
+    for block in fingerprints(text, np.ones(len(text), bool), step):
+        for name, found in block.items():
+            tallies[name].add(found)
+    if text.kind != "passages":
+        keys = Fingerprints(held.keys[numbers], numbers, np.ones(len(numbers), int))
+        tallies["whole"] = _Tally([keys], numbers, text)
+        tallies["whole"].add(Fingerprints(text.keys, np.arange(len(text)), np.ones(len(text), int)))
+
+    shares, needed = sparse.csr_array((len(numbers), len(text))), np.full(len(numbers), 0.5)
+    for name, tally in tallies.items():
+        shared, own, other_own = tally.shared_letters()
+        smaller = np.minimum(own[shared.row], other_own[shared.col])
+        larger = np.maximum(own[shared.row], other_own[shared.col])
+        is_copy = shared.data > np.where(shared.data >= WINDOW, smaller, larger) / 2
+        if name == "windows":
+            is_copy |= shared.data > _LONG_COPY + smaller / 10
+            is_copy &= shared.data >= max(_FEWEST_WINDOWS * step, WINDOW)
+            needed = np.minimum(needed, _LONG_COPY / np.maximum(own, 1) + 0.1)
+        if held is text:
+            is_copy &= numbers[shared.row] != shared.col
+        rows, columns = shared.row[is_copy], shared.col[is_copy]
+        found_shares = sparse.csr_array(
+            (shared.data[is_copy] / own[rows], (rows, columns)), shares.shape
         )
-        is_copied = np.isin(some.keys, keys[is_seen])
-        held_spans.append(np.stack([ends - some.letters, ends])[:, is_copied])
-    copied = spans.united(found)
-    for marks in (_LINE_ENDS, END_BYTE):
-        copied = spans.widened(copied, text, marks)
-    count = len(letters.codes) - len(letters.document_ends)
-    return Copies(copied, min(spans.total(spans.united(held_spans)) / max(count, 1), 1))
+        shares = shares.maximum(found_shares)
+    whole = tallies.get("whole") or tallies["windows"]
+    return Copies(shares, needed, whole.has_only(whole.is_common), whole.has_only(whole.counts > 0))
 
 
-def _are_telling(lines: Units) -> np.ndarray:
-    """Code, verse and prose repeat their short lines by nature, and code its indented ones."""
-    is_plain = (lines.letters > 0) & ~lines.is_indented
-    _, kind, counts = np.unique(lines.keys, return_inverse=True, return_counts=True)
-    is_formula = counts[kind] >= FORMULA_COUNT
-    if is_plain.mean() < 0.95:
-        return is_plain & ~is_formula & (lines.letters >= _SHORTEST_LINE)
-    return (lines.letters >= _SHORTEST_ITEM) & (~is_formula | (is_formula.mean() > _MOST_FORMULAS))
+class _Tally:
+    """Counts the held records' fingerprints of one kind in a text, and notes where they stand."""
+
+    def __init__(self, held: list[Fingerprints], numbers: np.ndarray, text: Records) -> None:
+        hashes, records, letters = map(np.concatenate, zip(*held, strict=True))
+        self._hashes, entries, self._held_counts = np.unique(
+            hashes, return_inverse=True, return_counts=True
+        )
+        self._letters = np.zeros(len(self._hashes))
+        self._letters[entries] = letters
+        shape = len(numbers), len(self._hashes)
+        self._held = _table(np.searchsorted(numbers, records), entries, shape)
+        self._sieve = np.zeros(1 << _SIEVE_BITS, bool)  # spares most fingerprints the search
+        self._sieve[self._hashes >> np.uint64(64 - _SIEVE_BITS)] = True
+        self._most_copies = most_copies(text)
+        self.counts = np.zeros(len(self._hashes), np.int64)
+        self._sightings = [np.zeros((2, 0), np.int64)]  # of each one's entry and record
+        self._own_letters = np.zeros(len(text), np.float32)
+
+    @property
+    def is_common(self) -> np.ndarray:
+        return np.maximum(self.counts, self._held_counts) > self._most_copies
+
+    def add(self, found: Fingerprints) -> None:
+        tried = np.flatnonzero(self._sieve[found.hashes >> np.uint64(64 - _SIEVE_BITS)])
+        entries = np.searchsorted(self._hashes, found.hashes[tried]) % max(len(self._hashes), 1)
+        is_held = self._hashes[entries] == found.hashes[tried]
+        at, entries = tried[is_held], entries[is_held]
+        np.add.at(self.counts, entries, 1)
+        is_rare = self.counts[entries] <= self._most_copies
+        self._sightings.append(np.stack([entries[is_rare], found.records[at[is_rare]]]))
+        letters = found.letters.astype(np.float32)
+        letters[at[~is_rare]] = 0
+        np.add.at(self._own_letters, found.records, letters)
+
+    def shared_letters(self) -> tuple[sparse.coo_array, np.ndarray, np.ndarray]:
+        """The own letters that each pair shares, that each held record has, and each other."""
+        entries, records = np.concatenate(self._sightings, axis=1)
+        is_common = self.is_common[entries]
+        # These were noted before they turned out to be common.
+        common = np.bincount(
+            records[is_common], self._letters[entries[is_common]], len(self._own_letters)
+        )
+        shape = len(self._hashes), len(self._own_letters)
+        sightings = _table(entries[~is_common], records[~is_common], shape)
+        own = sparse.csr_array(self._held * np.where(self.is_common, 0, self._letters))
+        return (own @ sightings).tocoo(), own.sum(axis=1), self._own_letters - common
+
+    def has_only(self, chosen: np.ndarray) -> np.ndarray:
+        """For each held record: whether it has fingerprints, and a mask chooses them all."""
+        return (self._held.sum(axis=1) > 0) & (self._held @ ~chosen == 0)
 
 
-def _all_units(path: Path, marks: bytes) -> Units:
-    parts = list(units(path, marks))
-    return Units(*(np.concatenate([getattr(p, f.name) for p in parts]) for f in fields(Units)))
-
-
-def _has(path: Path, mark: bytes) -> bool:
-    return any(mark in chunk for chunk in file_chunks(path))
+def _table(rows: np.ndarray, columns: np.ndarray, shape: tuple[int, int]) -> sparse.csr_array:
+    """1 at each place that is named, however often."""
+    return sparse.csr_array((np.ones(len(rows), np.float32), (rows, columns)), shape).sign()

@@ -1,20 +1,30 @@
-"""Which bytes of a cleaned file become validation text."""
+"""Which records become validation text."""
 
 import math
-import re
-from pathlib import Path
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from data_prep.files.cleaning import END_BYTE
-from data_prep.segments import character_start, file_chunks
-from data_prep.splitting import spans
-from data_prep.splitting.letters import END, units
+from data_prep.segments import character_start
+from data_prep.splitting.copies import Copies, find_copies, most_copies
+from data_prep.splitting.records import Records
 
-FEWEST_DOCUMENTS = 10
+FEWEST_BYTES = 500  # of a text that is scored; with fewer, luck moves a score by a tenth or more
+NEGLIGIBLE_SHARE = 0.005  # of copies, which moves a score by less than the luck of the text does
+
 _FRACTION = 0.1
 _MOST_BYTES = 1_000_000  # more would slow each check and tell little more
+_LEAST_NEW_SHARE = 0.02  # of the validation text that was wanted; less is next to nothing
+_SPARE_DOCUMENTS = 10  # looked at in a small text, in case the hash picks none that is new
 _GOLDEN = (5**0.5 - 1) / 2
+
+
+@dataclass(frozen=True)
+class Choice:
+    """Masks of a text's records."""
+
+    held: np.ndarray
+    left_out: np.ndarray
 
 
 def default_fraction(size: int) -> float:
@@ -26,51 +36,130 @@ def steady_fraction(size: int) -> float:
     return _FRACTION / 2 ** math.ceil(math.log2(_FRACTION / default_fraction(size)))
 
 
-def tail(path: Path, fraction: float, exact: bool) -> np.ndarray:
-    size = path.stat().st_size
-    with path.open("rb") as file:
-        start = file.seek(max(int(size * (1 - fraction)) - 3, 0))
-        ahead = file.read(min(4096, (size - start) // 2 + 4))
-    line_end = None if exact else re.search(b"[\n\xff]", ahead[:-1])
-    return np.array([[start + (line_end.end() if line_end else character_start(ahead, 3))], [size]])
-
-
-def by_content(path: Path, fraction: float) -> np.ndarray:
-    """The documents whose keys are in the lowest `fraction` of all possible keys, each once.
-
-    Where that is none, or most of the text, it is the one of the lowest key that is not.
-    """
-    threshold, chosen, size = np.uint64(fraction * (2**64 - 2**11)), [], path.stat().st_size
-    largest = max(fraction, 0.5) * size
-    for some in units(path, END_BYTE):
-        fits = np.flatnonzero((some.ends - some.starts <= largest) & (some.ends > some.starts + 1))
-        keys, first = np.unique(some.keys[fits], return_index=True)
-        count = max(np.searchsorted(keys, threshold), 1)
-        chosen.append((keys[:count], *(at[fits[first[:count]]] for at in (some.starts, some.ends))))
-    keys, starts, ends = map(np.concatenate, zip(*chosen, strict=True))
-    keys, first = np.unique(keys, return_index=True)
-    first = first[: max(np.searchsorted(keys, threshold), 1)]
-    leaves_enough = np.cumsum((ends - starts)[first]) <= (1 + largest / size) / 2 * size
-    return spans.united([np.stack([starts, ends])[:, first[leaves_enough]]])
-
-
-def by_position(path: Path, fraction: float, documents: int) -> np.ndarray:
-    """Documents spread evenly through the text, whatever they hold."""
-
+def spread_evenly(text: Records, fraction: float) -> np.ndarray:
+    """A mask of documents, chosen by their place whatever they hold."""
     # Multiples of the golden ratio follow no period that a file might have.
-    def draws(first: int, count: int) -> np.ndarray:
-        return (np.arange(first + 1, first + count + 1) * _GOLDEN) % 1
+    draws = np.arange(1, len(text) + 1) * _GOLDEN % 1
+    second_highest = np.partition(draws, -2)[-2]
+    return draws <= np.clip(fraction, draws.min(), second_highest)  # neither side may be empty
 
-    early = draws(0, min(documents, 100_000))
-    threshold = np.clip(fraction, early.min(), np.sort(early)[-2])  # neither side may be empty
-    chosen, document, offset, start = [], 0, 0, 0
-    for chunk in file_chunks(path):
-        bounds = np.append(
-            start, offset + np.flatnonzero(np.frombuffer(chunk, np.uint8) == END) + 1
-        )
-        is_held = draws(document, len(bounds) - 1) <= threshold
-        chosen.append(np.stack([bounds[:-1], bounds[1:]])[:, is_held])
-        document, offset, start = document + len(is_held), offset + len(chunk), bounds[-1]
-    if draws(document, 1)[0] <= threshold:  # a text that was cut short leaves its last one open
-        chosen.append(np.array([[start], [offset]]))
-    return spans.united(chosen)
+
+def with_tail(text: Records, fraction: float, at_any_byte: bool) -> tuple[Records, np.ndarray]:
+    """A mask of the end of a text, and the text with a record's edge where that begins."""
+    start = min(_tail_start(text, fraction, at_any_byte), text.ends[-1])
+    at = int(np.searchsorted(text.ends, start))
+    if start and text.ends[at] != start:
+        keys = np.insert(text.keys, at, 0) if len(text.keys) else text.keys
+        text = replace(text, ends=np.insert(text.ends, at, start), keys=keys)
+    return text, text.ends > start
+
+
+def new_documents(text: Records, fraction: float) -> Choice | None:
+    """Those whose keys are in the lowest `fraction` of all keys, and that the rest do not say.
+
+    None if the text has next to nothing new.
+    """
+    size = text.ends[-1]
+    keys, firsts, repeats = np.unique(text.keys, return_index=True, return_counts=True)
+    fits = (text.sizes[firsts] > 1) & (text.sizes[firsts] <= max(fraction, 0.5) * size)
+    picked = np.count_nonzero(keys[fits] < np.uint64(fraction * (2**64 - 2**11)))
+    drawn = firsts[fits][: max(picked, _SPARE_DOCUMENTS)]
+    if not len(drawn):
+        return None
+    numbers = np.sort(drawn)
+    copies, order = find_copies(text, numbers, text), np.searchsorted(numbers, drawn)
+    times = 1 + copies.counts(np.ones(len(text), bool))
+    # Text that differs in its prefix is drawn once for each form of it, but counts once.
+    is_first = ~_has_an_earlier_copy(copies, numbers, order) | (times == 1)
+    usual = _usual_times(times[is_first], copies.is_common[is_first], text)
+    is_rare = (times <= usual) & ~copies.is_common
+    is_picked = np.arange(len(order)) < picked
+    is_new = (is_rare & is_first)[order]
+    rows = order[is_new & is_picked] if (is_new & is_picked).any() else order[is_new][:1]
+    # With their copies they may take the share that was wanted. Alone they take what the hash says.
+    most_bytes = fraction * size if usual > 1 else (1 + max(fraction, 0.5)) / 2 * size
+    rows = _within(rows, text.sizes[numbers] * times, most_bytes)
+
+    repeated = (text.sizes[firsts] * repeats)[repeats > usual].sum() / size
+    rare = min(1 - repeated, np.average(is_rare, weights=text.sizes[numbers]))
+    if _is_next_to_nothing(text.sizes[numbers[rows]].sum(), fraction * size, rare):
+        return None
+    return _with_copies_left_out(text, numbers, rows, copies)
+
+
+def new_part_of_tail(text: Records, tail: np.ndarray) -> Choice | None:
+    """The records of the tail that the text before it does not say. None if next to none are."""
+    if not tail.any():
+        return None
+    numbers = np.flatnonzero(tail)
+    sizes, copies = text.sizes[numbers], find_copies(text, numbers, text)
+    times = 1 + copies.counts(~tail)
+    usual = _usual_times(times, copies.is_common, text)
+    is_rare = (times <= usual) & ~copies.is_common
+    if _is_next_to_nothing(sizes[is_rare].sum(), sizes.sum(), np.average(is_rare, weights=sizes)):
+        return None
+    # A common line is an item that was seen. A common passage is part of what stands around it.
+    is_held = is_rare | copies.is_common if text.kind == "passages" else is_rare
+    if usual == 1 and sizes[~is_held].sum() <= NEGLIGIBLE_SHARE * sizes.sum():
+        return Choice(tail, np.zeros(len(text), bool))
+    rows = _within(np.flatnonzero(is_held)[::-1], sizes * times, sizes.sum())
+    choice = _with_copies_left_out(text, numbers, rows, copies)
+    return choice if text.sizes[choice.left_out].sum() <= 2 * sizes.sum() else None
+
+
+def _usual_times(times: np.ndarray, is_common: np.ndarray, text: Records) -> int:
+    """How often a record may stand and still be new: once, unless the text was itself copied.
+
+    Records that come again because they are popular do so by chance, and the variance of such
+    counts is at least their mean. Even counts are those of a text that holds everything twice.
+    """
+    times = np.where(is_common, most_copies(text) + 1, times)
+    median = int(np.median(times))
+    times = np.minimum(times, 3 * median)
+    is_even = times.var() < 2 / 3 * times.mean()
+    return median if is_even and median <= most_copies(text) else 1
+
+
+def _has_an_earlier_copy(copies: Copies, numbers: np.ndarray, order: np.ndarray) -> np.ndarray:
+    rank = np.argsort(order)
+    pairs = copies.shares[:, numbers].tocoo()
+    has_one = np.zeros(len(numbers), bool)
+    has_one[pairs.row[rank[pairs.col] < rank[pairs.row]]] = True
+    return has_one
+
+
+def _within(rows: np.ndarray, costs: np.ndarray, most_bytes: float) -> np.ndarray:
+    """The first of the rows that fit, and at least one."""
+    return rows[: max(np.searchsorted(np.cumsum(costs[rows]), most_bytes, "right"), 1)]
+
+
+def _is_next_to_nothing(new_bytes: int, wanted_bytes: float, rare_share: float) -> bool:
+    """Whether there is little new text because most of the text repeats, and not as it is short."""
+    is_little = new_bytes < max(FEWEST_BYTES, _LEAST_NEW_SHARE * wanted_bytes)
+    return not new_bytes or (is_little and rare_share < 0.5)
+
+
+def _with_copies_left_out(
+    text: Records, numbers: np.ndarray, rows: np.ndarray, copies: Copies
+) -> Choice:
+    held = text.mask(numbers[rows])
+    copied = rows[copies.counts(~held)[rows] > 0]
+    return Choice(held, text.mask(copies.shares[copied].indices) & ~held)
+
+
+def _tail_start(text: Records, fraction: float, at_any_byte: bool) -> int:
+    """The start of a line near the place. Only a text of a few huge lines is cut within one."""
+    size = int(text.ends[-1])
+    place = max(int(size * (1 - fraction)) - 3, 0)
+    earliest = min(place, size // 2)
+    reach = max(min(size - place, place - earliest), 1)
+    with text.path.open("rb") as file:
+        start = file.seek(max(place - reach, 0))
+        behind, ahead = file.read(place - start), file.read((size - place) // 2 + 4)[:-1]
+    if not at_any_byte:
+        for marks in (b"\n\xff", b" "):
+            if later := [at for mark in marks if (at := ahead.find(mark)) >= 0]:
+                return place + min(later) + 1
+            if (earlier := max(map(behind.rfind, marks))) >= 0:
+                return start + earlier + 1
+    return place + character_start(ahead, 3)

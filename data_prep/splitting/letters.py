@@ -26,13 +26,20 @@ class Letters:
     """A block of cleaned text. `codes` are its letters' bytes, and `places` says where each was."""
 
     def __init__(self, block: bytes) -> None:
-        lowered = np.frombuffer(_wide_lowered(block).translate(_LOWER_CASE), np.uint8)
+        self.plain = _wide_lowered(block)  # with spaces for the punctuation beyond ASCII
+        lowered = np.frombuffer(self.plain.translate(_LOWER_CASE), np.uint8)
         self.places = np.flatnonzero(lowered != 0)
         self.codes = lowered[self.places]
 
     def hashes(self, starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
         """Of codes[start:end], as the sum of code * base ** position: equal wherever it stands."""
         return (self._sums[ends] - self._sums[starts]) * _powers(len(self.codes), -1)[starts]
+
+    def window_hashes(self, length: int) -> np.ndarray:
+        """The hash of every run of `length` letters, by where it starts."""
+        sums = self._sums[length:] - self._sums[:-length]
+        sums *= _powers(len(self.codes), -1)[: len(sums)]
+        return sums
 
     @functools.cached_property
     def _sums(self) -> np.ndarray:

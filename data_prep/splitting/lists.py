@@ -1,9 +1,10 @@
-"""Whether a plain text is a list, such as one of names, whose lines each stand alone."""
+"""Whether the lines of a plain text each stand alone, as those of a list of names do."""
 
 import itertools
 import re
 import statistics
 import unicodedata
+import zlib
 
 from data_prep.files.cleaning import END_BYTE
 from data_prep.segments import lines_of
@@ -22,9 +23,9 @@ def is_a_list(start: bytes) -> bool:
     files = start[: SAMPLE_BYTES - 1].rstrip(END_BYTE).count(END_BYTE) + 1
     if len(lines) < (_FEWEST_LINES if files == 1 else files * _FEWEST_LINES_A_FILE):
         return False
-    most = _MOST * len(lines)
-    if sum(bool(_TIME.search(line)) for line in lines) >= most:  # a log, whose order matters
+    if _is_a_log(lines):  # whose order matters
         return False
+    most = _MOST * len(lines)
     short = sum(0 < _width(line) <= _WIDEST_ITEM and not line[0].isspace() for line in lines)
     rising = sum(
         "" < a.lower() <= b.lower() and a[0].isalpha() for a, b in itertools.pairwise(lines)
@@ -32,6 +33,27 @@ def is_a_list(start: bytes) -> bool:
     return (rising >= most and len({*lines}) >= _FEWEST_LINES) or (
         short >= most and not _is_wrapped(lines)
     )
+
+
+def are_lines_independent(start: bytes) -> bool:
+    """From the start of a stream: could its lines, such as queries, as well be in another order?
+
+    Prose has paragraphs, code has indents and a log has times. In other running text, the way
+    that a line begins tells how the next one does.
+    """
+    lines = [line.decode(errors="ignore") for line in lines_of(start)[:-1]]
+    flush = [line for line in lines if line[:1].strip()]
+    if len(lines) < _FEWEST_LINES or len(flush) < _MOST * len(lines) or _is_a_log(lines):
+        return False
+    openings = [line[:3] for line in lines]
+    order = sorted(range(len(lines)), key=lambda number: zlib.crc32(b"%d" % number**3))
+    shuffled = [openings[number] for number in order]
+    pairs, by_chance = (len(set(itertools.pairwise(some))) for some in (openings, shuffled))
+    return pairs >= _MOST * by_chance
+
+
+def _is_a_log(lines: list[str]) -> bool:
+    return sum(bool(_TIME.search(line)) for line in lines) >= _MOST * len(lines)
 
 
 def _width(line: str) -> int:

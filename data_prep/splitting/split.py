@@ -5,12 +5,14 @@ from pathlib import Path
 
 import numpy as np
 
-from data_prep.files.cleaning import END_BYTE
-from data_prep.segments import file_chunks
-from data_prep.splitting import holdout, spans
+from data_prep.splitting import holdout
 from data_prep.splitting.copies import find_copies
+from data_prep.splitting.records import Kind, Records, kind_of
 
-_FEWEST_VALID_BYTES = 200  # below which validation text is not cut down any further
+# A training record so many times as long as the held-out text that it copies is worth more than
+# the score: it stays, and the score is marked.
+_MOST_LEFT_OUT = 10
+_SAMPLE_BYTES = 2_000_000  # of a text whose copies are only measured
 
 
 @dataclass
@@ -22,87 +24,104 @@ class Split:
     left_out_documents: int = 0
     # By "valid", "test" and "test in valid": the share that has a copy where it should have none.
     copied: dict[str, float] = field(default_factory=dict)
+    is_all_repeats: bool = False  # so validation text was held out by its place
 
 
-def split_apart(folder: Path, fraction: float | None, exact: bool) -> Split:
-    """Hold validation text out unless it is given, and leave all held-out text's copies out."""
+def split_apart(folder: Path, documents: str, fraction: float | None) -> Split:
+    """Hold out validation text that is new, or leave out the copies of that which is given."""
     train, valid, test = (folder / f"{name}.txt" for name in ("train", "valid", "test"))
-    split, size, documents = Split(), train.stat().st_size, count_documents(train)
-    for given in filter(Path.exists, (test, valid)):
-        _cut(train, find_copies(train, given).spans)
+    split, kind = Split(), kind_of(train, documents)
+    for given in (test, valid):
+        if given.exists() and train.stat().st_size:
+            _leave_out_copies(Records.of(train, kind), given, split)
     if valid.exists() and test.exists():
-        split.copied = _shares({"test in valid": (valid, test)})
+        split.copied["test in valid"] = copied_share(test, valid, kind)
     if not valid.exists() and train.stat().st_size:
-        split.held_out = _hold_out_new_text(train, valid, fraction, exact)
-        size, documents = size - valid.stat().st_size, documents - count_documents(valid)
-    split.left_out_bytes = size - train.stat().st_size
-    split.left_out_documents = documents - count_documents(train)
+        _hold_out_new_text(train, valid, kind_of(train, documents), fraction, split)
     return split
 
 
-def split_as_it_is(folder: Path, fraction: float | None, exact: bool, checked: set[str]) -> Split:
-    """Hold validation text out by its place alone, and measure the copies of `checked` splits."""
-    train, valid, split = folder / "train.txt", folder / "valid.txt", Split()
+def split_by_place(
+    folder: Path, documents: str, fraction: float | None, checked: set[str], at_any_byte: bool
+) -> Split:
+    """Hold validation text out whatever it holds, and measure the copies of `checked` splits."""
+    train, valid = folder / "train.txt", folder / "valid.txt"
+    split, kind = Split(), kind_of(train, documents)
     if not valid.exists():
-        fraction = fraction or holdout.default_fraction(train.stat().st_size)
-        if (documents := count_documents(train)) >= holdout.FEWEST_DOCUMENTS:
-            split.held_out, held = (
-                "whole documents",
-                holdout.by_position(train, fraction, documents),
-            )
-        else:
-            split.held_out, held = "the tail", holdout.tail(train, fraction, exact)
-        _copy_out(train, held, valid)
-        _cut(train, held)
-    split.copied = _shares({name: (train, folder / f"{name}.txt") for name in sorted(checked)})
+        _hold_out_by_place(Records.of(train, kind), valid, fraction, at_any_byte, split)
+    for name in sorted(checked):
+        split.copied[name] = copied_share(folder / f"{name}.txt", train, kind)
     return split
 
 
-def count_documents(path: Path) -> int:
-    return sum(chunk.count(END_BYTE) for chunk in file_chunks(path))
+def copied_share(path: Path, other: Path, kind: Kind) -> float:
+    """About how much of one cleaned file stands in another."""
+    if not all(file.exists() and file.stat().st_size for file in (path, other)):
+        return 0
+    held, text = Records.of(path, kind), Records.of(other, kind)
+    numbers = np.arange(len(held))
+    if held.ends[-1] > _SAMPLE_BYTES and len(held) > 1:
+        numbers = numbers[holdout.spread_evenly(held, _SAMPLE_BYTES / held.ends[-1])]
+    copies = find_copies(held, numbers, text)
+    shares = np.maximum(copies.copied_shares(np.ones(len(text), bool)), copies.is_found)
+    return float(np.average(shares, weights=held.sizes[numbers]))
 
 
-def _hold_out_new_text(train: Path, valid: Path, fraction: float | None, exact: bool) -> str:
-    size = train.stat().st_size
-    by_document = count_documents(train) >= holdout.FEWEST_DOCUMENTS
-    fraction = fraction or (holdout.steady_fraction if by_document else holdout.default_fraction)(
-        size
-    )
-    while True:
-        held = (
-            holdout.by_content(train, fraction)
-            if by_document
-            else holdout.tail(train, fraction, exact)
-        )
-        _copy_out(train, held, valid)
-        gone = spans.united(
-            [held, *([find_copies(train, valid).spans] if valid.stat().st_size else [])]
-        )
-        # In a text that stands many times over, a tenth may hold a copy of all the rest.
-        is_affordable = 2 * (size - spans.total(gone)) >= size - spans.total(held)
-        if is_affordable or min(fraction * size, spans.total(held)) / 3 < _FEWEST_VALID_BYTES:
-            _cut(train, gone)
-            return "whole documents" if by_document else "the tail"
-        fraction /= 3
+def _leave_out_copies(text: Records, given: Path, split: Split) -> None:
+    held = Records.of(given, text.kind)
+    copies = find_copies(held, np.arange(len(held)), text)
+    is_copied = copies.counts(np.ones(len(text), bool)) > 0
+    copied_bytes = (held.sizes * is_copied) @ copies.shares.sign()
+    left_out = text.sizes <= _MOST_LEFT_OUT * copied_bytes
+    split.copied[given.stem] = np.average(copies.copied_shares(~left_out), weights=held.sizes)
+    _write(text, ~left_out, text.path)
+    _count_left_out(text, left_out, split)
 
 
-def _shares(pairs: dict[str, tuple[Path, Path]]) -> dict[str, float]:
-    present = {
-        name: pair
-        for name, pair in pairs.items()
-        if all(p.exists() and p.stat().st_size for p in pair)
-    }
-    shares = {name: find_copies(*pair).held_share for name, pair in present.items()}
-    return {name: share for name, share in shares.items() if share}
+def _hold_out_new_text(
+    train: Path, valid: Path, kind: Kind, fraction: float | None, split: Split
+) -> None:
+    text, size = Records.of(train, kind), train.stat().st_size
+    if kind == "documents":
+        split.held_out = "whole documents"
+        choice = holdout.new_documents(text, fraction or holdout.steady_fraction(size))
+    else:
+        split.held_out = "the tail"
+        text, tail = holdout.with_tail(text, fraction or holdout.default_fraction(size), False)
+        choice = holdout.new_part_of_tail(text, tail)
+    if choice is None:
+        _hold_out_by_place(text, valid, fraction, False, split)
+        split.copied["valid"] = copied_share(valid, train, kind)
+        split.is_all_repeats = split.copied["valid"] > 0.5
+        return
+    _write(text, choice.held, valid)
+    _write(text, ~choice.held & ~choice.left_out, train)
+    _count_left_out(text, choice.left_out, split)
 
 
-def _copy_out(path: Path, held: np.ndarray, out: Path) -> None:
-    with out.open("wb") as file:
-        file.writelines(inside for inside, _ in spans.divided(path, held))
+def _hold_out_by_place(
+    text: Records, valid: Path, fraction: float | None, at_any_byte: bool, split: Split
+) -> None:
+    fraction = fraction or holdout.default_fraction(text.ends[-1])
+    if text.kind == "documents":
+        split.held_out, held = "whole documents", holdout.spread_evenly(text, fraction)
+    else:
+        split.held_out = "the tail"
+        text, held = holdout.with_tail(text, fraction, at_any_byte)
+    _write(text, held, valid)
+    _write(text, ~held, text.path)
 
 
-def _cut(path: Path, gone: np.ndarray) -> None:
-    if gone.size:
-        with path.with_suffix(".kept").open("wb") as file:
-            file.writelines(outside for _, outside in spans.divided(path, gone))
-        path.with_suffix(".kept").replace(path)
+def _count_left_out(text: Records, left_out: np.ndarray, split: Split) -> None:
+    split.left_out_bytes += int(text.sizes[left_out].sum())
+    if text.kind == "documents":
+        split.left_out_documents += int(left_out.sum())
+
+
+def _write(text: Records, chosen: np.ndarray, out: Path) -> None:
+    """`out` may be the text's own file."""
+    if out == text.path and chosen.all():
+        return
+    with out.with_suffix(".new").open("wb") as file:
+        file.writelines(text.text_of(chosen))
+    out.with_suffix(".new").replace(out)

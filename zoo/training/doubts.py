@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from data_prep import cache
 from data_prep.prepared_text import Text
-from data_prep.splitting.copies import find_copies
+from data_prep.splitting.earlier.copies import find_copies
 from zoo.comparison.comparability import SPLIT_NAMES, copied_share
 from zoo.store.record import Record, TrainingText
 
