@@ -60,14 +60,14 @@ def _windows(letters: Letters, step: int) -> tuple[np.ndarray, np.ndarray, np.nd
 
 
 def _phrases(block: bytes, letters: Letters) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The words up to a mark of punctuation or the end of a number.
+    """The words between marks of punctuation and numbers, but for labels and handles.
 
-    A bare number, a label and a handle say only when or by whom, so they are passed over.
+    Those say only who spoke, as a number often says only when.
     """
     codes, places = letters.codes, letters.places
     is_digit = codes - np.uint8(ord("0")) < 10
     is_edge = np.ones(len(codes) + 1, bool)
-    is_edge[1:-1] = is_digit[:-1] & ~is_digit[1:]
+    is_edge[1:-1] = is_digit[:-1] != is_digit[1:]
     marks = _marks(block, letters)
     after = np.searchsorted(places, marks, "right")
     is_edge[after] = True

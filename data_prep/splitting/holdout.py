@@ -14,7 +14,8 @@ NEGLIGIBLE_SHARE = 0.005  # of copies, which moves a score by less than the luck
 
 _FRACTION = 0.1
 _MOST_BYTES = 1_000_000  # more would slow each check and tell little more
-_LEAST_NEW_SHARE = 0.02  # of the validation text that was wanted; less is next to nothing
+# A text has next to nothing new with under the first share of it, or the second if it is short.
+_LEAST_NEW_SHARE, _LEAST_NEW_SHARE_IF_SHORT = 0.02, 0.1
 _SPARE_DOCUMENTS = 10  # looked at in a small text, in case the hash picks none that is new
 _GOLDEN = (5**0.5 - 1) / 2
 
@@ -76,13 +77,14 @@ def new_documents(text: Records, fraction: float) -> Choice | None:
     is_picked = np.arange(len(order)) < picked
     is_new = (is_rare & is_first)[order]
     rows = order[is_new & is_picked] if (is_new & is_picked).any() else order[is_new][:1]
-    # With their copies they may take the share that was wanted. Alone they take what the hash says.
-    most_bytes = fraction * size if usual > 1 else (1 + max(fraction, 0.5)) / 2 * size
+    most_bytes = (1 + max(fraction, 0.5)) / 2 * size  # however large the documents that it picks
+    if usual > 1:
+        most_bytes = _most_with_copies(fraction * size, usual)
     rows = _within(rows, text.sizes[numbers] * times, most_bytes)
 
     repeated = (text.sizes[firsts] * repeats)[repeats > usual].sum() / size
     rare = min(1 - repeated, np.average(is_rare, weights=text.sizes[numbers]))
-    if _is_next_to_nothing(text.sizes[numbers[rows]].sum(), fraction * size, rare):
+    if _is_next_to_nothing(text.sizes[numbers[rows]].sum(), rare):
         return None
     return _with_copies_left_out(text, numbers, rows, copies)
 
@@ -96,13 +98,15 @@ def new_part_of_tail(text: Records, tail: np.ndarray) -> Choice | None:
     times = 1 + copies.counts(~tail)
     usual = _usual_times(times, copies.is_common, text)
     is_rare = (times <= usual) & ~copies.is_common
-    if _is_next_to_nothing(sizes[is_rare].sum(), sizes.sum(), np.average(is_rare, weights=sizes)):
+    if _is_next_to_nothing(sizes[is_rare].sum(), np.average(is_rare, weights=sizes)):
         return None
     # A common line is an item that was seen. A common passage is part of what stands around it.
     is_held = is_rare | copies.is_common if text.kind == "passages" else is_rare
     if usual == 1 and sizes[~is_held].sum() <= NEGLIGIBLE_SHARE * sizes.sum():
         return Choice(tail, np.zeros(len(text), bool))
-    rows = _within(np.flatnonzero(is_held)[::-1], sizes * times, sizes.sum())
+    rows = np.flatnonzero(is_held)[::-1]
+    if usual > 1:
+        rows = _within(rows, sizes * times, _most_with_copies(sizes.sum(), usual))
     choice = _with_copies_left_out(text, numbers, rows, copies)
     return choice if text.sizes[choice.left_out].sum() <= 2 * sizes.sum() else None
 
@@ -120,6 +124,11 @@ def _usual_times(times: np.ndarray, is_common: np.ndarray, text: Records) -> int
     return median if is_even and median <= most_copies(text) else 1
 
 
+def _most_with_copies(wanted_bytes: float, times: int) -> float:
+    """Training loses each such record altogether, so it gives up less, if that leaves a score."""
+    return float(np.clip(1.5 * FEWEST_BYTES * times, wanted_bytes / 3, wanted_bytes))
+
+
 def _has_an_earlier_copy(copies: Copies, numbers: np.ndarray, order: np.ndarray) -> np.ndarray:
     rank = np.argsort(order)
     pairs = copies.shares[:, numbers].tocoo()
@@ -133,10 +142,10 @@ def _within(rows: np.ndarray, costs: np.ndarray, most_bytes: float) -> np.ndarra
     return rows[: max(np.searchsorted(np.cumsum(costs[rows]), most_bytes, "right"), 1)]
 
 
-def _is_next_to_nothing(new_bytes: int, wanted_bytes: float, rare_share: float) -> bool:
-    """Whether there is little new text because most of the text repeats, and not as it is short."""
-    is_little = new_bytes < max(FEWEST_BYTES, _LEAST_NEW_SHARE * wanted_bytes)
-    return not new_bytes or (is_little and rare_share < 0.5)
+def _is_next_to_nothing(new_bytes: int, new_share: float) -> bool:
+    if new_bytes < FEWEST_BYTES:
+        return not new_bytes or new_share < _LEAST_NEW_SHARE_IF_SHORT
+    return new_share < _LEAST_NEW_SHARE
 
 
 def _with_copies_left_out(

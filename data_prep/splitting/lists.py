@@ -14,6 +14,7 @@ _FEWEST_LINES = 10
 _FEWEST_LINES_A_FILE = 100  # a folder of short files is more likely to hold poems
 _WIDEST_ITEM = 40  # columns
 _MOST = 0.9
+_FULL_LINES = 0.6  # of wrapped prose, in which each paragraph's last line is short
 _TIME = re.compile(r"\d\d:\d\d|\d{4}-\d\d-\d\d|^\[?\d{10}")
 
 
@@ -38,18 +39,30 @@ def is_a_list(start: bytes) -> bool:
 def are_lines_independent(start: bytes) -> bool:
     """From the start of a stream: could its lines, such as queries, as well be in another order?
 
-    Prose has paragraphs, code has indents and a log has times. In other running text, the way
+    Prose has paragraphs or runs on, code has indents and a log has times. In other running text, the way
     that a line begins tells how the next one does.
     """
     lines = [line.decode(errors="ignore") for line in lines_of(start)[:-1]]
     flush = [line for line in lines if line[:1].strip()]
     if len(lines) < _FEWEST_LINES or len(flush) < _MOST * len(lines) or _is_a_log(lines):
         return False
+    if _run_on(lines):
+        return False
     openings = [line[:3] for line in lines]
     order = sorted(range(len(lines)), key=lambda number: zlib.crc32(b"%d" % number**3))
     shuffled = [openings[number] for number in order]
     pairs, by_chance = (len(set(itertools.pairwise(some))) for some in (openings, shuffled))
     return pairs >= _MOST * by_chance
+
+
+def _run_on(lines: list[str]) -> bool:
+    """Whether most lines stop in mid-sentence, where the next word would not have fitted."""
+    lengths, full = [*map(len, lines)], 0
+    for number, (line, following) in enumerate(itertools.pairwise(lines)):
+        word = following.partition(" ")[0] if " " in following else following[:1]
+        width = max(lengths[max(number - 5, 0) : number + 6])
+        full += len(f"{line} {word}") > width and line[-1:] not in ".!?。！？"
+    return full > _FULL_LINES * len(lines)
 
 
 def _is_a_log(lines: list[str]) -> bool:
