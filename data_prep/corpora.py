@@ -76,6 +76,11 @@ def fetch(name: str, progress: Progress) -> dict[str, Path]:
     }
 
 
+def named_by(digest: str) -> str | None:
+    """The corpus whose training file has this checksum."""
+    return next((name for name, one in CORPORA.items() if one.sha256["train"] == digest), None)
+
+
 def _local(name: str, split: str) -> Path | None:
     root, corpus = os.environ.get("ZOO_DATA_DIR"), CORPORA[name]
     if not root or not (path := Path(root, name, corpus.file(split))).is_file():

@@ -108,6 +108,16 @@ def prepare_text(
         choices.append(
             "Read as a list, each line on its own; data.documents=stream reads it as one"
         )
+    if source.text and (name := corpora.named_by(contents["train"][0][1])):
+        choices.append(
+            f"This is the benchmark {name}, read as a text of your own; data.corpus={name} "
+            "keeps it as published, so that its scores compare with other people's"
+        )
+    if text.split.is_all_repeats:
+        choices.append(
+            "Next to nothing in this text is new, so its repeats are taken to be the text, "
+            "and validation text is held out by its place"
+        )
     text = _shortened(text, cut_later) if cut_later else text
     return replace(text, choices=[finder.shown(choice) for choice in choices])
 

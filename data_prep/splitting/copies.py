@@ -4,10 +4,12 @@ What recurs all through a text, such as a system prompt or a licence, belongs to
 rest of a record is its own, and two records are copies if they share enough of that.
 """
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import sparse
+import scipy  # which loads `sparse` only when it is used
 
 from data_prep.splitting.fingerprints import WINDOW, Fingerprints, fingerprints
 from data_prep.splitting.records import Records
@@ -25,7 +27,7 @@ class Copies:
     """Of some held records, in the order that they were given."""
 
     # [held records, the text's records]: how much of the held one's own text is in the other.
-    shares: sparse.csr_array
+    shares: scipy.sparse.csr_array
     needed: np.ndarray  # the share from which each held record counts as copied
     is_common: np.ndarray  # it has nothing of its own, since the whole of it recurs so often
     is_found: np.ndarray  # the whole of it stands in the text, be it common or not
@@ -63,7 +65,7 @@ def find_copies(held: Records, numbers: np.ndarray, text: Records) -> Copies:
         tallies["whole"] = _Tally([keys], numbers, text)
         tallies["whole"].add(Fingerprints(text.keys, np.arange(len(text)), np.ones(len(text), int)))
 
-    shares, needed = sparse.csr_array((len(numbers), len(text))), np.full(len(numbers), 0.5)
+    shares, needed = scipy.sparse.csr_array((len(numbers), len(text))), np.full(len(numbers), 0.5)
     for name, tally in tallies.items():
         shared, own, other_own = tally.shared_letters()
         smaller = np.minimum(own[shared.row], other_own[shared.col])
@@ -76,7 +78,7 @@ def find_copies(held: Records, numbers: np.ndarray, text: Records) -> Copies:
         if held is text:
             is_copy &= numbers[shared.row] != shared.col
         rows, columns = shared.row[is_copy], shared.col[is_copy]
-        found_shares = sparse.csr_array(
+        found_shares = scipy.sparse.csr_array(
             (shared.data[is_copy] / own[rows], (rows, columns)), shares.shape
         )
         shares = shares.maximum(found_shares)
@@ -119,7 +121,7 @@ class _Tally:
         letters[at[~is_rare]] = 0
         np.add.at(self._own_letters, found.records, letters)
 
-    def shared_letters(self) -> tuple[sparse.coo_array, np.ndarray, np.ndarray]:
+    def shared_letters(self) -> tuple[scipy.sparse.coo_array, np.ndarray, np.ndarray]:
         """The own letters that each pair shares, that each held record has, and each other."""
         entries, records = np.concatenate(self._sightings, axis=1)
         is_common = self.is_common[entries]
@@ -129,7 +131,7 @@ class _Tally:
         )
         shape = len(self._hashes), len(self._own_letters)
         sightings = _table(entries[~is_common], records[~is_common], shape)
-        own = sparse.csr_array(self._held * np.where(self.is_common, 0, self._letters))
+        own = scipy.sparse.csr_array(self._held * np.where(self.is_common, 0, self._letters))
         return (own @ sightings).tocoo(), own.sum(axis=1), self._own_letters - common
 
     def has_only(self, chosen: np.ndarray) -> np.ndarray:
@@ -137,6 +139,6 @@ class _Tally:
         return (self._held.sum(axis=1) > 0) & (self._held @ ~chosen == 0)
 
 
-def _table(rows: np.ndarray, columns: np.ndarray, shape: tuple[int, int]) -> sparse.csr_array:
+def _table(rows: np.ndarray, columns: np.ndarray, shape: tuple[int, int]) -> scipy.sparse.csr_array:
     """1 at each place that is named, however often."""
-    return sparse.csr_array((np.ones(len(rows), np.float32), (rows, columns)), shape).sign()
+    return scipy.sparse.csr_array((np.ones(len(rows), np.float32), (rows, columns)), shape).sign()

@@ -7,10 +7,8 @@ import numpy as np
 
 from data_prep.segments import character_start
 from data_prep.splitting.copies import Copies, find_copies, most_copies
+from data_prep.splitting.limits import FEWEST_BYTES, NEGLIGIBLE_SHARE
 from data_prep.splitting.records import Records
-
-FEWEST_BYTES = 500  # of a text that is scored; with fewer, luck moves a score by a tenth or more
-NEGLIGIBLE_SHARE = 0.005  # of copies, which moves a score by less than the luck of the text does
 
 _FRACTION = 0.1
 _MOST_BYTES = 1_000_000  # more would slow each check and tell little more

@@ -39,8 +39,8 @@ def is_a_list(start: bytes) -> bool:
 def are_lines_independent(start: bytes) -> bool:
     """From the start of a stream: could its lines, such as queries, as well be in another order?
 
-    Prose has paragraphs or runs on, code has indents and a log has times. In other running text, the way
-    that a line begins tells how the next one does.
+    Prose has paragraphs or runs on, code has indents and a log has times. In other running text,
+    the way that a line begins tells how the next one does.
     """
     lines = [line.decode(errors="ignore") for line in lines_of(start)[:-1]]
     flush = [line for line in lines if line[:1].strip()]

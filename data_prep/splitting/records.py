@@ -35,7 +35,7 @@ class Records:
         size = path.stat().st_size
         if kind == "passages":
             return cls(path, kind, _passage_ends(path), np.zeros(0, np.uint64))
-        marks = END_BYTE if kind == "documents" else b"\n"
+        marks = END_BYTE if kind == "documents" else b"\n" + END_BYTE
         ends, keys = [np.zeros(0, np.int64)], [np.zeros(0, np.uint64)]
         for some in units(path, marks):
             ends.append(some.ends)

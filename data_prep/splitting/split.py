@@ -7,7 +7,7 @@ import numpy as np
 
 from data_prep.splitting import holdout
 from data_prep.splitting.copies import find_copies
-from data_prep.splitting.records import Kind, Records, kind_of
+from data_prep.splitting.records import Records, count_documents, kind_of
 
 # A training record so many times as long as the held-out text that it copies is worth more than
 # the score: it stays, and the score is marked.
@@ -35,9 +35,9 @@ def split_apart(folder: Path, documents: str, fraction: float | None) -> Split:
         if given.exists() and train.stat().st_size:
             _leave_out_copies(Records.of(train, kind), given, split)
     if valid.exists() and test.exists():
-        split.copied["test in valid"] = copied_share(test, valid, kind)
+        split.copied["test in valid"] = copied_share(test, valid, documents)
     if not valid.exists() and train.stat().st_size:
-        _hold_out_new_text(train, valid, kind_of(train, documents), fraction, split)
+        _hold_out_new_text(train, valid, documents, fraction, split)
     return split
 
 
@@ -50,14 +50,17 @@ def split_by_place(
     if not valid.exists():
         _hold_out_by_place(Records.of(train, kind), valid, fraction, at_any_byte, split)
     for name in sorted(checked):
-        split.copied[name] = copied_share(folder / f"{name}.txt", train, kind)
+        split.copied[name] = copied_share(folder / f"{name}.txt", train, documents)
     return split
 
 
-def copied_share(path: Path, other: Path, kind: Kind) -> float:
+def copied_share(path: Path, other: Path, documents: str) -> float:
     """About how much of one cleaned file stands in another."""
     if not all(file.exists() and file.stat().st_size for file in (path, other)):
         return 0
+    kind = kind_of(other, documents)
+    if bool(count_documents(path)) != bool(count_documents(other)):
+        kind = "lines"  # which a stream has in common with documents
     held, text = Records.of(path, kind), Records.of(other, kind)
     numbers = np.arange(len(held))
     if held.ends[-1] > _SAMPLE_BYTES and len(held) > 1:
@@ -79,10 +82,10 @@ def _leave_out_copies(text: Records, given: Path, split: Split) -> None:
 
 
 def _hold_out_new_text(
-    train: Path, valid: Path, kind: Kind, fraction: float | None, split: Split
+    train: Path, valid: Path, documents: str, fraction: float | None, split: Split
 ) -> None:
-    text, size = Records.of(train, kind), train.stat().st_size
-    if kind == "documents":
+    text, size = Records.of(train, kind_of(train, documents)), train.stat().st_size
+    if text.kind == "documents":
         split.held_out = "whole documents"
         choice = holdout.new_documents(text, fraction or holdout.steady_fraction(size))
     else:
@@ -91,7 +94,7 @@ def _hold_out_new_text(
         choice = holdout.new_part_of_tail(text, tail)
     if choice is None:
         _hold_out_by_place(text, valid, fraction, False, split)
-        split.copied["valid"] = copied_share(valid, train, kind)
+        split.copied["valid"] = copied_share(valid, train, documents)
         split.is_all_repeats = split.copied["valid"] > 0.5
         return
     _write(text, choice.held, valid)

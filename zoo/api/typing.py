@@ -1,7 +1,9 @@
 """Judging a model's suggestions on a text."""
 
+import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 
 from data_prep.errors import UserError
 from data_prep.files.cleaning import END_BYTE
@@ -9,6 +11,7 @@ from data_prep.progress import Progress
 from zoo.api.evaluating import chosen_split, keep_figures, tell_caveats
 from zoo.evaluation import methods
 from zoo.evaluation.input_files import InputFiles
+from zoo.evaluation.leakage import trained_share
 from zoo.inference.keyboard.keyboard import Keyboard
 from zoo.inference.keyboard.replay import OFFERED, Typing, replay
 from zoo.settings import Data
@@ -50,7 +53,12 @@ def evaluate(
     )
     if not typing.words:
         raise UserError(f"{name} has no words to type: give a file with text in it")
-    tell_caveats(source, files, split, progress)
+    share = None
+    if not split:
+        with tempfile.TemporaryDirectory() as folder:
+            (copy := Path(folder, "text")).write_bytes(text)
+            share = trained_share([source], copy, progress)
+    tell_caveats(source, files, split, share, progress)
     return TypingEvaluation(source.name, name, split, typing)
 
 

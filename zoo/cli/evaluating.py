@@ -45,7 +45,7 @@ def evaluate(reference: str, paths: tuple[str, ...], as_json: bool, **given: Any
     else:
         sizes = f"{found.score.tokens:,} tokens, {found.score.bytes:,} bytes"
         say(f"{found.name} on {found.text} ({sizes})")
-        say(f"  {method.name}: {score_line(found.score.figures())}")
+        say(f"  {method.name}: {score_line(found.score.figures())}{found.mark}")
         if found.settings:
             chosen = ", ".join(f"{key} {value:.4g}" for key, value in found.settings.items())
             say(f"  fitted on validation: {chosen}")

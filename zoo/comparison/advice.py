@@ -18,7 +18,7 @@ def verdict(first: Contender, second: Contender) -> str | None:
         if gap.one_seed:
             meaning += f", unless that is the luck of one seed of {' and '.join(gap.one_seed)}"
         if better.doubts:
-            meaning += f", though it may have seen that text ({DOUBT_MARK})"
+            meaning += f", though its score may mislead ({DOUBT_MARK})"
         meaning += "." + f" {worse.label} was still improving." * worse.was_still_improving
     return (
         f"{second.label} less {first.label}: {gap.bpb:+.4f} bits per byte "

@@ -10,13 +10,13 @@ from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import NamedTuple, TypeVar
 
 from data_prep.errors import listed
+from data_prep.splitting.limits import NEGLIGIBLE_SHARE
 from zoo.store.record import Record
 
 Key = TypeVar("Key", bound=Hashable)
 SPLIT_NAMES = {"valid": "validation", "test": "test"}
-DOUBT_MARK = "†"  # beside a score whose text may not have been new to the model
+DOUBT_MARK = "†"  # beside a score whose text may not have been new to the model, or is tiny
 WITHOUT_RECENT = "without_recent"  # begins the keys of scores with no copying from the text scored
-_LEAST_COPIED_SHARE = 0.005  # less moves a score by less than the luck of the text does
 
 
 class Group(NamedTuple):
@@ -83,9 +83,9 @@ def copies_recent_text(record: Record) -> bool:
     return f"{WITHOUT_RECENT}/valid/perplexity" in record.metrics
 
 
-def copied_share(share: float) -> str | None:
+def copied_percentage(share: float) -> str | None:
     """As a percentage, unless it is too small to matter."""
-    return f"{share:.0%}" if share > _LEAST_COPIED_SHARE else None
+    return f"{share:.0%}" if share > NEGLIGIBLE_SHARE else None
 
 
 def doubts(record: Record, beside: Iterable[Record] = ()) -> list[str]:
@@ -104,7 +104,7 @@ def doubts(record: Record, beside: Iterable[Record] = ()) -> list[str]:
         for other in beside
         if other.left_out and group_of(other).text == group_of(record).text
     )
-    if any(map(copied_share, copied)):
+    if any(map(copied_percentage, copied)):
         return ["Copies of its validation text were not left out of its training text."]
     return []
 

@@ -10,6 +10,7 @@ from data_prep.errors import UserError
 from data_prep.files.formats import RECORD_FORMATS
 from data_prep.files.sources import finding
 from data_prep.reading import Reading, TextReader, merge_remarks
+from data_prep.segments import file_chunks
 from data_prep.tables.columns import InputRow
 from data_prep.tokens import Stream, encode_stream
 from zoo.settings import Data
@@ -51,9 +52,15 @@ class InputFiles:
     whole: bool = False
     choices: list[str] = field(default_factory=list)  # in words; filled as the files are read
 
-    def stream(self, source: ModelSource) -> Stream:
+    def stream(self, source: ModelSource, copy: Path | None = None) -> Stream:
+        """The text's tokens. With `copy`, the cleaned text is also written there."""
         with self._opened(source.card.reading) as (paths, reader, _):
-            stream = encode_stream(reader.read(paths), source.tokenizer, source.card.reading)
+            chunks = reader.read(paths)
+            if copy:
+                with copy.open("wb") as file:
+                    file.writelines(chunks)
+                chunks = file_chunks(copy)
+            stream = encode_stream(chunks, source.tokenizer, source.card.reading)
         if not stream.tokens:
             raise UserError(f"{self.names[0]} is empty: give a file with text in it")
         return stream

@@ -1,5 +1,6 @@
 """A recipe's text: preparing it, describing it, and finding it again."""
 
+import contextlib
 import re
 import sys
 from dataclasses import fields, replace
@@ -17,7 +18,7 @@ from data_prep.tokens import Prepared, prepare_tokens
 from zoo.settings import Data, Recipe, text_rule
 from zoo.store.manifest import manifest_of
 from zoo.store.model_source import ModelSource
-from zoo.store.record import LeftOut, SplitRecord
+from zoo.store.record import LeftOut, SplitRecord, TrainingText
 
 PATH_KEYS = ("data.text", "data.valid", "data.test")  # a text may move and stay the same text
 _DOCUMENTS = {
@@ -92,6 +93,25 @@ def prepare_again(run: ModelSource, data: Data, progress: Progress) -> Prepared:
     return _tokenized_with(run.tokenizer, replace(text, reading=run.card.reading), progress)
 
 
+def training_files(model: ModelSource, progress: Progress) -> list[Path]:
+    """The cleaned texts that a model and its forebears trained on, as far as they are at hand."""
+    record = model.record
+    own = TrainingText(key=record.text_key, digest=record.splits["train"].digest)
+    folders = [
+        cache.existing("texts", one.key, {"train.txt": one.digest})
+        for one in dict.fromkeys([own, *record.earlier_texts])
+    ]
+    data = Data.among(record.settings)
+    # A pipe cannot be read again, and a corpus is not worth a download.
+    paths = [Path(name) for name in [*data.text, *data.valid, *data.test]]
+    can_be_read = data.text and all(path.is_file() or path.is_dir() for path in paths)
+    if not folders[0] and model.run and can_be_read:
+        with contextlib.suppress(UserError):  # the files are no longer what they were
+            text = TextLoader(record.reading.version).of(data, progress)
+            folders[0] = text.folder if text.digests == record.digests else None
+    return [folder / "train.txt" for folder in folders if folder]
+
+
 def _cached(run: ModelSource) -> Text | None:
     """The cache's copy of a run's text, checked against the run's own digests."""
     record = run.record
@@ -144,13 +164,14 @@ def describe(name: str, prepared: Prepared) -> list[str]:
 
 def choices(text: Text) -> list[str]:
     """What was chosen for the user in reading and splitting it."""
-    gone = left_out(text)
-    documents = f" ({gone.documents:,} whole documents)" * (gone.documents > 1)
-    copies = (
-        f"Left out of training: {gone.bytes:,} bytes{documents} that are copies of held-out text; "
-        "data.repeats=keep would keep them"
-    )
-    return [f"  {choice}" for choice in [*text.choices, *[copies] * bool(gone.bytes)]]
+    gone, sentences = left_out(text), [*text.choices]
+    if gone.bytes:
+        documents = f" ({gone.documents:,} whole documents)" if gone.documents > 1 else ""
+        sentences.append(
+            f"Left out of training: {gone.bytes:,} bytes{documents} that are copies of held-out "
+            "text; data.repeats=keep would keep them"
+        )
+    return [f"  {sentence}" for sentence in sentences]
 
 
 def left_out(text: Text) -> LeftOut:

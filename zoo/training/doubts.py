@@ -1,24 +1,28 @@
-"""Why a new run's held-out text may not be new to it: its copies, or a parent that saw it."""
+"""Why a new run's scores may mislead: its held-out text has copies, was seen before, or is tiny."""
 
 from collections.abc import Sequence
 
 from data_prep import cache
 from data_prep.prepared_text import Text
-from data_prep.splitting.earlier.copies import find_copies
-from zoo.comparison.comparability import SPLIT_NAMES, copied_share
+from data_prep.splitting.limits import FEWEST_BYTES
+from data_prep.splitting.split import copied_share
+from zoo.comparison.comparability import SPLIT_NAMES, copied_percentage
 from zoo.store.record import Record, TrainingText
 
 
 def text_doubts(text: Text) -> list[str]:
-    """Of the copies that still stand on both sides of a split."""
+    """Of the copies that still stand on both sides of a split, and of a side that is too small."""
     sentences = []
     for pair, share in text.split.copied.items():
         split, _, other = pair.partition(" in ")
-        if percentage := copied_share(share):
+        if percentage := copied_percentage(share):
             sentences.append(
                 f"{percentage} of its {SPLIT_NAMES[split]} text also stands in its "
                 f"{SPLIT_NAMES.get(other, 'training')} text."
             )
+    for split, name in SPLIT_NAMES.items():
+        if split in text.splits and (size := text.splits[split].bytes) < FEWEST_BYTES:
+            sentences.append(f"Its {name} text has only {size} bytes, so its score is mostly luck.")
     return sentences
 
 
@@ -40,12 +44,15 @@ def inherited_doubts(earlier: Sequence[TrainingText], text: Text) -> list[str]:
     folders = [cache.existing("texts", one.key, {"train.txt": one.digest}) for one in others]
     if None in folders:
         return ["It started from a model whose text is not at hand, and which may have seen this."]
-    shares = {
-        split: max(find_copies(f / "train.txt", text.path(split)).held_share for f in folders if f)
-        for split in held_out * bool(folders)
-    }
-    return [
-        f"It started from a model that had trained on {share} of its {SPLIT_NAMES[split]} text."
-        for split in shares
-        if (share := copied_share(shares[split]))
-    ]
+    sentences = []
+    for split in held_out:
+        path, documents = text.path(split), text.reading.documents
+        shares = [
+            copied_share(path, folder / "train.txt", documents) for folder in folders if folder
+        ]
+        if percentage := copied_percentage(max(shares, default=0)):
+            sentences.append(
+                f"It started from a model that had trained on {percentage} of its "
+                f"{SPLIT_NAMES[split]} text."
+            )
+    return sentences

@@ -8,9 +8,9 @@ import numpy as np
 from data_prep.files.cleaning import END_BYTE
 from data_prep.segments import file_chunks
 from data_prep.splitting.earlier import spans
-from data_prep.splitting.letters import Units, units
 from data_prep.splitting.earlier.matches import FORMULA_COUNT, MARGIN, HeldLetters
 from data_prep.splitting.earlier.passages import copied_passages
+from data_prep.splitting.letters import Units, units
 
 _LINE_ENDS = b"\n" + END_BYTE
 # Letters, from which a line is a copy: where each line is an item, and in any other text.

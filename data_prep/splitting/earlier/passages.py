@@ -6,8 +6,14 @@ from pathlib import Path
 import numpy as np
 
 from data_prep.files.decoding import CHUNK_BYTES
+from data_prep.splitting.earlier.matches import (
+    LONGEST_GROWTH,
+    MARGIN,
+    HeldLetters,
+    Matches,
+    with_margins,
+)
 from data_prep.splitting.letters import END, Letters
-from data_prep.splitting.earlier.matches import LONGEST_GROWTH, MARGIN, HeldLetters, Matches, with_margins
 
 # All in letters, by which is meant their bytes.
 _PASSAGE = 200

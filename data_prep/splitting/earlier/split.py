@@ -50,9 +50,7 @@ def split_as_it_is(folder: Path, fraction: float | None, exact: bool, checked: s
 def _hold_out_new_text(train: Path, valid: Path, fraction: float | None, exact: bool) -> str:
     size = train.stat().st_size
     by_document = count_documents(train) >= holdout.FEWEST_DOCUMENTS
-    fraction = fraction or (steady_fraction if by_document else default_fraction)(
-        size
-    )
+    fraction = fraction or (steady_fraction if by_document else default_fraction)(size)
     while True:
         held = (
             holdout.by_content(train, fraction)
