@@ -12,9 +12,10 @@ from data_prep.files.sources import Finder, finding
 from data_prep.manifest import Manifest, ManifestFinder
 from data_prep.progress import Progress
 from data_prep.reading import Reading, TextReader, merge_remarks
-from data_prep.segments import blocks, character_start, file_chunks
+from data_prep.segments import blocks, character_start, file_chunks, lines_of
 from data_prep.splitting import lists
 from data_prep.splitting.earlier import split as earlier
+from data_prep.splitting.limits import FEWEST_BYTES
 from data_prep.splitting.records import count_documents
 from data_prep.splitting.split import Split, split_apart, split_by_place
 
@@ -187,6 +188,9 @@ def _fill(
         _write(out, _watched(reader.read(paths), expected, progress), limit)
         if not out.stat().st_size:
             raise UserError(f"{paths[0]} is empty: give a file with text in it")
+    too_short = UserError(f"{files['train'][0]} is too short to split and train on: give more text")
+    if reading.rules.keeps_records_whole and not valid.exists() and _is_one_short_line(train):
+        raise too_short
     progress.advance("looking for copies", 0, 1)
     how = _split(folder, source, reading)
     if how.left_out_bytes > _MOST_COPIES * (how.left_out_bytes + train.stat().st_size):
@@ -195,10 +199,14 @@ def _fill(
             "give other text, or data.repeats=keep if its repeats are the point"
         )
     if not (train.stat().st_size and valid.stat().st_size):
-        raise UserError(f"{files['train'][0]} is too short to split and train on: give more text")
+        raise too_short
     _write_facts(folder, replace(reading, column=reader.column), how)
     # By the files' order and not their names, which the cache does not know.
     (folder / "remarks.json").write_text(json.dumps(reader.remarks(_in_order(files))))
+
+
+def _is_one_short_line(path: Path) -> bool:
+    return path.stat().st_size < FEWEST_BYTES and len(lines_of(path.read_bytes()[:-1])) == 1
 
 
 def _split(folder: Path, source: TextSource, reading: Reading) -> Split:

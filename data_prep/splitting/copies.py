@@ -30,6 +30,7 @@ class Copies:
     shares: scipy.sparse.csr_array
     needed: np.ndarray  # the share from which each held record counts as copied
     is_common: np.ndarray  # it has nothing of its own, since the whole of it recurs so often
+    recurring: np.ndarray  # the share of its own windows that stand anywhere else
     is_found: np.ndarray  # the whole of it stands in the text, be it common or not
 
     def counts(self, among: np.ndarray) -> np.ndarray:
@@ -83,7 +84,13 @@ def find_copies(held: Records, numbers: np.ndarray, text: Records) -> Copies:
         )
         shares = shares.maximum(found_shares)
     whole = tallies.get("whole") or tallies["windows"]
-    return Copies(shares, needed, whole.has_only(whole.is_common), whole.has_only(whole.counts > 0))
+    return Copies(
+        shares,
+        needed,
+        is_common=whole.has_only(whole.is_common),
+        recurring=tallies["windows"].recurring_shares(is_same_text=held is text),
+        is_found=whole.has_only(whole.counts > 0),
+    )
 
 
 class _Tally:
@@ -133,6 +140,12 @@ class _Tally:
         sightings = _table(entries[~is_common], records[~is_common], shape)
         own = scipy.sparse.csr_array(self._held * np.where(self.is_common, 0, self._letters))
         return (own @ sightings).tocoo(), own.sum(axis=1), self._own_letters - common
+
+    def recurring_shares(self, is_same_text: bool) -> np.ndarray:
+        """For each held record: how many of its own fingerprints the other records have too."""
+        elsewhere = self.counts - self._held_counts if is_same_text else self.counts
+        is_own = ~self.is_common
+        return self._held @ (is_own & (elsewhere > 0)) / np.maximum(self._held @ is_own, 1)
 
     def has_only(self, chosen: np.ndarray) -> np.ndarray:
         """For each held record: whether it has fingerprints, and a mask chooses them all."""

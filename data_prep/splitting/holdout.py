@@ -1,21 +1,17 @@
-"""Which records become validation text."""
+"""Choosing validation text that is new, and leaving as little as can be out of training."""
 
-import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
-from data_prep.segments import character_start
+from data_prep.splitting.comparison import Comparison
 from data_prep.splitting.copies import Copies, find_copies, most_copies
 from data_prep.splitting.limits import FEWEST_BYTES, NEGLIGIBLE_SHARE
 from data_prep.splitting.records import Records
 
-_FRACTION = 0.1
-_MOST_BYTES = 1_000_000  # more would slow each check and tell little more
 # A text has next to nothing new with under the first share of it, or the second if it is short.
 _LEAST_NEW_SHARE, _LEAST_NEW_SHARE_IF_SHORT = 0.02, 0.1
 _SPARE_DOCUMENTS = 10  # looked at in a small text, in case the hash picks none that is new
-_GOLDEN = (5**0.5 - 1) / 2
 
 
 @dataclass(frozen=True)
@@ -24,33 +20,6 @@ class Choice:
 
     held: np.ndarray
     left_out: np.ndarray
-
-
-def default_fraction(size: int) -> float:
-    return min(_FRACTION, _MOST_BYTES / size)
-
-
-def steady_fraction(size: int) -> float:
-    """The default, rounded down to a tenth, a twentieth, a fortieth…, which few edits change."""
-    return _FRACTION / 2 ** math.ceil(math.log2(_FRACTION / default_fraction(size)))
-
-
-def spread_evenly(text: Records, fraction: float) -> np.ndarray:
-    """A mask of documents, chosen by their place whatever they hold."""
-    # Multiples of the golden ratio follow no period that a file might have.
-    draws = np.arange(1, len(text) + 1) * _GOLDEN % 1
-    second_highest = np.partition(draws, -2)[-2]
-    return draws <= np.clip(fraction, draws.min(), second_highest)  # neither side may be empty
-
-
-def with_tail(text: Records, fraction: float, at_any_byte: bool) -> tuple[Records, np.ndarray]:
-    """A mask of the end of a text, and the text with a record's edge where that begins."""
-    start = min(_tail_start(text, fraction, at_any_byte), text.ends[-1])
-    at = int(np.searchsorted(text.ends, start))
-    if start and text.ends[at] != start:
-        keys = np.insert(text.keys, at, 0) if len(text.keys) else text.keys
-        text = replace(text, ends=np.insert(text.ends, at, start), keys=keys)
-    return text, text.ends > start
 
 
 def new_documents(text: Records, fraction: float) -> Choice | None:
@@ -87,25 +56,22 @@ def new_documents(text: Records, fraction: float) -> Choice | None:
     return _with_copies_left_out(text, numbers, rows, copies)
 
 
-def new_part_of_tail(text: Records, tail: np.ndarray) -> Choice | None:
+def new_part_of_tail(found: Comparison) -> Choice | None:
     """The records of the tail that the text before it does not say. None if next to none are."""
-    if not tail.any():
-        return None
-    numbers = np.flatnonzero(tail)
-    sizes, copies = text.sizes[numbers], find_copies(text, numbers, text)
-    times = 1 + copies.counts(~tail)
+    text, sizes, copies = found.text, found.sizes, found.copies
+    times = 1 + copies.counts(found.rest)
     usual = _usual_times(times, copies.is_common, text)
     is_rare = (times <= usual) & ~copies.is_common
-    if _is_next_to_nothing(sizes[is_rare].sum(), np.average(is_rare, weights=sizes)):
+    if _is_next_to_nothing(sizes[is_rare].sum(), found.mean(is_rare)):
         return None
     # A common line is an item that was seen. A common passage is part of what stands around it.
     is_held = is_rare | copies.is_common if text.kind == "passages" else is_rare
     if usual == 1 and sizes[~is_held].sum() <= NEGLIGIBLE_SHARE * sizes.sum():
-        return Choice(tail, np.zeros(len(text), bool))
+        return Choice(~found.rest, np.zeros(len(text), bool))
     rows = np.flatnonzero(is_held)[::-1]
     if usual > 1:
         rows = _within(rows, sizes * times, _most_with_copies(sizes.sum(), usual))
-    choice = _with_copies_left_out(text, numbers, rows, copies)
+    choice = _with_copies_left_out(text, found.numbers, rows, copies)
     return choice if text.sizes[choice.left_out].sum() <= 2 * sizes.sum() else None
 
 
@@ -152,21 +118,3 @@ def _with_copies_left_out(
     held = text.mask(numbers[rows])
     copied = rows[copies.counts(~held)[rows] > 0]
     return Choice(held, text.mask(copies.shares[copied].indices) & ~held)
-
-
-def _tail_start(text: Records, fraction: float, at_any_byte: bool) -> int:
-    """The start of a line near the place. Only a text of a few huge lines is cut within one."""
-    size = int(text.ends[-1])
-    place = max(int(size * (1 - fraction)) - 3, 0)
-    earliest = min(place, size // 2)
-    reach = max(min(size - place, place - earliest), 1)
-    with text.path.open("rb") as file:
-        start = file.seek(max(place - reach, 0))
-        behind, ahead = file.read(place - start), file.read((size - place) // 2 + 4)[:-1]
-    if not at_any_byte:
-        for marks in (b"\n\xff", b" "):
-            if later := [at for mark in marks if (at := ahead.find(mark)) >= 0]:
-                return place + min(later) + 1
-            if (earlier := max(map(behind.rfind, marks))) >= 0:
-                return start + earlier + 1
-    return place + character_start(ahead, 3)

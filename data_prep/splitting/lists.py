@@ -46,13 +46,20 @@ def are_lines_independent(start: bytes) -> bool:
     flush = [line for line in lines if line[:1].strip()]
     if len(lines) < _FEWEST_LINES or len(flush) < _MOST * len(lines) or _is_a_log(lines):
         return False
-    if _run_on(lines):
+    rising = sum(a < b for a, b in itertools.pairwise(lines))  # as those with times or numbers are
+    if rising >= _MOST * len(lines) or _run_on(lines):
         return False
     openings = [line[:3] for line in lines]
     order = sorted(range(len(lines)), key=lambda number: zlib.crc32(b"%d" % number**3))
     shuffled = [openings[number] for number in order]
     pairs, by_chance = (len(set(itertools.pairwise(some))) for some in (openings, shuffled))
     return pairs >= _MOST * by_chance
+
+
+def is_indented(start: bytes) -> bool:
+    """Whether a text has as many indented lines as code or markup has."""
+    lines = [line for line in lines_of(start) if line]
+    return sum(not line[:1].isspace() for line in lines) < _MOST * len(lines)
 
 
 def _run_on(lines: list[str]) -> bool:

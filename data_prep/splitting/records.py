@@ -43,7 +43,11 @@ class Records:
         if not any(size in part[-1:] for part in ends):  # the last one has no end mark
             ends.append(np.array([size]))
             keys.append(np.array([2**64 - 1], np.uint64))
-        return cls(path, kind, np.concatenate(ends), np.concatenate(keys))
+        all_ends, all_keys = np.concatenate(ends), np.concatenate(keys)
+        if kind == "lines":  # a blank line goes with the one above it
+            begins_one = np.append(True, np.diff(all_ends) > 1)
+            all_ends, all_keys = all_ends[np.append(begins_one[1:], True)], all_keys[begins_one]
+        return cls(path, kind, all_ends, all_keys)
 
     def __len__(self) -> int:
         return len(self.ends)
@@ -68,6 +72,11 @@ class Records:
                     yield file.read(min(end - at, 1 << 20))
 
 
+def opening(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return file.read(lists.SAMPLE_BYTES)
+
+
 def count_documents(path: Path) -> int:
     return sum(chunk.count(END_BYTE) for chunk in file_chunks(path))
 
@@ -75,9 +84,7 @@ def count_documents(path: Path) -> int:
 def kind_of(path: Path, documents: str) -> Kind:
     """What the records of a text are, given `Reading.documents`."""
     if documents == "stream":
-        with path.open("rb") as file:
-            start = file.read(lists.SAMPLE_BYTES)
-        return "lines" if lists.are_lines_independent(start) else "passages"
+        return "lines" if lists.are_lines_independent(opening(path)) else "passages"
     fewest = 2 if documents in ("lines", "records") else _FEWEST_FILES
     return "documents" if count_documents(path) >= fewest else "passages"
 

@@ -5,9 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from data_prep.splitting import holdout
-from data_prep.splitting.copies import find_copies
-from data_prep.splitting.records import Records, count_documents, kind_of
+from data_prep.splitting import comparison, holdout, places
+from data_prep.splitting.records import Kind, Records, count_documents, kind_of
 
 # A training record so many times as long as the held-out text that it copies is worth more than
 # the score: it stays, and the score is marked.
@@ -33,7 +32,7 @@ def split_apart(folder: Path, documents: str, fraction: float | None) -> Split:
     split, kind = Split(), kind_of(train, documents)
     for given in (test, valid):
         if given.exists() and train.stat().st_size:
-            _leave_out_copies(Records.of(train, kind), given, split)
+            _leave_out_copies(train, given, kind, split)
     if valid.exists() and test.exists():
         split.copied["test in valid"] = copied_share(test, valid, documents)
     if not valid.exists() and train.stat().st_size:
@@ -61,23 +60,18 @@ def copied_share(path: Path, other: Path, documents: str) -> float:
     kind = kind_of(other, documents)
     if bool(count_documents(path)) != bool(count_documents(other)):
         kind = "lines"  # which a stream has in common with documents
-    held, text = Records.of(path, kind), Records.of(other, kind)
-    numbers = np.arange(len(held))
-    if held.ends[-1] > _SAMPLE_BYTES and len(held) > 1:
-        numbers = numbers[holdout.spread_evenly(held, _SAMPLE_BYTES / held.ends[-1])]
-    copies = find_copies(held, numbers, text)
-    shares = np.maximum(copies.copied_shares(np.ones(len(text), bool)), copies.is_found)
-    return float(np.average(shares, weights=held.sizes[numbers]))
+    found = comparison.of_files(path, other, kind, _SAMPLE_BYTES)
+    return found.mean(np.maximum(found.copies.copied_shares(found.rest), found.copies.is_found))
 
 
-def _leave_out_copies(text: Records, given: Path, split: Split) -> None:
-    held = Records.of(given, text.kind)
-    copies = find_copies(held, np.arange(len(held)), text)
-    is_copied = copies.counts(np.ones(len(text), bool)) > 0
-    copied_bytes = (held.sizes * is_copied) @ copies.shares.sign()
+def _leave_out_copies(train: Path, given: Path, kind: Kind, split: Split) -> None:
+    found = comparison.of_files(given, train, kind)
+    text, copies = found.text, found.copies
+    is_copied = copies.counts(found.rest) > 0
+    copied_bytes = (found.sizes * is_copied) @ copies.shares.sign()  # by each training record
     left_out = text.sizes <= _MOST_LEFT_OUT * copied_bytes
-    split.copied[given.stem] = np.average(copies.copied_shares(~left_out), weights=held.sizes)
-    _write(text, ~left_out, text.path)
+    split.copied[given.stem] = found.mean(copies.copied_shares(~left_out))
+    _write(text, ~left_out, train)
     _count_left_out(text, left_out, split)
 
 
@@ -87,11 +81,11 @@ def _hold_out_new_text(
     text, size = Records.of(train, kind_of(train, documents)), train.stat().st_size
     if text.kind == "documents":
         split.held_out = "whole documents"
-        choice = holdout.new_documents(text, fraction or holdout.steady_fraction(size))
+        choice = holdout.new_documents(text, fraction or places.steady_fraction(size))
     else:
         split.held_out = "the tail"
-        text, tail = holdout.with_tail(text, fraction or holdout.default_fraction(size), False)
-        choice = holdout.new_part_of_tail(text, tail)
+        found = comparison.of_tail(text, fraction or places.default_fraction(size))
+        text, choice = found.text, holdout.new_part_of_tail(found)
     if choice is None:
         _hold_out_by_place(text, valid, fraction, False, split)
         split.copied["valid"] = copied_share(valid, train, documents)
@@ -105,12 +99,12 @@ def _hold_out_new_text(
 def _hold_out_by_place(
     text: Records, valid: Path, fraction: float | None, at_any_byte: bool, split: Split
 ) -> None:
-    fraction = fraction or holdout.default_fraction(text.ends[-1])
+    fraction = fraction or places.default_fraction(text.ends[-1])
     if text.kind == "documents":
-        split.held_out, held = "whole documents", holdout.spread_evenly(text, fraction)
+        split.held_out, held = "whole documents", places.spread_evenly(text, fraction)
     else:
         split.held_out = "the tail"
-        text, held = holdout.with_tail(text, fraction, at_any_byte)
+        text, held = places.with_tail(text, fraction, at_any_byte)
     _write(text, held, valid)
     _write(text, ~held, text.path)
 

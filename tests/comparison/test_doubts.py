@@ -67,7 +67,7 @@ def test_what_was_left_out_and_what_was_kept_stand_in_every_table(cli, editions)
     assert kept.metrics["valid/bpb"] < clean.metrics["valid/bpb"] / 2
     rows = {row["name"]: row for row in json_lines(cli("runs", "--json").out)}
     gone = rows["clean"]["left_out_bytes"]
-    assert 1000 < gone < 2000 and not rows["clean"]["doubts"]
+    assert 500 < gone < 2000 and not rows["clean"]["doubts"]
     assert rows["kept"]["doubts"] == [
         "100% of its validation text also stands in its training text."
     ]
@@ -87,17 +87,63 @@ def test_what_was_left_out_and_what_was_kept_stand_in_every_table(cli, editions)
     assert table == {"kept": rows["kept"]["doubts"][0], "clean": ""}
     assert "†" in cli("eval", "kept").err
     swept = cli("sweep", "kneser-ney", "data.repeats=drop,keep", "--text", editions, "--offline")
-    assert [("†" in line) for line in swept.out.splitlines()[1:3]] == [True, False]
+    assert {("keep" in row, "†" in row) for row in swept.out.splitlines()[1:3]} == {
+        (True, True),
+        (False, False),
+    }
 
 
 def test_a_run_from_before_is_marked_once_another_has_found_copies(cli, editions):
-    old = counted("old", editions, {"data.repeats": "keep"}).folder / "run.json"
+    Path("end.txt").write_text(Path(editions).read_text()[-1500:])
+    given = {"data.valid": "end.txt"}
+    old = counted("old", editions, given | {"data.repeats": "keep"}).folder / "run.json"
     record = json.loads(old.read_bytes())
     del record["left_out"], record["doubts"], record["settings"]["data.repeats"]
     old.write_text(json.dumps(record))
     assert "†" not in cli("runs").out and zoo.load("old").recipe.data.repeats == "keep"
-    counted("new", editions)
+    counted("new", editions, given)
     assert "† old: Copies" in cli("runs").err
+
+
+def test_a_score_on_a_few_bytes_or_on_repeats_is_marked(cli):
+    Path("few.txt").write_text("\n".join(Writer(seed).sentence(3) for seed in range(5)))
+    Path("dice.txt").write_text("\n".join(Writer(0).random.choices("123456", k=3000)))
+    for name in ("few", "dice"):
+        counted(name, f"{name}.txt", recipe="bigram")
+    rows = {row["name"]: row["doubts"] for row in json_lines(cli("runs", "--json").out)}
+    size = len(Writer(4).sentence(3)) + 1
+    assert rows == {
+        "few": [f"Its validation text has only {size} bytes, so its score is mostly luck."],
+        "dice": ["100% of its validation text also stands in its training text."],
+    }
+
+
+@pytest.mark.parametrize("between", ["\n\n", "\n", "\n<|endoftext|>\n"])
+def test_a_text_that_the_model_trained_on_is_marked_with_the_share(cli, monkeypatch, between):
+    def evaluated(name):
+        return json_lines(cli("eval", "mine", name, "--json").out)[0]
+
+    monkeypatch.setenv("ZOO_CACHE_DIR", "cache")
+    writer = Writer(0)
+    parts = [writer.passage(2) for _ in range(400)]
+    texts = {
+        "my": parts[:200],
+        "half": parts[100:300],
+        "fresh": parts[300:350],
+        "valid": parts[350:],
+    }
+    for name, some in texts.items():
+        Path(f"{name}.txt").write_text(between.join(some))
+    counted("mine", "my.txt", {"data.valid": "valid.txt", "tokenizer.kind": "byte"}, "bigram")
+    assert evaluated("half.txt")["trained_share"] == pytest.approx(0.5, abs=0.03)
+    assert [evaluated("fresh.txt")[key] for key in ("trained_share", "doubts")] == [0, []]
+    shutil.rmtree("cache")
+    shown = cli("eval", "mine", "my.txt")
+    assert shown.out.endswith("†\n") and "† 100% of this text also stands in" in shown.err
+    shutil.rmtree("cache")
+    Path("my.txt").unlink()
+    assert evaluated("half.txt")["trained_share"] is None
+    assert "was not checked" in cli("eval", "mine", "half.txt").err
 
 
 @pytest.mark.long

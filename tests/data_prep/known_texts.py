@@ -111,7 +111,9 @@ def reposts(times, words, prefix="RT @{handle}: "):
             post = language.phrase(draw, words) if words else language.form_letter(draw)
             for _ in range(draw.choice(times)):
                 handle = "".join(draw.choices(LETTERS["latin"], k=8))
-                head = prefix.format(handle=handle, number=draw.randrange(10**12))
+                head = prefix.format(
+                    handle=handle, number=draw.randrange(10**12), minute=draw.randrange(10, 60)
+                )
                 records.append(Record(head + post, post))
         return shuffled(records, draw)
 
@@ -184,6 +186,7 @@ SOURCES = {
     "a hundred lines": (dice(100), None),
     "reposts": (reposts([4], 12), None),
     "reposts in a stream": (reposts([4], 12), "\n"),
+    "reposts with times": (reposts([3], 14, "[2020-05-03 09:{minute}] {handle}: "), "\n"),
     "reposts of form letters": (reposts([4], 0), None),
     "short reposts": (reposts([3], 4), None),
     "numbered reposts": (reposts([2, 3, 4, 5], 8, "{number} @{handle} "), None),
@@ -191,6 +194,7 @@ SOURCES = {
     "under two prompts": (asked_under_two_prompts, None),
     "twice": (twice, None),
     "twice in a stream": (twice, "\n"),
+    "twice with blank lines": (twice, "\n\n"),
     "some twice": (some_twice, None),
     "some twice in a stream": (some_twice, "\n\n"),
     "editions": (editions, None),

@@ -1,18 +1,22 @@
 """Held-out text is new text."""
 
+import contextlib
 import json
 import random
+import re
 import textwrap
 from collections import Counter
 from pathlib import Path
 
 import pytest
 
+from data_prep import cache, corpora
 from data_prep.errors import UserError
 from data_prep.prepared_text import TextSource, prepare_text
 from data_prep.progress import Progress
 from data_prep.reading import Reading
-from data_prep.splitting import holdout
+from data_prep.splitting import places
+from tests.data_prep.known_texts import SOURCES, Language
 
 SCRIPTS = {
     "latin": "bdfgklmnprstvaeiou",
@@ -129,18 +133,82 @@ def test_a_documents_side_is_the_same_in_every_release():
 
 
 def test_the_share_of_a_large_text_changes_only_when_it_doubles():
-    shares = [holdout.steady_fraction(size * 10**6) for size in (1, 10, 11, 19, 21, 100)]
+    shares = [places.steady_fraction(size * 10**6) for size in (1, 10, 11, 19, 21, 100)]
     assert shares == [0.1, 0.1, 0.05, 0.05, 0.025, 0.00625]
 
 
-def test_short_lines_that_repeat_are_on_one_side_and_scored_once():
+def test_what_repeats_stays_in_training_as_often_as_it_came():
     writer = Writer(0)
-    names = writer.random.choices(writer.words[:200], k=1500)
+    names = writer.random.choices(writer.words, [1 / rank for rank in range(1, 3001)], k=6000)
     found, sides = prepared("\n".join(names))
     train, valid = documents(sides["train"]), documents(sides["valid"])
     assert found.reading.documents == "lines" and "Read as a list" in found.choices[-1]
-    assert len(valid) == len(set(valid)) > 5
-    assert Counter(train) == Counter(name for name in names if name not in valid)
+    assert len(valid) > 50 and {names.count(name) for name in valid} == {1}
+    assert Counter(train) + Counter(valid) == Counter(names)
+
+
+@pytest.mark.parametrize("length", [0, 1, 40])
+def test_chats_under_one_prompt_are_whole_beside_given_validation_text(length):
+    writer = Writer(0)
+    prompt, answer = writer.passage(length), writer.passage(1)
+    chats = [f"{prompt}\n{writer.sentence()}\n{answer}".strip() for _ in range(120)]
+    found, sides = prepared(chats[:100], valid=chats[97:])
+    assert documents(sides["train"]) == chats[:97]
+    assert found.split.left_out_documents == 3 and not found.split.copied["valid"]
+
+
+@pytest.mark.parametrize(
+    "prefix",
+    ["RT @{name}: ", "@{name} ", "[{number}] {name}: ", "{number}. ", "{name}\t", "{name}："],
+)
+def test_a_short_post_is_on_one_side_under_any_prefix(prefix):
+    writer = Writer(1)
+    posts = [writer.sentence(2) for _ in range(300)]
+    post_of = {
+        prefix.format(name=writer.words[n] + writer.words[-n], number=n * 7919) + post: post
+        for n, post in enumerate(posts * 2)
+    }
+    _, sides = prepared([*post_of])
+    train, valid = ([post_of[text] for text in documents(sides[s])] for s in ("train", "valid"))
+    assert len(valid) == len(set(valid)) > 5 and not {*train} & {*valid}
+    assert Counter(train) == Counter(post for post in posts * 2 if post not in valid)
+
+
+@pytest.mark.parametrize("form", ["auto", "lines", "files"])
+@pytest.mark.parametrize("count", [2, 3, 5, 9])
+def test_no_line_is_cut_in_two(form, count):
+    writer = Writer(count)
+    lines = [writer.sentence(4) for _ in range(count)]
+    for repeats in ("drop", "keep"):
+        _, sides = prepared("\n".join(lines), reading=Reading(documents=form), repeats=repeats)
+        found = [sides[s].replace("\udcff", "\n").splitlines() for s in ("train", "valid")]
+        assert all(found) and sorted(found[0] + found[1]) == sorted(lines)
+
+
+def test_a_text_on_one_line_is_cut_between_words_unless_it_is_too_short():
+    text = Writer(0).passage(60)
+    _, sides = prepared(text)
+    assert sides["train"].endswith(" ") and sides["train"] + sides["valid"] == text + "\n"
+    for short in ("a", "One short line."):
+        with pytest.raises(UserError, match="too short to split"):
+            prepared(short)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_any_scrap_of_text_is_split_or_refused_in_a_sentence(seed):
+    draw, split = random.Random(seed), 0
+    scraps = ["a", "b c", "\n", "\n\n", ".", "한", "@x ", "7", ":", "<|endoftext|>", "é" * 40]
+    for _ in range(25):
+        text, valid = ("".join(draw.choices(scraps, k=draw.randint(1, 40))) for _ in range(2))
+        form = draw.choice(["auto", "stream", "lines", "files"])
+        reading = Reading(documents=form, exact=draw.random() < 0.3)
+        repeats, valid = draw.choice(["drop", "keep"]), draw.choice([valid, None])
+        with contextlib.suppress(UserError):
+            _, sides = prepared(text, valid, reading=reading, repeats=repeats)
+            assert all(side and side != "\udcff" for side in sides.values())
+            "".join(sides.values()).replace("\udcff", "").encode()  # no character was cut
+            split += 1
+    assert split > 15
 
 
 @pytest.mark.parametrize("script", SCRIPTS)
@@ -157,12 +225,13 @@ def test_a_second_edition_in_one_stream_is_left_out_where_it_copies_the_tail(scr
     sides["train"].encode()  # no character was cut
 
 
-def test_a_copy_is_found_across_the_edge_of_a_block():
+def test_a_long_record_that_quotes_the_validation_text_stays_and_is_owned_up_to():
     writer = Writer(2)
-    quote, filler = writer.passage(5), writer.passage(18_000)[: (1 << 20) - 150]
-    _, sides = prepared(f"{filler} {quote} {writer.passage()}", valid=f"{writer.passage()} {quote}")
-    assert not windows(sides["train"][-3000:], 30) & windows(quote, 30)
-    assert sides["train"].startswith(filler[:-10])
+    quote, other = writer.passage(5), writer.passage(5)
+    long = f"{writer.passage(300)} {quote} {writer.passage()}"
+    found, sides = prepared([long, writer.passage()], valid=[quote, other])
+    assert documents(sides["train"])[0] == long
+    assert found.split.copied["valid"] == pytest.approx(len(quote) / len(quote + other), rel=0.05)
 
 
 def test_a_document_longer_than_a_block_has_one_side():
@@ -174,21 +243,19 @@ def test_a_document_longer_than_a_block_has_one_side():
     assert len(documents(sides["train"])) == 2 and found.split.left_out_bytes == len(long) + 1
 
 
-def test_a_large_held_out_text_is_searched_too(monkeypatch):
-    monkeypatch.setattr("data_prep.splitting.matches._MOST_WINDOWS", 4000)
+def test_a_large_text_is_searched_by_some_of_its_windows(monkeypatch):
+    monkeypatch.setattr("data_prep.splitting.copies._BYTES_A_STEP", 100)
     writer = Writer(4)
-    quote = writer.passage(8)
-    _, sides = prepared(
-        f"{writer.passage(90)} {quote} {writer.passage()}", valid=f"{writer.passage(500)} {quote}"
-    )
-    assert not windows(sides["train"], 30) & windows(quote, 30)
+    texts = [writer.passage(6) for _ in range(100)]
+    edited = [re.sub(r"\.", " and", text)[9:] for text in texts[:20]]
+    assert documents(prepared(texts, valid=edited)[1]["train"]) == texts[20:]
 
 
-def test_a_text_that_stands_many_times_keeps_most_of_itself():
-    text = textwrap.fill(Writer(5).passage(150)) + "\n"
-    _, sides = prepared(text * 30)
-    assert len(sides["train"]) > 14 * len(text)
-    assert not windows(sides["train"]) & windows(sides["valid"])
+def test_a_text_that_stands_many_times_is_held_out_by_place_and_says_so():
+    text = (textwrap.fill(Writer(5).passage(150)) + "\n") * 30
+    found, sides = prepared(text)
+    assert sides["train"] + sides["valid"] == text and found.split.copied["valid"] > 0.95
+    assert "held out by its place" in found.choices[-1]
 
 
 def test_given_held_out_text_stays_whole_and_its_lines_leave_training():
@@ -292,3 +359,30 @@ def test_the_earlier_rules_split_by_place_and_keep_copies():
     held = [name for n, name in enumerate(names, 1) if n * (5**0.5 - 1) / 2 % 1 <= 0.1]
     assert documents(sides["valid"]) == held and len(documents(sides["train"])) == 40 - len(held)
     assert prepared("\n".join(names), reading=Reading(version=2))[0].reading.documents == "stream"
+
+
+def test_a_benchmark_that_is_given_as_text_is_named(monkeypatch):
+    known = corpora.Corpus("", "stream", {"train": cache.file_digest(Path("story.txt"))})
+    assert not prepared(Path("story.txt").read_text("utf-8"))[0].choices
+    monkeypatch.setitem(corpora.CORPORA, "story", known)
+    assert "data.corpus=story" in prepared(Path("story.txt").read_text("utf-8"))[0].choices[0]
+
+
+# What the release with version 3 of the rules gave.
+@pytest.mark.parametrize(
+    ("name", "repeats", "digests"),
+    [
+        ("chats under a line", "drop", ["8ec92d26", "b8628cb8"]),
+        ("queries", "drop", ["88b55ee5", "d37540fb"]),
+        ("editions in a stream", "drop", ["dd88b506", "c68829e6"]),
+        ("source files", "drop", ["e3907605", "6baaccfa"]),
+        ("twice", "keep", ["2aa4fb0f", "eff3aa2c"]),
+        ("prose", "keep", ["63b354f8", "35fbf767"]),
+    ],
+)
+def test_a_run_of_version_3_finds_its_split_again(name, repeats, digests):
+    source, between = SOURCES[name]
+    texts = [record.text for record in source(Language("latin"), random.Random(0), 120)]
+    text = between.join(texts) if between else texts
+    found, _ = prepared(text, reading=Reading(version=3), repeats=repeats)
+    assert [found.digests[side][:8] for side in ("train", "valid")] == digests

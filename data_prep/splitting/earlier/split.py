@@ -6,7 +6,7 @@ import numpy as np
 
 from data_prep.splitting.earlier import holdout, spans
 from data_prep.splitting.earlier.copies import find_copies
-from data_prep.splitting.holdout import default_fraction, steady_fraction
+from data_prep.splitting.places import default_fraction, steady_fraction
 from data_prep.splitting.records import count_documents
 from data_prep.splitting.split import Split
 

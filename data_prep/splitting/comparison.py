@@ -1,0 +1,71 @@
+"""Held-out text beside the rest, in whichever records show its copies."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from data_prep.splitting import lists, places
+from data_prep.splitting.copies import Copies, find_copies
+from data_prep.splitting.fingerprints import WINDOW
+from data_prep.splitting.records import Kind, Records, opening
+
+_SCATTERED_SHARE = 0.1  # of a stream in copies that its passages hide, from which lines are taken
+
+
+@dataclass(frozen=True)
+class Comparison:
+    held: Records
+    numbers: np.ndarray  # of the held records that were looked for
+    text: Records
+    rest: np.ndarray  # a mask of the text's records that are not held out
+    copies: Copies
+
+    @property
+    def sizes(self) -> np.ndarray:
+        return self.held.sizes[self.numbers]
+
+    def mean(self, values: np.ndarray) -> float:
+        """Of a value for each held record, by their bytes."""
+        return float(np.average(values, weights=self.sizes))
+
+
+def of_tail(text: Records, fraction: float) -> Comparison:
+    def compare(kind: Kind) -> Comparison:
+        records = text if kind == text.kind else Records.of(text.path, kind)
+        records, tail = places.with_tail(records, fraction, at_any_byte=False)
+        numbers = np.flatnonzero(tail)
+        return Comparison(records, numbers, records, ~tail, find_copies(records, numbers, records))
+
+    return _most_telling(compare, text.kind)
+
+
+def of_files(path: Path, other: Path, kind: Kind, most_bytes: float = np.inf) -> Comparison:
+    """The records of one file, or an even sample of about `most_bytes`, in another file."""
+
+    def compare(kind: Kind) -> Comparison:
+        held, text = Records.of(path, kind), Records.of(other, kind)
+        numbers = np.arange(len(held))
+        if held.ends[-1] > most_bytes and len(held) > 1:
+            numbers = numbers[places.spread_evenly(held, most_bytes / held.ends[-1])]
+        rest = np.ones(len(text), bool)
+        return Comparison(held, numbers, text, rest, find_copies(held, numbers, text))
+
+    return _most_telling(compare, kind)
+
+
+def _most_telling(compare: Callable[[Kind], Comparison], kind: Kind) -> Comparison:
+    """A stream that looks like running text may yet repeat its lines one by one, far apart."""
+    first = compare(kind)
+    if kind != "passages":
+        return first
+    is_copied = first.copies.counts(first.rest) > 0
+    # Of a line that has a copy, about half of the windows run on into other lines.
+    may_be_hidden = 2 * first.mean(first.copies.recurring * ~is_copied)
+    if may_be_hidden < _SCATTERED_SHARE or lists.is_indented(opening(first.text.path)):
+        return first
+    by_line = compare("lines")
+    is_copied_line = (by_line.copies.counts(by_line.rest) > 0) & (by_line.sizes > WINDOW)
+    hidden = by_line.mean(is_copied_line) - first.mean(is_copied)
+    return by_line if hidden >= _SCATTERED_SHARE else first

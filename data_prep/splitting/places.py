@@ -1,0 +1,58 @@
+"""How much text is held out, and where from, whatever it says."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from data_prep.segments import character_start
+from data_prep.splitting.records import Records
+
+_FRACTION = 0.1
+_MOST_BYTES = 1_000_000  # more would slow each check and tell little more
+_GOLDEN = (5**0.5 - 1) / 2
+
+
+def default_fraction(size: int) -> float:
+    return min(_FRACTION, _MOST_BYTES / size)
+
+
+def steady_fraction(size: int) -> float:
+    """The default, rounded down to a tenth, a twentieth, a fortieth…, which few edits change."""
+    return _FRACTION / 2 ** math.ceil(math.log2(_FRACTION / default_fraction(size)))
+
+
+def spread_evenly(text: Records, fraction: float) -> np.ndarray:
+    """A mask of documents, chosen by their place whatever they hold."""
+    # Multiples of the golden ratio follow no period that a file might have.
+    draws = np.arange(1, len(text) + 1) * _GOLDEN % 1
+    second_highest = np.partition(draws, -2)[-2]
+    return draws <= np.clip(fraction, draws.min(), second_highest)  # neither side may be empty
+
+
+def with_tail(text: Records, fraction: float, at_any_byte: bool) -> tuple[Records, np.ndarray]:
+    """A mask of the end of a text, and the text with a record's edge where that begins."""
+    start = min(_tail_start(text, fraction, at_any_byte), text.ends[-1] - 1)
+    at = int(np.searchsorted(text.ends, start))
+    if start and text.ends[at] != start:
+        keys = np.insert(text.keys, at, 0) if len(text.keys) else text.keys
+        text = replace(text, ends=np.insert(text.ends, at, start), keys=keys)
+    return text, text.ends > start
+
+
+def _tail_start(text: Records, fraction: float, at_any_byte: bool) -> int:
+    """The start of a line near the place. Only a text of a few huge lines is cut within one."""
+    size = int(text.ends[-1])
+    place = max(int(size * (1 - fraction)) - 3, 0)
+    earliest = min(place, size // 2)
+    reach = max(min(size - place, place - earliest), 1)
+    with text.path.open("rb") as file:
+        start = file.seek(max(place - reach, 0))
+        behind, ahead = file.read(place - start), file.read((size - place) // 2 + 4)[:-1]
+    if not at_any_byte:
+        for marks in (b"\n\xff", b" "):
+            if later := [at for mark in marks if (at := ahead.find(mark)) >= 0]:
+                return place + min(later) + 1
+            if (earlier := max(map(behind.rfind, marks))) >= 0:
+                return start + earlier + 1
+    return place + character_start(ahead, 3)
