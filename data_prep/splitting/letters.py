@@ -16,7 +16,7 @@ END = END_BYTE[0]
 # A document's side of the split follows from its hash, so none of these may ever change.
 _BASE, _MODULUS = 0x9E3779B97F4A7C15, 1 << 64
 _IGNORED = b" \t\n\r\f\v.,;:!?\"'`*_-"
-_IGNORED_WIDE = [mark.encode() for mark in "\u00a0\u3000«»‐–—‘’“”„…、。，！？"]
+_IGNORED_WIDE = re.compile("[\u00a0\u3000«»‐–—‘’“”„…、。，！？]")
 _LOWER_CASE = bytes(0 if byte in _IGNORED else bytes([byte]).lower()[0] for byte in range(256))
 # Their lower case has another length in UTF-8. Only the first is common, so all are read as it.
 _LOWER_IN_OTHER_BYTES = re.compile("[İȺȾẞ\u2126\u212a\u212bⱢⱤⱭ-ⱰⱾⱿꞍꞪ-ꞮꞰ-ꞲꟅꟋꟜ]")
@@ -90,12 +90,34 @@ def _wide_lowered(block: bytes) -> bytes:
     """Beyond ASCII: lower case, and spaces for punctuation. Every byte keeps its place."""
     if block.replace(END_BYTE, b"").isascii():
         return block
+    places, widths, characters = _wide_characters(block)
     text = block.decode("utf-8", "surrogateescape")
-    text = _LOWER_IN_OTHER_BYTES.sub(lambda found: "i".ljust(len(found[0].encode())), text)
-    lowered = text.lower().encode("utf-8", "surrogateescape")
-    for mark in _IGNORED_WIDE:
-        lowered = lowered.replace(mark, b" " * len(mark))
-    return lowered
+    if _table_of(_LOWER_IN_OTHER_BYTES)[characters].any():
+        text = _LOWER_IN_OTHER_BYTES.sub(lambda found: "i".ljust(len(found[0].encode())), text)
+    lowered = np.frombuffer(text.lower().encode("utf-8", "surrogateescape"), np.uint8).copy()
+    is_ignored = _table_of(_IGNORED_WIDE)[characters]
+    for byte in range(3):
+        lowered[places[is_ignored & (widths > byte)] + byte] = ord(" ")
+    return lowered.tobytes()
+
+
+def _wide_characters(block: bytes) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The place, width and code point of each whole character of two or three bytes."""
+    raw = np.frombuffer(block + b"\0\0", np.uint8)
+    places = np.flatnonzero((raw >= 0xC2) & (raw < 0xF0))
+    first, second, third = (raw[places + byte].astype(np.uint16) for byte in range(3))
+    widths = np.where(first < 0xE0, 2, 3)
+    two_bytes = (first & 0x1F) << 6 | second & 0x3F
+    characters = np.where(widths == 2, two_bytes, two_bytes << 6 | third & 0x3F)
+    return places, widths, np.where(places + widths <= len(block), characters, 0)
+
+
+@functools.cache
+def _table_of(pattern: re.Pattern[str]) -> np.ndarray:
+    """By code point, whether a character matches. Looking it up is faster than searching a text."""
+    table = np.zeros(1 << 16, bool)
+    table[[*map(ord, pattern.findall("".join(map(chr, range(1 << 16)))))]] = True
+    return table
 
 
 def _powers(count: int, sign: int) -> np.ndarray:

@@ -5,11 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 
+from data_prep.files.cleaning import END_BYTE
 from data_prep.segments import character_start
 from data_prep.splitting.records import Records
 
 _FRACTION = 0.1
 _MOST_BYTES = 1_000_000  # more would slow each check and tell little more
+_NEAR_BYTES = 4096
 _GOLDEN = (5**0.5 - 1) / 2
 
 
@@ -41,18 +43,17 @@ def with_tail(text: Records, fraction: float, at_any_byte: bool) -> tuple[Record
 
 
 def _tail_start(text: Records, fraction: float, at_any_byte: bool) -> int:
-    """The start of a line near the place. Only a text of a few huge lines is cut within one."""
+    """The start of a document near the place, or else of a line. Only a huge line is cut."""
     size = int(text.ends[-1])
     place = max(int(size * (1 - fraction)) - 3, 0)
-    earliest = min(place, size // 2)
-    reach = max(min(size - place, place - earliest), 1)
+    # The tail may come out half as long as was wanted, or twice, or a few more lines.
+    earliest = min(max(place - max(size - place, _NEAR_BYTES), size // 4), place)
     with text.path.open("rb") as file:
-        start = file.seek(max(place - reach, 0))
-        behind, ahead = file.read(place - start), file.read((size - place) // 2 + 4)[:-1]
-    if not at_any_byte:
-        for marks in (b"\n\xff", b" "):
-            if later := [at for mark in marks if (at := ahead.find(mark)) >= 0]:
-                return place + min(later) + 1
-            if (earlier := max(map(behind.rfind, marks))) >= 0:
-                return start + earlier + 1
+        file.seek(earliest)
+        behind, ahead = file.read(place - earliest), file.read((size - place) // 2 + 4)[:-1]
+    for mark in () if at_any_byte else (END_BYTE, b"\n", b" "):
+        if mark in ahead:
+            return place + ahead.index(mark) + 1
+        if mark in behind:
+            return earliest + behind.rindex(mark) + 1
     return place + character_start(ahead, 3)
