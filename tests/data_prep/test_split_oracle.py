@@ -19,6 +19,13 @@ from zoo.evaluation.scorer import token_nats
 QUICK = ["chats under a paragraph", "queries", "reposts", "six lines", "editions in a stream"]
 
 
+@pytest.fixture(autouse=True)
+def _fixed_discounts(monkeypatch):
+    """Estimated from a text of repeats, they jump by luck between any two of its splits."""
+    discounts = np.array([0, 0.75, 1.25, 1.75])
+    monkeypatch.setattr("zoo.families.ngram.discounting._discounts", lambda counts: discounts)
+
+
 def saved(name, records, between):
     if between is None:
         path, lines = Path(f"{name}.jsonl"), [json.dumps({"text": one.text}) for one in records]
