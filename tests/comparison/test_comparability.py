@@ -13,7 +13,7 @@ from zoo.comparison.ranking import Ranking, difference
 from zoo.reports import curves
 from zoo.store.run import Run, all_runs
 
-STRANGE = "Ada sees the zebra and Bo feeds a hippopotamus .\n" * 5
+STRANGE = "Ada sees the zebra and Bo feeds a hippopotamus .\n" * 11
 
 
 def count(name, overrides=None, **options):
