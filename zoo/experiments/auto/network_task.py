@@ -139,7 +139,7 @@ def train(
     """Its steps are timed first, unless earlier networks have shown the `speed`."""
     loading = _load_framework(options)
     if backend.default_name() == "jax":  # nothing converts, so the mixture must load it too
-        sizing = replace(sizing, work_besides=loading)
+        sizing = replace(sizing, work_besides=framework_work(loading, sizing.members))
     # Until it is known, compiling is taken to be as long as loading was.
     guess = speed or Speed(first_guess(), loading * timing.slowdown())
     size, began = sizing.size(request.script.name, guess), timing.now()
@@ -160,6 +160,11 @@ def carry_on(run: Run, sizing: NetworkSizing, options: Options, progress: Progre
     deadline = sizing.deadline_for(run.record.parameters, loading * timing.slowdown())
     run = resume(run, {}, options, progress, deadline=deadline)
     return _converted(run, began, loading, progress)
+
+
+def framework_work(loading: float, members: int) -> float:
+    """The processor seconds that a mixture needs to load the framework and compile its members."""
+    return loading * (1 + members / 2)
 
 
 def _load_framework(options: Options) -> float:

@@ -8,7 +8,14 @@ from functools import partial
 
 from data_prep.progress import Progress
 from zoo import backend, system, timing
-from zoo.experiments.auto.network_task import Curve, NetworkSizing, Trained, carry_on, train
+from zoo.experiments.auto.network_task import (
+    Curve,
+    NetworkSizing,
+    Trained,
+    carry_on,
+    framework_work,
+    train,
+)
 from zoo.experiments.auto.runs import AutoRuns
 from zoo.experiments.scheduler import Task, named_outcome, schedule
 from zoo.experiments.workers.crew import Crew, workers_asked
@@ -83,11 +90,12 @@ class Networks:
     def best_members(self, mixing: MixtureCosts) -> list[Run]:
         """Best first. One that only its framework can run needs time for that to load."""
         ranked = self._best()
-        overhead = max((speed.overhead for speed in self._speeds.values()), default=0)
         loading = 0 if "keras" in sys.modules else self._loading
-        if mixing.least() + loading + overhead <= self._budget.work_before_cut_off():
-            return ranked
-        return [run for run in ranked if is_converted(ModelSource.of_run(run))]
+        unconverted = [run for run in ranked if not is_converted(ModelSource.of_run(run))]
+        left = self._budget.work_before_cut_off() - mixing.least()
+        while unconverted and framework_work(loading, len(unconverted)) > left:
+            ranked.remove(unconverted.pop())
+        return ranked
 
     def _all(self) -> list[Run]:
         return [run for run in self._runs.by_label().values() if run.record.is_trained]

@@ -126,7 +126,8 @@ def _running_text(
     for examples, positions in _read(reader, ids, np.arange(most)[None]):
         found.append((examples, positions))
         now, tokens = timing.now(), tokens + len(positions)
-        while len(laps) > 1 and now - laps[1][0] >= _SECONDS_FOR_A_PACE:
+        # The first lap may have compiled a member.
+        while len(laps) > 1 and (laps[0][1] == 0 or now - laps[1][0] >= _SECONDS_FOR_A_PACE):
             del laps[0]
         then, tokens_then = laps[0]
         seconds_a_token = max(now - then, 1e-9) / (tokens - tokens_then)
