@@ -19,15 +19,16 @@ from tests.helpers import (
     find_run,
     json_lines,
     last_step,
+    python,
     shell,
     start,
     story,
     wait_for,
 )
-from zoo import backend, system
+from zoo import backend, system, timing
 from zoo.experiments.scheduler import Task, schedule
-from zoo.experiments.workers import crew as crews
-from zoo.experiments.workers.crew import Crew
+from zoo.experiments.workers import pool_plan as pool_plans
+from zoo.experiments.workers.pool_plan import PoolPlan
 from zoo.store.files import digest_of
 from zoo.store.run import all_runs
 from zoo.training.devices import Hardware
@@ -53,18 +54,18 @@ class Heard(Progress):
 def machine(monkeypatch):
     monkeypatch.delenv("ZOO_WORKERS")
 
-    def crew(cores, memory, runs, workers=None, gpus=(), recipe="lstm", **keys):
+    def pool_plan(cores, memory, runs, workers=None, gpus=(), recipe="lstm", **keys):
         monkeypatch.setattr(system, "whole_cores", lambda: cores)
         monkeypatch.setattr(system, "memory_limit", lambda: memory * GB)
-        monkeypatch.setattr(crews, "_gpus", lambda *_: gpus)
+        monkeypatch.setattr(pool_plans, "_gpus", lambda *_: gpus)
         recipe = zoo.recipe(recipe).with_overrides(keys) if isinstance(recipe, str) else recipe
-        return Crew.for_runs([recipe], runs, 1 << 20, Hardware(workers=workers))
+        return PoolPlan.for_runs([recipe], runs, 1 << 20, Hardware(workers=workers))
 
-    return crew
+    return pool_plan
 
 
-def shares(crew):
-    return [int(environment["TF_NUM_INTRAOP_THREADS"]) for environment in crew.environments]
+def shares(pool_plan):
+    return [int(environment["TF_NUM_INTRAOP_THREADS"]) for environment in pool_plan.environments]
 
 
 @pytest.mark.parametrize(
@@ -82,9 +83,9 @@ def shares(crew):
     ],
 )
 def test_workers_follow_the_cores_and_the_memory(machine, cores, memory, runs, workers, expected):
-    crew = machine(cores, memory, runs, workers)
-    assert shares(crew) == expected
-    assert ("will not compare" in crew.remark) == (sum(expected) > cores)
+    pool_plan = machine(cores, memory, runs, workers)
+    assert shares(pool_plan) == expected
+    assert ("will not compare" in pool_plan.remark) == (sum(expected) > cores)
 
 
 def test_a_large_model_gets_fewer_workers_and_a_gpu_gets_one(machine):
@@ -95,12 +96,13 @@ def test_a_large_model_gets_fewer_workers_and_a_gpu_gets_one(machine):
 
 
 def test_the_gpus_are_those_that_are_visible(monkeypatch):
+    monkeypatch.setitem(sys.modules, "keras", sys.modules.get("keras"))  # so it asks this process
     monkeypatch.setattr(backend, "start", lambda *_: None)
     monkeypatch.setattr(backend, "gpu_name", lambda: "a GPU")
     monkeypatch.setattr(backend, "device_names", lambda: ["a", "b"])
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "3,1")
-    assert crews._gpus([zoo.recipe("lstm")], Hardware()) == ["3", "1"]
-    assert crews._gpus([zoo.recipe("bigram")], Hardware()) == []
+    assert pool_plans._gpus([zoo.recipe("lstm")], Hardware()) == ["3", "1"]
+    assert pool_plans._gpus([zoo.recipe("bigram")], Hardware()) == []
 
 
 def test_a_class_that_no_other_process_can_find_stays_here(machine):
@@ -110,8 +112,8 @@ def test_a_class_that_no_other_process_can_find_stays_here(machine):
     in_memory = sys.modules["in_memory"] = types.ModuleType("in_memory")
     exec("import zoo\nclass Unsaved(zoo.NGram): pass", vars(in_memory))
     for kind in (Local, in_memory.Unsaved):
-        crew = machine(8, 64, 4, recipe=zoo.Recipe(model=kind()))
-        assert not crew.environments and "take turns" in crew.remark
+        pool_plan = machine(8, 64, 4, recipe=zoo.Recipe(model=kind()))
+        assert not pool_plan.environments and "take turns" in pool_plan.remark
 
 
 @pytest.mark.parametrize(
@@ -154,7 +156,7 @@ def wait_to_be_stopped(progress):
 
 def scheduled(works, progress):
     tasks = [Task(f"task {number}", work, repr) for number, work in enumerate(works)]
-    return list(schedule(tasks, len(tasks), Crew([{"MARK": "x"}, {"MARK": "y"}]), progress, ""))
+    return list(schedule(tasks, len(tasks), PoolPlan([{"MARK": "x"}, {"MARK": "y"}]), progress, ""))
 
 
 def test_tasks_run_at_once_and_a_worker_that_dies_costs_one():
@@ -179,6 +181,36 @@ def test_an_error_is_raised_here_once_the_others_have_saved(error, kind):
     with pytest.raises(kind, match="a cause"):
         scheduled([partial(fail, error), wait_to_be_stopped], Progress())
     assert Path("saved").exists()
+
+
+def compile_for_ever(progress):
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    Path("pid").write_text(str(os.getpid()))
+    Path("begun").touch()
+    while True:
+        progress.advance(f"step {time.monotonic()}", 0, 1)
+        time.sleep(0.05)
+
+
+def test_a_worker_that_is_past_the_cut_off_is_not_waited_for(monkeypatch):
+    monkeypatch.setattr(timing, "now", lambda: 2 if Path("begun").exists() else 0)
+    tasks, pool_plan = [Task("slow", compile_for_ever, repr)], PoolPlan([{}])
+    with pytest.raises(timing.OutOfTime):
+        list(schedule(tasks, 1, pool_plan, Progress(), "", cut_off=lambda: 1))
+    assert not psutil.pid_exists(int(Path("pid").read_text()))
+
+
+@pytest.mark.long
+def test_no_backend_is_started_here_to_count_gpus():
+    code = """
+import sys, zoo
+from zoo.experiments.workers import pool_plan
+from zoo.training.devices import Hardware
+
+pool_plan._has_gpu_driver = lambda: True
+print(pool_plan._gpus([zoo.recipe("lstm")], Hardware(device="auto")), "keras" in sys.modules)
+"""
+    assert python(code).strip() == "[] False"
 
 
 def test_piped_text_reaches_every_worker():

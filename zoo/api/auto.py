@@ -1,5 +1,6 @@
 """`zoo run auto`: one budget, from which all else follows."""
 
+import math
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from zoo.api.requests import Machine, Overrides
 from zoo.experiments.auto import again
 from zoo.experiments.auto.plan import AutoPlan
 from zoo.experiments.auto.running import Auto
+from zoo.experiments.auto.runs import has_won
 from zoo.store.run import RACE_PAGE, REPORTS, Run, all_runs
 from zoo.store.standing import is_eligible
 
@@ -53,10 +55,12 @@ def find_best(
         runs = [*auto.runs.by_label().values()]
         leaderboard = Leaderboard([run.results() for run in runs])
         leaderboard.save(page=winner.folder / REPORTS / RACE_PAGE)
+        is_awaited = register is not None or has_won(winner)  # the latter ended in another command
         with winner.claimed():
             assert winner.record.auto
             winner.update(auto=winner.record.auto.model_copy(update={"has_won": True}))
-        link = here.tracker.send(winner, RACE_PAGE)
+        patience = math.inf if is_awaited else auto.runs.budget.seconds_for_logging()
+        link = here.tracker.send(winner, RACE_PAGE, patience)
         if register is not None:
             here.tracker.register(winner, register)
     too_large = [r.name for r in runs if r.record.status == "finished" and not is_eligible(r)]

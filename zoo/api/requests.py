@@ -10,7 +10,7 @@ from data_prep.errors import UserError
 from data_prep.progress import Progress
 from zoo.api.messages import shown_progress
 from zoo.api.references import AnyPath
-from zoo.experiments.workers.crew import workers_asked
+from zoo.experiments.workers.pool_plan import workers_asked
 from zoo.settings import Recipe
 from zoo.settings.scripts import Script, load_script
 from zoo.tracking.tracker import Tracker

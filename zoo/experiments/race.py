@@ -13,7 +13,7 @@ from data_prep.progress import Progress
 from data_prep.reading import Reading
 from zoo.experiments.scheduler import Task, named_outcome, schedule
 from zoo.experiments.seeds import depends_on_seed, seeds_for
-from zoo.experiments.workers.crew import Crew, takes_long
+from zoo.experiments.workers.pool_plan import PoolPlan, takes_long
 from zoo.formatting import duration
 from zoo.settings.code_digest import code_digest
 from zoo.store.record import ENDED
@@ -65,7 +65,7 @@ class Race:
         sizes += [run.record.splits["train"].bytes for run in self._begun.values()]
         self._ended = {n: run for n, run in self._begun.items() if run.record.status in ENDED}
         count = 0 if len(self._ended) == len(requests) else sum(map(takes_long, recipes))
-        self._crew = Crew.for_runs(recipes, count, max(sizes), options.hardware)
+        self._pool_plan = PoolPlan.for_runs(recipes, count, max(sizes), options.hardware)
 
     def __iter__(self) -> Iterator[Run]:
         """Each run as it ends, beginning with those that ended before."""
@@ -76,7 +76,7 @@ class Race:
         yield from self._ended.values()
         tasks, way_on = map(self._task, left), "The same command carries the race on."
         total = len(self._requests)
-        yield from schedule(tasks, total, self._crew, self._progress, way_on, len(self._ended))
+        yield from schedule(tasks, total, self._pool_plan, self._progress, way_on, len(self._ended))
 
     def _task(self, request: Request) -> Task[Run]:
         if run := self._begun.get(request.trial):
@@ -141,13 +141,13 @@ class Race:
 
     def _seconds_at(self, speed: Speed, left: Sequence[Request]) -> float | None:
         """`speed` is that of the whole machine, of which each worker has its share."""
-        speed = replace(speed, rate=speed.rate * self._crew.share)
+        speed = replace(speed, rate=speed.rate * self._pool_plan.share)
         seconds = {
             id(new.request.script): new.job.fitter.expected_seconds(speed) for new in self._checked
         }
         if None in seconds.values():
             return None
-        workers = [0.0] * self._crew.size
+        workers = [0.0] * self._pool_plan.size
         for one in left:  # each goes to the worker that is free first
             workers[workers.index(min(workers))] += seconds[id(one.script)] or 0
         return max(workers)

@@ -9,8 +9,8 @@ from typing import Generic, TypeVar
 
 from data_prep.errors import UserError
 from data_prep.progress import Progress
-from zoo.experiments.workers.crew import Crew
 from zoo.experiments.workers.pool import Pool
+from zoo.experiments.workers.pool_plan import PoolPlan
 from zoo.formatting import duration
 from zoo.store.run import Run
 
@@ -34,7 +34,7 @@ class _Done(Generic[Result]):
 def schedule(
     tasks: Iterable[Task[Result]],
     total: int | None,
-    crew: Crew,
+    pool_plan: PoolPlan,
     progress: Progress,
     when_stopped: str | None,
     done: int = 0,
@@ -51,16 +51,16 @@ def schedule(
     def count(number: int) -> str:
         return f"[{min(number, total)}/{total}]" if total else f"[{number}]"
 
-    def brief(number: int, label: str, shown: Progress) -> Brief:
-        return Brief(shown, f"{count(number)} {label}: ", heard)
+    def progress_of(number: int, label: str, shown: Progress) -> TaskProgress:
+        return TaskProgress(shown, f"{count(number)} {label}: ", heard)
 
-    if crew.remark and (total is None or done < total):
-        progress.tell(crew.remark)
+    if pool_plan.remark and (total is None or done < total):
+        progress.tell(pool_plan.remark)
     begun = ((task, number) for number, task in enumerate(tasks, done + 1))
-    if crew.environments:
-        doing = _side_by_side(begun, crew, progress, brief, cut_off)
+    if pool_plan.environments:
+        doing = _side_by_side(begun, pool_plan, progress, progress_of, cut_off)
     else:
-        doing = _in_turn(begun, progress, brief)
+        doing = _in_turn(begun, progress, progress_of)
     results, lost = done, 0
     try:
         with contextlib.closing(doing):
@@ -79,31 +79,31 @@ def schedule(
 
 
 _Begun = Iterator[tuple[Task[Result], int]]
-_Briefing = Callable[[int, str, Progress], "Brief"]
+_ProgressOf = Callable[[int, str, Progress], "TaskProgress"]
 
 
 def _in_turn(
-    begun: _Begun[Result], progress: Progress, brief: _Briefing
+    begun: _Begun[Result], progress: Progress, progress_of: _ProgressOf
 ) -> Generator[_Done[Result], None, None]:
     for task, number in begun:
         began = time.monotonic()
-        result = task.work(brief(number, task.label, progress))
+        result = task.work(progress_of(number, task.label, progress))
         yield _Done(task, time.monotonic() - began, [result])
 
 
 def _side_by_side(
     begun: _Begun[Result],
-    crew: Crew,
+    pool_plan: PoolPlan,
     progress: Progress,
-    brief: _Briefing,
+    progress_of: _ProgressOf,
     cut_off: Callable[[], float],
 ) -> Generator[_Done[Result], None, None]:
     under_way: dict[int, tuple[Task[Result], float, Progress]] = {}
-    with Pool(crew.environments) as pool:
+    with Pool(pool_plan.environments) as pool:
         while True:
             for place, (task, number) in zip(pool.free_places(), begun, strict=False):
                 under_way[place] = task, time.monotonic(), (lane := progress.lane())
-                pool.give(place, task.work, brief(number, task.label, lane))
+                pool.give(place, task.work, progress_of(number, task.label, lane))
             for place in pool.free_places():  # there is no more work, and they hold memory
                 pool.dismiss(place)
             if not pool.is_busy:
@@ -126,7 +126,7 @@ def named_outcome(run: Run) -> str:
     return f"{run.name}: {outcome_of(run)}"
 
 
-class Brief(Progress):
+class TaskProgress(Progress):
     """Leaves out the notes on a task, and says only what has not been `told` of another."""
 
     def __init__(self, progress: Progress, prefix: str, told: set[str]) -> None:

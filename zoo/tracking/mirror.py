@@ -105,8 +105,9 @@ class Mirror:
         self._close()
         try:
             said = self._process.communicate(timeout=patience)[0].decode().splitlines()
-        except subprocess.TimeoutExpired:
-            said = ["MLflow is still being brought up to date, in the background."]
+        except subprocess.TimeoutExpired as expired:
+            said = (expired.output or b"").decode(errors="replace").split("\n")[:-1]  # whole lines
+            said.append("MLflow is still being brought up to date, in the background.")
         sent = [Path(json.loads(line[1:])) for line in said if line.startswith(_SENT)]
         said = [line for line in said if not line.startswith(_SENT)]
         if self._process.returncode and not said:

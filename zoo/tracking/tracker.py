@@ -4,6 +4,7 @@ Every use of a model finds it through a Tracker, so what only sending needs is i
 """
 
 import contextlib
+import math
 import reprlib
 import sys
 from collections.abc import Callable, Iterator, Sequence
@@ -25,7 +26,6 @@ if TYPE_CHECKING:
 
 _LONGEST_WAIT_SECONDS = 300
 _WAIT_AFTER_STOP_SECONDS = 5
-_LOGGING_SECONDS = 4
 
 
 class Tracker(Follower):
@@ -45,7 +45,6 @@ class Tracker(Follower):
         self._is_in_command = False
         self._mirror: Mirror | None = None
         self._is_awaited = False  # whether the mirror may have been given a run
-        self.seconds_a_run = 0 if offline else _LOGGING_SECONDS
 
     def __reduce__(self) -> tuple[object, ...]:
         """A worker only tells this process's mirror of its runs."""
@@ -79,23 +78,26 @@ class Tracker(Follower):
         if self._mirror and self._is_awaited:
             self._mirror.await_link(run, _LONGEST_WAIT_SECONDS)
 
-    def settle(self, was_stopped: bool = False) -> None:
-        """Wait until MLflow has the runs that were followed, and say what went wrong."""
+    def settle(self, was_stopped: bool = False, patience: float = math.inf) -> None:
+        """Wait until MLflow has the runs that were followed, and say what went wrong.
+
+        After `patience` seconds, the mirror is left to finish in the background.
+        """
         mirror, self._mirror = self._mirror, None
         if mirror and self._is_awaited:
-            patience = _WAIT_AFTER_STOP_SECONDS if was_stopped else _LONGEST_WAIT_SECONDS
-            self._sent += mirror.finish(patience, self._progress)
+            longest = _WAIT_AFTER_STOP_SECONDS if was_stopped else _LONGEST_WAIT_SECONDS
+            self._sent += mirror.finish(min(patience, longest), self._progress)
         self._is_awaited = False
         self._tell_kept_back()
 
-    def send(self, run: Run, artifact: str = "") -> str | None:
+    def send(self, run: Run, artifact: str = "", patience: float = math.inf) -> str | None:
         """The address of one of the run's files, if MLflow now shows the run."""
         if self._offline:
             return None
         if self._mirror:  # which has loaded MLflow already
             self._mirror.inbox.post(run)
             self._is_awaited = True
-            self.settle()
+            self.settle(patience=patience)
             return _artifact_url(run, artifact)
         from zoo.tracking.sync import LEFT_OUT, sync_run
 

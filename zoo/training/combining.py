@@ -24,7 +24,7 @@ _CHECKPOINT = "checkpoints/000000000000.npz"  # what was made before Ctrl-C
 class Combining(Fitter):
     def start(self, hardware: Hardware) -> dict[str, str]:
         self.settings = cast(CombinedSettings, self.recipe.model)
-        if hardware.backend and self.settings.members:
+        if self.settings.members and hardware.backend not in (None, backend.default_name()):
             backend.start(hardware.backend)
         return system.describe("numpy", None)
 

@@ -9,8 +9,6 @@ from zoo.store.run import Run
 class Follower:
     """Watches a run's folder while it trains. This one does nothing; the tracker is another."""
 
-    seconds_a_run = 0  # roughly what it adds to each
-
     def warm_up(self) -> None:
         """Do beforehand whatever takes long."""
 

@@ -9,6 +9,7 @@ from zoo.timing import Deadline, Relay
 
 _CLOSING_SHARE, _MOST_CLOSING_SECONDS = 0.1, 10  # for the page and the winner's logged model
 _SHARE_BEFORE_CUT_OFF = 0.08  # losing a mixture that is nearly scored is worse than being late
+_LATEST_LOGGING_SECONDS = 5  # after the cut-off
 _SECONDS_FOR_A_PACE = 2
 
 
@@ -40,7 +41,12 @@ class Budget:
         return self.deadline.seconds_left() / timing.slowdown()
 
     def work_before_cut_off(self) -> float:
+        """The same, until it is given up."""
         return (self.deadline.cut_off - timing.now()) / timing.slowdown()
+
+    def seconds_for_logging(self) -> float:
+        """How long to wait for MLflow, which can also finish in the background."""
+        return max(self.deadline.cut_off + _LATEST_LOGGING_SECONDS - timing.now(), 0.5)
 
 
 class OverrunWarning(Relay):

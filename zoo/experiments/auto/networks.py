@@ -18,7 +18,7 @@ from zoo.experiments.auto.network_task import (
 )
 from zoo.experiments.auto.runs import AutoRuns
 from zoo.experiments.scheduler import Task, named_outcome, schedule
-from zoo.experiments.workers.crew import Crew, workers_asked
+from zoo.experiments.workers.pool_plan import PoolPlan, workers_asked
 from zoo.inference.quick import is_converted
 from zoo.store.model_source import ModelSource
 from zoo.store.record import ENDED
@@ -75,14 +75,15 @@ class Networks:
             if not self._all():
                 self._progress.tell(obstacle)
             return
-        crew = self._crew(len(stopped))
-        tasks = itertools.chain(self._stopped_tasks(stopped), self._new_tasks(crew.size))
+        pool_plan = self._pool_plan(len(stopped))
+        tasks = itertools.chain(self._stopped_tasks(stopped), self._new_tasks(pool_plan.size))
         done = len(self._runs.by_label()) - len(stopped)
         self._set_cut_off()
+        results = schedule(
+            tasks, None, pool_plan, self._progress, None, done, self._told, self._when_cut_off
+        )
         try:
-            for trained in schedule(
-                tasks, None, crew, self._progress, None, done, self._told, lambda: self._cut_off
-            ):
+            for trained in results:
                 self._learn_from(trained)
         except OutOfTime:
             self._mark_as_cut_off()
@@ -95,10 +96,15 @@ class Networks:
         left = self._budget.work_before_cut_off() - mixing.least()
         while unconverted and framework_work(loading, len(unconverted)) > left:
             ranked.remove(unconverted.pop())
+        if unconverted:
+            backend.start(self._options.hardware.backend, self._options.hardware.device)
         return ranked
 
     def _all(self) -> list[Run]:
         return [run for run in self._runs.by_label().values() if run.record.is_trained]
+
+    def _diverged(self) -> int:
+        return sum(run.record.status == "diverged" for run in self._all())
 
     def _ranked(self) -> list[Run]:
         return sorted((run for run in self._all() if run.record.status == "finished"), key=score_of)
@@ -107,7 +113,7 @@ class Networks:
         ranked = self._ranked()[:_MOST_MEMBERS]
         return [run for run in ranked if score_of(run) <= _MEMBERS_WITHIN * score_of(ranked[0])]
 
-    def _crew(self, stopped: int) -> Crew:
+    def _pool_plan(self, stopped: int) -> PoolPlan:
         hardware, guess = self._options.hardware, Speed(guessed_rate() / timing.slowdown())
         sizes = [self._sizing.size(family, guess) for family in self._families[:2]]
         is_long = sizes[0].read < _FEWEST_PASSES_FOR_MORE * self._chosen.splits["train"].tokens
@@ -120,11 +126,11 @@ class Networks:
                 break
             at_once -= 1
         recipes, text_bytes = [size.recipe for size in sizes], self._chosen.splits["train"].bytes
-        crew = Crew.for_runs(recipes, at_once, text_bytes, hardware)
-        if crew.environments or workers_asked(hardware) == 0 or "keras" in sys.modules:
-            return crew
+        pool_plan = PoolPlan.for_runs(recipes, at_once, text_bytes, hardware)
+        if pool_plan.environments or workers_asked(hardware) == 0 or "keras" in sys.modules:
+            return pool_plan
         # Even a single network gets a worker, since nothing else can cut off a compiler.
-        return Crew([{"KERAS_BACKEND": hardware.backend or backend.default_name()}])
+        return PoolPlan([{"KERAS_BACKEND": hardware.backend or backend.default_name()}])
 
     def _stopped_tasks(self, stopped: list[Run]) -> Iterator[Task[Trained]]:
         sizing = replace(self._sizing, members=min(len(self._all()), _MOST_MEMBERS))
@@ -138,7 +144,7 @@ class Networks:
             if self._speeds:
                 if not (family := self._next_family(number, sizing)):
                     return
-            elif given < at_once and not self.obstacle(sizing.mixing):
+            elif given < at_once + self._diverged() and not self.obstacle(sizing.mixing):
                 family = self._untried() or self._families[0]
             else:
                 return
@@ -184,6 +190,9 @@ class Networks:
         if trained.run and trained.speed:
             self._speeds[trained.run.record.recipe] = trained.speed
         self._set_cut_off()
+
+    def _when_cut_off(self) -> float:
+        return self._cut_off
 
     def _set_cut_off(self) -> None:
         """The time by which the workers must be gone, or the mixture would lose what it has."""

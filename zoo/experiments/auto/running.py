@@ -12,7 +12,7 @@ from zoo.experiments.auto.mixing import Mixing, is_within_size
 from zoo.experiments.auto.networks import Networks
 from zoo.experiments.auto.plan import AutoPlan
 from zoo.experiments.auto.runs import AutoRuns, has_won
-from zoo.experiments.scheduler import Brief, named_outcome
+from zoo.experiments.scheduler import TaskProgress, named_outcome
 from zoo.formatting import duration
 from zoo.store import run_text
 from zoo.store.model_source import Arrays
@@ -88,7 +88,7 @@ class Auto:
         if not is_within_size(self._plan.megabytes, chosen, []):
             return None
         recipe = self._plan.request("mixture", counted.tokens_of(chosen)).recipe()
-        shown = Brief(self._progress, "timing a mixture: ", self._told)
+        shown = TaskProgress(self._progress, "timing a mixture: ", self._told)
         try:
             in_time = Until(self._budget.deadline.due, shown)
             prepared = run_text.tokenize(recipe, self.runs.text, None, in_time)
@@ -165,7 +165,7 @@ class Auto:
         return run
 
     def _shown(self, label: str) -> Progress:
-        return Brief(self._progress, f"[{self._number(label)}] {label}: ", self._told)
+        return TaskProgress(self._progress, f"[{self._number(label)}] {label}: ", self._told)
 
     def _number(self, label: str) -> int:
         return len({*self.runs.by_label(), label})

@@ -11,7 +11,7 @@ from zoo import backend
 from zoo.experiments.probe.plan import ProbePlan
 from zoo.experiments.probe.tasks import MemoryTask
 from zoo.experiments.scheduler import Task, schedule
-from zoo.experiments.workers.crew import Crew
+from zoo.experiments.workers.pool_plan import PoolPlan
 from zoo.reports.plots import Panel, draw
 from zoo.settings import Recipe, TokenizerSettings
 from zoo.store import probe_folder
@@ -29,10 +29,10 @@ def probe(plans: Sequence[ProbePlan], hardware: Hardware, progress: Progress) ->
         check_memory(plan.model, train, task.vocab_size, bool(backend.gpu_name()))
         plan.model.build_model(task.vocab_size, task.boundary_id, plan.seed)
         recipes.append(Recipe(model=plan.model, train=train, tokenizer=tokenizer))
-    crew = Crew.for_runs(recipes, len(plans), 0, hardware)
+    pool_plan = PoolPlan.for_runs(recipes, len(plans), 0, hardware)
     folder, results, labels = None, [], [plan.label for plan in plans]
     tasks = (Task(plan.label, partial(_probed, plan), _outcome) for plan in plans)
-    for result in schedule(tasks, len(plans), crew, progress, "The results so far are saved."):
+    for result in schedule(tasks, len(plans), pool_plan, progress, "The results so far are saved."):
         results.append(result)
         results.sort(key=lambda one: labels.index(one["label"]))
         folder = folder or probe_folder.new_folder(task.name)

@@ -9,7 +9,7 @@ from zoo.experiments.scheduler import schedule
 from zoo.experiments.sweep.study import Sweep, text_of
 from zoo.experiments.sweep.summary import SweepSummary
 from zoo.experiments.sweep.worker import Worker
-from zoo.experiments.workers.crew import Crew, takes_long
+from zoo.experiments.workers.pool_plan import PoolPlan, takes_long
 from zoo.store.record import Record
 from zoo.store.run import SWEEPS
 from zoo.tracking.tracker import Tracker
@@ -25,9 +25,9 @@ def run_sweep(
     try:
         done, way_on = worker.review(progress), "The same command carries the sweep on."
         count = plan.size if takes_long(recipes[0]) and done < plan.size else 0
-        crew = Crew.for_runs(recipes, count, text.splits["train"].bytes, options.hardware)
+        pool_plan = PoolPlan.for_runs(recipes, count, text.splits["train"].bytes, options.hardware)
         with contextlib.closing(worker):
-            for _ in schedule(worker.tasks(), plan.size, crew, progress, way_on, done):
+            for _ in schedule(worker.tasks(), plan.size, pool_plan, progress, way_on, done):
                 pass
     finally:  # however it ended, so that MLflow does not show it as running for ever
         with sweep.lock:

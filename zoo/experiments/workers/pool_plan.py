@@ -27,7 +27,7 @@ _GPU_DRIVERS = ("libcuda.so.1", "nvcuda.dll", "libamdhip64.so")
 
 
 @dataclass(frozen=True)
-class Crew:
+class PoolPlan:
     """An environment for each worker. With none, this process trains one run after another."""
 
     environments: list[dict[str, str]] = field(default_factory=list)
@@ -41,7 +41,7 @@ class Crew:
     @classmethod
     def for_runs(
         cls, recipes: Sequence[Recipe], count: int, text_bytes: int, hardware: Hardware
-    ) -> "Crew":
+    ) -> "PoolPlan":
         """For `count` runs that take long, of which `recipes` stand for the largest.
 
         A run's share of the cores follows from the machine and those runs, and not from how many
