@@ -9,6 +9,7 @@ import numpy as np
 from data_prep.splitting import lists, places
 from data_prep.splitting.copies import Copies, find_copies
 from data_prep.splitting.fingerprints import WINDOW
+from data_prep.splitting.limits import LEAST_NEW_SHARE
 from data_prep.splitting.records import Kind, Records, opening
 
 _SCATTERED_SHARE = 0.1  # of a stream in copies that its passages hide, from which lines are taken
@@ -29,6 +30,15 @@ class Comparison:
     def mean(self, values: np.ndarray) -> float:
         """Of a value for each held record, by their bytes."""
         return float(np.average(values, weights=self.sizes))
+
+    def copied_share(self, among: np.ndarray) -> float:
+        """How much of the held text stands in the records that a mask chooses."""
+        copies = self.copies
+        shares = np.minimum(copies.shares @ among.astype(float), 1) * (copies.counts(among) > 0)
+        # A common passage, such as a licence, says nothing of the text, unless it has little else.
+        if self.held.kind == "passages" and self.mean(~copies.is_common) >= LEAST_NEW_SHARE:
+            return float(np.average(shares, weights=self.sizes * ~copies.is_common))
+        return self.mean(np.maximum(shares, copies.is_common & copies.is_found))
 
 
 def of_tail(text: Records, fraction: float) -> Comparison:

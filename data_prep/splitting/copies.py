@@ -7,19 +7,22 @@ rest of a record is its own, and two records are copies if they share enough of 
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
-import scipy  # which loads `sparse` only when it is used
 
 from data_prep.splitting.fingerprints import WINDOW, Fingerprints, fingerprints
 from data_prep.splitting.records import Records
+from data_prep.splitting.tally import Tally
+
+if TYPE_CHECKING:
+    from scipy import sparse
 
 # What stands in more than one record in fifty is common, within these bounds on its count.
 _COMMON_SHARE, _COMMON_COUNTS = 0.02, (8, 32)
-_LONG_COPY = 100  # letters; with a tenth of a long record, they make a copy of it
+_LONG_COPY, _LONG_SHARE = 100, 0.1  # so many letters and this share of a long record make a copy
 _FEWEST_WINDOWS = 3  # fewer may be shared by the luck of which are taken
 _BYTES_A_STEP, _LARGEST_STEP = 2_000_000, 16  # a larger text is compared by fewer of its windows
-_SIEVE_BITS = 24
 
 
 @dataclass(frozen=True)
@@ -27,7 +30,7 @@ class Copies:
     """Of some held records, in the order that they were given."""
 
     # [held records, the text's records]: how much of the held one's own text is in the other.
-    shares: scipy.sparse.csr_array
+    shares: sparse.csr_array
     needed: np.ndarray  # the share from which each held record counts as copied
     is_common: np.ndarray  # it has nothing of its own, since the whole of it recurs so often
     recurring: np.ndarray  # the share of its own windows that stand anywhere else
@@ -38,9 +41,6 @@ class Copies:
         total = self.shares @ among.astype(float)
         return np.where(total >= self.needed, np.maximum(np.rint(total), 1), 0).astype(int)
 
-    def copied_shares(self, among: np.ndarray) -> np.ndarray:
-        return np.minimum(self.shares @ among.astype(float), 1) * (self.counts(among) > 0)
-
 
 def most_copies(text: Records) -> int:
     """What stands more often than this is common."""
@@ -48,41 +48,28 @@ def most_copies(text: Records) -> int:
 
 
 def find_copies(held: Records, numbers: np.ndarray, text: Records) -> Copies:
-    """The copies in `text` of some of `held`, by rising `numbers`. The two may be one text.
+    """The copies in `text` of some of `held`, by rising `numbers`. The two may be one text."""
+    from scipy import sparse
 
-    It reads the text once, and keeps only the fingerprints that the held records have.
-    """
     size = max(held.ends[-1], text.ends[-1])
     step = int(np.clip(size // _BYTES_A_STEP, 1, _LARGEST_STEP))
-    own_blocks = list(fingerprints(held, held.mask(numbers), step))
-    tallies = {
-        name: _Tally([block[name] for block in own_blocks], numbers, text) for name in own_blocks[0]
-    }
-    for block in fingerprints(text, np.ones(len(text), bool), step):
-        for name, found in block.items():
-            tallies[name].add(found)
-    if text.kind != "passages":
-        keys = Fingerprints(held.keys[numbers], numbers, np.ones(len(numbers), int))
-        tallies["whole"] = _Tally([keys], numbers, text)
-        tallies["whole"].add(Fingerprints(text.keys, np.arange(len(text)), np.ones(len(text), int)))
-
-    shares, needed = scipy.sparse.csr_array((len(numbers), len(text))), np.full(len(numbers), 0.5)
+    tallies = _tallies(held, numbers, text, step)
+    shares, needed = sparse.csr_array((len(numbers), len(text))), np.full(len(numbers), 0.5)
     for name, tally in tallies.items():
-        shared, own, other_own = tally.shared_letters()
-        smaller = np.minimum(own[shared.row], other_own[shared.col])
-        larger = np.maximum(own[shared.row], other_own[shared.col])
-        is_copy = shared.data > np.where(shared.data >= WINDOW, smaller, larger) / 2
+        pairs, own, other_own = tally.shared_letters()
+        shared, smaller = pairs.data, np.minimum(own[pairs.row], other_own[pairs.col])
+        larger = np.maximum(own[pairs.row], other_own[pairs.col])
+        # A few words stand in a longer record by chance, so they must be most of both.
+        is_copy = shared > np.where(shared >= WINDOW, smaller, larger) / 2
         if name == "windows":
-            is_copy |= shared.data > _LONG_COPY + smaller / 10
-            is_copy &= shared.data >= max(_FEWEST_WINDOWS * step, WINDOW)
-            needed = np.minimum(needed, _LONG_COPY / np.maximum(own, 1) + 0.1)
+            is_copy |= shared > _LONG_COPY + _LONG_SHARE * smaller
+            is_copy &= shared >= max(_FEWEST_WINDOWS * step, WINDOW)
+            needed = np.minimum(needed, _LONG_COPY / np.maximum(own, 1) + _LONG_SHARE)
         if held is text:
-            is_copy &= numbers[shared.row] != shared.col
-        rows, columns = shared.row[is_copy], shared.col[is_copy]
-        found_shares = scipy.sparse.csr_array(
-            (shared.data[is_copy] / own[rows], (rows, columns)), shares.shape
-        )
-        shares = shares.maximum(found_shares)
+            is_copy &= numbers[pairs.row] != pairs.col
+        rows, columns = pairs.row[is_copy], pairs.col[is_copy]
+        found = sparse.csr_array((shared[is_copy] / own[rows], (rows, columns)), shares.shape)
+        shares = shares.maximum(found)
     whole = tallies.get("whole") or tallies["windows"]
     return Copies(
         shares,
@@ -93,65 +80,18 @@ def find_copies(held: Records, numbers: np.ndarray, text: Records) -> Copies:
     )
 
 
-class _Tally:
-    """Counts the held records' fingerprints of one kind in a text, and notes where they stand."""
-
-    def __init__(self, held: list[Fingerprints], numbers: np.ndarray, text: Records) -> None:
-        hashes, records, letters = map(np.concatenate, zip(*held, strict=True))
-        self._hashes, entries, self._held_counts = np.unique(
-            hashes, return_inverse=True, return_counts=True
-        )
-        self._letters = np.zeros(len(self._hashes))
-        self._letters[entries] = letters
-        shape = len(numbers), len(self._hashes)
-        self._held = _table(np.searchsorted(numbers, records), entries, shape)
-        self._sieve = np.zeros(1 << _SIEVE_BITS, bool)  # spares most fingerprints the search
-        self._sieve[self._hashes >> np.uint64(64 - _SIEVE_BITS)] = True
-        self._most_copies = most_copies(text)
-        self.counts = np.zeros(len(self._hashes), np.int64)
-        self._sightings = [np.zeros((2, 0), np.int64)]  # of each one's entry and record
-        self._own_letters = np.zeros(len(text), np.float32)
-
-    @property
-    def is_common(self) -> np.ndarray:
-        return np.maximum(self.counts, self._held_counts) > self._most_copies
-
-    def add(self, found: Fingerprints) -> None:
-        tried = np.flatnonzero(self._sieve[found.hashes >> np.uint64(64 - _SIEVE_BITS)])
-        entries = np.searchsorted(self._hashes, found.hashes[tried]) % max(len(self._hashes), 1)
-        is_held = self._hashes[entries] == found.hashes[tried]
-        at, entries = tried[is_held], entries[is_held]
-        np.add.at(self.counts, entries, 1)
-        is_rare = self.counts[entries] <= self._most_copies
-        self._sightings.append(np.stack([entries[is_rare], found.records[at[is_rare]]]))
-        letters = found.letters.astype(np.float32)
-        letters[at[~is_rare]] = 0
-        np.add.at(self._own_letters, found.records, letters)
-
-    def shared_letters(self) -> tuple[scipy.sparse.coo_array, np.ndarray, np.ndarray]:
-        """The own letters that each pair shares, that each held record has, and each other."""
-        entries, records = np.concatenate(self._sightings, axis=1)
-        is_common = self.is_common[entries]
-        # These were noted before they turned out to be common.
-        common = np.bincount(
-            records[is_common], self._letters[entries[is_common]], len(self._own_letters)
-        )
-        shape = len(self._hashes), len(self._own_letters)
-        sightings = _table(entries[~is_common], records[~is_common], shape)
-        own = scipy.sparse.csr_array(self._held * np.where(self.is_common, 0, self._letters))
-        return (own @ sightings).tocoo(), own.sum(axis=1), self._own_letters - common
-
-    def recurring_shares(self, is_same_text: bool) -> np.ndarray:
-        """For each held record: how many of its own fingerprints the other records have too."""
-        elsewhere = self.counts - self._held_counts if is_same_text else self.counts
-        is_own = ~self.is_common
-        return self._held @ (is_own & (elsewhere > 0)) / np.maximum(self._held @ is_own, 1)
-
-    def has_only(self, chosen: np.ndarray) -> np.ndarray:
-        """For each held record: whether it has fingerprints, and a mask chooses them all."""
-        return (self._held.sum(axis=1) > 0) & (self._held @ ~chosen == 0)
-
-
-def _table(rows: np.ndarray, columns: np.ndarray, shape: tuple[int, int]) -> scipy.sparse.csr_array:
-    """1 at each place that is named, however often."""
-    return scipy.sparse.csr_array((np.ones(len(rows), np.float32), (rows, columns)), shape).sign()
+def _tallies(held: Records, numbers: np.ndarray, text: Records, step: int) -> dict[str, Tally]:
+    """One for each kind of fingerprint, from one reading of the text."""
+    own_blocks, most = list(fingerprints(held, held.mask(numbers), step)), most_copies(text)
+    tallies = {
+        name: Tally([block[name] for block in own_blocks], numbers, text, most)
+        for name in own_blocks[0]
+    }
+    for block in fingerprints(text, np.ones(len(text), bool), step):
+        for name, found in block.items():
+            tallies[name].add(found)
+    if text.kind != "passages":
+        keys = Fingerprints(held.keys[numbers], numbers, np.ones(len(numbers), int))
+        tallies["whole"] = Tally([keys], numbers, text, most)
+        tallies["whole"].add(Fingerprints(text.keys, np.arange(len(text)), np.ones(len(text), int)))
+    return tallies

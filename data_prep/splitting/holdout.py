@@ -6,11 +6,10 @@ import numpy as np
 
 from data_prep.splitting.comparison import Comparison
 from data_prep.splitting.copies import Copies, find_copies, most_copies
-from data_prep.splitting.limits import FEWEST_BYTES, NEGLIGIBLE_SHARE
+from data_prep.splitting.limits import FEWEST_BYTES, LEAST_NEW_SHARE, NEGLIGIBLE_SHARE
 from data_prep.splitting.records import Records
 
-# A text has next to nothing new with under the first share of it, or the second if it is short.
-_LEAST_NEW_SHARE, _LEAST_NEW_SHARE_IF_SHORT = 0.02, 0.1
+_LEAST_NEW_SHARE_IF_SHORT = 0.1  # where what is new would make too short a validation text
 _SPARE_DOCUMENTS = 10  # looked at in a small text, in case the hash picks none that is new
 
 
@@ -34,16 +33,15 @@ def new_documents(text: Records, fraction: float) -> Choice | None:
     drawn = firsts[fits][: max(picked, _SPARE_DOCUMENTS)]
     if not len(drawn):
         return None
-    numbers = np.sort(drawn)
+    numbers = np.sort(drawn)  # `order` lists their places here, from the lowest key up
     copies, order = find_copies(text, numbers, text), np.searchsorted(numbers, drawn)
     times = 1 + copies.counts(np.ones(len(text), bool))
     # Text that differs in its prefix is drawn once for each form of it, but counts once.
     is_first = ~_has_an_earlier_copy(copies, numbers, order) | (times == 1)
     usual = _usual_times(times[is_first], copies.is_common[is_first], text)
     is_rare = (times <= usual) & ~copies.is_common
-    is_picked = np.arange(len(order)) < picked
     is_new = (is_rare & is_first)[order]
-    rows = order[is_new & is_picked] if (is_new & is_picked).any() else order[is_new][:1]
+    rows = order[is_new][: max(np.count_nonzero(is_new[:picked]), 1)]
     most_bytes = (1 + max(fraction, 0.5)) / 2 * size  # however large the documents that it picks
     if usual > 1:
         most_bytes = _most_with_copies(fraction * size, usual)
@@ -109,7 +107,7 @@ def _within(rows: np.ndarray, costs: np.ndarray, most_bytes: float) -> np.ndarra
 def _is_next_to_nothing(new_bytes: int, new_share: float) -> bool:
     if new_bytes < FEWEST_BYTES:
         return not new_bytes or new_share < _LEAST_NEW_SHARE_IF_SHORT
-    return new_share < _LEAST_NEW_SHARE
+    return new_share < LEAST_NEW_SHARE
 
 
 def _with_copies_left_out(

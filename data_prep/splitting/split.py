@@ -61,7 +61,7 @@ def copied_share(path: Path, other: Path, documents: str) -> float:
     if bool(count_documents(path)) != bool(count_documents(other)):
         kind = "lines"  # which a stream has in common with documents
     found = comparison.of_files(path, other, kind, _SAMPLE_BYTES)
-    return found.mean(np.maximum(found.copies.copied_shares(found.rest), found.copies.is_found))
+    return found.copied_share(found.rest)
 
 
 def _leave_out_copies(train: Path, given: Path, kind: Kind, split: Split) -> None:
@@ -70,7 +70,7 @@ def _leave_out_copies(train: Path, given: Path, kind: Kind, split: Split) -> Non
     is_copied = copies.counts(found.rest) > 0
     copied_bytes = (found.sizes * is_copied) @ copies.shares.sign()  # by each training record
     left_out = text.sizes <= _MOST_LEFT_OUT * copied_bytes
-    split.copied[given.stem] = found.mean(copies.copied_shares(~left_out))
+    split.copied[given.stem] = found.copied_share(~left_out)
     _write(text, ~left_out, train)
     _count_left_out(text, left_out, split)
 

@@ -146,6 +146,16 @@ def test_what_repeats_stays_in_training_as_often_as_it_came():
     assert Counter(train) + Counter(valid) == Counter(names)
 
 
+def test_common_records_of_a_given_text_stay_and_are_owned_up_to_but_a_licence_is_not():
+    common, *others = (Writer(0).words[at] * 3 for at in range(40))
+    found, sides = prepared([common] * 20 + others[1:], valid=[common, others[0]])
+    assert documents(sides["train"]).count(common) == 20
+    assert found.split.copied["valid"] == (len(common) + 1) / len(f"{common} {others[0]} ")
+    files = source_files()
+    found, _ = prepared("\n\n".join(files[:130]), valid="\n\n".join(files[130:]), repeats="keep")
+    assert found.split.copied["valid"] == 0
+
+
 @pytest.mark.parametrize("length", [0, 1, 40])
 def test_chats_under_one_prompt_are_whole_beside_given_validation_text(length):
     writer = Writer(0)

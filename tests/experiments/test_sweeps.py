@@ -214,7 +214,7 @@ def test_a_folder_of_the_users_is_not_taken_for_a_sweep(cli):
 
 
 def test_a_lossy_score_is_never_best_over_a_true_one(cli):
-    Path("valid.txt").write_text("Ada sees the zebra and Bo feeds a hippopotamus .\n" * 5)
+    Path("valid.txt").write_text("Ada sees the zebra and Bo feeds a hippopotamus .\n" * 11)
     grid = ["tokenizer.kind=word,byte", "--valid", "valid.txt"]
     done = cli(*COUNTED, *grid)
     word, byte = summary_of(done)["results"]
