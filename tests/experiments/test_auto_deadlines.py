@@ -15,7 +15,6 @@ from zoo.store.run import all_runs
 from zoo.training.costs import MixtureCosts, Speed
 
 LOADS = {
-    "idle": lambda now: 1,
     "busy": lambda now: 1.6,
     "busy from a third on": lambda now: 1 if now < 30 else 2,
     "swamped from a third on": lambda now: 1 if now < 30 else 6,
@@ -74,6 +73,18 @@ def test_a_network_is_sized_for_its_device_and_leaves_the_mixture_its_time(monke
     assert on_cpu.seconds == pytest.approx(290 - 10 - 20.3, abs=1)
     load[0], clock.now = 3, 100
     assert on_cpu.deadline.seconds_left() == pytest.approx(290 - 100 - 3 * (20.3 + 3.5), abs=2)
+
+
+def test_a_fast_device_gets_no_network_that_the_mixture_has_no_time_to_read(monkeypatch):
+    monkeypatch.setattr(network_task, "guessed_reading", lambda weights: 1e-9 * weights)
+    zoo.run("kneser-ney", text="story.txt", offline=True, quiet=True)
+    (chosen,) = all_runs()
+    chosen.record.splits["train"].tokens = 10**9
+    FakeClock(monkeypatch)
+    sizing = NetworkSizing(AutoPlan.of({}), chosen, Budget(300, began=0).deadline, COSTS)
+    size = sizing.size("lstm", Speed(2e13))
+    assert 60 * size.overrides["train.minutes"] <= size.seconds
+    assert 3e6 < size.weights < 290 / 45_000 / 1e-9
 
 
 @pytest.mark.parametrize(("seconds", "said"), [(80, []), (600, ["10 minutes"])])

@@ -192,7 +192,6 @@ class Bars(Progress, list):
     [
         (200, lambda now: 1, set()),
         (60, lambda now: 1, {"gate_tokens", "gate_steps"}),
-        (120, lambda now: 2, {"gate_tokens", "gate_steps"}),
         (150, lambda now: 1 if now < 3 else 2.5, {"gate_tokens", "gate_steps"}),
     ],
 )

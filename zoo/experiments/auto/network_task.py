@@ -58,7 +58,8 @@ class Size:
 
     overrides: dict[str, object]
     recipe: Recipe
-    seconds: float  # of steps
+    weights: int
+    seconds: float  # that it has for steps
     read: float  # tokens
     deadline: Deadline
 
@@ -75,23 +76,30 @@ class NetworkSizing:
     work_besides: float = 0  # processor seconds before it can begin
 
     def size(self, family: str, speed: Speed) -> Size:
-        record = self.chosen.record
-        tokens, vocab_size = record.splits["train"].tokens, record.vocab_size
-        seconds = self.deadline.seconds_left() / 2
-        for _ in range(3):  # its size follows from its time, and the later work from its size
-            overrides = self._overrides(family, max(seconds, 1))
-            recipe = self.plan.request(family, overrides).recipe()
-            plan = time_rule.plan(recipe, tokens, vocab_size, speed.rate)
-            recipe = recipe.with_overrides(plan.settings)
-            weights = sum(recipe.model.parameters_by_layer(vocab_size).values())
-            weights = int(min(weights, self.most_weights()))
-            deadline = self.deadline_for(weights, speed.overhead)
-            seconds = deadline.seconds_left() - (1 - _SHARE_AFTER_STEPS) * speed.overhead
-        checked = int(np.clip(round(_SHARE_CHECKED * plan.read, -3), 4000, 40_000))
-        overrides = self._overrides(family, max(seconds, 1)) | {"train.valid_tokens": checked}
+        """By bisection, since more time gives a larger network, which leaves less time."""
+        enough, too_many = 1.0, max(self.deadline.seconds_left(), 1)
+        while too_many > 1.02 * enough:
+            middle = math.sqrt(enough * too_many)
+            if self._size_for(family, speed, middle).seconds >= middle:
+                enough = middle
+            else:
+                too_many = middle
+        return self._size_for(family, speed, enough)
+
+    def _size_for(self, family: str, speed: Speed, seconds: float) -> Size:
+        record, overrides = self.chosen.record, self._overrides(family, seconds)
+        recipe = self.plan.request(family, overrides).recipe()
+        plan = time_rule.plan(recipe, record.splits["train"].tokens, record.vocab_size, speed.rate)
+        recipe = recipe.with_overrides(plan.settings)
+        weights = sum(recipe.model.parameters_by_layer(record.vocab_size).values())
+        weights = int(min(weights, self.most_weights()))
+        checked = np.clip(round(_SHARE_CHECKED * plan.read, -3), 4000, 40_000)
+        overrides["train.valid_tokens"] = int(checked)
         if self.plan.megabytes:
             overrides |= {"train.quantize": True, "model.parameters": weights}
-        return Size(overrides, recipe, seconds, plan.read, deadline)
+        deadline = self.deadline_for(weights, speed.overhead)
+        left = deadline.seconds_left() - (1 - _SHARE_AFTER_STEPS) * speed.overhead
+        return Size(overrides, recipe, weights, left, plan.read, deadline)
 
     def deadline_for(self, weights: int, overhead: float) -> Deadline:
         """It leaves time to score and convert the network, and for the mixture."""
@@ -145,11 +153,16 @@ def train(
     size, began = sizing.size(request.script.name, guess), timing.now()
     if size.seconds <= 0:
         return Trained(None, None, loading)
-    overrides = {**request.overrides, **size.overrides}
-    request = replace(request, overrides=overrides, rate=rounded(guess.rate))
-    new = NewRun(request, options, texts, progress, rival.is_far_ahead_of, size.deadline)
-    if not speed:
-        new.size_by_timing(progress)
+
+    def new_run(size: Size, rate: float) -> NewRun:
+        sized = replace(request, overrides={**request.overrides, **size.overrides}, rate=rate)
+        return NewRun(sized, options, texts, progress, rival.is_far_ahead_of, size.deadline)
+
+    new = new_run(size, rounded(guess.rate))
+    if not speed and (rate := new.size_by_timing(progress).rate) != guess.rate:
+        resized = sizing.size(request.script.name, replace(guess, rate=rate))
+        if resized.weights != size.weights:
+            new, began = new_run(resized, rate), timing.now()
     return _converted(new.train(progress), began, loading, progress)
 
 
