@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import zoo
-from tests.helpers import TINY, free_port, last_step, start, tiny, wait_for
+from tests.helpers import TINY, free_port, last_step, python, start, tiny, wait_for
 from zoo import backend
 from zoo.store.journal import read_journal
 from zoo.store.run import all_runs
@@ -126,3 +126,22 @@ def test_on_a_gpu_the_paths_race():
         return trainer
 
     assert speed_trial.fastest(both, trainer_on, batches) == "cudnn"
+
+
+@pytest.mark.long
+def test_one_process_trains_models_of_two_sizes_on_two_devices():
+    """As a timed run does, if its timing changes its size."""
+    code = """
+import numpy as np
+import zoo
+from zoo.training.batches import Batches
+from zoo.training.devices import Devices, Hardware
+
+train = zoo.Train(batch_size=2, window=2)
+devices = Devices(Hardware("tensorflow", count=2), train)
+for size in (2, 3):
+    trainer = devices.trainer(zoo.CBOW(embedding_size=size).build_model(7, 0, 0), "xla", "float32")
+    trainer.take_steps(Batches(np.arange(60) % 7, train, 0).block(0), 0, [0.1])
+    print(int(trainer.optimizer.iterations))
+"""
+    assert python(code).split() == ["1", "1"]

@@ -1,6 +1,7 @@
 """Training on several devices or hosts, on each framework's own engine."""
 
 import contextlib
+import functools
 import json
 import os
 from collections.abc import Iterator
@@ -96,12 +97,18 @@ class Devices:
         if self.cluster.hosts > 1:
             strategy = backend.cluster_strategy()
         elif self.backend == "tensorflow" and self.count > 1:
-            import tensorflow as tf
-
-            strategy = tf.distribute.MirroredStrategy(self._names)
+            strategy = _mirrored_strategy(tuple(self._names))
         if strategy or train.accumulate > 1:
             return SplitTrainer(model, train, strategy)
         return Trainer(model, train, path)
+
+
+@functools.cache
+def _mirrored_strategy(devices: tuple[str, ...]) -> object:
+    """One for each process, since two would give their exchanges the same numbers."""
+    import tensorflow as tf
+
+    return tf.distribute.MirroredStrategy(devices)
 
 
 def lost_worker(error: BaseException) -> UserError | None:
