@@ -1,6 +1,7 @@
 """What surrounds the steps: starting, tracking, the run's own bookkeeping, and listing runs."""
 
 import contextlib
+import os
 import shutil
 import statistics
 import subprocess
@@ -22,23 +23,30 @@ from zoo.store.lookup import locate
 @click.option("--rounds", default=2, show_default=True)
 def main(steps: int, rounds: int) -> None:
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
-        _zoo("run", "bigram")  # fills the cache and makes the database
+        os.environ["ZOO_CACHE_DIR"] = str(Path("cache").absolute())  # with no compiled code yet
+        _zoo("run", "bigram")  # makes the database
         first = zoo.run("lstm", {"train.max_steps": 1}, offline=True, quiet=True)
         shape = Shape(first.source.card.vocab_size, first.recipe.model, first.recipe.train)
         bare = contenders.ours(shape, contenders.first_weights(shape), "tensorflow")
         bare(0, 5)
-        timings: dict[str, list[tuple[float, float, float]]] = {"offline": [], "tracked": []}
-        alone = []
+
+        def bare_step() -> float:
+            return statistics.fmean(bare(0, steps // 4)[0])
+
+        print(f"zoo run, nothing compiled: {_run(2, '--json')[0]:.1f} s to the first step's end")
+        timings: dict[str, list[tuple[float, ...]]] = {"offline": [], "tracked": []}
+        alone = [bare_step()]
         for _ in range(rounds):
             for name, found in timings.items():
-                alone.append(statistics.fmean(bare(0, steps // 8)[0][1:]))
-                found.append(_run(steps, "--offline" if name == "offline" else "--json"))
+                start, step, end = _run(steps, "--offline" if name == "offline" else "--json")
+                alone.append(bare_step())
+                found.append((start, step, step / statistics.fmean(alone[-2:]), end))
         print(f"bare step: {statistics.median(alone) * 1e3:.1f} ms")
         for name, found in timings.items():
-            start, step, end = map(statistics.median, zip(*found, strict=True))
+            start, step, ratio, end = map(statistics.median, zip(*found, strict=True))
             print(
-                f"zoo run, {name}: {start:.1f} s to the end of the first step, "
-                f"{step * 1e3:.1f} ms a step, {end:.1f} s after the last"
+                f"zoo run, {name}: {start:.1f} s to the first step's end, {step * 1e3:.1f} ms a "
+                f"step ({ratio:.2f} times the bare steps around it), {end:.1f} s after the last"
             )
         model = locate("latest").path
         shutil.rmtree(model / "checkpoints")
