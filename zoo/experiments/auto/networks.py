@@ -93,7 +93,11 @@ class Networks:
         ranked = self._best()
         loading = 0 if "keras" in sys.modules else self._loading
         unconverted = [run for run in ranked if not is_converted(ModelSource.of_run(run))]
-        left = self._budget.work_before_cut_off() - mixing.least()
+        if len(unconverted) == len(ranked):
+            left = self._budget.work_before_cut_off() - mixing.least()
+        else:  # the others will do, unless there is time to spare
+            readings = [guessed_reading(run.record.parameters) for run in ranked]
+            left = self._budget.work_left() - mixing.whole(readings)
         while unconverted and framework_work(loading, len(unconverted)) > left:
             ranked.remove(unconverted.pop())
         if unconverted:
