@@ -4,6 +4,7 @@ from collections import deque
 
 from zoo import timing
 from zoo.families.mixture import gate_fitting
+from zoo.families.mixture.model import MixtureModel
 from zoo.families.mixture.reader import Reader
 from zoo.training.costs import guessed_rate
 
@@ -33,6 +34,8 @@ class FakeClock:
 
     def charge_for_mixing(self, a_token, a_step):
         self.charge(Reader, "read", lambda reader, tokens, state: a_token * tokens.size)
+        # As on a real text, scoring all of it is slower than reading its start.
+        self.charge(MixtureModel, "nats", lambda model, tokens, *_: 0.2 * a_token * tokens.size)
         self.charge(gate_fitting, "gradient", lambda *_: a_step)
 
     def time(self):

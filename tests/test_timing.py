@@ -3,7 +3,7 @@ import pytest
 from data_prep.progress import Progress
 from tests.fake_clock import FakeClock
 from zoo import timing
-from zoo.timing import Deadline, OutOfTime, Stopwatch, Until
+from zoo.timing import Deadline, OutOfTime, Stopwatch, UnlessLate, Until
 
 
 def test_a_deadline_comes_nearer_when_the_machine_gets_busy_and_goes_back_after(monkeypatch):
@@ -42,3 +42,17 @@ def test_work_is_cut_off_at_its_first_report_past_the_end(monkeypatch):
             clock.work(3)
             progress.advance("counting", done, 100)
     assert clock.now == 12
+
+
+def test_work_that_cannot_end_in_time_is_given_up_early(monkeypatch):
+    def work(steps):
+        progress = UnlessLate(clock.now + 50, Progress())
+        for done in range(steps):
+            progress.advance("scoring", done, steps)
+            clock.work(1)
+
+    clock = FakeClock(monkeypatch)
+    work(49)
+    with pytest.raises(OutOfTime):
+        work(51)
+    assert clock.now == 49 + 2

@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from data_prep.progress import Progress
 
 _PROBE_SECONDS, _SECONDS_BETWEEN_PROBES, _PROBES = 0.04, 2.0, 5
+_SECONDS_FOR_A_PACE = 2
 _probes: deque[tuple[float, float]] = deque()  # the latest: when each was made, and its slowdown
 
 
@@ -102,6 +103,37 @@ class Until(Relay):
         if now() > self._end:
             raise OutOfTime
         super().advance(task, done, total, detail)
+
+
+class Forecast(Relay):
+    """Tells when the task under way will end, at the pace that it has had."""
+
+    def __init__(self, progress: Progress) -> None:
+        super().__init__(progress)
+        self._task, self._first_time, self._first_done = "", 0.0, 0
+
+    def advance(self, task: str, done: int, total: int, detail: str = "") -> None:
+        if task != self._task or done < self._first_done:
+            self._task, self._first_time, self._first_done = task, now(), done
+        seconds = now() - self._first_time
+        if seconds >= _SECONDS_FOR_A_PACE and done > self._first_done:
+            self.expect(task, now() + seconds * (total - done) / (done - self._first_done))
+        super().advance(task, done, total, detail)
+
+    def expect(self, task: str, end: float) -> None:
+        """For a subclass to act on."""
+
+
+class UnlessLate(Forecast):
+    """Ends the work that reports to it as soon as it is clear that it would pass the time `end`."""
+
+    def __init__(self, end: float, progress: Progress) -> None:
+        super().__init__(Until(end, progress))
+        self._end = end
+
+    def expect(self, task: str, end: float) -> None:
+        if end > self._end:
+            raise OutOfTime
 
 
 class Stopwatch(Relay):

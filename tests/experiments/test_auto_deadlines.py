@@ -16,7 +16,7 @@ from zoo.training.costs import MixtureCosts, Speed
 
 LOADS = {
     "busy": lambda now: 1.6,
-    "busy from a third on": lambda now: 1 if now < 30 else 2,
+    "busy from a third on": lambda now: 1 if now < 30 else 1.6,
     "swamped from a third on": lambda now: 1 if now < 30 else 6,
 }
 

@@ -22,7 +22,7 @@ from zoo.store.files import write_arrays
 from zoo.store.run import Run
 from zoo.text_model import TextModel
 from zoo.threads import at_once, one_blas_thread
-from zoo.timing import OutOfTime, Until
+from zoo.timing import OutOfTime, UnlessLate
 
 
 def final_results(
@@ -35,7 +35,7 @@ def final_results(
 ) -> dict[str, Any]:
     """The changes that complete `run`'s record, given the `figures` of its training.
 
-    A score without the recent text is left out if it is not ready by the time `due`.
+    A score without the recent text is left out if it would not be ready by the time `due`.
     """
     metrics, forgetful = dict(figures), predictor.without_recent_text()
     splits = [split for split in prepared.streams if split != "train"]
@@ -74,7 +74,7 @@ def _nats_by(
     due: float, predictor: Predictor, ids: np.ndarray, progress: Progress
 ) -> np.ndarray | None:
     try:
-        return token_nats(predictor, ids, None, Until(due, progress))
+        return token_nats(predictor, ids, None, UnlessLate(due, progress))
     except OutOfTime:
         return None
 

@@ -5,12 +5,11 @@ from dataclasses import dataclass
 
 from data_prep.progress import Progress
 from zoo import timing
-from zoo.timing import Deadline, Relay
+from zoo.timing import Deadline, Forecast
 
 _CLOSING_SHARE, _MOST_CLOSING_SECONDS = 0.1, 10  # for the page and the winner's logged model
 _SHARE_BEFORE_CUT_OFF = 0.08  # losing a mixture that is nearly scored is worse than being late
 _LATEST_LOGGING_SECONDS = 5  # after the cut-off
-_SECONDS_FOR_A_PACE = 2
 
 
 @dataclass(frozen=True)
@@ -49,26 +48,19 @@ class Budget:
         return max(self.deadline.cut_off + _LATEST_LOGGING_SECONDS - timing.now(), 0.5)
 
 
-class OverrunWarning(Relay):
+class OverrunWarning(Forecast):
     """For the work that the first model cannot do without: says so, if its pace is too slow."""
 
     def __init__(self, budget: Budget, progress: Progress) -> None:
         super().__init__(progress)
         self._budget, self._warned_of = budget, budget.seconds
-        self._task, self._first_time, self._first_done = "", 0.0, 0
 
-    def advance(self, task: str, done: int, total: int, detail: str = "") -> None:
-        if task != self._task or done < self._first_done:
-            self._task, self._first_time, self._first_done = task, timing.now(), done
-        seconds = timing.now() - self._first_time
-        if seconds >= _SECONDS_FOR_A_PACE and done > self._first_done:
-            needed = self._budget.spent + seconds * (total - done) / (done - self._first_done)
-            if needed > self._warned_of:
-                self._warned_of = 1.5 * needed
-                self.tell(
-                    f"At this pace of {task}, the first model needs at least "
-                    f"{math.ceil(needed / 6) / 10:g} minutes, and the budget is "
-                    f"{self._budget.seconds / 60:g}. It goes on; or stop it, and give more "
-                    "train.minutes or a shorter text."
-                )
-        super().advance(task, done, total, detail)
+    def expect(self, task: str, end: float) -> None:
+        if (needed := end - self._budget.began) > self._warned_of:
+            self._warned_of = 1.5 * needed
+            self.tell(
+                f"At this pace of {task}, the first model needs at least "
+                f"{math.ceil(needed / 6) / 10:g} minutes, and the budget is "
+                f"{self._budget.seconds / 60:g}. It goes on; or stop it, and give more "
+                "train.minutes or a shorter text."
+            )

@@ -27,7 +27,6 @@ from zoo.training.start import NewRun
 
 _WAY_ON = "`latest` is the best model so far, and the same command carries on."
 _EARLY, _LAST = "early-mixture", "mixture"  # labels of runs
-_MOST_FOR_THE_EARLY_MIXTURE = 0.15  # of the time left
 _SHARE_FOR_ITS_GATE = 0.01  # of the budget
 
 
@@ -77,11 +76,20 @@ class Auto:
         if not (mixing := self._mixing(chosen)):
             counted.count_longer_contexts(self.runs, chosen, count)
         networks = Networks(self.runs, chosen, self._options, self._progress, self._told)
-        if mixing:
-            self._mix_early(chosen, mixing, networks)
-        networks.train(mixing.costs if mixing else None)
-        if mixing:
-            self._mix_last(chosen, mixing, networks)
+        if not mixing:
+            networks.train(None)
+            return
+        # Without an early mixture, a machine that got busy could leave nothing but the counts.
+        has_networks = any(run.record.is_trained for run in self.runs.by_label().values())
+        early_work = 0 if _EARLY in self.runs.by_label() else mixing.costs.least()
+        obstacle = networks.obstacle(mixing.costs, early_work)
+        if not obstacle:
+            self._mix_early(chosen, mixing)
+        if has_networks or not obstacle:
+            networks.train(mixing.costs)
+        else:
+            self._progress.tell(obstacle)
+        self._mix_last(chosen, mixing, networks)
 
     def _mixing(self, chosen: Run) -> Mixing | None:
         """None if there is no room or no time for a mixture."""
@@ -102,12 +110,9 @@ class Auto:
             return None
         return mixing
 
-    def _mix_early(self, chosen: Run, mixing: Mixing, networks: Networks) -> None:
-        """A hurried mixture of the counts, unless the networks could not spare the time."""
+    def _mix_early(self, chosen: Run, mixing: Mixing) -> None:
+        """A hurried mixture of the counts."""
         budget, work = self._budget, mixing.costs.least()
-        is_cheap = work <= _MOST_FOR_THE_EARLY_MIXTURE * budget.work_left()
-        if not is_cheap or networks.obstacle(mixing.costs, work_before=work):
-            return
         due = timing.now() + work * timing.slowdown() + _SHARE_FOR_ITS_GATE * budget.seconds
         is_new, watch = _EARLY not in self.runs.by_label(), Stopwatch(self._shown(_EARLY))
         deadline, tokens = replace(budget.deadline, due=due), counted.tokens_of(chosen)

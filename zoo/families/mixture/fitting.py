@@ -44,6 +44,7 @@ _KEY_PASSAGES = 64
 EXAMPLES_A_TOKEN = 1 + 2 * _PASSAGE_SHARE
 _SHARE_FOR_READING = 0.85  # of the time that scoring leaves; the rest is for the gates' steps
 _SECONDS_FOR_A_PACE = 2  # the latest, since the load may change
+_SCORING_SLOWNESS = 1.25  # it has more recent text to search, and may share its core
 _TIMED_STEPS = 10
 
 Found = tuple[Examples, np.ndarray]  # and the position of each in the validation text
@@ -65,6 +66,7 @@ def fit_mixture(
     train, boundary = prepared.streams["train"].ids, prepared.boundary_id
     valid = np.asarray(prepared.streams["valid"].ids[: settings.gate_tokens + 1], np.int32)
     held_out = sum(ids.tokens for split, ids in prepared.streams.items() if split != "train")
+    held_out = round(_SCORING_SLOWNESS * held_out)  # in tokens at the pace of weighing
     with one_blas_thread():
         if members and settings.recent:
             counts = np.bincount(train, minlength=prepared.tokenizer.vocab_size)
