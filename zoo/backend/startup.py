@@ -8,7 +8,6 @@ import sys
 from typing import Any
 
 from data_prep.errors import UserError
-from zoo.backend import code_cache
 from zoo.backend.lean_import import is_own_process, lean_import
 from zoo.backend.native_logs import environment, muted
 
@@ -52,6 +51,8 @@ def start(
         settings = {name: os.environ.get(name, value) for name, value in defaults.items()}
         importing: contextlib.AbstractContextManager[None] = contextlib.nullcontext()
         if is_own_process():  # a user's program keeps the libraries as they come
+            from zoo.backend import code_cache
+
             settings |= code_cache.library_settings(chosen)
             importing = lean_import(chosen)
         try:

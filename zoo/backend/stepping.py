@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from zoo.backend import code_cache
 from zoo.backend.operations import Tensor
 from zoo.backend.startup import on_jax
 
@@ -87,6 +86,8 @@ def _on_jax(step: Step, variables: Sequence[Any]) -> Steps:
 
 def _cached(function: Callable[..., Any], graph: Callable[..., bytes]) -> Callable[..., Any]:
     """`function`, whose first call looks for its code in the cache, and else leaves it there."""
+    from zoo.backend import code_cache
+
     has_compiled = False
 
     def call(*arguments: Any) -> Any:
