@@ -191,7 +191,9 @@ def _as_it_began(plan: SweepPlan, name: str | None) -> tuple[SweepPlan, TextLoad
     versions |= {folder.name: 1 for folder in SWEEPS.glob(pattern) if is_sweep_without_id(folder)}
     for version in () if plan.is_piped else sorted({*versions.values()} - {Reading.version}):
         with contextlib.suppress(UserError):
-            earlier = (plan.as_in_format_1() if version == 1 else plan).with_seeds_from_zero()
+            earlier = plan.as_in_format_1() if version == 1 else plan
+            if version <= 2:
+                earlier = earlier.with_seeds_from_zero()
             identity = _identity(earlier, texts := TextLoader(version), Progress())
             if versions.get(name or _default_name(earlier, identity[:6])) == version:
                 return earlier, texts
