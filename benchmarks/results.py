@@ -22,8 +22,8 @@ from zoo.store.run import Run
 Row = dict[str, Any]
 ROOT = Path(__file__).absolute().parents[1]
 RESULTS, GPU_REPORTS = ROOT / "recipes" / "results.json", ROOT / "benchmarks" / "gpu.json"
-UNFINISHED = ROOT / "benchmarks" / "unfinished.json"  # curves that stand in until a run has ended
-_PLOTTED = ("ptb-lstm-tied", "ptb-fast-cpu")  # the recipes whose rows keep their curves
+_PLOTTED = ("ptb-lstm-tied", "ptb-lstm-tied-small", "ptb-fast-cpu")  # their rows keep their curves
+_SHARED = "shared_machine"  # marks a row whose run did not have its cores to itself
 _GENERATED = re.compile(r"(?<=by benchmarks/results\.py -->\n).*?(?=<!-- end of gen)", re.S)
 
 
@@ -38,13 +38,14 @@ def main(references: tuple[str, ...]) -> None:
         else:
             row = _row(locate(reference).run())
             earlier = rows.get(row["command"], {})
+            earlier.pop(_SHARED, None)  # it was said of the earlier run's time
             rows[row["command"]] = row if not earlier or is_stale(earlier) else earlier | row
     for path, entries in ((RESULTS, rows), (GPU_REPORTS, reports)):
         lines = (json.dumps(entries[key]) for key in sorted(entries))
         path.write_text("[\n" + ",\n".join(lines) + "\n]\n")
     for path, text in pages().items():
         path.write_text(text, "utf-8")
-    picture = plots.draw(_curves([*rows.values()], json.loads(UNFINISHED.read_bytes())))
+    picture = plots.draw(_curves([*rows.values()]))
     (ROOT / "docs" / "images" / "ptb-curves.png").write_bytes(picture)
 
 
@@ -111,11 +112,8 @@ def _curve(run: Run) -> list[list[float]]:
     return [[round(step * pace, 3), round(value, 2)] for step, value in sorted(checks.items())]
 
 
-def _curves(rows: list[Row], unfinished: list[Row]) -> list[plots.Panel]:
+def _curves(rows: list[Row]) -> list[plots.Panel]:
     drawn = {row["recipe"]: row for row in rows if "curve" in row and row["in_full"]}
-    drawn |= {
-        f"{row['recipe']}, unfinished": row for row in unfinished if row["recipe"] not in drawn
-    }
     by_epoch, by_minute = {}, {}
     for name, row in drawn.items():
         epochs, values = zip(*row["curve"], strict=True)
@@ -150,7 +148,8 @@ def _all_results(rows: list[Row]) -> str:
             else:
                 metric = (target.metric if target else "valid/bpb").replace("test/", "valid/")
                 cells = [metric, "", f"{row['metrics'][metric]:.5g}", ""]
-            lines.append([f"`{row['command']}`", *cells, duration(row["seconds"]), _machine(row)])
+            machine = f"{_machine(row)}, shared" if row.get(_SHARED) else _machine(row)
+            lines.append([f"`{row['command']}`", *cells, duration(row["seconds"]), machine])
     return _table(lines)
 
 

@@ -133,16 +133,19 @@ def test_a_resumed_runs_curve_is_drawn_by_epoch_and_by_minute(monkeypatch):
     zoo.run("small.py", {"train.max_steps": None, "train.epochs": 1}, name="a", offline=True)
     zoo.resume("a", {"train.epochs": 2}, offline=True)
     row = results._row(find_run("a")) | {"seconds": 600, "in_full": True}
-    by_epoch, by_minute = (panel.curves["small"] for panel in results._curves([row], []))
+    by_epoch, by_minute = (panel.curves["small"] for panel in results._curves([row]))
     assert (by_epoch[0], by_minute[0]) == ((1, 2), [5, 10])
     assert min(by_epoch[1]) == pytest.approx(row["metrics"]["valid/perplexity"], abs=0.01)
 
 
-@pytest.mark.parametrize(("in_full", "drawn"), [(True, "a"), (False, "a, unfinished")])
-def test_an_unfinished_curve_stands_until_the_recipe_has_run_in_full(in_full, drawn):
-    row = {"recipe": "a", "curve": [[1, 9], [2, 8]], "seconds": 60}
-    by_epoch, _ = results._curves([row | {"in_full": in_full}], [row])
-    assert list(by_epoch.curves) == [drawn]
+def test_the_books_small_model_is_its_large_one_but_for_three_settings():
+    small, large = (load_script(f"ptb-lstm-tied{size}").recipe.flat() for size in ("-small", ""))
+    changed = {key for key in small if small[key] != large[key]}
+    assert changed == {"model.hidden_size", "model.dropout", "model.init"}
+    row = recorded_results()["ptb-lstm-tied-small"]
+    assert [epoch for epoch, _ in row["curve"]] == [*range(1, 41)]
+    best = min(perplexity for _, perplexity in row["curve"])
+    assert best == pytest.approx(row["metrics"]["valid/perplexity"], abs=0.01)
 
 
 def run_example(cli, page, word):
