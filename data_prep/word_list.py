@@ -3,10 +3,11 @@
 import functools
 import gzip
 import re
-import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+
+import regex
 
 from data_prep import cache
 from data_prep.files.cleaning import END_BYTE
@@ -15,7 +16,6 @@ from data_prep.segments import sample
 
 WORD_LIST = "words.txt.gz"
 MOST_WORDS = 50_000
-JOINERS = "'’-"  # part of a word only inside it
 # The letters of the scripts that are written without spaces. In them, each letter stands alone.
 UNSPACED = (
     "\u0e01-\u0e3a\u0e40-\u0e4e\u0e81-\u0ece\u0edc-\u0edf\u0f40-\u0fbc\u1000-\u103f\u1050-\u108f"
@@ -23,9 +23,15 @@ UNSPACED = (
     "\u31a0-\u31bf\u31f0-\u31ff\u3400-\u4dbf\u4e00-\u9fff\ua000-\ua48c\ua980-\ua9c0\uaa80-\uaadd"
     "\uf900-\ufaff\uff66-\uff9f\U00020000-\U000323af"
 )
+# Unicode's classes for word boundaries (UAX 29), tailored for typing: a hyphen joins, as in
+# well-known, and a full stop, a colon or an underscore does not. model.js gets the same sets.
+LETTERS = rf"[\p{{WB=ALetter}}\p{{WB=Hebrew_Letter}}\p{{WB=Numeric}}--[{UNSPACED}]]"
+MARKS = rf"[\p{{WB=Extend}}\p{{WB=Format}}\p{{WB=ZWJ}}--[\p{{Bidi_Control}}{UNSPACED}]]"
+JOINERS = r"[\p{WB=MidLetter}\p{WB=MidNumLet}\p{WB=Single_Quote}\-‐‑--[.․﹒．:︓﹕：]]"
+HEBREW = r"[\p{WB=Hebrew_Letter}]"
 LONGEST_WORD = 32  # characters
 _SAMPLE_BYTES = 16 << 20
-_LAST_MARK = 0x1F000  # past this, only variation selectors are marks
+_RULES = 2  # of what a word is, so that no list is taken from the cache of earlier ones
 _unspaced = re.compile(f"[{UNSPACED}]+")
 
 
@@ -34,12 +40,36 @@ def is_unspaced(text: str) -> bool:
 
 
 @functools.cache
-def word_pattern() -> re.Pattern[str]:
-    """Letters, marks and digits, with joiners between them; or one letter of an unspaced script."""
-    characters = map(chr, range(0x300, _LAST_MARK))
-    marks = "".join(one for one in characters if unicodedata.category(one)[0] == "M")
-    letters = rf"(?:[^\W_{UNSPACED}]|(?![\x00-\xff{UNSPACED}])[{marks}])+"
-    return re.compile(rf"{letters}(?:[{JOINERS}]{letters})*|[{UNSPACED}]")
+def word_pattern() -> regex.Pattern[str]:
+    """Letters with their marks, and joiners between them; or one letter of an unspaced script."""
+    letters = rf"(?:{LETTERS}(?!\ufe0f){MARKS}*)+"  # U+FE0F makes an emoji of what it follows
+    joiner = rf'(?:{JOINERS}|(?<={HEBREW})"(?={HEBREW}))'
+    word = rf"{letters}(?:{joiner}{letters})*(?:(?<={HEBREW})')?"
+    return regex.compile(rf"{word}|[{UNSPACED}]", regex.VERSION1)
+
+
+def last_word(text: str) -> str:
+    """The word that the text ends inside, if any. In an unspaced script it never does."""
+    tail = text[-2 * LONGEST_WORD :]
+    for match in word_pattern().finditer(tail):
+        if not is_unspaced(match[0]) and _open_end().fullmatch(tail[match.end() - 1 :]):
+            return tail[match.start() :]
+    return ""
+
+
+def may_be_in_a_word(character: str) -> bool:
+    return bool(_in_a_word().match(character))
+
+
+@functools.cache
+def _open_end() -> regex.Pattern[str]:
+    """The last letter of a word that may go on, and the joiner after it, if any."""
+    return regex.compile(rf'.{JOINERS}?|{HEBREW}"', regex.VERSION1)
+
+
+@functools.cache
+def _in_a_word() -> regex.Pattern[str]:
+    return regex.compile(rf"{LETTERS}|{MARKS}|{JOINERS}|[{UNSPACED}]", regex.VERSION1)
 
 
 def words_of(text: Text) -> list[str]:
@@ -51,7 +81,7 @@ def words_of(text: Text) -> list[str]:
     def fill(folder: Path) -> None:
         write_words(folder, _counted(sample(text.path("train"), _SAMPLE_BYTES)))
 
-    folder = cache.entry("tokens", cache.key_of(WORD_LIST, text.digests["train"]), fill)
+    folder = cache.entry("tokens", cache.key_of(WORD_LIST, _RULES, text.digests["train"]), fill)
     return words_in((folder / WORD_LIST).read_bytes())
 
 

@@ -114,16 +114,20 @@ def cli(monkeypatch, capsys):
 
 
 @pytest.fixture
-def page():
+def screen():
+    """What `page` is shown on. A module of tests may have its own."""
+    return {"viewport": {"width": 1700, "height": 1000}}
+
+
+@pytest.fixture
+def page(screen):
     """A page in headless Chromium, which can reach nothing but loopback."""
     api = pytest.importorskip("playwright.sync_api")
     names = ("chromium", "chromium-browser", "google-chrome")
     browser = next(filter(None, map(shutil.which, names)), None) or pytest.skip("needs Chromium")
     quiet = ["--disable-quic", "--disable-background-networking", "--disable-component-update"]
     with api.sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=browser, args=quiet).new_page(
-            viewport={"width": 1700, "height": 1000}
-        )
+        page = playwright.chromium.launch(executable_path=browser, args=quiet).new_page(**screen)
         page.route(re.compile(r"^https?://(?!127\.0\.0\.1)"), lambda route: route.abort())
         page.set_default_timeout(120_000)
         api.expect.set_options(timeout=120_000)

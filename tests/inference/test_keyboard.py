@@ -4,11 +4,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import regex
 
 import zoo
 from data_prep.progress import Progress
-from data_prep.word_list import word_pattern
+from data_prep.word_list import last_word, word_pattern
 from tests.helpers import STORED, find_run, json_lines, story
+from tests.inference import languages
 from zoo.inference.keyboard.keyboard import Keyboard
 from zoo.inference.keyboard.keys import keys_of
 from zoo.inference.keyboard.lexicon import Lexicon
@@ -64,10 +66,10 @@ def test_the_quick_search_agrees_with_scoring_every_word(kind):
 def test_only_words_seen_twice_or_typed_earlier_are_offered():
     rare = "Bo sees Annabel and R2D2 and R2D2 .\nBo sees Anselm .\nCy sees Anselm .\n"
     model = counted(story(100) + rare + story(100, seed=1))
-    assert set(offered(model, "Bo sees An", 50)) == {"Anselm"}
-    assert not offered(model, "Bo sees R") and not offered(model, "Bo sees trn")
-    assert set(offered(model, "Annabel waved.\nBo sees An", 50)) == {"Anselm", "Annabel"}
-    assert offered(model, "Bo sees An") == ["Anselm"]  # another text's words are not kept
+    assert set(offered(model, "Bo sees An", 50)) == {"Anselm", "And"}
+    assert not offered(model, "Bo sees R2") and not offered(model, "Bo sees trn")
+    assert offered(model, "Annabel waved.\nBo sees Ann") == ["Annabel"]
+    assert not offered(model, "Bo sees Ann")  # another text's words are not kept
 
 
 def test_an_export_has_the_list_and_says_so(cli):
@@ -109,6 +111,42 @@ def test_a_script_without_spaces_gets_what_could_follow():
 def test_a_word_has_its_marks_and_inner_joiners():
     found = word_pattern().findall("'tis well-known--don’t_किताब 猫が3")
     assert found == ["tis", "well-known", "don’t", "किताब", "猫", "が", "3"]
+
+
+def test_words_end_where_unicodes_rules_put_a_boundary():
+    draw, boundary = random.Random(0), regex.compile(r"(?wV1)\b")
+    letters = ["a", "É", "ệ", "e\u0301", "م", "ی\u200c", "צ", "ה", "कि", "क्", "고", "ㅎ"]
+    between = [*[""] * 6, " ", ", ", "'", "’", "״", '"', "·", "!", " ❤\ufe0f", "''"]
+    for _ in range(300):
+        text = "".join(draw.choice(letters) + draw.choice(between) for _ in range(8))
+        words = [part for part in boundary.split(text) if part[:1].isalpha()]
+        assert word_pattern().findall(text) == words, text
+
+
+@pytest.mark.parametrize("emoji", ["❤\ufe0f", "1\ufe0f\u20e3", "ℹ\ufe0f", "👍🏽", "👩\u200d"])
+def test_an_emoji_is_no_word(emoji):
+    assert (last_word(f"so {emoji}"), last_word(f"so {emoji}go")) == ("", "go")
+
+
+@pytest.mark.parametrize("kind", ["bpe", "word"])
+def test_a_word_is_found_however_it_is_typed_and_comes_in_that_form(kind):
+    model = counted(languages.text(), tokenizer__kind=kind, tokenizer__vocab_size=420)
+    found = {typed: set(offered(model, typed)) for typed in languages.OFFERS}
+    assert found == languages.OFFERS
+    assert model.next_words("l’homme voit ") == model.next_words("l'homme voit ")
+
+
+def test_a_word_that_is_listed_in_several_forms_is_offered_once():
+    model = counted("The cat won't see the CAT . THE cat won’t see Tom\n" * 40)
+    assert sorted(offered(model, "see t", 9)) == ["Tom", "the"]
+    assert sorted(offered(model, "see T", 9)) == ["THE", "The", "Tom"]
+    assert len(offered(model, "cat w", 9)) == 1
+
+
+def test_a_stored_list_offers_no_mark_without_a_letter():
+    source = counted("story.txt").source
+    lexicon = Lexicon(source.tokenizer, ["\ufe0f", "cat"])
+    assert [one.word for one in Keyboard(source.text_model(), lexicon).suggest("", 9)] == ["cat"]
 
 
 def test_a_key_or_a_backspace_reads_few_tokens_and_changes_no_result():

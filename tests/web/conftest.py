@@ -10,6 +10,7 @@ import zoo
 
 MODULES = Path(__file__).with_name("node_modules")
 ORIGIN = "http://127.0.0.1"
+RUNTIME = re.compile(r"^https://cdn\.jsdelivr\.net/npm/onnxruntime-web@[\d.]+/dist/")
 
 
 @pytest.fixture(scope="package", autouse=True)
@@ -33,23 +34,32 @@ def shipped_export(tmp_path_factory):
 
 
 @pytest.fixture
-def open_export(page):
+def serve(page):
+    """Answers the page's requests from an export's folder, and those for its runtime from ours."""
+
+    def answer(route, folder, without):
+        file = folder / route.request.url.rpartition("/")[2]
+        kinds = {".wasm": "application/wasm", ".mjs": "text/javascript"}
+        if file.exists() and not file.name.endswith(without):
+            anywhere = {"Access-Control-Allow-Origin": "*"}
+            route.fulfill(path=file, content_type=kinds.get(file.suffix), headers=anywhere)
+        else:
+            route.fulfill(status=404)
+
+    def visit(folder, without=(), name="index.html"):
+        page.route(RUNTIME, lambda to: answer(to, MODULES / "onnxruntime-web" / "dist", without))
+        page.route(f"{ORIGIN}/*", lambda to: answer(to, folder, without))
+        page.goto(f"{ORIGIN}/{name}")
+
+    return visit
+
+
+@pytest.fixture
+def open_export(page, serve):
     """Its page, once that has loaded the model. `window.model` is a second one."""
 
-    def runtime(route):
-        file = MODULES / "onnxruntime-web" / "dist" / route.request.url.rpartition("/")[2]
-        kind = "application/wasm" if file.suffix == ".wasm" else "text/javascript"
-        route.fulfill(path=file, content_type=kind, headers={"Access-Control-Allow-Origin": "*"})
-
     def opened(folder):
-        def own(route):
-            route.fulfill(path=folder / route.request.url.rpartition("/")[2])
-
-        page.route(
-            re.compile(r"^https://cdn\.jsdelivr\.net/npm/onnxruntime-web@[\d.]+/dist/"), runtime
-        )
-        page.route(f"{ORIGIN}/*", own)
-        page.goto(f"{ORIGIN}/index.html")
+        serve(folder)
         page.wait_for_selector("#status:not(:has-text('Loading'))")
         assert page.locator("#text").is_enabled(), page.inner_text("#status")
         page.evaluate("async () => { window.model = await (await import('./model.js')).load() }")

@@ -11,6 +11,7 @@ import pytest
 
 import zoo
 from tests.helpers import AWKWARD, story, tiny
+from tests.inference import languages
 from tests.web.conftest import MODULES
 from zoo.exports.web.folder import RUNTIME_VERSION
 
@@ -28,6 +29,7 @@ STRINGS = [
 ]
 STRINGS += ["don't well-known 'tis", "a<|endoftext|>\nb", "<unk> <eos>", "猫が好き", "किताब घर"]
 STRINGS += [unicodedata.normalize("NFD", "Zoé 고래"), "ab " * 1500]
+CASED = ["It was fun. Beauti", "HAP", "I don’", "I DON’T KN", "so ❤\ufe0f", "li"]
 ASKED = """async ([texts, prompts]) => {
   const found = {ids: texts.map((text) => model.encode(text)), scores: [], words: [], written: []};
   for (const text of texts) found.scores.push(await model.score(text));
@@ -66,7 +68,7 @@ def test_the_tests_runtime_is_the_one_that_an_export_names():
 @pytest.mark.parametrize(
     ("name", "text", "others"),
     [
-        ("stories", 'Zorblat said, "I can\'t play." Then Zorb', ["One day. " * 40 + "Th"]),
+        ("stories", 'Zorblat said, "I can\'t play." Then Zorb', ["One day. " * 40 + "Th", *CASED]),
         (
             "korean",
             "이 영화 정말 재미있었다",
@@ -84,7 +86,7 @@ def test_a_shipped_model_answers_as_in_python(shipped_export, open_export, name,
 @pytest.mark.parametrize(
     ("recipe", "settings"),
     [
-        ("gru", {"tokenizer.kind": "unigram", "tokenizer.vocab_size": 340, "train.quantize": True}),
+        ("gru", {"tokenizer.kind": "unigram", "tokenizer.vocab_size": 420, "train.quantize": True}),
         ("lstm", {"tokenizer.kind": "char", "data.documents": "lines", "data.exact": True}),
         ("mlp", {"tokenizer.fold_case": True, "tokenizer.split_punctuation": True}),
     ],
@@ -92,10 +94,11 @@ def test_a_shipped_model_answers_as_in_python(shipped_export, open_export, name,
 def test_every_tokenizer_answers_as_in_python(open_export, recipe, settings):
     draw = random.Random(0)
     phrases = "".join(draw.choice(["猫が好き", "犬が走る", "猫が走る"]) + "。\n" for _ in range(60))
-    Path("story.txt").write_text(story() + phrases + story(seed=1), "utf-8")
+    more = languages.text(60) + story(seed=1)
+    Path("story.txt").write_text(story() + phrases + more, "utf-8")
     model = tiny(recipe, settings | {"train.max_steps": 60, "model.hidden_size": 32})
     noise = ["".join(draw.choices("Adaseth 고래猫が.", k=30)) for _ in range(60)]
-    prompts = [*typed("Bo feeds a 고래"), "猫", "猫が", "Qux sees Q"]
+    prompts = [*typed("Bo feeds a 고래"), "猫", "猫が", "Qux sees Q", *languages.OFFERS]
     assert_same(open_export(model.export("web", "web")), model, STRINGS + noise, prompts)
 
 

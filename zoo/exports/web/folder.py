@@ -2,21 +2,25 @@
 
 import itertools
 import json
+import sys
 from pathlib import Path
 
 import numpy as np
+import regex
 
+from data_prep import word_list
 from data_prep.errors import UserError
 from data_prep.segments import MAX_SEGMENT_BYTES
 from data_prep.tokenizers import Tokenizer
 from data_prep.tokenizers.characters import CharacterTokenizer
 from data_prep.tokenizers.pieces import FOREIGN, PieceTokenizer
 from data_prep.tokenizers.words import WORD_OR_MARK, WordTokenizer
-from data_prep.word_list import JOINERS, LONGEST_WORD, UNSPACED, WORD_LIST
+from data_prep.word_list import WORD_LIST
 from zoo.contract import Predictor
 from zoo.evaluation.lines import score_lines
 from zoo.exports.card_example import DRAWN, PROMPT, SENTENCE, CardExample
 from zoo.exports.onnx_file import write_graph
+from zoo.inference.keyboard import matching
 from zoo.inference.keyboard.keyboard import Keyboard
 from zoo.inference.keyboard.lexicon import Lexicon
 from zoo.inference.sampling import Sampling, continuations
@@ -63,7 +67,7 @@ def write(source: ModelSource, folder: Path) -> CardExample:
         "state": {"type": first.dtype.name, "shape": first.shape[1:], "runs": _runs(first)},
         "reading": {key: getattr(reading, key) for key in ("documents", "exact", "separator")}
         | {"marker": reading.marker if reading.splits_at_marker else None},
-        "words": {"unspaced": UNSPACED, "joiners": JOINERS, "longest": LONGEST_WORD},
+        "words": _rules_of_words(),
         "tokenizer": _described(tokenizer),
     }
     content = json.dumps(facts, ensure_ascii=False, separators=(",", ":"))
@@ -87,6 +91,27 @@ def _example(source: ModelSource, predictor: Predictor) -> CardExample:
         "Run `npm install` in the export's folder, save this there as `try.js`, and `node try.js`:"
     )
     return CardExample(_CODE, [f"{line.log_probability:.2f}", *printed], _NOTES, "js", how)
+
+
+def _rules_of_words() -> dict[str, object]:
+    """Unicode's sets are written out, since a browser has no name for those of word boundaries."""
+    every = "".join(map(chr, range(sys.maxunicode + 1)))
+
+    def ranges(characters: str) -> str:
+        runs = (run.span() for run in regex.finditer(f"{characters}+", every, regex.VERSION1))
+        return "".join(rf"\u{{{start:x}}}-\u{{{stop - 1:x}}}" for start, stop in runs)
+
+    return {
+        "letters": ranges(word_list.LETTERS),
+        "marks": ranges(word_list.MARKS),
+        "joiners": ranges(word_list.JOINERS),
+        "hebrew": ranges(word_list.HEBREW),
+        "unspaced": word_list.UNSPACED,
+        "longest": word_list.LONGEST_WORD,
+        "accents": matching.ACCENTS,
+        "plainQuotes": matching.PLAIN_QUOTES,
+        "specialLetters": matching.SPECIAL_LETTERS,
+    }
 
 
 def _runs(state: np.ndarray) -> list[tuple[float, int]]:

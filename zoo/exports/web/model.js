@@ -5,35 +5,89 @@
 //   await model.score("The end.");            // {logProbability, tokens, bytes, bpb}
 //   await model.generate("Once", {tokens: 50, temperature: 0.8});
 //   model.decode(model.encode("text"));
+//
+// A page with no bundler needs an import map for "onnxruntime-web", as index.html has.
 import * as ort from "onnxruntime-web";
 
 const utf8 = new TextEncoder();
 const END = "\udcff"; // of a document; no well-formed text holds it
 const ROWS = 4; // paths of a search that take a step together
-const WIDEST = 8; // ways of spelling what is typed that are followed
+const WIDEST = 16; // ways of spelling what is typed that are followed
 const MOST_STEPS_A_WORD = 200;
 const WINDOW = 64; // tokens that are read at once
 const KEPT_STATES = 48;
 
 /** From the export's folder, which is that of this file unless a URL is given. */
-export async function load(folder = new URL(".", import.meta.url)) {
-  const base = new URL(String(folder).replace(/\/?$/, "/"), globalThis.location ?? import.meta.url);
-  const names = ["model.json", "words.txt.gz", "model.onnx"];
-  const [facts, words, graph] = await Promise.all(names.map((name) => read(new URL(name, base))));
+export async function load(folder) {
+  const urls = urlsIn(folder), text = (bytes) => new TextDecoder().decode(bytes);
+  const [facts, words, graph] = await Promise.all([
+    read(urls.facts, (bytes) => JSON.parse(text(bytes))),
+    read(urls.words, async (bytes) => text(await unzipped(bytes)).split("\n").slice(0, -1)),
+    read(urls.graph, (bytes) => bytes),
+  ]);
   ort.env.wasm.numThreads = 1; // a step is too small to share out
-  const session = await ort.InferenceSession.create(graph);
-  const list = new TextDecoder().decode(await unzipped(words)).split("\n").slice(0, -1);
-  return new Model(JSON.parse(new TextDecoder().decode(facts)), session, list);
+  const session = await ort.InferenceSession.create(graph).catch((cause) => {
+    const isRuntime = /backend/.test(cause.message); // it fetches its WebAssembly only now
+    const what = isRuntime ? "the WebAssembly files of onnxruntime-web did not load" : `${urls.graph} is damaged`;
+    throw new Error(`${what} (${cause.message})`, { cause });
+  });
+  return new Model(facts, session, words);
 }
 
-async function read(url) {
+function urlsIn(folder) {
+  if (folder === undefined) {
+    return { // each is written out, so that a bundler finds the file and ships it
+      facts: new URL("./model.json", import.meta.url),
+      words: new URL("./words.txt.gz", import.meta.url),
+      graph: new URL("./model.onnx", import.meta.url),
+    };
+  }
+  if (typeof folder !== "string" && !(folder instanceof URL)) throw new TypeError("load takes the URL of an export's folder");
+  const base = new URL(String(folder).replace(/\/?$/, "/"), globalThis.location ?? import.meta.url);
+  return { facts: new URL("model.json", base), words: new URL("words.txt.gz", base), graph: new URL("model.onnx", base) };
+}
+
+async function read(url, parse) {
+  const bytes = await bytesAt(url).catch((cause) => {
+    throw new Error(`${url} is missing (${cause.message})`, { cause });
+  });
+  try {
+    return await parse(bytes);
+  } catch (cause) {
+    throw new Error(`${url} is damaged`, { cause });
+  }
+}
+
+async function bytesAt(url) {
   if (url.protocol === "file:" && globalThis.process) {
     const files = "node:fs/promises"; // by a name that a bundler does not follow
-    return new Uint8Array(await (await import(files)).readFile(url));
+    return new Uint8Array(await (await import(/* @vite-ignore */ files)).readFile(url));
   }
   const response = await fetch(url);
-  if (!response.ok) throw new Error(`${url}: status ${response.status}`);
+  if (!response.ok) throw new Error(`status ${response.status}`);
+  // Many servers answer with their front page when they lack a file.
+  if (response.headers.get("content-type")?.startsWith("text/html")) throw new Error("a web page came in its place");
   return new Uint8Array(await response.arrayBuffer());
+}
+
+function checkWhole(name, value, least, most = Infinity) {
+  if (Number.isInteger(value) && value >= least && value <= most) return;
+  const range = most === Infinity ? `of at least ${least}` : `from ${least} to ${most}`;
+  throw new RangeError(`${name} must be a whole number ${range}, not ${typeof value === "string" ? `"${value}"` : value}`);
+}
+
+function checkedOptions(options) {
+  const defaults = { tokens: 200, temperature: 1, stopAtEnd: false, random: Math.random };
+  if (options === null || typeof options !== "object") throw new TypeError("the options must be an object, as in {tokens: 50}");
+  const given = Object.entries(options).filter(([, value]) => value !== undefined);
+  for (const [name, value] of given) {
+    if (!Object.hasOwn(defaults, name)) throw new TypeError(`there is no option ${name}: use ${Object.keys(defaults).join(", ")}`);
+    if (typeof value !== typeof defaults[name]) throw new TypeError(`${name} must be a ${typeof defaults[name]}`);
+  }
+  const all = { ...defaults, ...Object.fromEntries(given) };
+  checkWhole("tokens", all.tokens, 0);
+  if (!(all.temperature >= 0 && all.temperature < Infinity)) throw new RangeError("temperature must be 0 or more");
+  return all;
 }
 
 async function unzipped(bytes) {
@@ -60,12 +114,26 @@ class Model {
   }
 
   decode(ids) {
+    if (!Array.isArray(ids) && !ArrayBuffer.isView(ids)) throw new TypeError("decode takes an array of ids");
+    for (const id of ids) checkWhole("an id", id, 0, this.#tokenizer.spellings.length - 1);
     return this.#tokenizer.decode(ids, true);
   }
 
   /** The likeliest words that complete the text's last one, or else that follow it. */
   suggest(text, count = 3) {
-    return this.#inTurn(() => this.#keyboard.suggest(this.#normalized(text), count));
+    return this.#inTurn(() => {
+      checkWhole("count", count, 1);
+      return this.#keyboard.suggest(this.#normalized(text), count);
+    });
+  }
+
+  /** What a suggestion replaces when the cursor is at `at`: the whole word that is begun before it. */
+  wordAt(text, at) {
+    this.#normalized(text);
+    checkWhole("the cursor's place", at, 0, text.length);
+    const { lexicon } = this.#keyboard, start = at - lexicon.lastWord(text.slice(0, at)).length;
+    const [whole] = start < at ? text.slice(start).matchAll(lexicon.pattern) : [];
+    return { start, end: Math.max(at, start + (whole?.[0].length ?? 0)) };
   }
 
   /** Whether a keyboard puts a space after this word. */
@@ -92,8 +160,9 @@ class Model {
   }
 
   /** The prompt and its continuation. A temperature of 0 takes the likeliest token. */
-  generate(prompt = "", { tokens = 200, temperature = 1, stopAtEnd = false, random = Math.random } = {}) {
+  generate(prompt = "", options = {}) {
     return this.#inTurn(async () => {
+      const { tokens, temperature, stopAtEnd, random } = checkedOptions(options);
       const tokenizer = this.#tokenizer, barred = tokenizer.spaced ? null : tokenizer.unknown;
       const draw = (p, ids) => {
         const best = p.reduce((top, value, at) => (ids[at] !== barred && value > (p[top] ?? -1) ? at : top), -1);
@@ -331,6 +400,55 @@ function keysOf(text) {
   return letters.replace(/[ㄱ-ㅣ]/g, (letter) => DOUBLE.get(letter) ?? letter);
 }
 
+/** Which words begin as what was typed, and the form in which they are offered. */
+class Matching {
+  #parts = new Map(); // by character
+
+  constructor({ accents, plainQuotes, specialLetters }, isUnspaced) {
+    Object.assign(this, { plainQuotes, specialLetters, isUnspaced, accent: new RegExp(`[${accents}]`, "u") });
+  }
+
+  /** With no regard to case or to the kind of apostrophe. Each accent stands after so many keys. */
+  spellingOf(text) {
+    const spelling = { keys: "", accents: [] };
+    for (const character of text) {
+      if (!this.#parts.has(character)) this.#parts.set(character, this.#takenApart(character));
+      for (const part of this.#parts.get(character)) {
+        if (this.accent.test(part)) spelling.accents.push(spelling.keys.length + part);
+        else spelling.keys += part;
+      }
+    }
+    return spelling;
+  }
+
+  /** `word` with the capitals and the apostrophe of `typed`. A name keeps its own capitals. */
+  asTyped(word, typed, listed) {
+    const given = [...typed], isCapital = (character) => /\p{Uppercase}/u.test(character ?? "");
+    if (!word.startsWith(typed) && listed.has(word.toLowerCase())) word = word.toLowerCase();
+    if (!/\p{Lowercase}/u.test(typed) && given.filter(isCapital).length > 1) word = word.toUpperCase();
+    const quotes = new Map(given.filter((one) => one in this.plainQuotes).map((one) => [this.plainQuotes[one], one]));
+    return [...word].map((own, at) => {
+      if (!isCapital(given[at])) return quotes.get(this.plainQuotes[own]) ?? own;
+      return this.#takenApart(given[at]) === this.#takenApart(own) ? given[at] : own.toUpperCase();
+    }).join("");
+  }
+
+  withPlainQuotes(word) {
+    return [...word].map((character) => this.plainQuotes[character] ?? character).join("");
+  }
+
+  #takenApart(character) {
+    if (this.isUnspaced(character)) return character;
+    const plain = this.plainQuotes[character] ?? this.specialLetters[character] ?? keysOf(character);
+    return plain.toUpperCase().toLowerCase().normalize("NFD"); // by way of the capital, so that ς is σ
+  }
+}
+
+/** An accent may be left to come later, but one that was typed must be there. */
+function beginsAs(spelling, typed) {
+  return spelling.keys.startsWith(typed.keys) && typed.accents.every((accent) => spelling.accents.includes(accent));
+}
+
 /** The words whose tokens begin alike. Its entries are sorted by their keys. */
 class Branch {
   #next;
@@ -351,8 +469,9 @@ class Branch {
     return (this.#next = new Map([...groups].map(([token, some]) => [token, new Branch(some, this.depth + 1)])));
   }
 
-  /** The next tokens after which every word begins with `keys`, and those where some do. */
-  matching(keys) {
+  /** The next tokens after which every word begins as `typed`, and those where some do. */
+  matching(typed) {
+    const { keys } = typed;
     let [at, high] = [0, this.entries.length];
     while (at < high) {
       const middle = (at + high) >> 1;
@@ -361,7 +480,7 @@ class Branch {
     const counts = new Map();
     for (; this.entries[at]?.keys.startsWith(keys); at++) {
       const token = this.entries[at].tokens[this.depth];
-      if (token !== undefined) counts.set(token, (counts.get(token) ?? 0) + 1);
+      if (token !== undefined && beginsAs(this.entries[at], typed)) counts.set(token, (counts.get(token) ?? 0) + 1);
     }
     const isWhole = (token) => counts.get(token) === this.next.get(token).entries.length;
     return [[...counts.keys()].filter(isWhole), [...counts.keys()].filter((token) => !isWhole(token))];
@@ -371,13 +490,18 @@ class Branch {
 class Lexicon {
   #roots = [];
 
-  constructor(tokenizer, words, { unspaced, joiners, longest }) {
-    const letters = `(?:(?![${unspaced}])[\\p{L}\\p{N}\\p{M}])+`;
-    Object.assign(this, { tokenizer, joiners, longest });
-    this.pattern = new RegExp(`${letters}(?:[${joiners}]${letters})*|[${unspaced}]`, "gu");
-    const onlyUnspaced = new RegExp(`^[${unspaced}]+$`, "u");
+  constructor(tokenizer, words, rules) {
+    const { letters, marks, joiners, hebrew, unspaced, longest } = rules;
+    const run = `(?:[${letters}](?!\\ufe0f)[${marks}]*)+`; // U+FE0F makes an emoji of what it follows
+    const joiner = `(?:[${joiners}]|(?<=[${hebrew}])"(?=[${hebrew}]))`;
+    const word = `${run}(?:${joiner}${run})*(?:(?<=[${hebrew}])')?|[${unspaced}]`;
+    Object.assign(this, { tokenizer, longest, pattern: new RegExp(word, "gu") });
+    this.openEnd = new RegExp(`^(?:.[${joiners}]?|[${hebrew}]")$`, "u"); // from a word's last letter on
+    const onlyUnspaced = new RegExp(`^[${unspaced}]+$`, "u"), oneWord = new RegExp(`^(?:${word})$`, "u");
     this.isUnspaced = (text) => onlyUnspaced.test(text);
-    this.words = new Set(words.map((word) => tokenizer.folded(word)));
+    this.matching = new Matching(rules, this.isUnspaced);
+    this.words = new Set(words.filter((one) => oneWord.test(one)).map((one) => tokenizer.folded(one)));
+    this.apostrophes = [..."'’"].filter((mark) => words.some((one) => one.includes(mark)));
     const decoder = new TextDecoder("utf-8", { ignoreBOM: true });
     const texts = tokenizer.spellings.map((one) => decoder.decode(one));
     // A keyboard for scripts without spaces offers phrases, and the tokenizer has learnt some.
@@ -385,7 +509,7 @@ class Lexicon {
       if ([...text].every((letter) => this.words.has(letter))) this.words.add(text);
     }
     // A part of a character may go on to be a letter, and a joiner may be inside the word.
-    const mayGoOn = new RegExp(`^(?:$|[\\ufffd\\p{L}\\p{N}\\p{M}${unspaced}${joiners}])`, "u");
+    const mayGoOn = new RegExp(`^(?:$|[\\ufffd${letters}${marks}${joiners}${unspaced}])`, "u");
     this.ends = texts.flatMap((text, id) => (mayGoOn.test(text) ? [] : [id]));
     this.isEveryTokenAWord = this.ends.length > 0.99 * texts.length;
     this.#roots = [false, true].map((isAfterASpace) => this.#tree(this.words, isAfterASpace));
@@ -401,13 +525,20 @@ class Lexicon {
   /** The one that the text ends inside, if any. In a script without spaces it never does. */
   lastWord(text) {
     const tail = text.slice(-2 * this.longest), last = [...tail.matchAll(this.pattern)].at(-1);
-    const rest = last && tail.slice(last.index + last[0].length);
-    return last && ["", ...this.joiners].includes(rest) && !this.isUnspaced(last[0]) ? tail.slice(last.index) : "";
+    if (!last || this.isUnspaced(last[0])) return "";
+    return this.openEnd.test(tail.slice(last.index + last[0].length - 1)) ? tail.slice(last.index) : "";
+  }
+
+  /** A model that has read only one kind of apostrophe is given that kind. */
+  withOwnApostrophes(text) {
+    return this.apostrophes.length === 1 ? text.replace(/['’]/g, this.apostrophes[0]) : text;
   }
 
   #tree(words, isAfterASpace) {
     const space = isAfterASpace && !this.tokenizer.spaced ? " " : "";
-    const entries = [...words].map((word) => ({ word, keys: keysOf(word), tokens: this.tokenizer.encode(space + word) }));
+    const entries = [...words].map((word) => ({
+      word, ...this.matching.spellingOf(word), tokens: this.tokenizer.encode(space + word),
+    }));
     const known = entries.filter((one) => one.tokens.length && !one.tokens.includes(this.tokenizer.unknown));
     return new Branch(known.sort((a, b) => (a.keys > b.keys) - (a.keys < b.keys)), 0);
   }
@@ -426,13 +557,18 @@ class Search {
 
   async likeliest(typed, count) {
     const frontier = [], found = new Map(); // the frontier is sorted, and its likeliest is last
-    const total = await this.#beginnings(keysOf(typed), frontier);
+    const { matching, words } = this.lexicon;
+    const total = await this.#beginnings(matching.spellingOf(typed), frontier);
+    const offer = ({ word, p }) => { // of words that look alike, the first
+      const form = matching.asTyped(word, typed, words), plain = matching.withPlainQuotes(form);
+      if (!found.has(plain)) found.set(plain, { word: form, probability: p / total });
+    };
     for (let round = 0; round < (MOST_STEPS_A_WORD * count) / ROWS; round++) {
       const waiting = [];
       while (found.size < count && waiting.length < ROWS && frontier.length) {
         if (waiting.length && frontier.at(-1).word) break;
         const best = frontier.pop();
-        if (best.word) found.set(best.word, best.p);
+        if (best.word) offer(best);
         else if (this.#steps.has(best.key) || !this.#needsAStep(best.branch)) this.#goOn(best, frontier);
         else waiting.push(best);
       }
@@ -440,14 +576,14 @@ class Search {
       await this.#step(waiting);
       for (const path of waiting) this.#goOn(path, frontier);
     }
-    return [...found].filter(([, p]) => p).map(([word, p]) => ({ word, probability: p / total }));
+    return [...found.values()].filter((one) => one.probability);
   }
 
-  /** Adds the shortest paths whose words all begin with `keys`. Gives their probability in all. */
-  async #beginnings(keys, frontier) {
+  /** Adds the shortest paths whose words all begin as `typed`. Gives their probability in all. */
+  async #beginnings(typed, frontier) {
     let paths = this.roots, total = 0;
     await this.#step(paths);
-    if (!keys) {
+    if (!typed.keys) {
       for (const path of paths) this.#goOn(path, frontier);
       return 1;
     }
@@ -456,9 +592,9 @@ class Search {
       await this.#step(paths);
       const longer = [];
       for (const path of paths) {
-        const [whole, partly] = path.branch.matching(keys).map((tokens) => this.#after(path, tokens));
+        const [whole, partly] = path.branch.matching(typed).map((tokens) => this.#after(path, tokens));
         for (const one of whole) total += counted.has(one.key) ? 0 : (counted.add(one.key), one.p);
-        const words = path.branch.own?.keys.startsWith(keys) ? [this.#word(path)] : [];
+        const words = path.branch.own && beginsAs(path.branch.own, typed) ? [this.#word(path)] : [];
         total += words[0]?.p ?? 0;
         insert(frontier, [...whole, ...words]);
         longer.push(...partly);
@@ -522,7 +658,7 @@ class Keyboard {
 
   async suggest(text, count) {
     const replaces = this.lexicon.lastWord(text), before = text.slice(0, text.length - replaces.length);
-    const found = await this.#likeliest(before, this.lexicon.tokenizer.folded(replaces), count);
+    const found = await this.#likeliest(before, replaces, count);
     return (replaces ? found : await this.#withLongerPhrases(text, found, count)).map((one) => ({ ...one, replaces }));
   }
 
@@ -542,9 +678,10 @@ class Keyboard {
 
   async #likeliest(before, typed, count) {
     if (!this.#searches.has(before)) {
-      const ids = this.promptIds(before.replace(/ $/, "")); // tokens bring the space before them
+      const text = this.lexicon.withOwnApostrophes(before);
+      const ids = this.promptIds(text.replace(/ $/, "")); // tokens bring the space before them
       const state = await this.#stateAfter(ids.slice(0, -1));
-      const search = new Search(this.network, this.lexicon, this.lexicon.roots(before), ids.at(-1), state);
+      const search = new Search(this.network, this.lexicon, this.lexicon.roots(text), ids.at(-1), state);
       this.#searches = new Map([...[...this.#searches].slice(-2), [before, search]]);
     }
     return this.#searches.get(before).likeliest(typed, count);

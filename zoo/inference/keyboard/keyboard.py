@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from data_prep.word_list import JOINERS, LONGEST_WORD, is_unspaced, word_pattern
+from data_prep.word_list import is_unspaced, last_word
 from zoo.contract import State
 from zoo.inference.keyboard.lexicon import Lexicon
 from zoo.inference.keyboard.search import Search
@@ -36,10 +36,10 @@ class Keyboard:
         """The likeliest words that complete the prompt's last one, or else that follow it."""
         check_count(count)
         text = self._model.normalized(prompt)
-        begun = _last_word(text)
+        begun = last_word(text)
         with self._in_use:
-            search = self._search(text[: len(text) - len(begun)])
-            found = search.likeliest(self._model.tokenizer.folded(begun), count)
+            before = text[: len(text) - len(begun)]
+            found = self._search(before).likeliest(begun, count)
             if is_unspaced(text[-1:]):
                 found = self._with_longer_phrases(text, found, count)
         return [Suggestion(word, p, begun) for word, p in found]
@@ -60,6 +60,7 @@ class Keyboard:
         return sorted(((w, p) for w, p in shares.items() if p), key=lambda one: -one[1])[:count]
 
     def _new_search(self, before: str) -> Search:
+        before = self._lexicon.with_own_apostrophes(before)
         # Tokens bring the space before them, so that is taken back too.
         *whole, last = before.removesuffix(" ").split("\n")
         lines = [*(self._line(f"{line}\n") for line in whole), self._line(last)]
@@ -87,12 +88,3 @@ class Keyboard:
         windows = [*{-(-n // _WINDOW): n for n in reversed(earlier)}.values()][:_KEPT_STATES]
         self._ids, self._states = ids, {n: kept[n] for n in (0, *windows, *latest)}
         return kept[at]
-
-
-def _last_word(text: str) -> str:
-    """The one that the text ends inside, if any. In an unspaced script it never does."""
-    tail = text[-2 * LONGEST_WORD :]
-    for match in word_pattern().finditer(tail):
-        if tail[match.end() :] in ("", *JOINERS) and not is_unspaced(match[0]):
-            return tail[match.start() :]
-    return ""

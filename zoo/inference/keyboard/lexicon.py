@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from data_prep.tokenizers import Tokenizer
-from data_prep.word_list import JOINERS, LONGEST_WORD, is_unspaced, word_pattern
-from zoo.inference.keyboard.keys import keys_of
+from data_prep.word_list import LONGEST_WORD, is_unspaced, may_be_in_a_word, word_pattern
+from zoo.inference.keyboard.matching import Spelling, spelling_of
 
 _NONE = -1  # in place of a token: the word ends here
 _LAST_CHARACTER = chr(0x10FFFF)
@@ -34,13 +34,17 @@ class Branch(ABC):
 
     def is_match(self, typed: str) -> bool:
         """Whether its own word begins so."""
-        return self.word is not None and keys_of(self.word).startswith(keys_of(typed))
+        return self.word is not None and spelling_of(self.word).begins_as(spelling_of(typed))
 
 
 class _Entry(NamedTuple):
-    keys: str
+    spelling: Spelling
     word: str
     tokens: list[int]
+
+
+def _keys(entry: _Entry) -> str:
+    return entry.spelling.keys
 
 
 class _Listed(Branch):
@@ -61,11 +65,13 @@ class _Listed(Branch):
         return np.array(sorted({*self._following.tolist()} - {_NONE}), np.int64)
 
     def matching(self, typed: str) -> tuple[np.ndarray, np.ndarray]:
-        keys = keys_of(typed)
-        start, stop = (
-            bisect.bisect_left(self._entries, (k,)) for k in (keys, keys + _LAST_CHARACTER)
-        )
+        wanted = spelling_of(typed)
+        start = bisect.bisect_left(self._entries, wanted.keys, key=_keys)
+        stop = bisect.bisect_left(self._entries, wanted.keys + _LAST_CHARACTER, key=_keys)
         some = self._following[start:stop]
+        if wanted.accents:
+            fits = [one.spelling.begins_as(wanted) for one in self._entries[start:stop]]
+            some = some[np.array(fits, bool)]
         counts = np.bincount(some[some != _NONE])
         tokens = np.flatnonzero(counts)
         is_whole = counts[tokens] == self._sizes[tokens]
@@ -93,10 +99,8 @@ class _Unlisted(Branch):
         return self._lexicon.tokens_of_words(self._space)[: 0 if is_over else None]
 
     def matching(self, typed: str) -> tuple[np.ndarray, np.ndarray]:
-        rest, spellings = (
-            (self._space + typed.encode())[len(self._spelled) :],
-            self._lexicon.spellings,
-        )
+        wanted = self._space + self._lexicon.tokenizer.folded(typed).encode()
+        rest, spellings = wanted[len(self._spelled) :], self._lexicon.spellings
         tokens = self.next_tokens.tolist()
         whole = [token for token in tokens if spellings[token].startswith(rest)]
         short = [t for t in tokens if rest.startswith(spellings[t]) and rest != spellings[t]]
@@ -111,9 +115,12 @@ class Lexicon:
     """With no `words`, it cannot tell a word from a non-word."""
 
     def __init__(self, tokenizer: Tokenizer, words: Sequence[str] | None) -> None:
-        self._tokenizer, self.spellings = tokenizer, tokenizer.spellings
+        self.tokenizer, self.spellings = tokenizer, tokenizer.spellings
         self._texts = [spelling.decode(errors="replace") for spelling in self.spellings]
-        self.words = None if words is None else frozenset(map(tokenizer.folded, words))
+        self.words: frozenset[str] | None = None
+        if words is not None:  # a list of an earlier release may hold a mark with no letter
+            self.words = frozenset(map(tokenizer.folded, filter(word_pattern().fullmatch, words)))
+        self._apostrophes = {mark for mark in "'’" if any(mark in word for word in words or ())}
         if self.words and any(map(is_unspaced, self.words)):
             # A keyboard for these scripts offers phrases, and the tokenizer has learnt some.
             self.words |= {
@@ -130,37 +137,46 @@ class Lexicon:
         more = [self._typed_root(typed_earlier, is_after_a_space)] if typed_earlier else []
         return [self._root(is_after_a_space), *more]
 
+    def with_own_apostrophes(self, text: str) -> str:
+        """A model that has read only one kind of apostrophe is given that kind."""
+        if len(self._apostrophes) != 1:
+            return text
+        (own,) = self._apostrophes
+        return text.replace("'", own).replace("’", own)
+
     def missing_in(self, line: str) -> frozenset[str]:
         if self.words is None:
             return frozenset()
-        found = word_pattern().findall(self._tokenizer.folded(line))
+        found = word_pattern().findall(self.tokenizer.folded(line))
         return frozenset(word for word in found if len(word) <= LONGEST_WORD) - self.words
 
     def _new_root(self, is_after_a_space: bool) -> Branch:
         if self.words is None:
-            return _Unlisted(self, b"", b" " * (is_after_a_space or self._tokenizer.spaced))
+            return _Unlisted(self, b"", b" " * (is_after_a_space or self.tokenizer.spaced))
         return self._tree(self.words, is_after_a_space)
 
     def _tree(self, words: Iterable[str], is_after_a_space: bool) -> Branch:
-        tokenizer, words = self._tokenizer, [*words]
+        tokenizer, words = self.tokenizer, [*words]
         space = " " * (is_after_a_space and not tokenizer.spaced)
         ids = tokenizer.encode("".join(f"{space}{word}\n" for word in words))
         ends = [at for at, token in enumerate(ids) if token == tokenizer.newline_id]
         spans = zip(words, [-1, *ends], ends, strict=False)
-        entries = (_Entry(keys_of(word), word, ids[start + 1 : end]) for word, start, end in spans)
+        entries = (
+            _Entry(spelling_of(word), word, ids[start + 1 : end]) for word, start, end in spans
+        )
         known = (one for one in entries if one.tokens and tokenizer.unknown_id not in one.tokens)
-        return _Listed(sorted(known), 0)
+        return _Listed(sorted(known, key=_keys), 0)
 
     def _tokens_of_words(self, space: bytes) -> np.ndarray:
         """Those that begin with `space`, and otherwise could be inside a word."""
         fitting = [
             token
             for token, (spelling, text) in enumerate(zip(self.spellings, self._texts, strict=True))
-            if spelling and spelling.startswith(space) and token != self._tokenizer.unknown_id
+            if spelling and spelling.startswith(space) and token != self.tokenizer.unknown_id
             if all(map(_may_be_in_a_word, text[len(space) :]))
         ]
         return np.array(fitting, np.int64)
 
 
 def _may_be_in_a_word(character: str) -> bool:
-    return character in ("", "\ufffd", *JOINERS) or bool(word_pattern().match(character))
+    return character in ("", "\ufffd") or may_be_in_a_word(character)

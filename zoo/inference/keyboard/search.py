@@ -13,9 +13,10 @@ import numpy as np
 from data_prep.word_list import is_unspaced
 from zoo.contract import Predictor, State
 from zoo.inference.keyboard.lexicon import Branch, Lexicon
+from zoo.inference.keyboard.matching import as_typed, with_plain_quotes
 
 _ROWS = 4  # paths that take a step together
-_WIDEST = 8  # ways of spelling what is typed that are followed
+_WIDEST = 16  # ways of spelling what is typed that are followed
 _MOST_STEPS_A_WORD = 200  # only a model that has no idea comes to this
 
 Tokens = tuple[int, ...]
@@ -39,6 +40,7 @@ class Search:
         state: State,
     ) -> None:
         self._predictor, self._ends, self._roots = predictor, lexicon.ends_a_word, roots
+        self._listed = lexicon.words or frozenset()
         self._is_every_token_a_word = self._ends.mean() > 0.99
         p, state = predictor.probabilities(np.array([[token]], np.int32), state)
         # After each path: the next token's probabilities, and the state.
@@ -49,14 +51,17 @@ class Search:
     def likeliest(self, typed: str, count: int) -> list[tuple[str, float]]:
         """A word counts only with a token that ends it, so "the" does not take in "there"."""
         frontier, total = self._beginnings(typed)
-        found: dict[str, float] = {}
+        found: dict[str, float] = {}  # by word, as the list has it
+        offered: dict[str, tuple[str, str]] = {}  # of words that look alike, the first and its form
         for _ in range(_MOST_STEPS_A_WORD * count // _ROWS):
             waiting: list[_Path] = []
-            while len(found) < count and len(waiting) < _ROWS and frontier.has_more:
+            while len(offered) < count and len(waiting) < _ROWS and frontier.has_more:
                 if waiting and frontier.is_word_next:
                     break
                 if isinstance(best := frontier.pop(), _Word):
                     found[best.word] = found.get(best.word, 0) + best.p
+                    form = as_typed(best.word, typed, self._listed)
+                    offered.setdefault(with_plain_quotes(form), (best.word, form))
                 elif best.tokens in self._steps or not self._needs_a_step(best.branch):
                     self._go_on(best, frontier)
                 else:
@@ -66,8 +71,8 @@ class Search:
             self._step(waiting)
             for path in waiting:
                 self._go_on(path, frontier)
-        ranked = sorted(found.items(), key=lambda pair: -pair[1])
-        return [(word, p / total) for word, p in ranked if p]
+        shares = [(form, found[word] / total) for word, form in offered.values() if found[word]]
+        return sorted(shares, key=lambda pair: -pair[1])
 
     def _beginnings(self, typed: str) -> tuple["_Frontier", float]:
         """The shortest paths whose words all begin as `typed`, and their probability in all."""
