@@ -63,6 +63,7 @@ class Terminal(Progress):
 
     def advance(self, task: str, done: int, total: int, detail: str = "") -> None:
         display, now = self._display, time.monotonic()
+        done = min(done, total)  # a total may be only a plan
         if task != self._task:
             self.clear()
             self._task, self._logged_at = task, now

@@ -10,11 +10,15 @@ import pytest
 
 import zoo
 from tests.helpers import find_run, json_lines
+from zoo.api.comparing import Leaderboard
 from zoo.cli.main import main
 from zoo.experiments.auto import networks
 from zoo.experiments.auto.budget import Budget
 from zoo.experiments.auto.network_task import Curve
+from zoo.experiments.auto.remarks import remarks
 from zoo.settings import time_rule
+from zoo.store import standing
+from zoo.store.record import AutoPlace
 from zoo.store.run import all_runs
 from zoo.store.run_text import TextLoader
 from zoo.store.sizes import export_bytes, model_bytes
@@ -52,6 +56,28 @@ def test_with_no_time_for_a_network_it_still_mixes_and_names_the_winner(cli, cou
     assert names()[-1] == "auto-1-mixture"
     page = (find_run("latest").folder / "reports" / "race.html").read_text()
     assert all(name in page for name in names())
+    assert f"The winner is {winner['name']}." in page and "No network was trained" in page
+
+
+def test_the_page_says_when_the_networks_lacked_time_and_advises_no_refused_flag(stored):
+    runs = [find_run(name) for name in ("mixture", "lstm", "gru")]
+    for run, passes in zip(runs, (1, 0.4, 9), strict=True):
+        run.journal_path.write_text("")
+        metrics = run.record.metrics | {"train/epoch": passes}
+        run.update(auto=AutoPlace(name="a"), race="r", metrics=metrics)
+    _, said = remarks(runs[0], runs, minutes=1.5)
+    assert "time ran out on lstm, so" in said and "train.minutes=6 " in said
+    (advised,) = Leaderboard([run.results() for run in runs]).advice()
+    assert "one seed" in advised and "--seeds" not in advised
+
+
+def test_the_same_auto_does_not_run_twice_at_once(cli, counts_only, monkeypatch):
+    monkeypatch.setattr(MixtureCosts, "least", lambda *_: 1e9)
+    monkeypatch.setattr(standing, "_SECONDS_FOR_A_LOOK", 0)
+    cli(*AUTO, "--name", "a", "tokenizer.vocab_size=300")
+    with standing.at_work("a", find_run("a").record.race):
+        refusal = cli(*AUTO, "--name", "a", "tokenizer.vocab_size=300", refused=True)
+    assert "a is running in another command" in refusal.err
 
 
 def test_the_winner_need_not_be_the_last_run(cli, counts_only, monkeypatch):

@@ -180,3 +180,23 @@ def test_the_comparison_shows_what_differs_and_folds_the_rest_away(page, stored,
     page.get_by_text("The other settings").click()
     assert "train.log_every" in keys.all_text_contents()[len(shown) :]
     assert "Spread" not in page.inner_text("body")  # one seed has none
+
+
+@pytest.mark.long
+def test_two_fingers_zoom_about_their_middle_and_named_tokens_are_found(page):
+    explore(page, Embeddings.of(source_of(STORED / "lstm")), NARROW)
+    for typed, token in [("<eos>", "<eos>"), ("<EOS>", "<eos>"), ("<0xEA>", "<0xEA>")]:
+        page.fill("#search", typed)
+        page.keyboard.press("Enter")
+        assert page.inner_text("#heading") == f"Nearest to {token}"
+    touch, box = page.context.new_cdp_session(page), page.locator("canvas").bounding_box()
+    page.get_by_text("Show all").click()
+    places = "[300, 301].map(id => [screenX(id), screenY(id)])"
+    before, middle = np.array(page.evaluate(places)), np.array([200, 150])
+    for kind, half in [("touchStart", 20), ("touchMove", 40), ("touchMove", 60), ("touchEnd", 0)]:
+        x, y = (middle + [box["x"], box["y"]]).tolist()
+        fingers = [{"x": x + side * half, "y": y} for side in (-1, 1) if half]
+        touch.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": fingers})
+        labels(page)
+    np.testing.assert_allclose(page.evaluate(places), middle + 3 * (before - middle), atol=2)
+    assert page.inner_text("#heading") == "Nearest to <0xEA>"

@@ -10,10 +10,11 @@ from zoo.api.comparing import Leaderboard
 from zoo.api.requests import Machine, Overrides
 from zoo.experiments.auto import again
 from zoo.experiments.auto.plan import AutoPlan
+from zoo.experiments.auto.remarks import remarks
 from zoo.experiments.auto.running import Auto
 from zoo.experiments.auto.runs import has_won
 from zoo.store.run import RACE_PAGE, REPORTS, Run, all_runs
-from zoo.store.standing import is_eligible
+from zoo.store.standing import at_work, is_too_large
 
 
 @dataclass(frozen=True)
@@ -51,19 +52,23 @@ def find_best(
         if register is not None:
             here.tracker.check_registry(register)
         auto = Auto(plan, here.options, here.progress, began)
-        winner = auto.run()
-        runs = [*auto.runs.by_label().values()]
-        leaderboard = Leaderboard([run.results() for run in runs])
-        leaderboard.save(page=winner.folder / REPORTS / RACE_PAGE)
-        is_awaited = register is not None or has_won(winner)  # the latter ended in another command
-        with winner.claimed():
-            assert winner.record.auto
-            winner.update(auto=winner.record.auto.model_copy(update={"has_won": True}))
+        with at_work(auto.runs.name, auto.runs.id):
+            winner = auto.run()
+            runs = [*auto.runs.by_label().values()]
+            leaderboard = Leaderboard([run.results() for run in runs])
+            page = winner.folder / REPORTS / RACE_PAGE
+            leaderboard.save(page=page, remarks=remarks(winner, runs, plan.minutes))
+            is_awaited = register is not None or has_won(
+                winner
+            )  # the latter ended in another command
+            with winner.claimed():
+                assert winner.record.auto
+                winner.update(auto=winner.record.auto.model_copy(update={"has_won": True}))
         patience = math.inf if is_awaited else auto.runs.budget.seconds_for_logging()
         link = here.tracker.send(winner, RACE_PAGE, patience)
         if register is not None:
             here.tracker.register(winner, register)
-    too_large = [r.name for r in runs if r.record.status == "finished" and not is_eligible(r)]
+    too_large = [r.name for r in runs if is_too_large(r)]
     commands, seconds = again.commands(winner, runs), timing.now() - began
     leaderboard = Leaderboard([run.results() for run in runs])  # now with their ids in MLflow
     return Found(auto.runs.name, winner, leaderboard, too_large, commands, link, seconds)

@@ -68,7 +68,11 @@ class Leaderboard:
         return advice(self.ranking)
 
     def save(
-        self, plot: Path | None = None, page: Path | None = None, against: str = "tokens"
+        self,
+        plot: Path | None = None,
+        page: Path | None = None,
+        against: str = "tokens",
+        remarks: Sequence[str] = (),
     ) -> None:
         """Neither is written if the other's place would be refused."""
         if page:
@@ -78,7 +82,7 @@ class Leaderboard:
             panels = curves(self.ranking, tell, against)
             write_output(plot, plots.draw(panels, plot.suffix[1:].lower()))
         if page:
-            write_output(page, comparison_page(self.ranking).encode())
+            write_output(page, comparison_page(self.ranking, remarks).encode())
 
 
 class Comparison(Leaderboard):

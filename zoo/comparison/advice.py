@@ -37,10 +37,12 @@ def advice(ranking: Ranking) -> list[str]:
     if more := len(improving[_MOST_COMMANDS:]):
         lines.append(f"`zoo compare RUN` gives that command for the {more:,} others.")
     contested = [one for one in rows if one.has_rivals]
-    if any(one.lacks_seeds for one in contested):
+    if one_seed := [one.results[0].record for one in contested if one.lacks_seeds]:
+        # An `auto` refuses the flag, and with a mixture it would not train the members anew.
+        takes_seeds = any(record.is_trained and not record.auto for record in one_seed)
+        way_out = ": --seeds 3 measures this" if takes_seeds else ""
         lines.append(
-            "A model that was trained with one seed may owe its rank to that seed: "
-            "--seeds 3 measures this."
+            f"A model that was trained with one seed may owe its rank to that seed{way_out}."
         )
     if any(len(one.scores) == 2 and one.tied_with for one in contested):
         lines.append("Two seeds can tell only very large gaps from luck: try --seeds 3 or more.")

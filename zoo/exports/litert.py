@@ -18,7 +18,7 @@ from zoo.contract import Predictor, State
 from zoo.evaluation.scorer import score
 from zoo.exports.card_example import CardExample, example_on_ids
 from zoo.formatting import megabytes
-from zoo.inference.sampling import own_writing
+from zoo.inference.own_writing import own_writing
 from zoo.store.model_source import ModelSource
 from zoo.text_model import TextModel
 
@@ -48,7 +48,7 @@ def write(source: ModelSource, folder: Path, quantize: bool = False) -> CardExam
     if quantize:
         size, content = len(content), _converted(network, first, quantize=True)
         shipped = _Interpreted(content, first)
-        name, text = _text_to_measure(source, TextModel(exact, model.tokenizer, model.reading))
+        name, text = _text_to_measure(source, model)
         before, after = (score(predictor, text, rows=1).bpb for predictor in (exact, shipped))
         notes = (
             f"`model.tflite` takes {megabytes(len(content))} with its weights in 8 bits, against "

@@ -63,7 +63,8 @@ def check_page_path(path: Path) -> None:
         raise UserError(f"a page cannot be saved as {path.name}: end it in .html")
 
 
-def comparison_page(ranking: Ranking) -> str:
+def comparison_page(ranking: Ranking, remarks: Sequence[str] = ()) -> str:
+    """`remarks` are sentences that stand above the ranking."""
     rows = ranking.best_first
     unless = f", unless it is marked {DOUBT_MARK}" * any(one.doubts for one in rows)
     parts = [
@@ -72,6 +73,7 @@ def comparison_page(ranking: Ranking) -> str:
         "The score, “valid bpb”, is the number of bits that it needs for each byte of that text, "
         "so lower is better. Models are tied when the luck of the text and of their random seeds "
         "could explain the gap.</p>",
+        *(f"<p><b>{text(remark)}</b></p>" for remark in remarks),
     ]
     for rivals in ranking.rival_sets:
         of_group = f" of group {ranking.letters[rivals[0].group]}" * (len(ranking.letters) > 1)

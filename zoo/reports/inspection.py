@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 from data_prep.errors import listed
 from zoo.evaluation.input_files import InputFiles
+from zoo.inference.own_writing import own_writing
 from zoo.inference.quick import quick_text_model
-from zoo.inference.sampling import own_writing
 from zoo.store.model_source import ModelSource
 from zoo.store.shipped import is_shipped
 

@@ -188,7 +188,7 @@ def _surprise(model: TextModel, text: Stream) -> str:
         bits += nats / math.log(2)
         if piece := decoder.push(token):  # the bytes of one character are shown together
             shade = f"rgba(240,110,20,{min(bits / _DARKEST_BITS, 1):.2f})"
-            spans.append(pages.shaded(piece, f"{bits:.1f} bits", shade))
+            spans.append(pages.marked(piece, f"{bits:.1f} bits", f'style="background:{shade}"'))
             bits = 0.0
     return pages.section(
         "Surprise",

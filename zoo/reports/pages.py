@@ -25,10 +25,10 @@ def picture(panel: Panel) -> str:
     return f'<img alt="{alternative}" src="data:image/png;base64,{encoded}">'
 
 
-def shaded(piece: str, title: str, colour: str) -> str:
-    """A piece of a user's text on a colour. `title` is markup already."""
+def marked(piece: str, title: str, attribute: str) -> str:
+    """A piece of a user's text, with a `title` to point at. `attribute` is markup already."""
     shown = text(piece, keep="\n").replace("\n", "↵\n")
-    return f'<span title="{title}" style="background:{colour}">{shown}</span>'
+    return f'<span title="{text(title)}" {attribute}>{shown}</span>'
 
 
 def text(value: str, keep: str = "") -> str:

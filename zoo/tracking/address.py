@@ -130,7 +130,11 @@ def link_to(stored: Any) -> dict[str, str]:
 
 
 def run_url(link: Mapping[str, Any], tab: str = "") -> str:
-    return _url(f"experiments/{link['experiment_id']}/runs/{link['run_id']}{tab}?{_WORKFLOW}")
+    return _url(run_route(link, tab))
+
+
+def run_route(link: Mapping[str, Any], tab: str = "") -> str:
+    return f"experiments/{link['experiment_id']}/runs/{link['run_id']}{tab}?{_WORKFLOW}"
 
 
 def comparison_urls(runs: Sequence["Run"]) -> dict[str, str]:

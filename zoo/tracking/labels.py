@@ -12,6 +12,7 @@ from zoo.store.record import LeftOut, Record
 from zoo.tracking import address, internals
 from zoo.tracking.connection import Client, Tell
 
+AUTO = "zoo.auto"  # the tag of the runs that an `auto` made
 _LONGEST_VALUE = 5000
 _LONGEST_NOTE = 4500  # which leaves room for a link
 _SYSTEM_TAGS = {
@@ -60,6 +61,7 @@ def params(record: Record) -> dict[str, str]:
     values = {
         "recipe": record.recipe,
         "model.family": record.family,
+        **({"model.code": record.code_digest.rpartition(":")[2]} if record.code_digest else {}),
         "vocabulary": record.vocab_size,
         **record.settings,
         **({"parameters": record.parameters} if record.parameters else {}),
@@ -72,9 +74,6 @@ def params(record: Record) -> dict[str, str]:
 
 def tags(record: Record, status: str) -> dict[str, str | None]:
     """None for one that does not apply, though it may have before."""
-    # A trial starts with what its sweep varied, which a narrow column then still shows.
-    changed = record.trial_settings | record.overrides
-    changes = (f"{k}={canonical(v)}" for k, v in changed.items() if k != "data.text")
     left_out = record.left_out or LeftOut()
     values = {
         "status": status,
@@ -83,7 +82,7 @@ def tags(record: Record, status: str) -> dict[str, str | None]:
         "doubts": " ".join(doubts(record)) or None,
         "path": record.system.get("path"),
         "problem": record.problem,
-        "overrides": " ".join(changes),
+        "auto": record.auto.name if record.auto else None,
         "corpus_digest": record.splits["train"].digest,
         "tokenizer_digest": record.tokenizer_digest,
         "reproduced": record.reproduced,

@@ -12,9 +12,11 @@ from zoo.tracking.searches import LEADERBOARD_TAG, every, our_experiments
 
 _OURS = "zoo"  # the UI drops this key when a user saves over the view
 _NAME_COLUMN = "attributes.`Run Name`"
+_SCORES = ("bpb", "bpb_lossy")  # runs are sorted by the first that any of them has
 _CHANGES_COLUMN = "tags.`zoo.overrides`"
 _DOUBTS_COLUMN = "tags.`zoo.doubts`"  # which the UI shows only if some run has the tag
 _LEFT_OUT_COLUMN = "tags.`zoo.left_out_bytes`"  # likewise
+_OUTCOME_COLUMN = "tags.`zoo.outcome`"  # likewise
 _DEFAULTS: dict[str, Any] = {
     "startTime": "ALL",
     "lifecycleFilter": "Active",
@@ -26,10 +28,14 @@ _DEFAULTS: dict[str, Any] = {
 }
 
 
-def save_leaderboard(client: Client, experiment: Any, is_lossy: bool = False) -> None:
-    """Make the view, or bring ours up to date. One that the user has saved over is left."""
+def save_leaderboard(client: Client, experiment: Any, coming: str | None = None) -> None:
+    """Make the view, or bring ours up to date. One that the user has saved over is left.
+
+    `coming` is the score of a run that is being sent, which may not have it yet.
+    """
     saved = experiment.tags.get(LEADERBOARD_TAG)
-    state = _state(is_lossy or "bpb_lossy" in (saved or ""))
+    scores = [one for one in _SCORES if one == coming or _has_score(client, experiment, one)]
+    state = _state(scores or [_SCORES[0]])
     if saved and ((old := _state_if_ours(saved)) is None or old == state):
         return
     view = {"name": "Leaderboard", "createdAt": int(time.time() * 1000), "state": json.dumps(state)}
@@ -48,6 +54,11 @@ def leaderboards(client: Client) -> list[Any]:
     return sorted(ours, key=lambda experiment: experiment.experiment_id != first_id)
 
 
+def _has_score(client: Client, experiment: Any, score: str) -> bool:
+    condition = f"metrics.`valid/{score}` >= 0"
+    return bool(client.search_runs([experiment.experiment_id], condition, max_results=1))
+
+
 def _state_if_ours(saved: str) -> dict[str, Any] | None:
     try:
         state = dict(json.loads(json.loads(saved)["state"]))
@@ -57,17 +68,22 @@ def _state_if_ours(saved: str) -> dict[str, Any] | None:
     return state if _OURS in state or is_unmarked_ours else None
 
 
-def _state(is_lossy: bool) -> dict[str, Any]:
-    metrics = ["valid/bpb", "valid/perplexity", "test/bpb", "test/perplexity"]
+def _state(scores: list[str]) -> dict[str, Any]:
+    metrics = [f"valid/{scores[0]}", "valid/perplexity", f"test/{scores[0]}", "test/perplexity"]
+    (other,) = {*_SCORES} - {scores[0]}  # the UI shows no column that every run lacks
+    metrics += [f"valid/{other}", f"test/{other}"]
     columns = [f"metrics.`{metric}`" for metric in metrics]
-    if is_lossy:  # such scores compare only within a group
-        columns += ["metrics.`valid/bpb_lossy`", "tags.`zoo.group`", "metrics.`valid/unknown_rate`"]
+    if "bpb_lossy" in scores:  # such scores compare only within a group
+        columns += ["tags.`zoo.group`", "metrics.`valid/unknown_rate`"]
     columns += ["tags.`zoo.still_improving`", "tags.`zoo.status`"]
     columns += ["metrics.`zoo/parameters`", "metrics.`zoo/megabytes`", "metrics.`zoo/minutes`"]
-    charts = [("LINE", "valid/latest_bpb"), ("BAR", "valid/bpb")]
-    charts += [("LINE", "valid/latest_bpb_lossy"), ("BAR", "valid/bpb_lossy")] if is_lossy else []
+    charts = []
+    for score in scores:
+        charts += [("LINE", f"valid/latest_{score}"), ("BAR", f"valid/{score}")]
     charts += [("LINE", "train/loss")]
-    beside_score = {_DOUBTS_COLUMN: 270, _LEFT_OUT_COLUMN: 140, _CHANGES_COLUMN: 320}  # in pixels
+    # With their widths in pixels.
+    beside_score = {_OUTCOME_COLUMN: 130, _DOUBTS_COLUMN: 270, _LEFT_OUT_COLUMN: 140}
+    beside_score[_CHANGES_COLUMN] = 320
     return {
         _OURS: True,
         "searchFilter": "tags.`zoo.status` != ''",  # a sweep's parent has none, and no rank

@@ -13,7 +13,7 @@ from zoo.tracking.connection import Client, Tell, connect, explained
 from zoo.tracking.experiments import experiment_for
 from zoo.tracking.lookup import FIRST_NAME, REPLACED_BY, find_stored
 from zoo.tracking.ownership import RunLocation
-from zoo.tracking.parents import PARENT, parent_of_auto
+from zoo.tracking.parents import PARENT, follow_deletion, parent_of_auto
 from zoo.tracking.searches import search
 from zoo.tracking.sweeps import parent_of
 
@@ -114,7 +114,7 @@ def _create(client: Client, run: Run, experiment_id: str, name: str, more: dict[
     parents = search(client, f"tags.`zoo.id` = '{record.parent}'") if record.parent else []
     for parent in [parent for parent in parents if REPLACED_BY not in parent.data.tags][:1]:
         tags["zoo.started_from_run_id"] = parent.info.run_id
-        route = f"#/experiments/{parent.info.experiment_id}/runs/{parent.info.run_id}"
+        route = f"#/{address.run_route(address.link_to(parent))}"
         tags["mlflow.note.content"] += f" Fine-tuned from [this run]({route})."
         if parent.info.lifecycle_stage == "active":
             client.set_tag(parent.info.run_id, f"zoo.fine_tuned_as.{record.id[:8]}", run.name)
@@ -139,5 +139,6 @@ def _delete(client: Client, location: RunLocation, link: dict[str, str], tell: T
             tell(f"MLflow has {name} from another folder, so it stays there: delete it in the UI.")
         else:
             client.delete_run(stored.info.run_id)
+            follow_deletion(client, stored)
             return True
     return False

@@ -29,10 +29,11 @@ from zoo.store.full_disk import full_disk_advice, is_full_disk
 from zoo.store.journal import Journal
 from zoo.store.run import RUNS, Run
 from zoo.tracking import address
-from zoo.tracking.connection import Client, connect, load_mlflow
+from zoo.tracking.connection import Client, connect, explained, load_mlflow
 from zoo.tracking.lifecycle import finish_deletions
 from zoo.tracking.logged_model import has_a_model_to_log
 from zoo.tracking.metrics import SYSTEM_JOURNAL
+from zoo.tracking.parents import follow_auto
 from zoo.tracking.sync import LEFT_OUT, sync_run
 from zoo.training.follower import Follower
 
@@ -131,6 +132,7 @@ class _Watch:
         self._due: dict[Path, float] = {}  # when to look at each run again
         self._failures: dict[Path, int] = {}  # since it ended
         self._expects_a_model = False
+        self._autos: set[str | None] = set()  # their ids
 
     def keep_up(self, parent: children.Parent) -> None:
         psutil.cpu_percent()
@@ -150,7 +152,9 @@ class _Watch:
             else:
                 time.sleep(_SECONDS_A_LOOK)
         if self._client and not self._failures:
-            with contextlib.suppress(UserError):  # `zoo sync` says why
+            with contextlib.suppress(UserError), explained():  # `zoo sync` says why
+                for race in self._autos:  # it may have been stopped between two runs
+                    follow_auto(self._client, race)
                 finish_deletions(self._client, _say)
 
     def _read_notes(self) -> None:
@@ -166,6 +170,8 @@ class _Watch:
             run = Run(folder)
             is_over = run.status != "running"
             self._expects_a_model |= has_a_model_to_log(run.record) or bool(run.record.auto)
+            if run.record.auto:
+                self._autos.add(run.record.race)
             outcome = self._sent(run)
             self._failures.pop(folder, None)
             if is_over and outcome in LEFT_OUT:

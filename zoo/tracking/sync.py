@@ -17,12 +17,13 @@ from zoo.store.record import ENDED
 from zoo.store.run import Run, all_runs
 from zoo.tracking import address, kept_back, labels, lifecycle, metrics, privacy
 from zoo.tracking.artifacts import has_lost_files, log_artifacts
+from zoo.tracking.changes import change_tags
 from zoo.tracking.connection import Client, Tell, Unreachable, connect, explained
 from zoo.tracking.leaderboard import save_leaderboard
 from zoo.tracking.logged_model import check_registrable, has_a_model_to_log, log_model, register
 from zoo.tracking.lookup import new_name, stored_run
 from zoo.tracking.ownership import RunLocation
-from zoo.tracking.parents import follow_auto
+from zoo.tracking.parents import OUTCOME, follow_auto, outcome_in_auto
 from zoo.tracking.probes import sync_probes
 from zoo.tracking.searches import all_experiments
 from zoo.tracking.sweeps import follow_trial, summarised_sweeps, sync_sweeps
@@ -101,13 +102,14 @@ def sync_run(client: Client, run: Run, tell: Tell, send_text: bool = False) -> s
         stored, reason = _destination(client, run, stored, tell)
         deleted, name = stored.info.lifecycle_stage == "deleted", new_name(stored, run)
         _save_link(client, run, **address.link_to(stored), deleted=deleted, new_name=name)
-        if reason:
-            return reason
-        if send_text:
-            _save_link(client, run, **{privacy.CONSENT: privacy.consent_for(run)})
-        size = len(metrics.journal_bytes(run))
-        outcome = _send(client, run, stored, status, size, tell)
-        _save_link(client, run, journal_bytes=size)
+        if not (outcome := reason):
+            if send_text:
+                _save_link(client, run, **{privacy.CONSENT: privacy.consent_for(run)})
+            size = len(metrics.journal_bytes(run))
+            outcome = _send(client, run, stored, status, size, tell)
+            _save_link(client, run, journal_bytes=size)
+        if run.record.auto:
+            follow_auto(client, run.record.race)
         return outcome
 
 
@@ -140,7 +142,7 @@ def _send(client: Client, run: Run, stored: Any, status: str, size: int, tell: T
     # The stamp says what MLflow has: this state of the folder, whole or without these parts.
     whole = cache.key_of(run.record.model_dump(mode="json"), status, size, reports)
     stamp = cache.key_of(whole, kept, sharing.kept_reports) if kept else whole
-    save_leaderboard(client, experiment, bool(group_of(run.record).lossy_vocabulary))
+    save_leaderboard(client, experiment, group_of(run.record).metric)
     _send_labels(client, run, stored, status, tell)
     metrics.send_journals(client, run, stored)
     synced = stored.data.tags.get("zoo.synced")
@@ -156,7 +158,6 @@ def _send(client: Client, run: Run, stored: Any, status: str, size: int, tell: T
     elif stored.info.status != "RUNNING":
         client.update_run(stored.info.run_id, "RUNNING")
     follow_trial(client, stored, status)
-    follow_auto(client, stored, run)
     return "sent"
 
 
@@ -189,6 +190,7 @@ def _save_link(client: Client, run: Run, **news: object) -> None:
 
 def _send_labels(client: Client, run: Run, stored: Any, status: str, tell: Tell) -> None:
     location, tags = RunLocation.of(run), labels.tags(run.record, status)
+    tags |= change_tags(client, run, stored) | {OUTCOME: outcome_in_auto(run)}
     improving = was_still_improving(results := run.results())
     tags["zoo.still_improving"] = None if improving is None else labels.canonical(improving)
     tags["zoo.longer"] = labels.canonical(longer_command([results])) if improving else None

@@ -31,10 +31,10 @@ class AutoRuns:
         earlier = self._earlier(runs, progress)
         self.text = self.texts.of(plan.recipe.data, progress)
         if earlier and (place := earlier[0].record.auto):
-            self.name, self._id = place.name, earlier[0].record.race
+            self.name, self.id = place.name, str(earlier[0].record.race)
         else:
             self.name = _free_name(plan.name, runs)
-            self._id = f"{self._digest(self.text.digests)}-{uuid.uuid4().hex}"
+            self.id = f"{self._digest(self.text.digests)}-{uuid.uuid4().hex}"
         spent = max(map(_spent_by_the_end_of, earlier), default=0)
         self.budget = replace(budget, began=budget.began - spent)
         self._first_place = max((run.record.trial or 0 for run in earlier), default=-1) + 1
@@ -42,7 +42,7 @@ class AutoRuns:
 
     def by_label(self) -> dict[str, Run]:
         """As they now stand, in the order in which they were asked for."""
-        own = [run for run in all_runs() if run.record.race == self._id]
+        own = [run for run in all_runs() if run.record.race == self.id]
         own.sort(key=lambda run: run.record.trial or 0)
         return {run.name.removeprefix(f"{self.name}-"): run for run in own}
 
@@ -55,7 +55,7 @@ class AutoRuns:
         place = AutoPlace(name=self.name, megabytes=self.plan.megabytes, began=began)
         self._asked.append(label)
         request, name = self.plan.request(recipe, overrides), f"{self.name}-{label}"
-        return replace(request, name=name, race=self._id, trial=number, auto=place)
+        return replace(request, name=name, race=self.id, trial=number, auto=place)
 
     def _earlier(self, runs: list[Run], progress: Progress) -> list[Run]:
         """If there are any, the text is read by the rules of the release that made them."""

@@ -1,0 +1,64 @@
+"""How a run differs from the others on its leaderboard, however that was set."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from data_prep import cache
+from zoo.store.run import Run
+from zoo.store.run_text import PATH_KEYS
+from zoo.tracking import labels
+from zoo.tracking.connection import Client
+from zoo.tracking.searches import every
+
+_SCRIPT, _FITTED = "zoo.script_digest", "zoo.fitted"
+_RUNS_A_PAGE = 20
+
+
+def change_tags(client: Client, run: Run, stored: Any) -> dict[str, str | None]:
+    """The keys that the command gave, and then the edits to its script or its model's code."""
+    record = run.record
+    script = cache.file_digest(run.script_path)[:12] if run.script_path.exists() else None
+    # A trial starts with what its sweep varied, which a narrow column then still shows.
+    given = record.trial_settings | record.overrides
+    changes = {key: labels.canonical(value) for key, value in given.items() if key != "data.text"}
+    first = None if record.auto else _first_of_its_kind(client, run, stored)
+    edits = _edits(run, script, first.data.params, first.data.tags) if first else {}
+    pairs = (f"{key}={value}" for key, value in (changes | edits).items())
+    return {
+        "zoo.overrides": labels.canonical(" ".join(pairs)),
+        _SCRIPT: script,
+        _FITTED: " ".join(record.fitted),
+    }
+
+
+def _first_of_its_kind(client: Client, run: Run, stored: Any) -> Any | None:
+    """The experiment's oldest run of this family or else of this script, but none of an `auto`."""
+    for key, value in (("model.family", run.record.family), ("recipe", run.record.recipe)):
+        if "'" in value or "\\" in value:  # MLflow's filters have no way to quote these
+            continue
+        alike = every(
+            client.search_runs,
+            [stored.info.experiment_id],
+            f"params.`{key}` = '{labels.canonical(value)}' AND tags.`zoo.id` != ''",
+            max_results=_RUNS_A_PAGE,
+            order_by=["attributes.start_time ASC"],
+        )
+        first = next((one for one in alike if labels.AUTO not in one.data.tags), None)
+        if first and first.info.start_time < stored.info.start_time:
+            return first
+    return None
+
+
+def _edits(
+    run: Run, script: str | None, first_params: Mapping[str, str], first_tags: Mapping[str, str]
+) -> dict[str, str]:
+    """The run's values where they are not the first run's."""
+    record, params = run.record, labels.params(run.record)
+    keys = ["model.family", "model.code"]
+    if script is None or script != first_tags.get(_SCRIPT):
+        # What was fitted to the text in both follows from the edits, and is none itself.
+        fitted = first_tags[_FITTED].split() if _FITTED in first_tags else record.fitted
+        in_both = record.fitted.keys() & {*fitted}
+        keys += [key for key in record.settings if key not in in_both and key not in PATH_KEYS]
+    in_common = [key for key in keys if key in params and key in first_params]
+    return {key: params[key] for key in in_common if params[key] != first_params[key]}
