@@ -33,7 +33,7 @@ def test_an_edited_script_shows_what_was_edited(database, cli):
     Path("mine.py").write_text(script.replace("order=5", "order=2"))
     run("edited", "mine.py", "seed=1")
     cli("sync")
-    expected = ["model.order=4", "", "seed=1 model.order=2"]
+    expected = ["model.order=4", "", "model.order=2 seed=1"]
     assert changes(database, "first", "plain", "edited") == expected
 
 
@@ -42,13 +42,13 @@ def test_edited_code_shows_and_what_was_fitted_to_it_does_not(database, cli):
     add_run("b", "lstm", code_digest="3.11:bbb", created=time.time())
     wider = settings | {"model.layers": 7, "train.learning_rate": 0.5}
     add_run("c", "lstm", code_digest="3.11:aaa", created=time.time(), settings=wider)
-    add_run("d", "lstm", family="gru", created=time.time())
+    add_run("d", "lstm", family="gru", parent=find_run("a").record.id, created=time.time())
     for name in "abcd":
         find_run(name).update(overrides={}, fitted={"train.learning_rate": 0.5}, samples=[])
     find_run("c").script_path.write_text("# edited")
     cli("sync")
     assert changes(database, *"abc") == ["", "model.code=bbb", "model.layers=7"]
-    assert changes(database, "d") == ["model.family=gru"]
+    assert changes(database, "d") == ["model.family=gru --from a"]
 
 
 def test_the_leaderboard_is_sorted_by_a_score_that_its_runs_have(database, cli):
@@ -88,7 +88,7 @@ def test_an_autos_winner_is_marked_and_its_parent_follows_each_deletion(database
     assert outcomes == {
         "a": None,
         "a-large": "too large to win",
-        "a-won": "🏆 winner",
+        "a-won": "★ WINNER",
         "a-next": None,
     }
     tags = parent(database).data.tags

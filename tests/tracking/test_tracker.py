@@ -3,6 +3,7 @@
 import contextlib
 import json
 import shutil
+import time
 import uuid
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from tests.helpers import all_mlflow_runs, client_for, find_run, free_port, pyth
 from tests.tracking.helpers import add_run, mirrored
 from zoo.store import probe_folder
 from zoo.store.record import LeftOut
+from zoo.tracking import address
 
 
 def files_of(client, run_id, folder=None):
@@ -160,6 +162,14 @@ print(*sys.modules)
 """
     heavy = {"mlflow", "sqlalchemy", "keras", "zoo.tracking.sync", "zoo.training.job"}
     assert heavy & set(python(code).split()) == set()
+
+
+def test_the_link_to_a_fine_tuned_runs_parent_opens_on_the_runs(database, cli, no_models):
+    add_run("b", parent=add_run("a").record.id, created=time.time())
+    cli("sync")
+    route = address.run_url(find_run("a").link).partition("/#/")[2]
+    assert "workflowType=machine_learning" in route
+    assert f"(#/{route})" in mirrored(database, "b").data.tags["mlflow.note.content"]
 
 
 def test_a_run_shows_what_was_left_out_of_its_training(database, cli, no_models):

@@ -105,9 +105,10 @@ def test_korean_is_composed_and_its_words_fit_the_screen(page, serve, shipped_ex
     compose("ㅈ", "저", "정")
     assert shown(page) == "이 영화 정|"
 
-    for text in ("재미있었", "재미있었습", "좋아요❤\ufe0f", "ㅋ" * 12):
+    long_words = " ".join(f"{'뷁' * 14}{last}" for last in "가나다")  # too wide in any font
+    for text in ("재미있었", "좋아요❤\ufe0f", f"{long_words} 뷁"):
         begin(page, text)
-        assert offered(page), text
+        assert len(offered(page)) == 3, text
         for button in page.locator("#words button").all():
             overflow = "b => [b.scrollWidth - b.clientWidth, b.scrollHeight - b.clientHeight]"
             box = button.bounding_box()

@@ -55,8 +55,12 @@ def at_work(name: str, race: str) -> Iterator[None]:
         held = FileLock(_lock_path(race)).acquire(_SECONDS_FOR_A_LOOK)
     except Timeout:
         raise UserError(f"{name} is running in another command: wait for it, or stop it") from None
-    with held:
-        yield
+    try:
+        with held:
+            yield
+    finally:
+        with contextlib.suppress(OSError):  # on Windows, another process may have it open
+            _lock_path(race).unlink()
 
 
 def is_at_work(race: str) -> bool:

@@ -8,22 +8,24 @@ from zoo.store.run import Run
 from zoo.store.run_text import PATH_KEYS
 from zoo.tracking import labels
 from zoo.tracking.connection import Client
-from zoo.tracking.searches import every
+from zoo.tracking.searches import every, search
 
 _SCRIPT, _FITTED = "zoo.script_digest", "zoo.fitted"
 _RUNS_A_PAGE = 20
 
 
 def change_tags(client: Client, run: Run, stored: Any) -> dict[str, str | None]:
-    """The keys that the command gave, and then the edits to its script or its model's code."""
+    """The edits to its script or its model's code, the keys that it was given, and its start."""
     record = run.record
     script = cache.file_digest(run.script_path)[:12] if run.script_path.exists() else None
-    # A trial starts with what its sweep varied, which a narrow column then still shows.
-    given = record.trial_settings | record.overrides
-    changes = {key: labels.canonical(value) for key, value in given.items() if key != "data.text"}
     first = None if record.auto else _first_of_its_kind(client, run, stored)
     edits = _edits(run, script, first.data.params, first.data.tags) if first else {}
-    pairs = (f"{key}={value}" for key, value in (changes | edits).items())
+    # What sets it apart comes first, so that a narrow column still shows that.
+    changes = record.trial_settings | edits | record.overrides
+    pairs = [f"{key}={labels.canonical(v)}" for key, v in changes.items() if key != "data.text"]
+    if record.parent:
+        parents = search(client, f"tags.`zoo.id` = '{record.parent}'")
+        pairs.append(f"--from {parents[-1].info.run_name if parents else record.parent[:8]}")
     return {
         "zoo.overrides": labels.canonical(" ".join(pairs)),
         _SCRIPT: script,
@@ -59,6 +61,7 @@ def _edits(
         # What was fitted to the text in both follows from the edits, and is none itself.
         fitted = first_tags[_FITTED].split() if _FITTED in first_tags else record.fitted
         in_both = record.fitted.keys() & {*fitted}
-        keys += [key for key in record.settings if key not in in_both and key not in PATH_KEYS]
+        left_out = {*in_both, *record.overrides, *PATH_KEYS}
+        keys += [key for key in record.settings if key not in left_out]
     in_common = [key for key in keys if key in params and key in first_params]
     return {key: params[key] for key in in_common if params[key] != first_params[key]}

@@ -19,7 +19,7 @@ from zoo.tracking.searches import search
 PARENT = "mlflow.parentRunId"
 OUTCOME = "zoo.outcome"
 _AUTO = "zoo.auto_id"
-_WINNER, _TOO_LARGE = "🏆 winner", "too large to win"
+_WINNER, _TOO_LARGE = "★ WINNER", "too large to win"
 
 
 def one_parent(
