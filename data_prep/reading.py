@@ -9,10 +9,11 @@ from pathlib import Path
 from data_prep.errors import UserError, listed
 from data_prep.files import gutenberg
 from data_prep.files.cleaning import END, clean, clean_entry, split_at_marker
-from data_prep.files.decoding import CHUNK_BYTES, byte_chunks, text_chunks, text_lines
+from data_prep.files.decoding import CHUNK_BYTES, Lines, byte_chunks, text_chunks, text_lines
 from data_prep.files.documents import readers
 from data_prep.files.formats import (
     BINARY_FORMATS,
+    COMPRESSIONS,
     DOCUMENT_EXTENSIONS,
     EXTENSIONS,
     RECORD_FORMATS,
@@ -20,6 +21,7 @@ from data_prep.files.formats import (
     is_arrow_or_zstandard,
     what_wraps_the_words,
 )
+from data_prep.files.pipes import Pipe, SampledLines
 from data_prep.rules import Rules
 from data_prep.tables import delimited, records, workbooks
 from data_prep.tables.columns import InputRow, Selection
@@ -86,6 +88,10 @@ class Reading:
     def has_records(self, path: Path) -> bool:
         return self.format_of(path) in RECORD_FORMATS
 
+    def can_follow(self, path: Path) -> bool:
+        """Whether each record of such a file can be read before the next has been written."""
+        return self.format_of(path) in ("text", "jsonl") and path.suffix.lower() not in COMPRESSIONS
+
     def decided_for(self, files: Sequence[Path]) -> "Reading":
         """With `documents="auto"` replaced by what suits the files."""
         has_records = any(map(self.has_records, files))
@@ -127,17 +133,21 @@ class TextReader:
             yield from arrange(self._content(file), self._reading)
 
     def entries(
-        self, file: Path, beside: Mapping[str, str] = {}, whole: bool = False
+        self,
+        file: Path,
+        beside: Mapping[str, str] = {},
+        whole: bool = False,
+        pipe: Pipe | None = None,
     ) -> Iterator[InputRow]:
         """Each record, or each line without its end. Blank lines count, but for the last ones.
 
-        `beside` and `whole` are as in `Selection`.
+        `beside` and `whole` are as in `Selection`. With a `pipe`, the file is only its opening.
         """
         reading = self._reading
         selection = self._select(file)
         if self._has_records(file):
             selection.beside, selection.whole, selection.is_shown = beside, whole, True
-            yield from self._records(selection)
+            yield from self._records(selection, pipe)
             return
         if beside:
             raise UserError(
@@ -145,13 +155,15 @@ class TextReader:
                 "give a table, or name its format with --format"
             )
         blanks: list[InputRow] = []
-        lines: Iterable[str] = text_lines(file, reading.encoding, reading.exact or whole)
+        read_lines = pipe.lines if pipe else text_lines
+        lines: Iterable[str] = read_lines(file, reading.encoding, reading.exact or whole)
         if self.format_of(file) != "text":
             lines = io.StringIO(self._words(selection))
         for line in lines:
             text = line.removesuffix("\n") if reading.exact else line.rstrip("\r\n")
             row = InputRow(text, {}, {"text": text}, line)
-            if not reading.exact and not clean_entry(line):
+            is_awaited = pipe and pipe.is_paused
+            if not (reading.exact or is_awaited or clean_entry(line)):
                 blanks.append(row)
                 continue
             yield from blanks
@@ -228,10 +240,12 @@ class TextReader:
         if empty:
             selection.remarks.append(f"{empty:,} record(s) with no text are left out")
 
-    def _records(self, selection: Selection) -> Iterator[InputRow]:
+    def _records(self, selection: Selection, pipe: Pipe | None = None) -> Iterator[InputRow]:
         file, encoding, exact = selection.path, self._reading.encoding, self._reading.exact
         kind = self.format_of(file)
-        lines = partial(text_lines, file, encoding, exact or selection.whole)
+        lines: Lines = partial(text_lines, file, encoding, exact or selection.whole)
+        if pipe:
+            lines = SampledLines(pipe, pipe.lines(file, encoding, exact or selection.whole))
         if kind == "json":
             rows = records.json_file(selection, lines, text_chunks(file, encoding, exact))
         elif kind == "jsonl":

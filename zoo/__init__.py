@@ -33,11 +33,12 @@ if TYPE_CHECKING:
     from zoo.api.texts import Documents
     from zoo.api.training import recipe, resume, run
     from zoo.exports.keras_file import LanguageModelLayer
+    from zoo.inference.prefix.prefix import Prefix
     from zoo.layers.language_model import LanguageModel
 
 __all__ = ["Data", "Recipe", "Target", "Tokenizer", "Train", "UserError"]
 __all__ += ["LanguageModel", "LanguageModelLayer", "NeuralSettings", "Recurrent"]
-__all__ += ["Documents", "TrainedModel", "load", "recipe", "resume", "run"]
+__all__ += ["Documents", "Prefix", "TrainedModel", "load", "recipe", "resume", "run"]
 __all__ += ["compare", "race", "runs", "sweep"]
 __all__ += [kind.__name__ for kind in built_in_families().values()]
 _API = {
@@ -45,6 +46,7 @@ _API = {
     **dict.fromkeys(["TrainedModel", "load"], "zoo.api.model"),
     **dict.fromkeys(["recipe", "resume", "run"], "zoo.api.training"),
     "Documents": "zoo.api.texts",
+    "Prefix": "zoo.inference.prefix.prefix",
     "race": "zoo.api.racing",
     "sweep": "zoo.api.sweeping",
 }

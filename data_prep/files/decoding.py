@@ -4,10 +4,11 @@ import bz2
 import codecs
 import gzip
 import io
+import itertools
 import lzma
 import re
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import IO, Any, AnyStr
 
@@ -38,6 +39,11 @@ OPENERS: dict[str, Callable[..., Any]] = dict(
 
 def text_chunks(path: Path, encoding: str, exact: bool) -> Iterator[str]:
     """The text without its byte-order mark and with LF line ends, unless it is to stay `exact`."""
+    return decoded(path, byte_chunks(path), encoding, exact)
+
+
+def decoded(path: Path, chunks: Iterable[bytes], encoding: str, exact: bool) -> Iterator[str]:
+    """As `text_chunks`, of the file's bytes. An empty chunk is their end."""
     try:
         b" ".decode(encoding, "ignore")
     except (LookupError, ValueError):
@@ -47,7 +53,7 @@ def text_chunks(path: Path, encoding: str, exact: bool) -> Iterator[str]:
     decoder = codecs.getincrementaldecoder(encoding)()
     newlines = io.IncrementalNewlineDecoder(None, translate=not exact)
     offset, line = 0, 1
-    for chunk in byte_chunks(path):
+    for chunk in chunks:
         try:
             text = newlines.decode(decoder.decode(chunk, final=not chunk), final=not chunk)
         except UnicodeError as error:
@@ -72,18 +78,23 @@ def text_chunks(path: Path, encoding: str, exact: bool) -> Iterator[str]:
 
 def text_lines(path: Path, encoding: str, exact: bool) -> Iterator[str]:
     """The lines of a file of records, each with its line end."""
+    return itertools.chain.from_iterable(line_lists(path, text_chunks(path, encoding, exact)))
+
+
+def line_lists(path: Path, chunks: Iterable[str]) -> Iterator[list[str]]:
+    """For each chunk of a file's text, the lines that it completes."""
     rest, number = "", 0
-    for chunk in text_chunks(path, encoding, exact):
+    for chunk in chunks:
         if not (number or rest):
             chunk = chunk.removeprefix("\ufeff")  # never part of a record, even when exact
         lines = io.StringIO(rest + chunk, newline="").readlines()
         if lines and len(lines[0]) > MAX_RECORD_CHARACTERS:
             raise too_large(path, f"line {number + 1}")
-        rest = lines.pop() if lines else ""
+        rest = lines.pop() if lines and not lines[-1].endswith("\n") else ""
         number += len(lines)
-        yield from lines
+        yield lines
     if rest:
-        yield rest
+        yield [rest]
 
 
 def whole_text(path: Path, encoding: str) -> str:

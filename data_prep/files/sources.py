@@ -6,10 +6,8 @@ import glob
 import itertools
 import re
 import shlex
-import shutil
-import sys
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
 from data_prep import cache
@@ -23,6 +21,7 @@ from data_prep.files.formats import (
     extension,
     is_arrow_or_zstandard,
 )
+from data_prep.files.pipes import STANDARD_INPUT, Pipe, is_pipe
 from data_prep.manifest import Manifest, ManifestFinder
 from data_prep.rules import Rules
 from data_prep.scratch import scratch_in
@@ -48,6 +47,9 @@ class Finder:
         manifest_of: ManifestFinder,
     ) -> None:
         self.remarks: list[str] = []
+        # Says, of a pipe's name, whether to leave it open. Its file then has only its opening.
+        self.leaves_open: Callable[[Path], bool] = lambda _: False
+        self.open_pipes: dict[Path, Pipe] = {}  # by that file
         self._new_scratch = lambda: stack.enter_context(scratch_in(scratch_parent))
         self._rules, self._manifest_of = Rules(version), manifest_of
         self._copies: dict[Path, Path] = {}  # of pipes and archives, by the user's name for them
@@ -89,12 +91,16 @@ class Finder:
 
     def _find(self, name: str) -> list[Path]:
         path = Path(name).expanduser()
-        if name == "-" or path.is_fifo():  # these can be read only once
-            original = Path("standard input") if name == "-" else path
+        if is_pipe(name):  # it can be read only once
+            original = Path("standard input") if name == STANDARD_INPUT else path
             copy = self._copies[original] = self._new_scratch() / original.name
-            with contextlib.ExitStack() as stack, copy.open("wb") as out:
-                pipe = sys.stdin.buffer if name == "-" else stack.enter_context(path.open("rb"))
-                shutil.copyfileobj(pipe, out)
+            pipe = Pipe(name)
+            with copy.open("wb") as out:
+                if self.leaves_open(original):
+                    self.open_pipes[copy] = pipe
+                    out.write(pipe.opening())
+                else:
+                    out.writelines(pipe.chunks())
             return [copy]
         if name and (path.is_dir() or is_archive(path)):
             return self._in_folder(self._unpacked(path) if path.is_file() else path)

@@ -11,6 +11,7 @@ from data_prep.rules import Rules
 
 Samples = Mapping[str, Sequence[object]]  # each column's values in the first records
 SAMPLE_ROWS = 200
+ODD_PLACES_SHOWN = 5
 NUMBER = re.compile(r"[\d\s.,:/%+\-eETZ]*\d[\d\s.,:/%+\-eETZ]*")  # dates and times too
 LONGEST_NAME = 40  # of a column, or of a label in one
 _MOST_LABELS = 30
@@ -44,7 +45,8 @@ class Selection:
     whole: bool = False  # whether rows come with their fields and their source
     may_lack_text: bool = False  # whether a record without the column is empty, and no fault
     is_shown: bool = False  # whether the user sees each record's text, as beside its score
-    odd_records: dict[str, None] = field(default_factory=dict)  # their places
+    odd_records: int = 0
+    odd_places: list[str] = field(default_factory=list)  # of the first of them, and of the latest
     columns: list[str] = field(default_factory=list)
     remarks: list[str] = field(default_factory=list)
 
@@ -91,7 +93,9 @@ class Selection:
         """Training stops, since the words may be in another field. Scoring shows each record."""
         if not self.is_shown:
             raise UserError(f"{self.path}, {place}: {problem}")
-        self.odd_records[place] = None
+        if place not in self.odd_places:
+            self.odd_records += 1
+            self.odd_places[ODD_PLACES_SHOWN:] = [place]
 
     def _other(self, names: list[str], wanted: str) -> str:
         if not (found := _named(names, wanted) or _numbered(names, wanted)):

@@ -6,11 +6,12 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
-from data_prep.errors import UserError, listed
+from data_prep.errors import UserError
 from data_prep.files.decoding import MAX_RECORD_CHARACTERS, Lines, too_large
 from data_prep.rules import Rules
 from data_prep.tables import chats
 from data_prep.tables.columns import (
+    ODD_PLACES_SHOWN,
     SAMPLE_ROWS,
     InputRow,
     Selection,
@@ -209,9 +210,11 @@ def _texts(selection: Selection, values: Callable[[], Values], unit: str) -> Ite
         beside = {use: _text(record, [name], *where) for use, name in selection.beside.items()}
         yield InputRow(_text(record, columns, *where), beside, fields, source)
     if odd := selection.odd_records:
+        places = ", ".join(selection.odd_places[:ODD_PLACES_SHOWN])
+        more = f" and {odd - ODD_PLACES_SHOWN:,} more" if odd > ODD_PLACES_SHOWN else ""
         selection.remarks.append(
-            f"{len(odd):,} record(s) lack text in a column that is read, and have it taken as "
-            f"empty: {listed(odd)}"
+            f"{odd:,} record(s) lack text in a column that is read, and have it taken as "
+            f"empty: {places}{more}"
         )
 
 

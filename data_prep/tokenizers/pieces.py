@@ -96,8 +96,10 @@ class PieceTokenizer(Tokenizer):
         joints = np.append(np.where(breaks == END_BYTE[0], self.end_id, self.newline_id), -1)
         if SPACE_MARK in block or max(map(len, segments)) > MAX_SEGMENT_BYTES:
             segments, joints = self._cut_further(segments, joints.tolist())
-        threads = allowance().cores if len(segments) > 64 else 1
-        encoded = self._processor.encode(segments, num_threads=threads)
+        if len(segments) > 64:
+            encoded = self._processor.encode(segments, num_threads=allowance().cores)
+        else:  # a list starts a thread, which takes longer than a few lines do
+            encoded = [self._processor.encode(segment) for segment in segments]
         lengths = np.fromiter(map(len, encoded), np.int64, len(encoded))
         ids = np.fromiter(itertools.chain.from_iterable(encoded), np.int32, lengths.sum())
         ids = np.insert(ids, np.cumsum(lengths), joints)

@@ -71,6 +71,10 @@ class WordTokenizer(Tokenizer):
         # A literal <unk>, as in Penn Treebank, is an ordinary word and loses nothing.
         return np.where(ids < 0, self.unknown_id, ids), int((ids < 0).sum())
 
+    def split(self, line: str) -> list[bytes]:
+        """The words that its tokens stand for, known or not."""
+        return _folded(line.encode(), self.folding).split()
+
     def folded(self, text: str) -> str:
         return text.lower() if self.folding.fold_case else text
 

@@ -21,6 +21,7 @@ from zoo.evaluation.lines import LineScore, score_lines
 from zoo.evaluation.scorer import Score
 from zoo.inference.keyboard.keyboard import Keyboard
 from zoo.inference.keyboard.lexicon import Lexicon
+from zoo.inference.prefix.prefix import Prefix, empty_prefix, extend
 from zoo.inference.sampling import Sampling, continuations, next_tokens
 from zoo.reports import curves, plots
 from zoo.reports.embeddings import Embeddings
@@ -154,6 +155,16 @@ class TrainedModel:
         keyboard = Keyboard(self._text_model, self._lexicon) if self._is_lent else self._keyboard
         return [(word, p) for word, p, _ in keyboard.suggest(prompt, count)]
 
+    def prefix(self, text: str = "") -> Prefix:
+        """The beginning of a text, which may stop inside a word, for a decoder to branch from."""
+        # A Keras model that was lent may have been changed since the last one.
+        start = empty_prefix(self._text_model) if self._is_lent else self._empty_prefix
+        return start.extend(text)
+
+    def extend(self, prefixes: Iterable[Prefix], texts: Iterable[str]) -> list[Prefix]:
+        """Each prefix with its own text, or all with one. Many at once are quicker."""
+        return extend(self._text_model, prefixes, texts)
+
     @overload
     def score(  # type: ignore[overload-overlap]
         self, lines: str, *, context: str = "", end: bool = True, by_word: bool = False
@@ -264,6 +275,10 @@ class TrainedModel:
     @cached_property
     def _quick(self) -> TextModel:
         return answering_model(self.source)
+
+    @cached_property
+    def _empty_prefix(self) -> Prefix:
+        return empty_prefix(self._text_model)
 
     @cached_property
     def _lexicon(self) -> Lexicon:

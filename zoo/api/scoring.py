@@ -1,13 +1,17 @@
 """Scoring each line or record of some files, and filtering them by it."""
 
+import contextlib
 import itertools
+import threading
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from functools import partial
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache, partial
 
 from data_prep.errors import UserError
+from data_prep.progress import Progress
 from zoo.api.messages import tell
 from zoo.api.opening import answering_model, open_on
+from zoo.evaluation.classifying import best_runs, check_comparable
 from zoo.evaluation.entries import (
     Batch,
     ScoredEntry,
@@ -18,14 +22,16 @@ from zoo.evaluation.entries import (
 )
 from zoo.evaluation.filtering import Filter, Limits, share_of
 from zoo.evaluation.input_files import InputFiles
-from zoo.evaluation.long_form import long_rows
+from zoo.evaluation.long_form import joined_rows, long_rows
 from zoo.evaluation.pairs import pair_accuracies
+from zoo.evaluation.rarity import Rarity, validation_texts
 from zoo.store.lookup import NoSuchRun, is_run_folder, may_name_a_model
 from zoo.store.model_source import ModelSource
 from zoo.text_model import TextModel
 
 __all__ = ["Filter", "Limits", "share_of", "ScoreOptions", "long_rows", "pair_accuracies"]
-__all__ += ["models_and_paths", "score_files"]
+__all__ += ["models_and_paths", "score_files", "best_runs", "check_comparable", "joined_rows"]
+_PATIENCE = 1.0  # seconds that a pipe may take before a user is told what is being waited for
 
 
 def models_and_paths(
@@ -52,17 +58,55 @@ def by_name(sources: Sequence[ModelSource]) -> dict[str, ModelSource]:
     return {one.name if names[one.name] == 1 else one.handle: one for one in sources}
 
 
+def answering_models(sources: Sequence[ModelSource], backend: str | None) -> dict[str, TextModel]:
+    return {name: answering_model(source, backend) for name, source in by_name(sources).items()}
+
+
+def rarity_test(
+    sources: Sequence[ModelSource],
+    models: dict[str, TextModel],
+    files: InputFiles,
+    share: float,
+    end: bool,
+) -> Callable[[ScoredEntry], bool]:
+    """Tells whether an entry costs more than all but `share` of the run's validation text."""
+    if len(sources) > 1:
+        raise UserError("--rarer-than goes by one run's validation text: name one run")
+    (source,), ((name, model),) = sources, models.items()
+
+    @cache
+    def rarity(of_records: bool) -> Rarity:
+        texts = validation_texts(source, of_records, Progress())
+        return Rarity.measured(model, name, texts, share, end)
+
+    rarity(files.names_a_table)  # now, so that a pipe's first line need not wait for it
+    return lambda one: rarity(one.entry.is_record).is_rare(one.by_run[name][0])
+
+
+@contextlib.contextmanager
+def telling_of_a_wait(files: InputFiles, option: str | None) -> Iterator[None]:
+    """If `option` or the format needs all of a pipe, says so unless the work ends soon."""
+    cause = option if files.can_follow_pipes else "This format"
+    notice = f"{cause} needs the whole input, so nothing is printed until that ends."
+    timer = threading.Timer(_PATIENCE, tell, [notice])
+    if cause and files.pipes:
+        timer.start()
+    try:
+        yield
+    finally:
+        timer.cancel()
+
+
 def score_files(
     sources: Sequence[ModelSource],
+    models: dict[str, TextModel],
     files: InputFiles,
     options: ScoreOptions,
-    backend: str | None,
     may_be_empty: bool,
     workers: int | None = None,
 ) -> Iterator[ScoredEntry]:
     """Whatever is wrong with the files' start is refused before this returns."""
     named = by_name(sources)
-    models = {name: answering_model(source, backend) for name, source in named.items()}
     # A framework takes every core by itself, and each worker would have to load it.
     is_light = not any(model.predictor.needs_a_framework for model in models.values())
     share_out = partial(_on_workers, named, models, options, workers) if is_light else None

@@ -3,7 +3,7 @@
 import codecs
 import io
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from zoo.cli.output import print_json, print_table, say, warn
@@ -11,8 +11,17 @@ from zoo.comparison.table import Table, csv_line, figure
 from zoo.formatting import LOSSY_NOTE, escape_controls, perplexity_text, token_label
 
 if TYPE_CHECKING:
+    from zoo.evaluation.classifying import BestRun
     from zoo.evaluation.entries import ScoredEntry
     from zoo.evaluation.pairs import PairAccuracy
+
+
+def flushing_at_pauses(scored: Iterable["ScoredEntry"]) -> Iterator["ScoredEntry"]:
+    """What has been printed of a pipe's lines goes out before more of them are waited for."""
+    for one in scored:
+        yield one
+        if one.entry.is_before_a_pause:
+            sys.stdout.flush()
 
 
 def print_rows(scored: Iterable["ScoredEntry"]) -> None:
@@ -48,6 +57,18 @@ def print_objects(scored: Iterable["ScoredEntry"], by_token: bool, by_word: bool
             if by_word:
                 result["by_word"] = list(map(vars, line.by_word))
             print_json(result)
+
+
+def print_best(found: Iterable["BestRun"], as_json: bool) -> None:
+    for one in found:
+        if as_json:
+            print_json(one.cells | {"text": one.text})
+            continue
+        width = max(map(len, ["best", *one.scored.by_run])) + 2
+        if one.scored.number == 1:
+            say(f"{'best':{width}}probability  text")
+        probability = "" if one.probability is None else f"{one.probability:.4f}"
+        say(f"{one.run or '':{width}}{probability:>11}  {escape_controls(one.text)}")
 
 
 def print_csv(rows: Iterable[Sequence[object]]) -> None:

@@ -1,7 +1,8 @@
 """zoo score."""
 
 import itertools
-from typing import Any
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -9,11 +10,21 @@ from data_prep.errors import UserError
 from zoo.cli import options, score_output
 from zoo.cli.output import warn
 
-_FILTERS = ("max_bpb", "min_bpb", "keep")
+if TYPE_CHECKING:
+    from zoo.api.scoring import ScoredEntry, ScoreOptions
+
+_BY_BPB = ("max_bpb", "min_bpb", "keep")
+_FILTERS = (*_BY_BPB, "worst", "rarer_than")
+_DETAILS = ("by_token", "by_word")
+_NEED_THE_WHOLE_INPUT = ("worst", "keep", "pairs", "item_column", "as_csv")
 _CLASHES = [
     ("as_csv", "as_json"),
-    *(("pairs", other) for other in ("by_token", "by_word", "column", "item_column", *_FILTERS)),
-    *itertools.product(_FILTERS, ("by_token", "by_word", "item_column", "as_csv", "as_json")),
+    *(("pairs", other) for other in (*_DETAILS, "column", "item_column", "best", *_FILTERS)),
+    *itertools.product(_FILTERS, (*_DETAILS, "item_column", "best")),
+    *itertools.product(_BY_BPB, ("as_csv", "as_json")),
+    *(("rarer_than", other) for other in (*_BY_BPB, "context_column")),
+    *(("best", other) for other in _DETAILS),
+    ("worst", "keep"),
 ]
 
 
@@ -39,6 +50,19 @@ _CLASHES = [
 @click.option("--min-bpb", type=float, metavar="BITS", help="Or those with at least so many.")
 @click.option("--keep", metavar="SHARE", help="Or the likeliest share, as 20% or 0.2.")
 @click.option(
+    "--rarer-than",
+    metavar="SHARE",
+    help="Or those that cost more, for their length, than all but that share of the validation "
+    "text's, as 1% or 0.01.",
+)
+@click.option(
+    "--worst",
+    type=click.IntRange(1),
+    metavar="N",
+    help="Or the N with the most bits per byte, worst first.",
+)
+@click.option("--best", is_flag=True, help="Say which of the runs finds each record likeliest.")
+@click.option(
     "--workers",
     type=int,
     metavar="N",
@@ -52,6 +76,9 @@ def score(arguments: tuple[str, ...], **given: Any) -> None:
     """Give the log-probability (natural) of each line or record, its end included.
 
     With two runs, a filter goes by the first's bits per byte less the second's.
+
+    A pipe is answered line by line. --worst, --keep, --pairs, --item-column and --csv need the
+    whole input.
     """
     from zoo.api import scoring
 
@@ -59,27 +86,51 @@ def score(arguments: tuple[str, ...], **given: Any) -> None:
     how = scoring.ScoreOptions(
         by_token=given["by_token"],
         by_word=given["by_word"],
-        worst=given["as_json"] or given["as_csv"],
+        worst=(given["as_json"] or given["as_csv"]) and not given["best"],
         end=not given["no_end"],
         context_column=given["context_column"],
         item_columns=given["item_column"],
         pair_columns=_pair_columns(given["pairs"]) if given["pairs"] else None,
     )
-    share = None if given["keep"] is None else scoring.share_of(given["keep"])
-    limits = scoring.Limits(given["min_bpb"], given["max_bpb"], share)
-    models, paths = scoring.models_and_paths(arguments, given["backend"])
-    by_bpb = (
-        None if limits == scoring.Limits() else scoring.Filter(limits, [*scoring.by_name(models)])
+    keep, rarer_than = (
+        None if given[key] is None else scoring.share_of(given[key], _flag(key))
+        for key in ("keep", "rarer_than")
     )
-    files = options.files(paths, given, whole=given["as_csv"] or bool(by_bpb))
+    limits = scoring.Limits(given["min_bpb"], given["max_bpb"], keep, given["worst"])
+    sources, paths = scoring.models_and_paths(arguments, given["backend"])
+    if given["best"]:
+        scoring.check_comparable(sources)
+    is_filtered = any(_is_given(given, key) for key in _FILTERS)
+    prints_records = is_filtered and not (given["as_json"] or given["as_csv"])
+    files = options.files(paths, given, whole=given["as_csv"] or prints_records)
+    models = scoring.answering_models(sources, given["backend"])
+    is_rare = (
+        scoring.rarity_test(sources, models, files, rarer_than, how.end) if rarer_than else None
+    )
+    sieve = scoring.Filter(limits, [*models], is_rare) if is_filtered else None
     may_be_empty = not (given["pairs"] or given["as_csv"])
-    scored = scoring.score_files(
-        models, files, how, given["backend"], may_be_empty, given["workers"]
-    )
-    if by_bpb:
-        score_output.print_records(by_bpb.passing(scored), given["encoding"] or "utf-8")
-        for remark in by_bpb.remarks():
-            warn(remark)
+    waiting = next((_flag(key) for key in _NEED_THE_WHOLE_INPUT if _is_given(given, key)), None)
+    with scoring.telling_of_a_wait(files, waiting):
+        scored = scoring.score_files(sources, models, files, how, may_be_empty, given["workers"])
+        scored = score_output.flushing_at_pauses(scored)
+        if sieve and prints_records:
+            score_output.print_records(sieve.passing(scored), given["encoding"] or "utf-8")
+        else:
+            _print_scores(sieve.passing_entries(scored) if sieve else scored, how, given)
+    for remark in sieve.remarks() if sieve else []:
+        warn(remark)
+
+
+def _print_scores(
+    scored: Iterable["ScoredEntry"], how: "ScoreOptions", given: dict[str, Any]
+) -> None:
+    from zoo.api import scoring
+
+    if given["best"] and given["as_csv"]:
+        rows = ((one.entry.row.fields, one.cells) for one in scoring.best_runs(scored, warn))
+        score_output.print_csv(scoring.joined_rows(rows, warn))
+    elif given["best"]:
+        score_output.print_best(scoring.best_runs(scored, warn), given["as_json"])
     elif given["as_csv"]:
         score_output.print_csv(scoring.long_rows(scored, how, warn))
     elif given["pairs"]:
@@ -90,16 +141,18 @@ def score(arguments: tuple[str, ...], **given: Any) -> None:
         score_output.print_rows(scored)
 
 
+def _flag(key: str) -> str:
+    return "--" + key.removeprefix("as_").replace("_", "-")
+
+
+def _is_given(given: dict[str, Any], key: str) -> bool:
+    return given[key] is not None if key in _FILTERS else bool(given[key])
+
+
 def _check(given: dict[str, Any]) -> None:
-    def flag(key: str) -> str:
-        return "--" + key.removeprefix("as_").replace("_", "-")
-
-    def is_given(key: str) -> bool:
-        return given[key] is not None if key in _FILTERS else bool(given[key])
-
     for first, second in _CLASHES:
-        if is_given(first) and is_given(second):
-            raise UserError(f"{flag(first)} does not go with {flag(second)}: drop one")
+        if _is_given(given, first) and _is_given(given, second):
+            raise UserError(f"{_flag(first)} does not go with {_flag(second)}: drop one")
     if given["as_csv"] and given["by_token"] and given["by_word"]:
         raise UserError("a row of --csv is a token or a word: drop --by-token or --by-word")
 

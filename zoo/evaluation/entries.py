@@ -14,9 +14,8 @@ from zoo.evaluation.lines import LineScore, score_regions
 from zoo.text_model import TextModel
 
 Item = list[tuple[int, Entry]]  # the rows of one sentence, each with its number
-Batch = dict[str, list[list[str]]]  # by run: the regions of each sentence
-Scores = dict[str, list[list[LineScore]]]  # likewise
-ShareOut = Callable[[Iterator[Batch]], Iterator[Scores]]  # as `score_batch` does, and in order
+Scores = dict[str, list[list[LineScore]]]  # by run: of the regions of each sentence
+ShareOut = Callable[[Iterator["Batch"]], Iterator[Scores]]  # as `score_batch` does, and in order
 _MOST_ITEMS, _MOST_CHARACTERS = 2048, 1 << 17  # of a batch
 _BATCHES_FOR_ONE_CORE = 4  # a file as short as this is over before workers would have started
 
@@ -39,6 +38,11 @@ class ScoreOptions:
             good, beside["bad"] = self.pair_columns
             files = replace(files, column=good)
         return replace(files, beside=beside, whole=files.whole or bool(self.item_columns))
+
+
+class Batch(NamedTuple):
+    sentences: dict[str, list[list[str]]]  # by run: the regions of each
+    is_awaited: bool  # whether the input pauses after it, so that it must be answered first
 
 
 class ScoredEntry(NamedTuple):
@@ -77,7 +81,11 @@ def score_entries(
 
 def score_batch(models: Mapping[str, TextModel], options: ScoreOptions, batch: Batch) -> Scores:
     how = {"by_word": options.by_word, "end": options.end, "worst": options.worst}
-    return {n: [*score_regions(m, batch[n], options.by_token, **how)] for n, m in models.items()}
+    how["is_awaited"] = batch.is_awaited
+    return {
+        name: [*score_regions(model, batch.sentences[name], options.by_token, **how)]
+        for name, model in models.items()
+    }
 
 
 def _scored(
@@ -90,14 +98,17 @@ def _scored(
 
     def batch_of(some: list[Item]) -> Batch:
         sent.append(some)
-        return {
+        sentences = {
             name: [_regions(item, side, model, options) for item in some for side in sides]
             for name, model in models.items()
         }
+        return Batch(sentences, _ends_in_a_pause(some[-1]))
 
     def results(batches: Iterator[Batch]) -> Iterator[Scores]:
-        for number, batch in enumerate(batches):
-            if share_out and number == _BATCHES_FOR_ONE_CORE:
+        in_a_row = 0  # batches since the input last paused
+        for batch in batches:
+            in_a_row = 0 if batch.is_awaited else in_a_row + 1
+            if share_out and in_a_row > _BATCHES_FOR_ONE_CORE:
                 yield from share_out(itertools.chain([batch], batches))
             else:
                 yield score_batch(models, options, batch)
@@ -114,11 +125,15 @@ def _batched(items: Iterable[Item]) -> Iterator[list[Item]]:
     for item in items:
         some.append(item)
         characters += sum(len(entry.row.text) for _, entry in item)
-        if len(some) == _MOST_ITEMS or characters >= _MOST_CHARACTERS:
+        if len(some) == _MOST_ITEMS or characters >= _MOST_CHARACTERS or _ends_in_a_pause(item):
             yield some
             some, characters = [], 0
     if some:
         yield some
+
+
+def _ends_in_a_pause(item: Item) -> bool:
+    return item[-1][1].is_before_a_pause
 
 
 def _regions(item: Item, side: str, model: TextModel, options: ScoreOptions) -> list[str]:

@@ -1,10 +1,11 @@
 """Keeping some of a file's records by their scores, as the file has them."""
 
+import heapq
 import json
 import math
 import tempfile
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -25,6 +26,7 @@ class Limits:
     least: float | None = None
     most: float | None = None
     share: float | None = None  # of the records within those, the lowest
+    worst: int | None = None  # or else so many of the highest
 
     def __post_init__(self) -> None:
         for flag, bits in (("--min-bpb", self.least), ("--max-bpb", self.most)):
@@ -39,26 +41,38 @@ class Limits:
 
 
 class Filter:
-    def __init__(self, limits: Limits, runs: list[str]) -> None:
+    def __init__(
+        self,
+        limits: Limits,
+        runs: list[str],
+        is_rare: Callable[[ScoredEntry], bool] | None = None,
+    ) -> None:
         if len(runs) > 2:
             raise UserError(
                 "a filter goes by one run's scores, or the difference of two: name fewer"
             )
         if len(runs) == 1 and limits.most is not None and limits.most <= 0:
             raise UserError(f"--max-bpb cannot be {limits.most:g} for one run: nothing costs less")
-        self._limits, self._runs = limits, runs
+        self._limits, self._runs, self._is_rare = limits, runs, is_rare
         self._seen = self._kept = self._unknown = self._empty = 0
         self._spread: Counter[int] = Counter()
         self._opening, self._converts, self._cut = "", False, math.nan
 
     def passing(self, scored: Iterable[ScoredEntry]) -> Iterator[str]:
         """The file's byte-order mark and header, if it has them, and each record that passes."""
-        records, ending = self._within_limits(scored), "\n"
+        chosen = self._chosen(self._under_one_header(scored))
+        records, ending = ((score, _as_written(one)) for score, one in chosen), "\n"
         for score, record in self._lowest(records) if self._limits.share else records:
             yield self._opened() + ("" if ending in "\r\n" else "\n") + record
             ending = record[-1]  # a file's last line may have no end
             self._kept, self._cut = self._kept + 1, np.fmax(self._cut, score)
         yield self._opened()
+
+    def passing_entries(self, scored: Iterable[ScoredEntry]) -> Iterator[ScoredEntry]:
+        """The same records with their scores, under any limit but a share."""
+        for _, one in self._chosen(scored):
+            self._kept += 1
+            yield one
 
     def remarks(self) -> Iterator[str]:
         unit = "Bits per byte"
@@ -74,8 +88,9 @@ class Filter:
         yield f"Kept {self._kept:,} of {self._seen:,}{cut}."
         if self._empty:
             yield f"{self._empty:,} more have no text, and are left out."
-        if self._unknown:
+        if self._unknown and not self._is_rare:
             fate = "kept as surprising" if self._keeps_unknown else "left out"
+            fate = "ranked first" if self._keeps_unknown and self._limits.worst else fate
             yield f"{self._unknown:,} are {fate} for their unknown words, whose score flatters."
         if self._converts:
             yield "Records of JSON, Parquet and Arrow files are written as JSON Lines."
@@ -89,28 +104,42 @@ class Filter:
         opening, self._opening = self._opening, ""
         return opening
 
-    def _within_limits(self, scored: Iterable[ScoredEntry]) -> Iterator[tuple[float, str]]:
+    def _under_one_header(self, scored: Iterable[ScoredEntry]) -> Iterator[ScoredEntry]:
         header = ""
         for one in scored:
-            row, (first, *others) = one.entry.row, (line for (line,) in one.by_run.values())
+            row = one.entry.row
             if one.number == 1:
                 header = row.header
                 self._opening = BYTE_ORDER_MARK + header if one.entry.has_mark else header
             if row.header.split() != header.split():
                 raise UserError(f"{one.entry.file} has another header: filter it on its own")
-            if not row.text.strip():  # its score is that of its end alone
+            self._converts |= row.source is None and bool(row.text.strip())
+            yield one
+
+    def _chosen(self, scored: Iterable[ScoredEntry]) -> Iterator[tuple[float, ScoredEntry]]:
+        def badness(found: tuple[float, ScoredEntry]) -> tuple[float, float]:
+            score, one = found
+            return max(line.lost / max(line.tokens, 1) for (line,) in one.by_run.values()), score
+
+        within, count = self._within_limits(scored), self._limits.worst
+        yield from heapq.nlargest(count, within, key=badness) if count else within
+
+    def _within_limits(self, scored: Iterable[ScoredEntry]) -> Iterator[tuple[float, ScoredEntry]]:
+        for one in scored:
+            first, *others = (line for (line,) in one.by_run.values())
+            if not one.entry.row.text.strip():  # its score is that of its end alone
                 self._empty += 1
                 continue
             self._seen += 1
-            self._converts |= row.source is None
             score = first.bpb - sum(other.bpb for other in others)
             # An unknown word is cheap, so nonsense would pass for likely.
             if is_unknown := any(line.lost for line in (first, *others)):
                 self._unknown += 1
             else:
                 self._spread[round(score * _BINS_A_BIT)] += 1
-            if self._keeps_unknown if is_unknown else self._limits.allow(score):
-                yield score, row.source or as_json(row.fields) + "\n"
+            is_allowed = self._keeps_unknown if is_unknown else self._limits.allow(score)
+            if is_allowed and (self._is_rare is None or self._is_rare(one)):
+                yield score, one
 
     def _lowest(self, records: Iterable[tuple[float, str]]) -> Iterator[tuple[float, str]]:
         """In their own order. They wait on the disk, and those that tie are taken as they come."""
@@ -131,10 +160,14 @@ class Filter:
                     yield score, record
 
 
-def share_of(text: str) -> float:
+def _as_written(one: ScoredEntry) -> str:
+    return one.entry.row.source or as_json(one.entry.row.fields) + "\n"
+
+
+def share_of(text: str, flag: str) -> float:
     """Of "20%" or "0.2". A bare 1 or 20 could mean either."""
     number, is_percent = text.strip().removesuffix("%"), text.strip().endswith("%")
     value = float(number) if number.replace(".", "", 1).isdecimal() else 0
     if not (0 < value <= 100 if is_percent else 0 < value < 1):
-        raise UserError(f"--keep cannot be {text!r}: give a share, such as 20% or 0.2")
+        raise UserError(f"{flag} cannot be {text!r}: give a share, such as 20% or 0.2")
     return value / 100 if is_percent else value

@@ -67,20 +67,23 @@ def score_regions(
     by_word: bool = False,
     end: bool = True,
     worst: bool = True,
+    is_awaited: bool = False,
 ) -> Iterator[list[LineScore]]:
     """Each sentence is scored whole, and its regions divide that score. The end is the last one's.
 
     The lists by token and by word are empty unless asked for, as they are many times the text.
+    If someone waits for the answer, no time goes on padding, which may change a score's rounding.
     """
     label = cache(model.tokenizer.label)
     words, worst_words = WordReader.of(model) if by_word else None, WorstWords(model)
     stream_of = words.stream if words else model.stream
+    is_padded = model.predictor.needs_a_framework or not is_awaited
     for group in _groups(model, sentences):
         entries = [sentence.entry for sentence in group]
         streams = list(map(stream_of, entries)) if words else _streams(model, entries)
         rows = [stream.ids for stream in streams]
         plain = Measure(model.predictor.nats, model.predictor.tokens_per_call)
-        measured = _measured(model.predictor, words.measure if words else plain, rows)
+        measured = _measured(model.predictor, words.measure if words else plain, rows, is_padded)
         for sentence, stream, figures in zip(group, streams, measured, strict=True):
             ids, scores = stream.ids[1:], []
             edges = sentence.edges(ids, lambda text: stream_of(text).ids[1:])
@@ -142,7 +145,9 @@ def _streams(model: TextModel, blocks: list[bytes]) -> list[Stream]:
     return [Stream(whole.ids[start : end + 1], len(block), 0) for (start, end), block in spans]
 
 
-def _measured(predictor: Predictor, measure: Measure, lines: list[np.ndarray]) -> list[np.ndarray]:
+def _measured(
+    predictor: Predictor, measure: Measure, lines: list[np.ndarray], is_padded: bool
+) -> list[np.ndarray]:
     """For each line, [T, figures]."""
     by_length = sorted(range(len(lines)), key=lambda i: len(lines[i]))
     short = [i for i in by_length if len(lines[i]) <= _LONG_LINE]
@@ -150,19 +155,21 @@ def _measured(predictor: Predictor, measure: Measure, lines: list[np.ndarray]) -
     batches += [([i], 1) for i in by_length[len(short) :]]
     found: dict[int, np.ndarray] = {}
     for chosen, rows in batches:
-        results = _side_by_side(predictor, measure, [lines[i] for i in chosen], rows)
+        some = [lines[i] for i in chosen]
+        results = _side_by_side(predictor, measure, some, rows if is_padded else None)
         found |= zip(chosen, results, strict=True)
     return [found[index] for index in range(len(lines))]
 
 
 def _side_by_side(
-    predictor: Predictor, measure: Measure, lines: list[np.ndarray], rows: int
+    predictor: Predictor, measure: Measure, lines: list[np.ndarray], padded_rows: int | None
 ) -> list[np.ndarray]:
-    longest = max(map(len, lines)) - 1
+    longest, rows = max(map(len, lines)) - 1, padded_rows or len(lines)
     # A compiled model gets one shape whatever the neighbours are, so that they cannot change even
     # a score's rounding. One that takes more tokens at once gets no more than the lines hold.
     tokens_per_call = min(measure.tokens_per_call // 16, longest * rows)
     window = max(tokens_per_call, _LEAST_TOKENS_PER_CALL) // rows
+    window = window if padded_rows else min(window, longest)
     ids = np.zeros((rows, longest + window), np.int32)
     for row, line in enumerate(lines):
         ids[row, : len(line)] = line

@@ -18,12 +18,19 @@ def long_rows(
     scored: Iterable[ScoredEntry], options: ScoreOptions, tell: Callable[[str], None]
 ) -> Iterator[list[object]]:
     """The header, then a row for each entry and model, or for each of its words or tokens."""
+    return joined_rows(_rows(scored, options), tell)
+
+
+def joined_rows(
+    rows: Iterable[tuple[Mapping[str, object], Cells]], tell: Callable[[str], None]
+) -> Iterator[list[object]]:
+    """The header and the rows of one table, from each row's input fields and our cells."""
     theirs: dict[str, None] = {}
     ours: dict[str, None] = {}
     formulas = 0
     # The rows wait on the disk, since the last of them may bring a new column.
     with tempfile.TemporaryFile("w+") as waiting:
-        for given, found in _rows(scored, options):
+        for given, found in rows:
             theirs |= dict.fromkeys(given)
             ours |= dict.fromkeys(found)
             print(json.dumps([given, found], default=str), file=waiting)

@@ -13,6 +13,7 @@ from zoo.evaluation.lines import score_lines
 from zoo.exports.card_example import DRAWN, PROMPT, SENTENCE, CardExample, example_on_ids
 from zoo.exports.text_graph import ENCODERS, TextGraph
 from zoo.inference.sampling import Sampling, continuations
+from zoo.serving import quick_model
 from zoo.serving.service import SavedPredictor
 from zoo.store.model_source import ModelSource
 
@@ -34,8 +35,10 @@ def read(ids, state):
 """
 
 
-def write(source: ModelSource, folder: Path, ids_only: bool = False) -> CardExample:
-    """`ids_only` leaves out the functions on text, which take most of the time."""
+def write(source: ModelSource, folder: Path, to_serve: bool = False) -> CardExample:
+    """`to_serve` adds the quick model, and spares the time that the functions on text take."""
+    if to_serve:
+        quick_model.write(source, folder)
     module, model = tf.Module(), source.text_model()
     module.weights, initial_state, step = model.predictor.as_tensorflow()
     module.writing_state = tf.Variable(model.predictor.writing_state(), trainable=False)
@@ -62,7 +65,7 @@ def write(source: ModelSource, folder: Path, ids_only: bool = False) -> CardExam
     publish("step", step, "logits", "state", tokens=tokens, state=state)
     publish("logits", logits, "logits", tokens=tokens)
     signatures["serving_default"] = signatures["logits"]
-    has_text = source.tokenizer.kind in ENCODERS and not ids_only
+    has_text = source.tokenizer.kind in ENCODERS and not to_serve
     if has_text:
         module.text = graph = TextGraph(source, initial_state, module.writing_state, traced["step"])
         publish("encode", graph.encode, "tokens", text=text)

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from zoo.inference.spellings import Spellings
 from zoo.text_model import TextModel
 
 
@@ -45,6 +46,7 @@ def cuts_of(model: TextModel, prompt: str) -> list[Cut]:
 
 
 def _completions(model: TextModel, text: str) -> np.ndarray:
-    start, tokenizer = text.encode(), model.tokenizer
-    ids = [i for i, s in enumerate(tokenizer.spellings) if s.startswith(start) and s != start]
-    return np.array([i for i in ids if i != tokenizer.unknown_id], np.int64)
+    """The tokens that begin with `text` and add to it, by id."""
+    start, spellings = text.encode(), model.tokenizer.spellings
+    ids = Spellings.of(model).beginning_with(start).tolist()
+    return np.array(sorted(token for token in ids if spellings[token] != start), np.int64)

@@ -29,14 +29,20 @@ def quick_text_model(
 
 
 def quick_predictor(source: ModelSource, tell: Callable[[str], None]) -> Predictor:
+    if graph := graph_of(source, tell):
+        from zoo.inference.runtime import GraphPredictor
+
+        return GraphPredictor(graph)
+    return source.predictor(lambda member: quick_predictor(member, tell))
+
+
+def graph_of(source: ModelSource, tell: Callable[[str], None] = lambda _: None) -> Path | None:
+    """A network's graph in the cache, if it converts."""
     # A user's own class may be edited while its weights stay the same.
     if source.card.is_trained and not source.card.is_custom:
         with contextlib.suppress(OSError):  # a cache that cannot be written only costs time
-            if graph := _graph(source, tell):
-                from zoo.inference.runtime import GraphPredictor
-
-                return GraphPredictor(graph)
-    return source.predictor(lambda member: quick_predictor(member, tell))
+            return _graph(source, tell)
+    return None
 
 
 def is_converted(source: ModelSource) -> bool:

@@ -1,4 +1,4 @@
-"""What a served model does: generate and score, on a SavedModel, within stated limits."""
+"""What a served model does: generate and score, within stated limits."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -13,6 +13,7 @@ from zoo.evaluation.lines import score_lines
 from zoo.inference.keyboard.keyboard import Keyboard
 from zoo.inference.keyboard.lexicon import Lexicon
 from zoo.inference.sampling import Sampling, continuations
+from zoo.serving import quick_model
 from zoo.store.model_source import ModelSource
 
 MOST_TEXTS = 256
@@ -51,12 +52,8 @@ class SavedPredictor(Predictor):
 
 class Service:
     def __init__(self, folder: Path) -> None:
-        with muted():
-            import tensorflow as tf
-
-            saved = tf.saved_model.load(str(folder))
         source = ModelSource.of_folder(folder, folder.name, str(folder))
-        self._model = source.text_model(SavedPredictor(saved))
+        self._model = source.text_model(quick_model.read(source, folder) or _saved_model(folder))
         self._keyboard = Keyboard(self._model, Lexicon(source.tokenizer, source.words))
 
     def answer(self, texts: Sequence[object], params: Mapping[str, Any]) -> list[dict[str, Any]]:
@@ -97,6 +94,14 @@ class Service:
         _within(sampling.tokens, MOST_TOKENS, "tokens for a text")
         _within(sampling.tokens * len(lines), MOST_TOKENS_IN_ALL, "tokens for a request")
         return [{"text": line + continuations(self._model, line, sampling)[0]} for line in lines]
+
+
+def _saved_model(folder: Path) -> Predictor:
+    """For a model that does not convert, or that an earlier release logged."""
+    with muted():
+        import tensorflow as tf
+
+        return SavedPredictor(tf.saved_model.load(str(folder)))
 
 
 def _within(asked: int, limit: int, what: str) -> None:

@@ -171,9 +171,11 @@ class ModelSource:
         weights, card, model = self.weights, self.card, self.recipe.model
         if isinstance(model, CombinedSettings):
             members = [*map(load or ModelSource.predictor, self.members(weights))]
-            own = {key: array for key, array in weights.items() if not key.startswith(_MEMBER)}
-            return model.combine(own, members, card.boundary_id)
+            return model.combine(without_members(weights), members, card.boundary_id)
         return model.load_predictor(weights, card.vocab_size, card.boundary_id)
+
+    def with_weights(self, weights: Arrays) -> Self:
+        return replace(self, _weights=functools.partial(_same, weights))
 
     def members(self, weights: Mapping[str, np.ndarray]) -> list["ModelSource"]:
         """The models that it holds, given arrays that include their `joined_weights`."""
@@ -259,6 +261,10 @@ def joined_weights(members: Sequence[ModelSource]) -> Arrays:
         for number, member in enumerate(members, 1)
         for key, array in member.weights.items()
     }
+
+
+def without_members(weights: Arrays) -> Arrays:
+    return {key: array for key, array in weights.items() if not key.startswith(_MEMBER)}
 
 
 def _read_now(read: Callable[[], Value]) -> Callable[[], Value]:

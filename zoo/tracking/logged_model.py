@@ -143,7 +143,7 @@ def _upload(
         export, package = scratch / "export", scratch / "model"
         export.mkdir()
         try:
-            write_model(ModelSource.of_run(run), export, "savedmodel", "ids_only")
+            write_model(ModelSource.of_run(run), export, "savedmodel", "to_serve")
         except UserError as error:
             tell(f"The model is not logged to MLflow: {error}")
             return None

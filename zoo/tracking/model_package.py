@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from data_prep import cache, folders
-from zoo.serving import service
+from zoo.serving import quick_model, service
 
-_REQUIREMENTS = "filelock mlflow numpy pandas platformdirs pydantic sentencepiece tensorflow"
+_REQUIREMENTS = "filelock mlflow numpy pandas platformdirs psutil pydantic sentencepiece"
 _SERVED = Path(__file__).with_name("served_model.py")
 # The model carries the code that serves it, so it needs no install of this package.
 _PACKAGES = (Path(__file__).parents[1], Path(cache.__file__).parent)
@@ -19,6 +19,8 @@ _NEEDED = {"MLmodel", "conda.yaml", "python_env.yaml", "requirements.txt", _SERV
 def write_package(export: Path, package: Path) -> None:
     import mlflow.pyfunc
 
+    runtime = "onnxruntime" if quick_model.is_in(export) else "tensorflow"
+    needed = [*_REQUIREMENTS.split(), runtime]
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         mlflow.pyfunc.save_model(
@@ -26,7 +28,7 @@ def write_package(export: Path, package: Path) -> None:
             python_model=str(_SERVED),
             artifacts={"export": str(export)},
             code_paths=list(map(str, _PACKAGES)),
-            pip_requirements=[f"{p}=={metadata.version(p)}" for p in _REQUIREMENTS.split()],
+            pip_requirements=[f"{p}=={metadata.version(p)}" for p in needed],
             signature=_signature(),
         )
     # MLflow adds the user's own pyproject.toml and uv.lock, and whatever lies among the code.

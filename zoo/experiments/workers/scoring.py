@@ -7,7 +7,7 @@ from data_prep.machine import thread_limits
 from data_prep.progress import Progress
 from zoo import system
 from zoo.evaluation.entries import Batch, ScoreOptions, Scores, score_batch
-from zoo.experiments.workers.in_order import in_order
+from zoo.experiments.workers.in_order import Work, in_order
 from zoo.experiments.workers.pool_plan import workers_asked
 from zoo.inference.quick import quick_text_model
 from zoo.store.model_source import ModelSource
@@ -34,8 +34,13 @@ def workers_for(sources: Iterable[ModelSource], asked: int | None) -> int:
 def scored_by(
     workers: int, sources: dict[str, ModelSource], options: ScoreOptions, batches: Iterator[Batch]
 ) -> Iterator[Scores]:
-    works = (partial(_score, options, batch) for batch in batches)
-    return in_order(works, partial(_open, sources), [thread_limits(1)] * workers)
+    def works() -> Iterator[Work | None]:
+        for batch in batches:
+            yield partial(_score, options, batch)
+            if batch.is_awaited:
+                yield None
+
+    return in_order(works(), partial(_open, sources), [thread_limits(1)] * workers)
 
 
 def _open(sources: dict[str, ModelSource], _: Progress) -> None:

@@ -87,6 +87,10 @@ class BackoffModel(Predictor):
                     logits[row, keys[grams] % size] = log_p[grams]
         return logits.reshape(*tokens.shape, size), self._after(tokens, state)
 
+    def probabilities(self, tokens: np.ndarray, state: State) -> tuple[np.ndarray, State]:
+        log_p, state = self.step(tokens, state)
+        return np.exp(log_p, dtype=np.float64), state
+
     def _contexts(self, tokens: np.ndarray, state: State) -> Iterator[tuple[int, np.ndarray]]:
         """Each level from the second, with the context that each of `tokens` ends."""
         steps = walk(self._keys[:-1], np.concatenate([state, tokens], axis=1), self._size)

@@ -1,0 +1,39 @@
+"""Finding the tokens that begin with some text."""
+
+import bisect
+from collections.abc import Iterable
+
+import numpy as np
+
+from data_prep.tokenizers import Tokenizer
+from zoo.text_model import TextModel
+
+# The end and <unk> stand for no text, so they are spelled in bytes that no UTF-8 holds.
+_END, _UNKNOWN = b"\xff\x00", b"\xff\x01"
+_AFTER_ANY_TEXT = b"\xff\xff"
+
+
+class Spellings:
+    """In alphabetical order, the tokens with one beginning stand side by side."""
+
+    def __init__(self, tokenizer: Tokenizer) -> None:
+        self._by_id = by_id = [*tokenizer.spellings]
+        by_id[tokenizer.end_id] = _END
+        if tokenizer.unknown_id is not None:
+            by_id[tokenizer.unknown_id] = _UNKNOWN
+        order = sorted(range(len(by_id)), key=by_id.__getitem__)
+        self._ids, self._sorted = np.array(order), [by_id[token] for token in order]
+
+    @staticmethod
+    def of(model: TextModel) -> "Spellings":
+        if not isinstance(found := model.kept.get(Spellings), Spellings):
+            found = model.kept[Spellings] = Spellings(model.tokenizer)
+        return found
+
+    def spelled(self, ids: Iterable[int]) -> bytes:
+        return b"".join([self._by_id[token] for token in ids])
+
+    def beginning_with(self, start: bytes) -> np.ndarray:
+        """Their ids. A token that is just `start` is among them."""
+        first = bisect.bisect_left(self._sorted, start)
+        return self._ids[first : bisect.bisect_left(self._sorted, start + _AFTER_ANY_TEXT, first)]
