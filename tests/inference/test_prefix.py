@@ -248,7 +248,7 @@ def test_on_keras_a_change_of_weights_is_seen():
 
 @pytest.mark.long
 def test_a_pretrained_model(tiny_yardstick):
-    settings = {"model.name": str(tiny_yardstick)}
+    settings = {"model.source": str(tiny_yardstick)}
     model = zoo.run("gpt2", settings, text="story.txt", offline=True, quiet=True)
     for text in ("Ada sees  the cat\n\nBo's 고래", NEW_TEXTS[1]):
         assert_properties(model, text, random.Random(0))
@@ -294,3 +294,29 @@ def test_the_example_restores_spaces(model_of, kind, capsys):
     assert capsys.readouterr().out == f"{text}28 of 28 words restored: 100.0%\n"
     right, wrong = map(example["places_of_words"], ["a cat is here", "a cats here"])
     assert len(right & wrong) == 1
+
+
+def ctc_adapter(model):
+    return runpy.run_path(ROOT / "examples" / "ctc_adapter.py")["ZooLanguageModel"](model, 0.5, 2)
+
+
+@pytest.mark.parametrize("words", [["Bo", "sees", "cats"], ["Bo", "sees", "cats", ""]])
+def test_the_adapters_scores_of_words_add_up_to_the_sentences(model_of, words):
+    adapter, total = ctc_adapter(model_of("bpe")), 0
+    state = adapter.get_start_state()
+    for number, word in enumerate(words, 1):
+        gain, state = adapter.score(state, word, is_last_word=number == len(words))
+        total += gain
+    assert total == pytest.approx(0.5 * model_of("bpe").score("Bo sees cats").log_probability + 6)
+
+
+def test_under_pyctcdecode_the_model_mends_a_misheard_letter(model_of):
+    ctc = pytest.importorskip("pyctcdecode")
+    labels = ["", *" Bacefhinorstdx"]
+    frames = np.array([[c == label for label in labels] for c in "Bo finds the red fax"], float)
+    frames[-2, labels.index("o")] = 0.5
+    frames = np.log(frames / frames.sum(1, keepdims=True) + 1e-9)
+    alphabet = ctc.Alphabet.build_alphabet(labels)
+    assert ctc.BeamSearchDecoderCTC(alphabet).decode(frames).endswith("fax")
+    decoder = ctc.BeamSearchDecoderCTC(alphabet, ctc_adapter(model_of("bpe")))
+    assert decoder.decode(frames) == "Bo finds the red fox"
