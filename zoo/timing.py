@@ -92,6 +92,17 @@ class Relay(Progress):
         self._progress.advance(task, done, total, detail)
 
 
+class Titled(Relay):
+    """Puts a title before the name of each task."""
+
+    def __init__(self, title: str, progress: Progress) -> None:
+        super().__init__(progress)
+        self._title = title
+
+    def advance(self, task: str, done: int, total: int, detail: str = "") -> None:
+        super().advance(f"{self._title}: {task}", done, total, detail)
+
+
 class Until(Relay):
     """Ends the work that reports to it, at its first report past the time `end`."""
 

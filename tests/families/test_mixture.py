@@ -8,12 +8,13 @@ import pytest
 
 import zoo
 from data_prep.progress import Progress
-from data_prep.tokens import Stream
+from data_prep.tokens import Prepared, Stream
 from tests.fake_clock import FakeClock
 from tests.helpers import STORED, source_of
 from zoo.contract import Predictor
 from zoo.evaluation.scorer import token_nats
-from zoo.families.mixture import arrays, candidates, fitting, gate_fitting, matches, recent
+from zoo.families.mixture import arrays, candidates, fitting, gate_fitting, matches, neural_cache
+from zoo.families.mixture.decayed_counts import Decay, DecayedCounts
 from zoo.families.mixture.gate import Evidence, Gate
 from zoo.families.mixture.model import FOLDS, MixtureModel, fold_of
 from zoo.inference.sampling import Sampling, draw_tokens
@@ -47,15 +48,17 @@ def phrases(count, seed, size=SIZE):
 
 
 def prepared_of(train, valid, size=SIZE):
-    return SimpleNamespace(
-        streams={"train": Stream(train, 1, 0), "valid": Stream(valid, 1, 0)},
-        tokenizer=SimpleNamespace(vocab_size=size),
+    spellings = [bytes([byte]) for byte in np.resize([*b"\n 0123abcd.,"], size)]
+    return Prepared(
+        folder=None,
         text=SimpleNamespace(reading=SimpleNamespace(documents="stream")),
-        boundary_id=0,
+        tokenizer=SimpleNamespace(vocab_size=size, spellings=spellings, newline_id=0),
+        streams={"train": Stream(train, 1, 0), "valid": Stream(valid, 1, 0)},
     )
 
 
 def fitted(train, valid, members=(), size=SIZE, **settings):
+    settings = {"context_steps": 0} | settings
     mixture, made = zoo.Mixture(members=[f"m{n}" for n in range(len(members))], **settings), {}
     mixture.fit(prepared_of(train, valid, size), members, 0, made, NO_DEADLINE, Progress())
     return mixture.combine(made, members, 0)
@@ -66,7 +69,8 @@ def model(request):
     member = Bigram(np.random.default_rng(0).normal(size=(SIZE, SIZE)))
     window = {"short window": 40, "no window": 0}.get(request.param, 2000)
     train = np.concatenate([phrases(900, 0), phrases(600, 1)])
-    return fitted(train, phrases(1200, 1), [member] * (request.param != "alone"), recent=window)
+    members, steps = ([], 0) if request.param == "alone" else ([member], 20)
+    return fitted(train, phrases(1200, 1), members, recent=window, context_steps=steps)
 
 
 def read(model, tokens):
@@ -93,7 +97,9 @@ def test_the_score_of_a_token_is_its_place_in_that_distribution(model):
 def test_nothing_that_the_gate_sees_depends_on_the_token_to_come_or_any_after_it(model, at):
     ids = phrases(256, 1)[None]
     other = np.where(np.arange(256) > at, (ids + 1) % SIZE, ids).astype(np.int32)
-    ours, theirs = (model.reader.read(x, model.initial_state(1))[0].evidence for x in (ids, other))
+    ours, theirs = (
+        model.reader.read(x, model.reader.first_state)[0].evidence for x in (ids, other)
+    )
     for one, another in zip(ours, theirs, strict=True):
         np.testing.assert_array_equal(one[: at + 1], another[: at + 1])
     assert (ours.context[at + 1] != theirs.context[at + 1]).any()
@@ -113,12 +119,13 @@ def test_neither_the_cuts_of_a_text_nor_its_neighbours_change_anything(model, se
     np.testing.assert_allclose(np.concatenate(found), read(model, ids[None])[0], atol=2e-5)
 
 
-def test_noise_costs_its_full_entropy_and_little_more():
+@pytest.mark.parametrize("context_steps", [0, 100])
+def test_noise_costs_its_full_entropy_and_little_more(context_steps):
     train, valid, test = (
         np.random.default_rng(seed).integers(SIZE, size=6000, dtype=np.int32) for seed in range(3)
     )
     train[0] = 0
-    model = fitted(train, valid)
+    model = fitted(train, valid, context_steps=context_steps)
     for ids in (valid, test):
         assert np.log(SIZE) - 0.002 < token_nats(model, ids).mean() < np.log(SIZE) + 0.03
 
@@ -135,9 +142,10 @@ def test_it_copies_what_it_has_just_read_unless_kept_from_that():
     np.testing.assert_allclose(sum(credits.values()), 1, atol=1e-5)
 
 
-def test_while_it_writes_a_long_match_or_a_loop_is_not_followed():
+@pytest.mark.parametrize("steps", [0, 50])
+def test_while_it_writes_a_long_match_or_a_loop_is_not_followed(steps):
     size = 200
-    model = fitted(phrases(3000, 0, size), phrases(3000, 1, size), size=size)
+    model = fitted(phrases(3000, 0, size), phrases(3000, 1, size), size=size, context_steps=steps)
     new = np.random.default_rng(5).integers(1, size, 30)
     ids = np.concatenate([[0], new, [0], new], dtype=np.int32)[None]
     nats, _ = model.nats(ids[:, :-1], ids[:, 1:], model.writing_state())
@@ -202,7 +210,11 @@ def test_under_a_deadline_it_leaves_time_for_scoring_and_can_be_repeated(
     monkeypatch.setattr(fitting, "FEWEST_GATE_STEPS", 2)
     clock, bars, made = FakeClock(monkeypatch, load), Bars(), {}
     clock.charge_for_mixing(a_token=0.01, a_step=0.1)
-    train, valid, mixture = phrases(1500, 0), phrases(3500, 1), zoo.Mixture(gate_steps=40)
+    train, valid, mixture = (
+        phrases(1500, 0),
+        phrases(3500, 1),
+        zoo.Mixture(gate_steps=40, context_steps=0),
+    )
     lowered = mixture.fit(prepared_of(train, valid), [], 0, made, Deadline(seconds), bars)
     scores = token_nats(mixture.combine(made, [], 0), valid)
     assert lowered.keys() == lowers
@@ -267,8 +279,8 @@ def test_the_recent_places_are_the_latest_of_each_order_within_reach(reach):
 
 
 def test_candidates_are_distinct_and_the_longest_and_latest_come_first():
-    train = matches.Places(np.array([[*range(20), 5, 5]]), np.array([[2] * 19 + [0, 9, 1]]))
-    lately = matches.Places(np.array([[0, 5, 30]]), np.array([[2, 3, 1]]), np.array([[7, 1, 2]]))
+    train = matches.Matches(np.array([[*range(20), 5, 5]]), np.array([[2] * 19 + [0, 9, 1]]))
+    lately = matches.Matches(np.array([[0, 5, 30]]), np.array([[2, 3, 1]]), np.array([[7, 1, 2]]))
     tokens, is_real, is_recent = (
         row[0, ::-1] for row in candidates.candidates_of(arrays, [train, lately])
     )
@@ -276,27 +288,27 @@ def test_candidates_are_distinct_and_the_longest_and_latest_come_first():
     assert is_real.all() and len(set(tokens) - {19, 30}) == candidates.COUNT
 
 
-def test_faded_counts_by_hand():
+def test_decayed_counts_by_hand():
     random = np.random.default_rng(0)
     tokens, before = random.integers(5, size=(2, 9)), random.random((2, 3, 5), np.float32)
-    fadings = recent.Fadings.of(arrays, tokens, before, recent.fading_table(4096, 16))
+    decayed = DecayedCounts(before, tokens, Decay.for_window(4096, 16).first(arrays, 9))
     counts, expected = before, []
     for column in tokens.T:
         counts = counts * 0.5 ** (1 / np.array([[16], [128], [1024]])) + np.eye(5)[column, None]
         expected.append(counts)
     expected = np.stack(expected, 1).reshape(18, 3, 5)
-    found = fadings.counts(arrays, np.tile(np.arange(5), (18, 1)))
-    np.testing.assert_allclose(found, expected.transpose(0, 2, 1), rtol=1e-5)
-    np.testing.assert_allclose(fadings.after(arrays), counts.reshape(2, -1), rtol=1e-5)
+    found = decayed.counts(arrays, np.tile(np.arange(5), (18, 1)))
+    np.testing.assert_allclose(found, expected, rtol=1e-5)
+    np.testing.assert_allclose(decayed.after(arrays), counts, rtol=1e-5)
 
 
 def test_the_neural_cache_by_hand():
     random = np.random.default_rng(0)
     keys, text = random.normal(size=(14, 4)).astype(np.float32), random.integers(5, size=14)
     keys /= np.linalg.norm(keys, axis=1, keepdims=True)
-    band = recent.cache_band(8, 6)
-    mass, total = recent.neural_cache(arrays, keys[None, ::-1], 6, text[None, ::-1], band, 5)
-    for now, p in zip(range(8, 14), mass / total, strict=True):
+    visible = neural_cache.visible_keys(8, 6)
+    mass = neural_cache.cached_weights(arrays, keys[None, ::-1], 6, text[None, ::-1], visible, 5)
+    for now, p in zip(range(8, 14), mass / mass.sum(1, keepdims=True), strict=True):
         weights = np.exp(12 * keys[now - 8 : now] @ keys[now])
         expected = np.bincount(text[now - 7 : now + 1], weights, 5) / weights.sum()
         np.testing.assert_allclose(p, expected, atol=1e-5)
@@ -306,23 +318,27 @@ def test_the_gates_gradient_against_finite_differences():
     random = np.random.default_rng(0)
     is_open = np.column_stack([np.ones(9), random.random((9, 6)) < 0.7])
     evidence = Evidence(random.normal(size=(9, 5)), random.normal(size=(9, 4, 6)), is_open)
-    examples = gate_fitting.Examples(evidence, random.random((9, 7)))
+    examples = gate_fitting.Examples(evidence, random.random((9, 7)), random.random(9))
     shapes = [(5, 2 * 2 + 3 + 1), (8,), (2, 3), (6, 2), (2, 1), (6, 1)]
     gate = Gate(*(random.normal(size=shape) for shape in shapes), np.eye(7)[0] * 0.1)
     for weight, slope in zip(gate, gate_fitting.gradient(gate, examples), strict=False):
         for at in np.ndindex(weight.shape):
-            before = examples.nats(gate).mean()
+            before = examples.nats(gate)
             weight[at] += 1e-7
-            assert (examples.nats(gate).mean() - before) / 1e-7 == pytest.approx(
-                slope[at], abs=1e-5
-            )
+            rise = np.average(examples.nats(gate) - before, weights=examples.importance)
+            assert rise / 1e-7 == pytest.approx(slope[at], abs=1e-5)
 
 
 @pytest.mark.long
-def test_tensorflow_computes_the_same_over_several_windows():
+@pytest.mark.parametrize("is_stored", [True, False])
+def test_tensorflow_computes_the_same_over_several_windows(is_stored):
     import tensorflow as tf
 
-    source = source_of(STORED / "mixture")
+    if is_stored:
+        source = source_of(STORED / "mixture")
+    else:
+        keys = {"model.context_steps": 30, "model.gate_steps": 20, "model.recent": 400}
+        source = zoo.run("mixture", keys, text="story.txt", offline=True, quiet=True).source
     model = source.predictor()
     _, initial_state, step = model.as_tensorflow()
     ids = np.asarray(source.held_out("valid").ids, np.int32)

@@ -167,6 +167,6 @@ def _identity(request: Request) -> object:
     code = recipe.model.is_custom() and code_digest(type(recipe.model))
     about = request.script.name, request.name, request.experiment, parent
     settings = recipe.flat()
-    for name in {*recipe.model.added_fields} - recipe.model.model_fields_set:
+    for name in recipe.model.unset_added_fields():
         del settings[f"model.{name}"]
     return [*about, recipe.model.family(), code, settings]

@@ -39,6 +39,9 @@ class ModelSettings(Settings):
         if cls.is_custom() or "stored_name" in vars(cls):
             FAMILIES[cls.family()] = cls
 
+    def unset_added_fields(self) -> set[str]:
+        return {*self.added_fields} - self.model_fields_set
+
     @classmethod
     def is_custom(cls) -> bool:
         return not cls.__module__.startswith("zoo.")

@@ -50,6 +50,8 @@ def upgraded_record(stored: dict[str, Any]) -> dict[str, Any]:
     settings = stored["settings"] | {"data.repeats": stored["settings"].get("data.repeats", "keep")}
     if settings.get("data.text"):  # the recipe's corpus was stored even where text took its place
         settings["data.corpus"] = None
+    if stored["family"] == "mixture":
+        settings.setdefault("model.context_steps", 0)
     overrides = stored.get("overrides", {}).items()
     return stored | {
         "settings": settings,

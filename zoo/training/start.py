@@ -144,6 +144,8 @@ class NewRun:
         settings = (self._as_timed_for(theirs) if self._is_timed else self.recipe).flat()
         stored = Recipe.from_flat(type(self.recipe.model), theirs.settings).flat()
         del settings["data.repeats"]  # the text's digests show whether it made a difference
+        for name in self.recipe.model.unset_added_fields():
+            del settings[f"model.{name}"]
         alike = {key: stored.get(key) == value for key, value in settings.items()}
         alike |= {"text": ours.splits == theirs.splits, "parent": ours.parent == theirs.parent}
         alike["member"] = [one.id for one in ours.members] == [one.id for one in theirs.members]

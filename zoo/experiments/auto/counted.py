@@ -22,6 +22,7 @@ from zoo.training.fitter import Fitter
 # Counts do best with small tokens. A network reads more text in its time if they are fewer, and
 # gains as this power of their number; but less, if it has time for over so many passes anyway.
 _WORTH_OF_FEWER_TOKENS, _LEAST_WORTH, _AMPLE_PASSES = 0.065, 0.03, 10
+CHARACTERS: dict[str, object] = {"tokenizer.kind": "char"}
 _SHARE_FOR_THE_KIND, _SHARE_FOR_THE_SIZE = 0.12, 0.07  # of the budget, by when a trial must end
 _UNIGRAM_SLOWNESS = 3.5  # of its trial, against that of BPE
 _SIZES = (384, 512, 1024, 2048, 4096, 8192, 16_384)
@@ -44,7 +45,7 @@ def choose_tokens(runs: AutoRuns, count: Count) -> Run:
     """The trial whose tokenizer all later runs take. Only the first has no deadline."""
     plan, budget, began = runs.plan, runs.budget, timing.now()
     text_bytes = runs.text.splits["train"].bytes
-    order = {} if text_bytes <= _MOST_BYTES_FOR_5_GRAMS else {"model.order": 3}
+    order = _order_for(text_bytes)
     stated, usual = plan.recipe.tokenizer, text_rule.least_vocabulary(plan.recipe, text_bytes)
     if stated.vocab_size or stated.file or not usual:
         return count("counts", {**order})
@@ -69,7 +70,7 @@ def choose_tokens(runs: AutoRuns, count: Count) -> Run:
         digest = later[0].record.tokenizer_digest
         alike = (earlier[label] for label in finished if label.startswith("counts"))
         return next((run for run in alike if run.record.tokenizer_digest == digest), trials[0])
-    promise = partial(_promise, worth=_worth_of_fewer_tokens(plan, trials[0]))
+    promise = partial(_promise, worth=worth_of_fewer_tokens(plan, trials[0]))
     for kind, size in _others(trials, promise, most, "tokenizer.kind" in plan.shared):
         seconds = each * (_UNIGRAM_SLOWNESS if kind == "unigram" else 1)
         share = _SHARE_FOR_THE_SIZE if size != first else _SHARE_FOR_THE_KIND
@@ -78,6 +79,11 @@ def choose_tokens(runs: AutoRuns, count: Count) -> Run:
             with contextlib.suppress(VocabularyTooSmall):
                 trials.append(trial(kind, size, deadline))
     return min(trials, key=promise)
+
+
+def count_characters(runs: AutoRuns, count: Count) -> Run:
+    """The run that later ones take their tokens from, if those are to be characters."""
+    return count("counts-char", _order_for(runs.text.splits["train"].bytes) | CHARACTERS)
 
 
 def count_longer_contexts(runs: AutoRuns, chosen: Run, count: Count) -> None:
@@ -131,12 +137,17 @@ def _others(
                 yield kind, size
 
 
+def _order_for(text_bytes: int) -> dict[str, object]:
+    return {} if text_bytes <= _MOST_BYTES_FOR_5_GRAMS else {"model.order": 3}
+
+
 def _size(trial: Run) -> int:
     """That was asked for."""
     return int(trial.record.settings["tokenizer.vocab_size"])
 
 
-def _worth_of_fewer_tokens(plan: AutoPlan, trial: Run) -> float:
+def worth_of_fewer_tokens(plan: AutoPlan, trial: Run) -> float:
+    """The power of the number of tokens by which a score is multiplied, to compare tokenizers."""
     operations = time_rule.operations_a_token(plan.recipe.model, trial.record.vocab_size)
     passes = 60 * plan.minutes * guessed_rate() / operations / trial.record.splits["train"].tokens
     return max(_WORTH_OF_FEWER_TOKENS * math.sqrt(min(_AMPLE_PASSES / passes, 1)), _LEAST_WORTH)

@@ -10,6 +10,7 @@ from data_prep.tokens import Prepared
 from zoo import timing
 from zoo.evaluation.scorer import token_nats
 from zoo.experiments.auto.budget import Budget
+from zoo.experiments.auto.counted import tokens_of
 from zoo.families.mixture import fitting
 from zoo.families.mixture.settings import Mixture
 from zoo.inference.quick import quick_predictor
@@ -24,26 +25,30 @@ _INDEX_BYTES_A_TOKEN = 16  # in a mixture, besides its counts
 
 
 class Mixing:
-    """Constructing this indexes the text, and times a small mixture that is thrown away.
+    """Constructing this fits what every mixture of the text shares, and times a small one.
 
     `chosen` is the counted run whose tokens the mixtures take.
     """
 
-    def __init__(self, chosen: Run, prepared: Prepared, progress: Progress) -> None:
+    def __init__(
+        self, chosen: Run, prepared: Prepared, context_steps: int, seed: int, progress: Progress
+    ) -> None:
+        self.overrides = tokens_of(chosen) | {"model.context_steps": context_steps}
         self._valid = prepared.streams["valid"].ids
-        held_out = sum(ids.tokens for split, ids in prepared.streams.items() if split != "train")
-        small = Mixture(gate_tokens=_TIMED_TOKENS, gate_steps=_TIMED_STEPS)
+        small = Mixture(
+            gate_tokens=_TIMED_TOKENS, gate_steps=_TIMED_STEPS, context_steps=context_steps
+        )
         self.arrays: dict[str, np.ndarray] = {}  # that every mixture of this text starts from
         order = fitting.order_for(small, prepared.streams["train"].tokens)
         if chosen.record.settings["model.order"] == order:
             self.arrays = fitting.as_counts(ModelSource.of_run(chosen).weights)
-        fitting.add_text_arrays(small, prepared, self.arrays, progress)
+        fitting.add_text_arrays(small, prepared, seed, self.arrays, progress)
 
         watch = Stopwatch(progress)
         small.fit(prepared, [], 0, dict(self.arrays), NO_DEADLINE, watch)
         self.costs = MixtureCosts(
             valid_tokens=len(self._valid) - 1,
-            held_out_tokens=held_out,
+            held_out_tokens=fitting.held_out_tokens(prepared),
             reading=watch.seconds_a_unit(fitting.WEIGHING),
             gate_step=watch.seconds_a_unit(fitting.FITTING),
             besides=watch.seconds_besides(fitting.WEIGHING, fitting.FITTING),

@@ -8,13 +8,13 @@ from data_prep.progress import Progress
 from zoo import timing
 from zoo.experiments.auto import counted
 from zoo.experiments.auto.budget import Budget, OverrunWarning
+from zoo.experiments.auto.context_trials import choose_context_mixing
 from zoo.experiments.auto.mixing import Mixing, is_within_size
 from zoo.experiments.auto.networks import Networks
 from zoo.experiments.auto.plan import AutoPlan
 from zoo.experiments.auto.runs import AutoRuns, has_won
 from zoo.experiments.scheduler import TaskProgress, named_outcome
 from zoo.formatting import duration
-from zoo.store import run_text
 from zoo.store.model_source import Arrays
 from zoo.store.record import ENDED
 from zoo.store.run import Run
@@ -68,12 +68,18 @@ class Auto:
         count = partial(self._to_the_end, "kneser-ney")
         chosen = counted.choose_tokens(self.runs, count)
         counted.count_within_size(self.runs, chosen, count)
+        trials = TaskProgress(self._progress, "trying context mixing: ", self._told)
+        choice = choose_context_mixing(self.runs, chosen, trials)
+        if choice.takes_characters:
+            chosen = counted.count_characters(self.runs, count)
         record = chosen.record
         self._progress.tell(f"The models get {record.vocab_size:,} {record.tokenizer_kind} tokens.")
+        if choice.context_steps:
+            self._progress.tell("Context mixing pays on this text, so the mixtures have it.")
         if _LAST in self.runs.by_label():
             self._to_the_end("mixture", _LAST, {}, self._budget.deadline)
             return
-        if not (mixing := self._mixing(chosen)):
+        if not (mixing := self._mixing(chosen, choice.context_steps)):
             counted.count_longer_contexts(self.runs, chosen, count)
         networks = Networks(self.runs, chosen, self._options, self._progress, self._told)
         if not mixing:
@@ -84,23 +90,22 @@ class Auto:
         early_work = 0 if _EARLY in self.runs.by_label() else mixing.costs.least()
         obstacle = networks.obstacle(mixing.costs, early_work)
         if not obstacle:
-            self._mix_early(chosen, mixing)
+            self._mix_early(mixing)
         if has_networks or not obstacle:
             networks.train(mixing.costs)
         else:
             self._progress.tell(obstacle)
         self._mix_last(chosen, mixing, networks)
 
-    def _mixing(self, chosen: Run) -> Mixing | None:
+    def _mixing(self, chosen: Run, context_steps: int) -> Mixing | None:
         """None if there is no room or no time for a mixture."""
         if not is_within_size(self._plan.megabytes, chosen, []):
             return None
-        recipe = self._plan.request("mixture", counted.tokens_of(chosen)).recipe()
-        shown = TaskProgress(self._progress, "timing a mixture: ", self._told)
+        shown = TaskProgress(self._progress, "preparing the mixtures: ", self._told)
         try:
             in_time = Until(self._budget.deadline.due, shown)
-            prepared = run_text.tokenize(recipe, self.runs.text, None, in_time)
-            mixing = Mixing(chosen, prepared, in_time)
+            prepared = self.runs.prepared(counted.tokens_of(chosen), in_time)
+            mixing = Mixing(chosen, prepared, context_steps, self._plan.recipe.seed, in_time)
         except OutOfTime:
             self._progress.tell("There is no time for a mixture.")
             return None
@@ -110,13 +115,13 @@ class Auto:
             return None
         return mixing
 
-    def _mix_early(self, chosen: Run, mixing: Mixing) -> None:
+    def _mix_early(self, mixing: Mixing) -> None:
         """A hurried mixture of the counts."""
         budget, work = self._budget, mixing.costs.least()
         due = timing.now() + work * timing.slowdown() + _SHARE_FOR_ITS_GATE * budget.seconds
         is_new, watch = _EARLY not in self.runs.by_label(), Stopwatch(self._shown(_EARLY))
-        deadline, tokens = replace(budget.deadline, due=due), counted.tokens_of(chosen)
-        run = self._to_the_end("mixture", _EARLY, tokens, deadline, mixing.arrays, watch)
+        deadline = replace(budget.deadline, due=due)
+        run = self._to_the_end("mixture", _EARLY, mixing.overrides, deadline, mixing.arrays, watch)
         if is_new and run.record.status == "finished":
             mixing.learn_from(watch)
 
@@ -129,7 +134,7 @@ class Auto:
             self._progress.tell(
                 f"There is time to mix {len(members)} of the {len(ranked)} best networks."
             )
-        overrides = counted.tokens_of(chosen)
+        overrides = dict(mixing.overrides)
         if members:
             overrides["model.members"] = [run.handle for run in members]
         elif not self._is_worth_mixing_alone(mixing):

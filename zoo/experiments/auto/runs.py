@@ -10,12 +10,13 @@ from data_prep import cache
 from data_prep.errors import UserError
 from data_prep.progress import Progress
 from data_prep.reading import Reading
+from data_prep.tokens import Prepared
 from zoo.experiments.auto.budget import Budget
 from zoo.experiments.auto.plan import AutoPlan
 from zoo.settings.scripts import AUTO
 from zoo.store.record import AutoPlace
 from zoo.store.run import RUNS, Run, all_runs, check_name
-from zoo.store.run_text import TextLoader
+from zoo.store.run_text import TextLoader, tokenize
 from zoo.store.standing import runs_beside
 from zoo.training.checkpoints import Checkpoints
 from zoo.training.start import Request
@@ -56,6 +57,10 @@ class AutoRuns:
         self._asked.append(label)
         request, name = self.plan.request(recipe, overrides), f"{self.name}-{label}"
         return replace(request, name=name, race=self.id, trial=number, auto=place)
+
+    def prepared(self, tokens: Mapping[str, object], progress: Progress) -> Prepared:
+        """The text, as a run with those keys of `tokenizer.` has it."""
+        return tokenize(self.plan.request("mixture", tokens).recipe(), self.text, None, progress)
 
     def _earlier(self, runs: list[Run], progress: Progress) -> list[Run]:
         """If there are any, the text is read by the rules of the release that made them."""

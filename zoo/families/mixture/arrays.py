@@ -10,12 +10,14 @@ import numpy as np
 
 Array = Any  # NumPy's, or a tensor
 Operations = Any  # this module, or its twin
+_FEW = 64
 
 arange, concatenate, shape, where = np.arange, np.concatenate, np.shape, np.where
 exp, log, sqrt = np.exp, np.log, np.sqrt
-maximum, minimum, masked = np.maximum, np.minimum, np.bitwise_and
+maximum, minimum = np.maximum, np.minimum
 total, largest = np.add.reduce, np.maximum.reduce  # along an axis
-nonzero = np.flatnonzero
+running_total, running_product = np.add.accumulate, np.multiply.accumulate
+nonzero, sort = np.flatnonzero, np.sort
 
 
 def floats(x: Array) -> Array:
@@ -26,8 +28,21 @@ def ints(x: Array) -> Array:
     return x.astype(np.int64, copy=False)
 
 
-def cast(x: Array, dtype: str) -> Array:
+def cast(x: Array, dtype: Any) -> Array:
     return x.astype(dtype, copy=False)
+
+
+def lowest_bits(x: Array, bits: Array) -> Array:
+    return x & (2**bits - 1)
+
+
+def without_lowest_bits(x: Array, bits: Array) -> Array:
+    return x >> bits
+
+
+def columns(vectors: list[Array]) -> Array:
+    """The matrix that has these as its columns."""
+    return np.array(vectors).T
 
 
 def reshape(x: Array, to: tuple[Any, ...]) -> Array:
@@ -38,12 +53,13 @@ def transposed(x: Array) -> Array:
     return x.swapaxes(-1, -2)
 
 
-def sort(x: Array) -> Array:
-    return np.sort(x)
-
-
 def searchsorted(keys: Array, wanted: Array) -> Array:
-    return keys.searchsorted(wanted)
+    if wanted.size <= _FEW:
+        return keys.searchsorted(wanted)
+    # Searching in order is several times quicker, since each search finds its way in the cache.
+    order, found = wanted.argsort(None), np.empty(wanted.size, np.int64)
+    found[order] = keys.searchsorted(wanted.take(order))
+    return found.reshape(wanted.shape)
 
 
 def take(x: Array, index: Array, axis: int = 0) -> Array:
@@ -51,7 +67,7 @@ def take(x: Array, index: Array, axis: int = 0) -> Array:
 
 
 def runs(x: Array, starts: Array, length: int) -> Array:
-    """x[start : start + length] for each start."""
+    """Returns x[start : start + length] for each start."""
     view = np.ndarray((len(x) - length + 1, length), x.dtype, x, 0, x.strides * 2)
     return view[starts]
 
@@ -63,15 +79,20 @@ def leading(is_true: Array) -> Array:
 
 
 def squares(x: Array) -> Array:
-    """Their sum along the last axis."""
+    """The sum of the squares along the last axis."""
     return np.vecdot(x, x)
 
 
-def zeros(size: Array) -> Array:
-    return np.zeros(size, np.float32)
+def zeros(*sizes: Array) -> Array:
+    return np.zeros(sizes, np.float32)
 
 
 def added(x: Array, index: Array, values: Array) -> Array:
     """`x` with `values` added at the flat `index`, which may repeat. `x` itself is used up."""
     np.add.at(x.reshape(-1), index.ravel(), values.ravel())
     return x
+
+
+def cells(xp: Operations, tokens: Array, vocab_size: int) -> Array:
+    """tokens [N, Q] -> where each is in an array [N, V] that has been made flat."""
+    return xp.arange(xp.shape(tokens)[0])[:, None] * vocab_size + tokens

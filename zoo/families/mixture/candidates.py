@@ -1,4 +1,4 @@
-"""The tokens that could be copied next, and what speaks for each."""
+"""The tokens that could be copied next, and the votes that the matches cast for each."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -6,14 +6,15 @@ from typing import NamedTuple
 import numpy as np
 
 from zoo.families.mixture.arrays import Array, Operations
-from zoo.families.mixture.matches import DEPTH, Places
+from zoo.families.mixture.matches import Matches
 
 COUNT = 16
-_LENGTHS = np.array([[1], [2], [3], [4], [6], [10]], np.float32)  # places that match so far
-_HALF_LIVES = np.array([[60], [1000]], np.float32)
+_TOKEN_BITS, _AGE_BITS, _RANK_BITS = 21, 21, 27  # each has room for any that the settings allow
 _LONGEST_WRITTEN_COPY = 12
-_OLDEST = 2**21  # past any window
-_RANKS, _TOKENS = 2 * DEPTH * _OLDEST, 2**21
+
+_LEAST_LENGTHS = np.array([[1], [2], [3], [4], [6], [10]], np.float32)
+_HALF_WEIGHT_AGES = np.array([[60], [1000]], np.float32)
+_FAR_AGE = 30_000  # at which a match is about as far away as any
 
 
 class Candidates(NamedTuple):
@@ -22,49 +23,66 @@ class Candidates(NamedTuple):
     is_recent: Array  # whether its longest match is in the recent text
 
 
-def candidates_of(xp: Operations, sources: Sequence[Places]) -> Candidates:
+class Votes(NamedTuple):
+    """Each match casts several kinds of vote for the token that followed it."""
+
+    counts: Array  # [N, kinds, COUNT]: for each candidate
+    totals: Array  # [N, kinds, 1]: for any token
+    plain_kinds: int  # the first so many are plain counts, and the rest stand for a maximum
+
+
+def best_tokens(xp: Operations, tokens: Array, ranks: Array) -> tuple[Array, Array]:
+    """From each row, the COUNT different tokens of the highest rank, and those ranks.
+
+    A token has the highest rank that it comes with. A rank of 0 stands for no token.
+    """
+    # Two numbers are sorted together by putting one in the high bits and the other in the low.
+    by_token = xp.sort((tokens * 2**_RANK_BITS + ranks) * xp.ints(ranks > 0))
+    tokens = xp.without_lowest_bits(by_token, _RANK_BITS)
+    ranks = xp.lowest_bits(by_token, _RANK_BITS)
+    is_its_highest = tokens != xp.concatenate([tokens[:, 1:], tokens[:, :1] - 1], 1)
+    by_rank = xp.sort((ranks * 2**_TOKEN_BITS + tokens) * xp.ints(is_its_highest))[:, -COUNT:]
+    return xp.lowest_bits(by_rank, _TOKEN_BITS), xp.without_lowest_bits(by_rank, _TOKEN_BITS)
+
+
+def candidates_of(xp: Operations, sources: Sequence[Matches]) -> Candidates:
     """The followers of the longest matches. Of equal ones, the latest come first."""
-    keys = []
-    for followers, lengths, ages in sources:
-        rank = lengths * _OLDEST + (0 if ages is None else _OLDEST - 1 - ages)
-        keys.append((followers * _RANKS + rank) * xp.ints(lengths > 0))
-    by_token = xp.sort(xp.concatenate(keys, 1))
-    tokens = by_token // _RANKS
-    is_best = tokens != xp.concatenate([tokens[:, 1:], tokens[:, :1] - 1], 1)
-    ranked = (xp.masked(by_token, _RANKS - 1) * _TOKENS + tokens) * xp.ints(is_best)
-    best = xp.sort(ranked)[:, -COUNT:]
-    is_recent = xp.masked(best, (_OLDEST - 1) * _TOKENS) > 0
-    return Candidates(xp.masked(best, _TOKENS - 1), best > 0, is_recent)
+    each_rank = []
+    for _, lengths, ages in sources:
+        youth = 0 if ages is None else (2**_AGE_BITS - 1 - ages) * xp.minimum(lengths, 1)
+        each_rank.append(lengths * 2**_AGE_BITS + youth)
+    followers = xp.concatenate([matches.followers for matches in sources], 1)
+    tokens, ranks = best_tokens(xp, followers, xp.concatenate(each_rank, 1))
+    return Candidates(tokens, ranks > 0, xp.lowest_bits(ranks, _AGE_BITS) > 0)
 
 
-def is_running_away(xp: Operations, sources: Sequence[Places]) -> Array:
+def votes_of(xp: Operations, matches: Matches, tokens: Array) -> Votes:
+    """The votes of the longest matches come first, and then those of each least length."""
+    lengths = xp.floats(matches.lengths)[:, None]
+    is_longest = xp.floats(lengths >= xp.maximum(xp.largest(lengths, 2), 1)[..., None])
+    plain = [is_longest, xp.floats(lengths >= _LEAST_LENGTHS)]
+    extremes = [lengths * lengths]
+    if matches.ages is not None:
+        ages = xp.floats(matches.ages)[:, None]
+        plain += [lengths / (lengths + 1) * _HALF_WEIGHT_AGES / (_HALF_WEIGHT_AGES + ages)]
+        nearness = 1 + _FAR_AGE / (ages + 1)
+        extremes += [nearness * xp.minimum(lengths, 1), nearness * is_longest]
+    # A sum of high powers is near its largest term, so these tell of the longest and latest match.
+    votes = xp.concatenate([*plain, *(extreme * extreme for extreme in extremes)], 1)
+    is_for = xp.floats(xp.floats(matches.followers)[..., None] == xp.floats(tokens)[:, None])
+    totals = votes @ np.ones((votes.shape[2], 1), np.float32)  # which is quicker than a sum
+    return Votes(votes @ is_for, totals, votes.shape[1] - len(extremes))
+
+
+def is_running_away(xp: Operations, sources: Sequence[Matches]) -> Array:
     """[N, 1]: whether a match is long, or so near that the text has just said a phrase twice.
 
     Each token that is copied makes the match longer and surer, so a sample that copied on from
     there would recite or loop for ever.
     """
-    signs = [places.lengths >= _LONGEST_WRITTEN_COPY for places in sources]
-    signs += [(lengths >= ages) & (ages > 0) for _, lengths, ages in sources if ages is not None]
+    signs = []
+    for _, lengths, ages in sources:
+        signs.append(lengths >= _LONGEST_WRITTEN_COPY)
+        if ages is not None:
+            signs.append((lengths >= ages) & (ages > 0))
     return xp.largest(xp.floats(xp.concatenate(signs, 1)), 1)[:, None]
-
-
-def support(xp: Operations, tokens: Array, places: Places) -> tuple[list[Array], list[Array]]:
-    """Features of each candidate [N, ..., COUNT] and of the context [N, ...], from one source.
-
-    Each place casts several kinds of vote for its follower. The logarithm of a sum of high powers
-    is near that of its largest term, so the last kinds stand for the longest and latest match.
-    """
-    lengths = xp.floats(places.lengths)[:, None]
-    is_longest = xp.floats(lengths >= xp.maximum(xp.largest(lengths, 2), 1)[..., None])
-    kinds, extremes = [is_longest, xp.floats(lengths >= _LENGTHS)], [lengths * lengths]
-    if places.ages is not None:
-        ages = xp.floats(places.ages)[:, None]
-        kinds += [lengths / (lengths + 1) * _HALF_LIVES / (_HALF_LIVES + ages)]
-        nearness = 1 + 30_000 / (ages + 1)
-        extremes += [nearness * xp.minimum(lengths, 1), nearness * is_longest]
-    votes = xp.concatenate([*kinds, *(x * x for x in extremes)], 1)  # [N, kinds, P]
-    counts = votes @ xp.floats(xp.floats(places.followers)[..., None] == xp.floats(tokens)[:, None])
-    totals = votes @ np.ones((votes.shape[2], 1), np.float32)
-    rivals = xp.minimum(counts[:, :3], 1) @ np.ones((COUNT, 1), np.float32)
-    shares = (counts / (totals + 0.5))[:, : -len(extremes)]
-    return [xp.log(1 + counts), shares], [xp.log(1 + xp.concatenate([totals, rivals], 1)[..., 0])]

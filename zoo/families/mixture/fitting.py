@@ -15,12 +15,13 @@ from data_prep.progress import Progress
 from data_prep.tokens import Prepared
 from zoo import timing
 from zoo.contract import Predictor
-from zoo.families.mixture import matches, recent
+from zoo.families.mixture import matches, neural_cache
+from zoo.families.mixture.context_mixing.fitting import fit_mixer
+from zoo.families.mixture.features import GATE
 from zoo.families.mixture.gate import Evidence, Gate
-from zoo.families.mixture.gate_fitting import Examples, fit_gate, fixed_gate, useful_steps
+from zoo.families.mixture.gate_fitting import LEAST, Examples, fit_gate, fixed_gate, useful_steps
 from zoo.families.mixture.model import (
     FOLDS,
-    LEAST,
     STRETCHES,
     MixtureModel,
     fold_of,
@@ -46,6 +47,7 @@ _SHARE_FOR_READING = 0.85  # of the time that scoring leaves; the rest is for th
 _SECONDS_FOR_A_PACE = 2  # the latest, since the load may change
 _SCORING_SLOWNESS = 1.25  # it has more recent text to search, and may share its core
 _TIMED_STEPS = 10
+_FLOOR = 1e-3  # of the weight is kept for the members, which give every token some probability
 
 Found = tuple[Examples, np.ndarray]  # and the position of each in the validation text
 
@@ -62,15 +64,17 @@ def fit_mixture(
     """Add to `arrays` whatever they lack. Returns the settings that the deadline lowered."""
     if "fitted_tokens" in arrays:
         return {}
-    add_text_arrays(settings, prepared, arrays, progress)
+    add_text_arrays(settings, prepared, seed, arrays, progress)
+    arrays["gate_features"] = np.array(GATE.names())
     train, boundary = prepared.streams["train"].ids, prepared.boundary_id
     valid = np.asarray(prepared.streams["valid"].ids[: settings.gate_tokens + 1], np.int32)
-    held_out = sum(ids.tokens for split, ids in prepared.streams.items() if split != "train")
-    held_out = round(_SCORING_SLOWNESS * held_out)  # in tokens at the pace of weighing
+    held_out = round(
+        _SCORING_SLOWNESS * held_out_tokens(prepared)
+    )  # in tokens at the pace of weighing
     with one_blas_thread():
         if members and settings.recent:
             counts = np.bincount(train, minlength=prepared.tokenizer.vocab_size)
-            arrays |= recent.key_map(_predictions(members, train), counts)
+            arrays |= neural_cache.key_map(_predictions(members, train), counts)
         reader = MixtureModel.from_arrays(settings, arrays, members, boundary).reader
         found, seconds_a_token = _running_text(reader, valid, held_out, deadline, progress)
         tokens = sum(len(positions) for _, positions in found)
@@ -89,6 +93,10 @@ def fit_mixture(
     return lowered
 
 
+def held_out_tokens(prepared: Prepared) -> int:
+    return sum(stream.tokens for split, stream in prepared.streams.items() if split != "train")
+
+
 def order_for(settings: Mixture, training_tokens: int) -> int:
     return settings.order or (5 if training_tokens < _MOST_TOKENS_FOR_5_GRAMS else 3)
 
@@ -99,7 +107,11 @@ def as_counts(kneser_ney: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
 
 
 def add_text_arrays(
-    settings: Mixture, prepared: Prepared, arrays: dict[str, np.ndarray], progress: Progress
+    settings: Mixture,
+    prepared: Prepared,
+    seed: int,
+    arrays: dict[str, np.ndarray],
+    progress: Progress,
 ) -> None:
     """Add those that follow from the training text alone, unless they are there."""
     train, size = prepared.streams["train"].ids, prepared.tokenizer.vocab_size
@@ -110,12 +122,19 @@ def add_text_arrays(
         arrays |= matches.index_of(train, size, progress)
         counts = np.bincount(train, minlength=size)
         arrays["frequencies"] = np.log(counts / len(train) + 1e-6).astype(np.float32)
+    if settings.context_steps and "mixer/index" not in arrays:
+        spellings = prepared.tokenizer.spellings
+        with one_blas_thread():
+            arrays |= fit_mixer(arrays, spellings, settings.context_steps, seed, progress)
 
 
 def parameters_by_part(arrays: Mapping[str, np.ndarray]) -> dict[str, int]:
     sizes = {f"{n}-grams": len(keys) for n, keys in under("counts/keys_", arrays).items()}
     gate = sum(folds[-1].size for folds in under("gate/", arrays).values())
-    return sizes | {"text": len(arrays["text_places"]), "gate": gate}
+    sizes |= {"text": len(arrays["text_places"]), "gate": gate}
+    if mixer := sum(weights.size for weights in under("mixer/gate/", arrays).values()):
+        sizes["context mixing"] = mixer
+    return sizes
 
 
 def _running_text(
@@ -159,9 +178,9 @@ def _passages(reader: Reader, ids: np.ndarray, boundary: int, progress: Progress
 
 
 def _joined(found: list[Found]) -> Found:
-    columns = zip(*((*evidence, p, at) for (evidence, p), at in found), strict=True)
+    columns = zip(*((*evidence, p, at) for (evidence, p, _), at in found), strict=True)
     *evidence, p, positions = map(np.concatenate, columns)
-    return Examples(Evidence(*evidence), p), positions
+    return Examples(Evidence(*evidence), p, np.ones(len(p), np.float32)), positions
 
 
 def _steps_within(seconds: float, most: int, examples: Examples, members: int) -> int:
@@ -169,7 +188,9 @@ def _steps_within(seconds: float, most: int, examples: Examples, members: int) -
     if seconds == math.inf or most <= FEWEST_GATE_STEPS:
         return most
     rows, times = np.arange(len(examples.p)), [timing.now()]
-    fit_gate(examples, rows, members, 0, _TIMED_STEPS, lambda: times.append(timing.now()))
+    fit_gate(
+        examples.at, rows, _floor(members), 0, _TIMED_STEPS, lambda: times.append(timing.now())
+    )
     setting_up, a_step = times[1] - times[0], (times[-1] - times[1]) / (_TIMED_STEPS - 1)
     affordable = (seconds / (FOLDS + 1) - setting_up) / max(a_step, 1e-9)
     return int(min(max(affordable, FEWEST_GATE_STEPS), most))
@@ -196,21 +217,26 @@ def _gates(
     def after_step() -> None:
         progress.advance(FITTING, next(done), sum(steps))
 
-    gates, nats = [], 0.0
+    gates, nats, floor = [], 0.0, _floor(members)
     for fold in range(FOLDS + 1):
-        gates.append(fit_gate(examples, rows[fold], members, seed, steps[fold], after_step))
+        gates.append(fit_gate(examples.at, rows[fold], floor, seed, steps[fold], after_step))
         nats += examples.at(np.flatnonzero(folds[:tokens] == fold)).nats(gates[-1]).sum()
     return gates if nats < alone.min() else fixed  # or there was too little text to fit on
+
+
+def _floor(members: int) -> np.ndarray:
+    return np.full(members, _FLOOR / members)
 
 
 def _read(reader: Reader, ids: np.ndarray, positions: np.ndarray) -> Iterator[Found]:
     rows, length = positions.shape
     window = MixtureModel.tokens_per_call // rows
-    state = reader.initial_state(rows)
+    state = reader.first_state.flat(reader.xp).repeat(rows, 0)
     for start in range(0, length, window):
         at = positions[:, start : start + window]
-        opinions, state = reader.read(ids[at], state)
-        yield Examples(opinions.evidence, offers(opinions, ids[at + 1])), at.ravel()
+        predictions, state = reader.read_flat(ids[at], state)
+        p = offers(predictions, ids[at + 1])
+        yield Examples(predictions.evidence, p, np.ones(len(p), np.float32)), at.ravel()
 
 
 def _predictions(members: Sequence[Predictor], ids: np.ndarray) -> np.ndarray:

@@ -9,22 +9,28 @@ from zoo.families.mixture import arrays
 from zoo.families.mixture.gate import Evidence, Gate
 from zoo.mixing import mixture_weights
 
+LEAST = 1e-37  # a probability that float32 still holds
 _UNITS = 32
 _BATCH, _MOST_PASSES = 256, 16
-_LEARNING_RATE = 0.015
-_FLOOR = 1e-3  # kept for the members, which give every token some probability
+_SAMPLE = 2048  # examples that set the features' scales and the first weights
+_LEARNING_RATE, _WARM_UP_STEPS = 0.015, 20
+_BETA_1, _BETA_2, _EPSILON = 0.9, 0.99, 1e-8
+_EXAMPLES_FOR_A_DECAY_OF_1, _MOST_DECAY = 12_000, 3  # few examples are soon learnt by heart
+_LEAST_FIRST_SHARE = 1e-3
 _LEAST_SPREAD = 0.3  # standardising a feature that hardly varies would blow it up
 
 
 class Examples(NamedTuple):
     evidence: Evidence
     p: np.ndarray  # [N, parts + candidates]: what each gives the token that came
+    importance: np.ndarray  # [N]: how many tokens each stands for
 
-    def at(self, rows: np.ndarray | slice) -> "Examples":
-        return Examples(Evidence(*(array[rows] for array in self.evidence)), self.p[rows])
+    def at(self, rows: np.ndarray) -> "Examples":
+        evidence = Evidence(*(array[rows] for array in self.evidence))
+        return Examples(evidence, self.p[rows], self.importance[rows])
 
     def nats(self, gate: Gate) -> np.ndarray:
-        return -np.log(np.vecdot(gate.weights(arrays, self.evidence), self.p) + 1e-37)
+        return -np.log(np.vecdot(gate.weights(arrays, self.evidence), self.p) + LEAST)
 
 
 def useful_steps(examples: int) -> int:
@@ -33,68 +39,71 @@ def useful_steps(examples: int) -> int:
 
 
 def fit_gate(
-    examples: Examples,
+    examples_at: Callable[[np.ndarray], Examples],
     rows: np.ndarray,
-    members: int,
+    floor: np.ndarray,
     seed: int,
     steps: int,
     after_step: Callable[[], object],
 ) -> Gate:
-    """To the examples in `rows` alone. The first so many parts are `members`."""
+    """To the examples in `rows` alone. `floor` is the least weight of each of the first parts."""
     random = np.random.default_rng(seed)
-    sample = examples.at(random.permutation(rows)[:4096])
+    sample = examples_at(random.choice(rows, min(_SAMPLE, len(rows)), replace=False))
     scales = _Scales.of(sample.evidence)
-    gate = _first_gate(sample, members, random)
-    learnt = gate[:-1]
-    first, second = ([np.zeros_like(weight) for weight in learnt] for _ in range(2))
-    decay = min(12_000 / len(rows), 3)  # few examples are soon learnt by heart
+    gate = _first_gate(sample, floor, random)
+    learnt = gate[:-1]  # all but the floor
+    means, squares = ([np.zeros_like(weight) for weight in learnt] for _ in range(2))
+    decay = min(_EXAMPLES_FOR_A_DECAY_OF_1 / len(rows), _MOST_DECAY)
     for step in range(1, steps + 1):
-        batch = examples.at(random.choice(rows, _BATCH))
-        slopes = gradient(gate, Examples(scales.standardised(batch.evidence), batch.p))
-        rate = _LEARNING_RATE * min(step / 20, 1 - (step - 1) / steps)
-        for weight, slope, mean, square in zip(learnt, slopes, first, second, strict=True):
-            mean += 0.1 * (slope - mean)
-            square += 0.01 * (slope**2 - square)
-            weight *= 1 - rate * decay * (weight.ndim > 1)
-            size = np.sqrt(square / (1 - 0.99**step)) + 1e-8
-            weight -= rate / (1 - 0.9**step) * mean / size
+        batch = examples_at(random.choice(rows, _BATCH))
+        slopes = gradient(gate, batch._replace(evidence=scales.standardised(batch.evidence)))
+        rate = _LEARNING_RATE * min(step / _WARM_UP_STEPS, 1 - (step - 1) / steps)
+        for weight, slope, mean, square in zip(learnt, slopes, means, squares, strict=True):
+            mean += (1 - _BETA_1) * (slope - mean)
+            square += (1 - _BETA_2) * (slope**2 - square)
+            if weight.ndim > 1:  # biases do not decay
+                weight *= 1 - rate * decay
+            size = np.sqrt(square / (1 - _BETA_2**step)) + _EPSILON
+            weight -= rate / (1 - _BETA_1**step) * mean / size
         after_step()
     return scales.folded_into(gate)
 
 
 def gradient(gate: Gate, examples: Examples) -> list[np.ndarray]:
-    """Of the mean loss, for each of the gate's arrays but its floor."""
-    (context, candidates, _), p = examples
-    hidden, own, weights = gate.layers(arrays, examples.evidence)
-    gated = weights * (1 - gate.floor.sum())
-    expected = np.vecdot(weights, p)[:, None]
-    scores = gated * (expected - p) / (len(p) * (np.vecdot(gated + gate.floor, p)[:, None] + 1e-30))
-    wholes, copies = np.split(scores, [gate.parts.shape[1]], 1)
-    flat, own, each = (x.reshape(copies.size, -1) for x in (candidates, own, copies))
-    to_own = (own > 0) * gate.candidate_out.T
-    to_own *= each
-    to_shared = np.concatenate(
-        [
-            (wholes @ gate.parts.T) * (hidden > 0),
-            to_own.reshape(*copies.shape, -1).sum(1),
-            wholes,
-            copies.sum(1, keepdims=True),
-        ],
-        1,
+    """Of the mean loss, for each of the gate's arrays but its floor. It is `Gate.layers` undone."""
+    (context, candidates, _), p, importance = examples
+    hidden, each, softmax = gate.layers(arrays, examples.evidence)
+    gated = softmax * (1 - gate.floor.sum())
+    p_of_the_mixture = np.vecdot(gated + gate.floor, p)[:, None] + 1e-30
+    to_scores = gated * (np.vecdot(softmax, p)[:, None] - p) / p_of_the_mixture
+    to_scores *= (importance / importance.sum())[:, None]
+    to_parts, to_candidates = np.split(to_scores, [gate.parts.shape[1]], 1)
+
+    to_hidden = (to_parts @ gate.parts.T) * (hidden > 0)
+    to_each = (each > 0) * gate.candidate_out[:, 0]
+    to_each *= to_candidates[..., None]
+    to_projected = np.concatenate(
+        [to_hidden, to_each.sum(1), to_parts, to_candidates.sum(1, keepdims=True)], 1
     )
-    of_context = [context.T @ to_shared, to_shared.sum(0), hidden.T @ wholes]
-    return [*of_context, flat.T @ to_own, own.T @ each, flat.T @ each]
+    features = candidates.swapaxes(1, 2)
+    return [
+        context.T @ to_projected,
+        to_projected.sum(0),
+        hidden.T @ to_parts,
+        (features @ to_each).sum(0),
+        each.reshape(to_candidates.size, -1).T @ to_candidates.reshape(-1, 1),
+        (features @ to_candidates[..., None]).sum(0),
+    ]
 
 
 def fixed_gate(examples: Examples, part: int) -> Gate:
     """One that gives all the weight to one part."""
-    like = _first_gate(examples, 1, np.random.default_rng(0))
-    return like._replace(floor=np.eye(len(like.floor), dtype=np.float32)[part])
+    return _first_gate(examples, np.eye(part + 1)[part], np.random.default_rng(0))
 
 
-def _first_gate(sample: Examples, members: int, random: np.random.Generator) -> Gate:
+def _first_gate(sample: Examples, floor: np.ndarray, random: np.random.Generator) -> Gate:
     """It starts as the best fixed weights, whatever the context."""
-    (context, candidates, is_open), p = sample
+    (context, candidates, is_open), p, _ = sample
     count, features = candidates.shape[1:]
     parts = p.shape[1] - count
     copied = p[:, parts:].sum(1) / np.maximum(is_open[:, parts:].sum(1), 1)
@@ -106,42 +115,56 @@ def _first_gate(sample: Examples, members: int, random: np.random.Generator) -> 
 
     gate = Gate(
         context=np.pad(drawn(context.shape[1], 2 * _UNITS), [(0, 0), (0, parts + 1)]),
-        context_bias=np.concatenate([np.zeros(2 * _UNITS), np.log(shares + 1e-3)]),
+        context_bias=np.concatenate([np.zeros(2 * _UNITS), np.log(shares + _LEAST_FIRST_SHARE)]),
         parts=np.zeros((_UNITS, parts)),
         candidate=drawn(features, _UNITS),
         candidate_out=np.zeros((_UNITS, 1)),
         candidate_skip=np.zeros((features, 1)),
-        floor=(np.arange(p.shape[1]) < members) * _FLOOR / members,
+        floor=np.pad(floor, (0, p.shape[1] - len(floor))),
     )
     return Gate(*(array.astype(np.float32) for array in gate))
 
 
-class _Scales(NamedTuple):
-    """Each feature's mean, and 1 over its spread."""
+class _Scale(NamedTuple):
+    mean: np.ndarray  # of each feature
+    factor: np.ndarray  # 1 over its spread
 
-    context: tuple[np.ndarray, np.ndarray]
-    candidate: tuple[np.ndarray, np.ndarray]
+    @classmethod
+    def of(cls, rows: np.ndarray) -> "_Scale":
+        return cls(rows.mean(0), 1 / np.maximum(rows.std(0), _LEAST_SPREAD))
+
+    def standardised(self, features: np.ndarray) -> np.ndarray:
+        centred = features - self.mean
+        centred *= self.factor
+        return centred
+
+
+class _Scales(NamedTuple):
+    """A gate is fitted on features that have a mean of 0 and a spread of about 1."""
+
+    context: _Scale
+    candidate: _Scale
 
     @classmethod
     def of(cls, evidence: Evidence) -> "_Scales":
         context, candidates, is_open = evidence
         real = candidates[is_open[:, -candidates.shape[1] :] > 0]
-        rows = context, real if len(real) else candidates[0]
-        return cls(*((x.mean(0), 1 / np.maximum(x.std(0), _LEAST_SPREAD)) for x in rows))
+        return cls(_Scale.of(context), _Scale.of(real if len(real) else candidates[0]))
 
     def standardised(self, evidence: Evidence) -> Evidence:
-        context, candidates = (
-            (x - mean) * by for x, (mean, by) in zip(evidence, self, strict=False)
+        return evidence._replace(
+            context=self.context.standardised(evidence.context),
+            candidates=self.candidate.standardised(evidence.candidates),
         )
-        return Evidence(context, candidates, evidence.is_open)
 
     def folded_into(self, gate: Gate) -> Gate:
         """The gate that does the same on features as they come."""
-        (context_mean, context_by), (mean, by) = self
-        context = gate.context * context_by[:, None]
-        candidate, skip = (x * by[:, None] for x in (gate.candidate, gate.candidate_skip))
-        bias = gate.context_bias - context_mean @ context
-        bias[_UNITS : 2 * _UNITS] -= mean @ candidate
-        bias[-1:] -= mean @ skip
-        changes = {"context_bias": bias, "candidate": candidate, "candidate_skip": skip}
-        return gate._replace(context=context, **changes)
+        context = gate.context * self.context.factor[:, None]
+        candidate = gate.candidate * self.candidate.factor[:, None]
+        skip = gate.candidate_skip * self.candidate.factor[:, None]
+        bias = gate.context_bias - self.context.mean @ context
+        bias[_UNITS : 2 * _UNITS] -= self.candidate.mean @ candidate
+        bias[-1:] -= self.candidate.mean @ skip
+        return gate._replace(
+            context=context, context_bias=bias, candidate=candidate, candidate_skip=skip
+        )

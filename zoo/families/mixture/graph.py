@@ -9,13 +9,15 @@ import tensorflow as tf
 
 from zoo.backend import Tensor
 from zoo.contract import Predictor
-from zoo.families.mixture.model import LEAST, MixtureModel, gate_in
+from zoo.families.mixture.gate_fitting import LEAST
+from zoo.families.mixture.model import MixtureModel, gate_in
 from zoo.families.mixture.reader import MOST_AT_ONCE, Member
 
 concatenate, where, reshape, cast, sort = tf.concat, tf.where, tf.reshape, tf.cast, tf.sort
+running_total, running_product = tf.math.cumsum, tf.math.cumprod
 exp, log, sqrt = tf.exp, tf.math.log, tf.sqrt
 maximum, minimum, total, largest = tf.maximum, tf.minimum, tf.reduce_sum, tf.reduce_max
-transposed, masked = tf.linalg.matrix_transpose, tf.bitwise.bitwise_and
+transposed = tf.linalg.matrix_transpose
 
 
 class MixtureGraph(tf.Module):
@@ -24,23 +26,24 @@ class MixtureGraph(tf.Module):
         self.stored = {k: tf.Variable(a, trainable=False) for k, a in model.reader.stored.items()}
         self.members: list[Any] = []
         members = [*map(self._member, model.predictors, model.reader.members)]
-        reader = replace(
-            model.reader, xp=sys.modules[__name__], stored=self.stored, members=members
-        )
+        on_tensorflow: dict[str, Any] = {"xp": sys.modules[__name__], "stored": self.stored}
+        mixer = model.reader.mixer and replace(model.reader.mixer, **on_tensorflow)
+        reader = replace(model.reader, members=members, mixer=mixer, **on_tensorflow)
+        first_state = model.initial_state(1)
         # In a function, since a module would try to track and to save what it holds.
-        self._reader = lambda: reader
+        self._reader, self._first_state = lambda: reader, lambda: first_state
 
     def initial_state(self, batch_size: Tensor) -> Tensor:
-        return tf.tile(self._reader().initial_state(1), [batch_size, 1])
+        return tf.tile(self._first_state(), [batch_size, 1])
 
     def step(self, tokens: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
         reader, (rows, count) = self._reader(), tf.unstack(tf.shape(tokens))
 
         def read_on(at: Tensor, state: Tensor, found: Any) -> tuple[Tensor, Tensor, Any]:
             some = tokens[:, at * MOST_AT_ONCE : (at + 1) * MOST_AT_ONCE]
-            opinions, after = reader.read(some, state)
-            weights = gate_in(self.stored).weights(reader.xp, opinions.evidence)
-            p = opinions.parts.mixed(reader.xp, opinions.candidates.tokens, weights)
+            predictions, after = reader.read_flat(some, state)
+            weights = gate_in(self.stored).weights(reader.xp, predictions.evidence)
+            p = predictions.parts.mixed(reader.xp, predictions.candidates.tokens, weights)
             by_time = tf.transpose(tf.reshape(p, [rows, -1, reader.vocab_size]), [1, 0, 2])
             return at + 1, tf.ensure_shape(after, state.shape), found.write(at, by_time)
 
@@ -70,6 +73,18 @@ def ints(x: Tensor) -> Tensor:
     return tf.cast(x, tf.int64)
 
 
+def lowest_bits(x: Tensor, bits: Any) -> Tensor:
+    return tf.bitwise.bitwise_and(x, 2**bits - 1)
+
+
+def without_lowest_bits(x: Tensor, bits: int) -> Tensor:
+    return tf.bitwise.right_shift(x, bits)
+
+
+def columns(vectors: list[Tensor]) -> Tensor:
+    return tf.stack(vectors, 1)
+
+
 def shape(x: Tensor) -> Tensor:
     return tf.shape(x, tf.int64)
 
@@ -83,7 +98,8 @@ def nonzero(x: Tensor) -> Tensor:
 
 
 def searchsorted(keys: Tensor, wanted: Tensor) -> Tensor:
-    return tf.searchsorted(keys, wanted, out_type=tf.int64)
+    found = tf.searchsorted(keys, tf.reshape(wanted, [-1]), out_type=tf.int64)
+    return tf.reshape(found, tf.shape(wanted))
 
 
 def take(x: Tensor, index: Tensor, axis: int = 0) -> Tensor:
@@ -102,8 +118,8 @@ def squares(x: Tensor) -> Tensor:
     return tf.reduce_sum(x * x, -1)
 
 
-def zeros(size: Tensor) -> Tensor:
-    return tf.zeros([size])
+def zeros(*sizes: Tensor) -> Tensor:
+    return tf.zeros(sizes)
 
 
 def added(x: Tensor, index: Tensor, values: Tensor) -> Tensor:

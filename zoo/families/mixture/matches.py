@@ -7,6 +7,7 @@ import numpy as np
 
 from data_prep.progress import Progress
 from zoo.families.mixture.arrays import Array, Operations
+from zoo.families.mixture.index import Index
 
 DEPTH = 32  # tokens of context that are compared; a longer match counts as this long
 # A context's hash of order n is the sum of its last n tokens, each times one of these.
@@ -20,23 +21,28 @@ _POOR_BITS = 20  # the lowest of a hash, which mix the tokens least
 _CHUNK = 1 << 14
 
 _RECENT_ORDERS = np.array([1, 2, 3, 6])
-_LATEST = 12  # places taken from the recent text for each of those
-_POSITIONS, _GROUPS = 2**29, 2**32  # how many a key has room for
+_RECENT_HASH_BITS = 32
+_LATEST = 12  # places taken from the recent text for each of those orders
 # A place that matches at a higher order is listed there, and must not count twice.
-_LEAST, _TOO_LONG = np.repeat([_RECENT_ORDERS, [*_RECENT_ORDERS[1:], DEPTH + 1]], _LATEST, 1)
-
-_HASHING, _RECENT_HASHING = (
-    (np.arange(orders[-1])[:, None] < orders) * _MULTIPLIERS[: orders[-1], None]
-    for orders in (_ORDERS, _RECENT_ORDERS)
-)
+_LEAST_LENGTHS = np.repeat(_RECENT_ORDERS, _LATEST)
+_TOO_LONG = np.repeat([*_RECENT_ORDERS[1:], DEPTH + 1], _LATEST)
 
 
-class Places(NamedTuple):
-    """For each of N tokens, P places."""
+def _hashing(orders: np.ndarray) -> np.ndarray:
+    """The matrix that takes a context to its hash of each order."""
+    longest = orders[-1]
+    return (np.arange(longest)[:, None] < orders) * _MULTIPLIERS[:longest, None]
+
+
+_HASHING, _RECENT_HASHING = _hashing(_ORDERS), _hashing(_RECENT_ORDERS)
+
+
+class Matches(NamedTuple):
+    """For each of N tokens, P places where its context stood."""
 
     followers: Array  # the token that came next there
     lengths: Array  # of the match; 0 where there is none
-    ages: Array | None = None  # how many tokens ago
+    ages: Array | None = None  # how many tokens ago, if it is in the recent text
 
 
 def index_of(ids: np.ndarray, vocab_size: int, progress: Progress) -> dict[str, np.ndarray]:
@@ -52,46 +58,51 @@ def index_of(ids: np.ndarray, vocab_size: int, progress: Progress) -> dict[str, 
     return {"text": text, "text_keys": keys[order], "text_places": order.astype(np.int32)}
 
 
-def in_training_text(xp: Operations, index: Mapping[str, Array], contexts: Array) -> Places:
+def in_training_text(xp: Operations, index: Mapping[str, Array], contexts: Array) -> Matches:
     """`contexts` [N, DEPTH] run backwards from the latest token."""
     keys = index["text_keys"]
-    near = xp.searchsorted(keys, _keys(xp, contexts))[:, None]
-    near = near + np.arange(-_NEAREST // 2, _NEAREST // 2)
+    own_row = xp.searchsorted(keys, _keys(xp, contexts))[:, None]
+    near = own_row + np.arange(-_NEAREST // 2, _NEAREST // 2)
     inside = xp.minimum(xp.maximum(near, 0), keys.shape[0] - 1)
-    found = xp.runs(index["text"], xp.take(index["text_places"], inside), DEPTH + 1)
-    lengths = xp.leading(found[..., 1:] == contexts[:, None])
-    return Places(xp.ints(found[..., 0]), lengths * xp.ints(near == inside))
+    followers, lengths = _compared(
+        xp, index["text"], xp.take(index["text_places"], inside), contexts
+    )
+    return Matches(followers, lengths * xp.ints(near == inside))
 
 
 def in_recent_text(
-    xp: Operations, history: Array, latest: Array, contexts: Array, reach: Array, vocab_size: int
-) -> Places:
-    """`history` is rows of text, backwards and end to end, and `latest` [N] are places in it.
+    xp: Operations, history: Array, now: Array, contexts: Array, reach: Array, vocab_size: int
+) -> Matches:
+    """`history` is rows of text, backwards and end to end, and `now` [N] are places in it.
 
     Each looks back by at most its `reach`, which keeps it within its own row.
     """
     # Only places that share their last token with a context can match it.
-    is_wanted = xp.added(xp.zeros(vocab_size + 1), contexts[:, 0], xp.floats(latest + 1)) > 0
-    places = xp.nonzero(xp.take(is_wanted, history[:-DEPTH]))
-    known = xp.sort(xp.reshape(_recent_keys(xp, history, places), (-1,)))
-    own = xp.reshape(_recent_keys(xp, history, latest), (-1,))
-    following = xp.searchsorted(known, own)[:, None] + np.arange(1, _LATEST + 1)
-    keys = xp.take(known, xp.minimum(following, xp.shape(known)[0] - 1))
-    is_alike = (keys // _POSITIONS == own[:, None] // _POSITIONS) & (following < xp.shape(known)[0])
-    places = xp.masked(keys, _POSITIONS - 1) * xp.ints(is_alike)
+    last_tokens = contexts[:, 0]
+    is_last = xp.added(xp.zeros(vocab_size + 1), last_tokens, xp.zeros(xp.shape(now)[0]) + 1) > 0
+    known = xp.nonzero(xp.take(is_last, history[:-DEPTH]))
+    index = Index.of(xp, _recent_keys(xp, history, known), known[:, None])
+    now = now[:, None]
+    places, _ = index.before(xp, _recent_keys(xp, history, now[:, 0]), now, np.arange(_LATEST))
     places = xp.reshape(places, (-1, len(_RECENT_ORDERS) * _LATEST))
-    ages = places - latest[:, None]
-    found = xp.runs(history, xp.maximum(places, 1) - 1, DEPTH + 1)
-    lengths = xp.leading(found[..., 1:] == contexts[:, None])
-    counts = (ages > 0) & (ages <= reach[:, None]) & (lengths >= _LEAST) & (lengths < _TOO_LONG)
-    counts = xp.ints(counts)
-    return Places(xp.ints(found[..., 0]), lengths * counts, ages * counts)
+
+    ages = places - now
+    followers, lengths = _compared(xp, history, xp.maximum(places - 1, 0), contexts)
+    is_in_reach = (ages > 0) & (ages <= reach[:, None])
+    is_match = xp.ints(is_in_reach & (lengths >= _LEAST_LENGTHS) & (lengths < _TOO_LONG))
+    return Matches(followers, lengths * is_match, ages * is_match)
+
+
+def _compared(xp: Operations, text: Array, places: Array, contexts: Array) -> tuple[Array, Array]:
+    """The token at each of `places` [N, P], and how far the text before it equals the context."""
+    found = xp.runs(text, places, DEPTH + 1)
+    return xp.ints(found[..., 0]), xp.leading(found[..., 1:] == contexts[:, None])
 
 
 def _keys(xp: Operations, contexts: Array) -> Array:
     """The lowest order's hash is in the highest bits, so a longer match is a nearer key."""
-    hashes = xp.ints(contexts) @ _HASHING // 2**_POOR_BITS
-    return xp.total(xp.masked(hashes, 2**_BITS - 1) * _PLACE_VALUES, 1)
+    hashes = xp.without_lowest_bits(xp.ints(contexts) @ _HASHING, _POOR_BITS)
+    return xp.total(xp.lowest_bits(hashes, _BITS) * _PLACE_VALUES, 1)
 
 
 def _keys_along(text: np.ndarray) -> np.ndarray:
@@ -106,7 +117,7 @@ def _keys_along(text: np.ndarray) -> np.ndarray:
 
 
 def _recent_keys(xp: Operations, history: Array, places: Array) -> Array:
-    """They sort by order, then by context, and then from the latest place to the earliest."""
+    """[places, orders]: the hash of each context, with the number of its order above it."""
     hashes = xp.ints(xp.runs(history, places, len(_RECENT_HASHING))) @ _RECENT_HASHING
-    groups = xp.masked(hashes, _GROUPS - 1) + _GROUPS * np.arange(len(_RECENT_ORDERS))
-    return groups * _POSITIONS + places[:, None]
+    orders = np.arange(len(_RECENT_ORDERS))
+    return orders * 2**_RECENT_HASH_BITS + xp.lowest_bits(hashes, _RECENT_HASH_BITS)

@@ -12,14 +12,16 @@ import numpy as np
 
 from zoo.contract import Predictor, State
 from zoo.families.mixture import arrays as xp
+from zoo.families.mixture.context_mixing.mixer import ContextMixer
+from zoo.families.mixture.features import FIRST_FEATURES
 from zoo.families.mixture.gate import Gate
-from zoo.families.mixture.reader import MOST_AT_ONCE, Member, Opinions, Reader
+from zoo.families.mixture.gate_fitting import LEAST
+from zoo.families.mixture.reader import MOST_AT_ONCE, Member, Predictions, Reader
 from zoo.families.mixture.settings import Mixture
 from zoo.families.ngram.model import NGramModel
 from zoo.settings.model import under
 
 FOLDS, STRETCHES = 4, 16  # of the text that the gate is fitted on
-LEAST = 1e-37  # a probability that float32 still holds
 _OPENING = 64  # tokens by which that text is known again
 
 
@@ -42,7 +44,13 @@ class MixtureModel(Predictor):
     ) -> Self:
         predictors = [NGramModel.from_arrays(under("counts/", arrays), boundary_id), *members]
         stored = {key: array for key, array in arrays.items() if not key.startswith("counts/")}
-        reader = Reader(xp, stored, [*map(_as_member, predictors)], settings.recent)
+        features = [*stored.pop("gate_features", FIRST_FEATURES)]
+        mixer = None
+        if "mixer/index" in stored:
+            contexts, own = ([*stored.pop(f"mixer/{key}")] for key in ("contexts", "features"))
+            mixer = ContextMixer(xp, stored, contexts, own, settings.recent)
+        as_members = [*map(_as_member, predictors)]
+        reader = Reader(xp, stored, as_members, mixer, features, settings.recent)
         return cls(reader, predictors, settings.members)
 
     @property
@@ -50,12 +58,10 @@ class MixtureModel(Predictor):
         return any(one.needs_a_framework for one in self.predictors)
 
     def initial_state(self, batch_size: int) -> State:
-        return self.reader.initial_state(batch_size)
+        return self.reader.first_state.flat(xp).repeat(batch_size, 0)
 
     def writing_state(self) -> State:
-        state = self.initial_state(1)
-        state[0, 0] = 1
-        return state
+        return self.reader.first_state._replace(is_writing=np.ones((1, 1))).flat(xp)
 
     def step(self, tokens: np.ndarray, state: State) -> tuple[np.ndarray, State]:
         p, state = self.probabilities(tokens, state)
@@ -64,8 +70,8 @@ class MixtureModel(Predictor):
     def probabilities(self, tokens: np.ndarray, state: State) -> tuple[np.ndarray, State]:
         found = []
         for at in _windows(tokens):
-            opinions, weights, state = self._weighed(tokens[:, at], state)
-            p = opinions.parts.mixed(xp, opinions.candidates.tokens, weights)
+            predictions, weights, state = self._weighed(tokens[:, at], state)
+            p = predictions.parts.mixed(xp, predictions.candidates.tokens, weights)
             found.append(p.reshape(len(tokens), -1, p.shape[1]))
         return np.concatenate(found, 1) if len(found) > 1 else found[0], state
 
@@ -74,8 +80,8 @@ class MixtureModel(Predictor):
     ) -> tuple[np.ndarray, State]:
         p = np.empty(targets.shape, np.float32)
         for at in _windows(tokens):
-            opinions, weights, state = self._weighed(tokens[:, at], state)
-            p[:, at] = np.vecdot(weights, offers(opinions, targets[:, at])).reshape(len(p), -1)
+            predictions, weights, state = self._weighed(tokens[:, at], state)
+            p[:, at] = np.vecdot(weights, offers(predictions, targets[:, at])).reshape(len(p), -1)
         return -np.log(p + LEAST), state
 
     def for_text(self, ids: np.ndarray) -> "MixtureModel":
@@ -90,17 +96,21 @@ class MixtureModel(Predictor):
 
     def credits(self, ids: np.ndarray) -> dict[str, np.ndarray]:
         model, ids = self.for_text(ids), np.asarray(ids, np.int32)[None]
-        state, members, found = model.initial_state(1), len(self.predictors), []
+        state, found = model.initial_state(1), []
         for at in _windows(ids[:, 1:]):
-            opinions, weights, state = model._weighed(ids[:, :-1][:, at], state)
-            given = weights * offers(opinions, ids[:, 1:][:, at])
-            own, lately, copies = np.split(given, [members, opinions.parts.totals.shape[1]], 1)
-            is_recent = opinions.candidates.is_recent
+            predictions, weights, state = model._weighed(ids[:, :-1][:, at], state)
+            given = weights * offers(predictions, ids[:, 1:][:, at])
+            models, parts = len(predictions.parts.models), predictions.parts.totals.shape[1]
+            own, lately, copies = np.split(given, [models, parts], 1)
+            is_recent = predictions.candidates.is_recent
             sums = [part.sum(1) for part in (copies * ~is_recent, copies * is_recent, lately)]
             found.append(np.column_stack([own, *sums]) / (given.sum(1, keepdims=True) + LEAST))
         names = ["Kneser-Ney", *(f"the run {name}" for name in self.names)]
+        if self.reader.mixer:
+            names += ["context mixing"]
         names += ["a match in the training text"]
-        names += ["a match in the recent text", "the recent tokens"] * bool(self.reader.window)
+        if self.reader.window:
+            names += ["a match in the recent text", "the recent tokens"]
         return dict(zip(names, np.concatenate(found).T, strict=False))
 
     def as_tensorflow(self) -> tuple[Any, Any, Any]:
@@ -109,9 +119,9 @@ class MixtureModel(Predictor):
         graph = MixtureGraph(self)
         return graph, graph.initial_state, graph.step
 
-    def _weighed(self, tokens: np.ndarray, state: State) -> tuple[Opinions, np.ndarray, State]:
-        opinions, state = self.reader.read(tokens, state)
-        return opinions, gate_in(self.reader.stored).weights(xp, opinions.evidence), state
+    def _weighed(self, tokens: np.ndarray, state: State) -> tuple[Predictions, np.ndarray, State]:
+        predictions, state = self.reader.read_flat(tokens, state)
+        return predictions, gate_in(self.reader.stored).weights(xp, predictions.evidence), state
 
 
 class _CrossFitted(MixtureModel):
@@ -123,16 +133,19 @@ class _CrossFitted(MixtureModel):
     def initial_state(self, batch_size: int) -> State:
         return np.pad(super().initial_state(batch_size), [(0, 0), (0, 1)])
 
-    def _weighed(self, tokens: np.ndarray, state: State) -> tuple[Opinions, np.ndarray, State]:
+    def writing_state(self) -> State:
+        return np.pad(super().writing_state(), [(0, 0), (0, 1)])
+
+    def _weighed(self, tokens: np.ndarray, state: State) -> tuple[Predictions, np.ndarray, State]:
         stored, first = self.reader.stored, state[:, -1:]
-        opinions, state = self.reader.read(tokens, state[:, :-1])
+        predictions, state = self.reader.read_flat(tokens, state[:, :-1])
         positions = first.astype(np.int64) + np.arange(tokens.shape[1])
         folds = fold_of(positions.ravel(), int(stored["fitted_tokens"]))
-        weights = np.empty_like(opinions.evidence.is_open)
+        weights = np.empty_like(predictions.evidence.is_open)
         for fold in np.unique(folds):
-            own = gate_in(stored, fold).weights(xp, opinions.evidence)
+            own = gate_in(stored, fold).weights(xp, predictions.evidence)
             weights[folds == fold] = own[folds == fold]
-        return opinions, weights, np.concatenate([state, first + tokens.shape[1]], 1)
+        return predictions, weights, np.concatenate([state, first + tokens.shape[1]], 1)
 
 
 def gate_in(stored: Mapping[str, Any], fold: int = FOLDS) -> Gate:
@@ -151,11 +164,11 @@ def opening_of(ids: np.ndarray) -> np.ndarray:
     return np.frombuffer(digest, np.uint8)
 
 
-def offers(opinions: Opinions, targets: np.ndarray) -> np.ndarray:
+def offers(predictions: Predictions, targets: np.ndarray) -> np.ndarray:
     """[N, parts + candidates]: the probability that each gives the token that came."""
-    targets, candidates = targets.reshape(-1, 1), opinions.candidates
+    targets, candidates = targets.reshape(-1, 1), predictions.candidates
     copied = (candidates.tokens == targets) & candidates.is_real
-    return np.concatenate([opinions.parts.probabilities(xp, targets)[..., 0], copied], 1)
+    return np.concatenate([predictions.parts.probabilities(xp, targets)[..., 0], copied], 1)
 
 
 def _windows(tokens: np.ndarray) -> list[slice]:
@@ -167,4 +180,4 @@ def _as_member(predictor: Predictor) -> Member:
         p, after = predictor.probabilities(tokens, np.ascontiguousarray(state))
         return p, np.asarray(after)
 
-    return Member(read, np.asarray(predictor.initial_state(1))[0])
+    return Member(read, np.asarray(predictor.initial_state(1)))

@@ -1,36 +1,43 @@
-"""The parts that each give a whole distribution, for N tokens."""
+"""The parts of a mixture that each give a whole distribution, for N tokens."""
 
 from typing import NamedTuple
 
-from zoo.families.mixture.arrays import Array, Operations
-from zoo.families.mixture.recent import Fadings
+from zoo.families.mixture.arrays import Array, Operations, cells
+from zoo.families.mixture.decayed_counts import DecayedCounts
+
+_LEAST_TOTAL = 1e-30
 
 
 class Parts(NamedTuple):
-    masses: list[Array]  # [N, V]: of each member, and then of the neural cache
-    fadings: Fadings | None
+    """In the gate's order: the models, the neural cache, and the counts of each half-life."""
+
+    models: list[Array]  # each [N, V]: Kneser-Ney, the members, and context mixing
+    cache: Array | None  # [N, V]
+    decayed: DecayedCounts | None
     totals: Array  # [N, parts]: what each adds up to. At 0, it has nothing to say
 
     def probabilities(self, xp: Operations, tokens: Array) -> Array:
         """tokens [N, Q] -> each one's probability under each part, [N, parts, Q]."""
-        cells = self._cells(xp, tokens)[:, None]
-        found = [xp.take(xp.reshape(mass, (-1,)), cells) for mass in self.masses]
-        found += [xp.transposed(self.fadings.counts(xp, tokens))] if self.fadings else []
+        asked = cells(xp, tokens, self.models[0].shape[1])[:, None]
+        found = [xp.take(xp.reshape(part, (-1,)), asked) for part in self._spelled_out()]
+        if self.decayed is not None:
+            found.append(self.decayed.counts(xp, tokens))
         return xp.concatenate(found, 1) * self._scales(xp)[..., None]
 
     def mixed(self, xp: Operations, candidates: Array, weights: Array) -> Array:
         """[N, V]: each part by its weight, and then each candidate's weight on its one token."""
-        count = self.totals.shape[1]
+        count, (first, *others) = self.totals.shape[1], self._spelled_out()
         scaled = weights[:, :count] * self._scales(xp)
-        p = self.masses[0] * scaled[:, :1]
-        for at, mass in enumerate(self.masses[1:], 1):
-            p += mass * scaled[:, at : at + 1]
-        if self.fadings:
-            p += self.fadings.weighted(xp, scaled[:, len(self.masses) :])
-        return xp.added(p, self._cells(xp, candidates), weights[:, count:])
+        p = first * scaled[:, :1]
+        for at, part in enumerate(others, 1):
+            p += part * scaled[:, at : at + 1]
+        if self.decayed is not None:
+            p += self.decayed.weighted(xp, scaled[:, 1 + len(others) :])
+        return xp.added(p, cells(xp, candidates, first.shape[1]), weights[:, count:])
+
+    def _spelled_out(self) -> list[Array]:
+        return self.models if self.cache is None else [*self.models, self.cache]
 
     def _scales(self, xp: Operations) -> Array:
-        return xp.floats(self.totals > 0) / xp.maximum(self.totals, 1e-30)
-
-    def _cells(self, xp: Operations, tokens: Array) -> Array:
-        return xp.arange(xp.shape(tokens)[0])[:, None] * self.masses[0].shape[1] + tokens
+        """What makes each part add up to 1."""
+        return xp.floats(self.totals > 0) / xp.maximum(self.totals, _LEAST_TOTAL)

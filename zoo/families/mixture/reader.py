@@ -1,6 +1,5 @@
-"""Reading tokens with every part at once: their distributions, the candidates and the evidence."""
+"""Reading tokens with every part of a mixture, in the order in which docs/mixture.md tells it."""
 
-import itertools
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,13 +7,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from zoo.families.mixture import candidates as copying
-from zoo.families.mixture import matches, recent
+from zoo.families.mixture import matches, neural_cache
 from zoo.families.mixture.arrays import Array, Operations
+from zoo.families.mixture.candidates import Candidates, candidates_of, is_running_away, votes_of
+from zoo.families.mixture.context_mixing.mixer import ContextMixer
+from zoo.families.mixture.decayed_counts import HALF_LIVES, Decay, DecayedCounts
+from zoo.families.mixture.features import GATE, Findings
 from zoo.families.mixture.gate import Evidence
-from zoo.families.mixture.matches import DEPTH, Places
+from zoo.families.mixture.matches import DEPTH, Matches
+from zoo.families.mixture.neural_cache import CACHE_PLACES, KEY_SIZE
 from zoo.families.mixture.parts import Parts
-from zoo.families.mixture.recent import CACHE_PLACES, KEY_SIZE, Fadings
+from zoo.families.mixture.state import MixtureState, pushed
 
 MOST_AT_ONCE = 256  # tokens in a row, since some of the work grows as their square
 
@@ -24,150 +27,178 @@ class Member(NamedTuple):
     first_state: np.ndarray  # of one row
 
 
-class Opinions(NamedTuple):
+class Predictions(NamedTuple):
+    """What the gate chooses among, and what it chooses by, for N tokens."""
+
     parts: Parts
-    candidates: copying.Candidates
+    candidates: Candidates
     evidence: Evidence
+
+
+class _Recent(NamedTuple):
+    """The text that N = B T tokens may copy from: those tokens, and the window before them."""
+
+    history: Array  # [B, T + used + DEPTH], backwards
+    used: Array  # how much of the window that takes
+    places: Array  # [N]: of each token, in the history's rows laid end to end
+    reach: Array  # [N]: how far back each may look
 
 
 @dataclass(frozen=True)
 class Reader:
-    """A row of its state holds whether it is writing, how much of the window is filled, the window
-    (latest token first), the cache's keys, the faded counts, and each member's own state.
-    """
-
     xp: Operations
     stored: Mapping[str, Array]
-    members: Sequence[Member]  # the mixture's own counts come first
+    members: Sequence[Member]  # the mixture's own Kneser-Ney comes first
+    mixer: ContextMixer | None
+    features: Sequence[str]  # the names of those that its gate was fitted on
     window: int
     forgets: bool = False  # whether to predict as though the window were empty
+
+    def read(self, tokens: Array, state: MixtureState) -> tuple[Predictions, MixtureState]:
+        """tokens [B, T] -> the predictions of the token after each, as N = B T rows."""
+        xp = self.xp
+        recent = self._recent_text(tokens, state)
+
+        # The parts that give a whole distribution.
+        members, state = self._read_with_members(tokens, state)
+        mixed, state = self._mix_contexts(tokens, members[0], recent, state)
+        cache, state = self._look_in_the_cache(tokens, members[1:], recent, state)
+        decayed, state = self._count_lately(tokens, state)
+        parts = self._parts([*members, *mixed], cache, decayed)
+
+        # The matches, and the candidates that they name.
+        history = xp.reshape(recent.history, (-1,))
+        contexts = xp.runs(history, recent.places, DEPTH)
+        sources = [matches.in_training_text(xp, self.stored, contexts)]
+        if self.window:
+            where = recent.places, contexts, recent.reach
+            sources.append(matches.in_recent_text(xp, history, *where, self.vocab_size))
+        candidates = candidates_of(xp, sources)
+
+        # What the gate sees.
+        votes = [votes_of(xp, source, candidates.tokens) for source in sources]
+        found = Findings(
+            parts=parts,
+            candidates=candidates.tokens,
+            is_real=xp.floats(candidates.is_real),
+            p=parts.probabilities(xp, candidates.tokens),
+            training_votes=votes[0],
+            recent_votes=votes[1] if self.window else None,
+            last_tokens=contexts,
+            reach=recent.reach,
+            log_frequencies=self.stored["frequencies"],
+        )
+        is_open = self._is_open(found, sources, state.is_writing)
+        evidence = GATE.evidence(xp, self.features, found, is_open)
+
+        filled = xp.minimum(state.filled + xp.shape(tokens)[1], self.window)
+        state = state._replace(filled=filled, window=pushed(xp, state.window, tokens))
+        return Predictions(parts, candidates, evidence), state
+
+    def read_flat(self, tokens: Array, flat: Array) -> tuple[Predictions, Array]:
+        """The same, with the state as the one array that the contract asks for."""
+        predictions, state = self.read(tokens, self.first_state.filled_from(self.xp, flat))
+        return predictions, state.flat(self.xp)
+
+    def _recent_text(self, tokens: Array, state: MixtureState) -> _Recent:
+        xp, (rows, count) = self.xp, (self.xp.shape(tokens)[0], self.xp.shape(tokens)[1])
+        most = 0 if self.forgets else self.window
+        # A short text pays for no more of the window than it fills.
+        used = xp.minimum(xp.largest(state.filled[:, 0], 0), most)
+        backwards = xp.cast(tokens[:, ::-1], np.int32)
+        history = xp.concatenate([backwards, state.window[:, : used + DEPTH]], 1)
+        places = xp.arange(rows)[:, None] * (count + used + DEPTH) + xp.arange(count)[::-1]
+        reach = xp.minimum(state.filled + xp.arange(count), most)
+        return _Recent(history, used, xp.reshape(places, (-1,)), xp.reshape(reach, (-1,)))
+
+    def _read_with_members(
+        self, tokens: Array, state: MixtureState
+    ) -> tuple[list[Array], MixtureState]:
+        predictions, states = [], []
+        for member, before in zip(self.members, state.members, strict=True):
+            p, after = member.read(tokens, before)
+            predictions.append(self.xp.reshape(p, (-1, self.vocab_size)))
+            states.append(after)
+        return predictions, state._replace(members=tuple(states))
+
+    def _mix_contexts(
+        self, tokens: Array, kneser_ney: Array, recent: _Recent, state: MixtureState
+    ) -> tuple[list[Array], MixtureState]:
+        if not self.mixer:
+            return [], state
+        p, state = self.mixer.read(tokens, kneser_ney, recent.reach, state)
+        return [p], state
+
+    def _look_in_the_cache(
+        self, tokens: Array, networks: list[Array], recent: _Recent, state: MixtureState
+    ) -> tuple[Array | None, MixtureState]:
+        if not self._cache_places:
+            return None, state
+        xp, (rows, count) = self.xp, (self.xp.shape(tokens)[0], self.xp.shape(tokens)[1])
+        new = xp.reshape(neural_cache.keys_of(xp, self.stored, networks), (rows, count, KEY_SIZE))
+        keys = xp.concatenate([new[:, ::-1], state.cache_keys[:, : recent.used]], 1)
+        weights = neural_cache.cached_weights(
+            xp, keys, count, recent.history, xp.floats(self._visible_keys), self.vocab_size
+        )
+        return weights, state._replace(cache_keys=pushed(xp, state.cache_keys, new))
+
+    def _count_lately(
+        self, tokens: Array, state: MixtureState
+    ) -> tuple[DecayedCounts | None, MixtureState]:
+        if not self.window:
+            return None, state
+        decay = self._decay.first(self.xp, self.xp.shape(tokens)[1])
+        decayed = DecayedCounts(state.decayed_counts, self.xp.ints(tokens), decay)
+        return decayed, state._replace(decayed_counts=decayed.after(self.xp))
+
+    def _parts(
+        self, models: list[Array], cache: Array | None, decayed: DecayedCounts | None
+    ) -> Parts:
+        xp, recent_totals = self.xp, []
+        if cache is not None:
+            recent_totals.append(xp.total(cache, 1)[:, None])
+        if decayed is not None:
+            recent_totals.append(decayed.totals(xp))
+        if self.forgets:
+            recent_totals = [0 * total for total in recent_totals]
+        ones = xp.zeros(xp.shape(models[0])[0], len(models)) + 1
+        return Parts(models, cache, decayed, xp.concatenate([ones, *recent_totals], 1))
+
+    def _is_open(self, found: Findings, sources: list[Matches], is_writing: Array) -> Array:
+        """[N, parts + candidates]: which may get weight. All but the members can copy."""
+        xp, members = self.xp, len(self.members)
+        by_row = xp.reshape(is_running_away(xp, sources), (xp.shape(is_writing)[0], -1))
+        may_copy = 1 - xp.reshape(is_writing * by_row, (-1, 1))
+        has_an_offer = xp.concatenate([xp.floats(found.parts.totals > 0), found.is_real], 1)
+        return xp.concatenate([has_an_offer[:, :members], has_an_offer[:, members:] * may_copy], 1)
+
+    @cached_property
+    def first_state(self) -> MixtureState:
+        """Of one row. In a text, the vocabulary's size stands for no token."""
+        size, mixer = self.vocab_size, self.mixer
+        return MixtureState(
+            is_writing=np.zeros((1, 1), np.float32),
+            filled=np.zeros((1, 1), np.int64),
+            window=np.full((1, self.window + DEPTH), size, np.int32),
+            cache_keys=np.zeros((1, self._cache_places, KEY_SIZE), np.float32),
+            decayed_counts=np.zeros((1, HALF_LIVES if self.window else 0, size), np.float32),
+            context_text=np.full((1, mixer.text_length if mixer else 0), size, np.int32),
+            context_keys=np.zeros((1, *(mixer.keys_shape if mixer else (0, 0))), np.float32),
+            members=tuple(member.first_state for member in self.members),
+        )
 
     @cached_property
     def vocab_size(self) -> int:
         return self.stored["frequencies"].shape[0]
 
     @cached_property
-    def _fading(self) -> np.ndarray:
-        return recent.fading_table(self.window, MOST_AT_ONCE)
+    def _cache_places(self) -> int:
+        return min(self.window, CACHE_PLACES) if "key_map" in self.stored else 0
 
     @cached_property
-    def _band(self) -> np.ndarray:
-        return recent.cache_band(min(self.window, CACHE_PLACES), MOST_AT_ONCE)
+    def _visible_keys(self) -> np.ndarray:
+        return neural_cache.visible_keys(self._cache_places, MOST_AT_ONCE)
 
     @cached_property
-    def has_cache(self) -> bool:
-        return "key_map" in self.stored
-
-    @cached_property
-    def _first_pieces(self) -> list[np.ndarray]:
-        """Of a row's state. The vocabulary's size stands for no token."""
-        own = [np.zeros(1), np.zeros(1), np.full(self.window + DEPTH, self.vocab_size)]
-        own += [np.zeros(min(self.window, CACHE_PLACES) * KEY_SIZE * self.has_cache)]
-        own += [np.zeros(self._fading.shape[1] * self.vocab_size * bool(self.window))]
-        return [piece.astype(np.float32) for piece in own] + [
-            member.first_state.astype(np.float32).ravel() for member in self.members
-        ]
-
-    @cached_property
-    def _spans(self) -> list[slice]:
-        edges = itertools.accumulate(map(len, self._first_pieces), initial=0)
-        return [slice(*pair) for pair in itertools.pairwise(edges)]
-
-    def initial_state(self, rows: int) -> np.ndarray:
-        return np.tile(np.concatenate(self._first_pieces), (rows, 1))
-
-    def read(self, tokens: Array, state: Array) -> tuple[Opinions, Array]:
-        """tokens [B, T] -> the opinions on the token after each, as N = B T rows, and the state."""
-        xp, size = self.xp, self.vocab_size
-        is_writing, filled, window, keys, counts, *rest = (state[:, span] for span in self._spans)
-        rows, count = xp.shape(tokens)[0], xp.shape(tokens)[1]
-        members, member_states = self._members(tokens, rest)
-        masses, fadings, lately = list(members), None, []
-
-        # A short text pays for no more of the window than it fills.
-        used = 0 if self.forgets else xp.ints(xp.largest(filled[:, 0], 0))
-        backwards = xp.floats(tokens[:, ::-1])
-        history = xp.cast(xp.concatenate([backwards, window[:, : used + DEPTH]], 1), "int32")
-        reach = xp.minimum(xp.ints(filled) + xp.arange(count), 0 if self.forgets else self.window)
-        reach = xp.reshape(reach, (-1,))
-        contexts, sources = self._matches(history, count, reach)
-
-        if self.has_cache:
-            new = xp.reshape(recent.keys_of(xp, self.stored, members[1:]), (rows, count, KEY_SIZE))
-            places = keys.shape[1] // KEY_SIZE
-            known = xp.concatenate([new[:, ::-1], xp.reshape(keys, (rows, places, KEY_SIZE))], 1)
-            band, seen = xp.floats(self._band), known[:, : count + used]
-            mass, total = recent.neural_cache(xp, seen, count, history, band, size)
-            masses, lately = [*masses, mass], [total]
-            keys = xp.reshape(known[:, :places], (rows, keys.shape[1]))
-        if self.window:
-            before = xp.reshape(counts, (rows, self._fading.shape[1], size))
-            fadings = Fadings.of(xp, xp.ints(tokens), before, self._fading)
-            lately, counts = [*lately, fadings.totals(xp)], fadings.after(xp)
-        whole = xp.zeros(rows * count)[:, None] + np.ones(len(members), np.float32)
-        totals = [whole, *(total * float(not self.forgets) for total in lately)]
-        parts = Parts(masses, fadings, xp.concatenate(totals, 1))
-
-        filled = xp.floats(xp.minimum(xp.ints(filled) + count, self.window))
-        width = window.shape[1]
-        kept = window[:, : xp.maximum(width - count, 0)]
-        pieces = [is_writing, filled, backwards[:, :width], kept, keys, counts, *member_states]
-        is_writing = xp.reshape(is_writing + xp.zeros(count), (-1, 1))
-        opinions = self._opinions(parts, sources, contexts, reach, is_writing)
-        return opinions, xp.concatenate(pieces, 1)
-
-    def _matches(self, history: Array, count: Array, reach: Array) -> tuple[Array, list[Places]]:
-        """The contexts that end at the `count` latest tokens of each row, and where they stood."""
-        xp, (rows, width) = self.xp, (self.xp.shape(history)[axis] for axis in (0, 1))
-        flat = xp.reshape(history, (-1,))
-        latest = xp.reshape(xp.arange(rows)[:, None] * width + xp.arange(count)[::-1], (-1,))
-        contexts = xp.runs(flat, latest, DEPTH)
-        sources = [matches.in_training_text(xp, self.stored, contexts)]
-        if self.window:
-            sources += [matches.in_recent_text(xp, flat, latest, contexts, reach, self.vocab_size)]
-        return contexts, sources
-
-    def _members(self, tokens: Array, states: list[Array]) -> tuple[list[Array], list[Array]]:
-        xp, predictions, after = self.xp, [], []
-        for (read, first), flat in zip(self.members, states, strict=True):
-            rows = xp.shape(flat)[0]
-            p, state = read(
-                tokens, xp.cast(xp.reshape(flat, (rows, *first.shape)), first.dtype.name)
-            )
-            predictions.append(xp.reshape(p, (-1, self.vocab_size)))
-            after.append(xp.floats(xp.reshape(state, (rows, first.size))))
-        return predictions, after
-
-    def _opinions(
-        self, parts: Parts, sources: list[Places], contexts: Array, reach: Array, is_writing: Array
-    ) -> Opinions:
-        """Every feature is bounded, so that a long text cannot take the gate out of its depth."""
-        xp, frequencies, members = self.xp, self.stored["frequencies"], len(self.members)
-        candidates = copying.candidates_of(xp, sources)
-        is_real = xp.floats(candidates.is_real)
-        p = parts.probabilities(xp, candidates.tokens)
-        of_members = p[:, :members]
-        own = [xp.log(of_members + 1e-7), xp.log(1.001 - of_members), xp.log(p[:, members:] + 1e-5)]
-        own += [xp.take(frequencies, candidates.tokens)[:, None]]
-        totals = parts.totals
-        peaks = [
-            measure[:, None]
-            for mass in parts.masses[:members]
-            for measure in (xp.largest(mass, 1), xp.squares(mass))
-        ]
-        missed = 1.01 - (p @ is_real[..., None])[..., 0]
-        shared = [xp.log(xp.concatenate([*peaks, missed, totals[:, members:] + 1e-4], 1))]
-        shared += [xp.take(frequencies, xp.minimum(contexts[:, :2], self.vocab_size - 1))]
-        shared += [xp.log(1 + xp.floats(xp.minimum(reach, 2000))[:, None])]
-        for places in sources:
-            of_each, of_all = copying.support(xp, candidates.tokens, places)
-            own, shared = own + of_each, shared + of_all
-        is_running_away = copying.is_running_away(xp, sources)
-        copying_parts = xp.concatenate([xp.floats(totals[:, members:] > 0), is_real], 1)
-        is_open = xp.concatenate(
-            [totals[:, :members], copying_parts * (1 - is_writing * is_running_away)], 1
-        )
-        evidence = Evidence(
-            xp.concatenate(shared, 1), xp.transposed(xp.concatenate(own, 1)), is_open
-        )
-        return Opinions(parts, candidates, evidence)
+    def _decay(self) -> Decay:
+        return Decay.for_window(self.window, MOST_AT_ONCE)

@@ -7,11 +7,13 @@ from pydantic import Field
 
 from data_prep.progress import Progress
 from zoo.settings.model import CombinedSettings
+from zoo.timing import Deadline, Titled
 
 if TYPE_CHECKING:
     from data_prep.tokens import Prepared
     from zoo.contract import Predictor
-    from zoo.timing import Deadline
+
+USUAL_CONTEXT_STEPS = 600
 
 
 class Mixture(CombinedSettings):
@@ -20,12 +22,14 @@ class Mixture(CombinedSettings):
     """
 
     stored_name = "mixture"
-    added_fields = ("gate_tokens", "gate_steps")
+    added_fields = ("gate_tokens", "gate_steps", "context_steps")
 
     order: Annotated[int, Field(ge=1, le=16)] | None = None  # by default, by the text's size
     recent: Annotated[int, Field(ge=0, le=1 << 20)] = 32_768
     gate_tokens: Annotated[int, Field(ge=1, le=1_000_000)] = 80_000  # of validation text, at most
     gate_steps: Annotated[int, Field(ge=1, le=100_000)] = 500  # of each gate's fit, at most
+    # Of the fit of context mixing. 0 leaves that out, and by default a trial decides.
+    context_steps: Annotated[int, Field(ge=0, le=100_000)] | None = None
 
     def fit(
         self,
@@ -33,12 +37,17 @@ class Mixture(CombinedSettings):
         members: Sequence["Predictor"],
         seed: int,
         arrays: dict[str, Any],
-        deadline: "Deadline",
+        deadline: Deadline,
         progress: Progress,
     ) -> dict[str, object]:
         from zoo.families.mixture.fitting import fit_mixture
+        from zoo.families.mixture.trial import context_mixing_pays
 
-        return fit_mixture(self, prepared, members, seed, arrays, deadline, progress)
+        settings = self
+        if self.context_steps is None and context_mixing_pays(prepared, Titled("trial", progress)):
+            progress.note("Context mixing pays on this text, so the mixture has it.")
+            settings = self.changed({"context_steps": USUAL_CONTEXT_STEPS})
+        return fit_mixture(settings, prepared, members, seed, arrays, deadline, progress)
 
     def parameters_by_part(self, arrays: Mapping[str, Any]) -> dict[str, int]:
         from zoo.families.mixture.fitting import parameters_by_part

@@ -1,0 +1,73 @@
+"""Whether the mixtures of an `auto` get context mixing, and whether it should read characters.
+
+Kneser-Ney cannot tell either, so small mixtures of a sample of the text are tried.
+"""
+
+from dataclasses import dataclass
+
+from data_prep.progress import Progress
+from data_prep.tokens import Prepared
+from zoo.experiments.auto import counted
+from zoo.experiments.auto.runs import AutoRuns
+from zoo.families.mixture import fitting, trial
+from zoo.families.mixture.context_mixing.fitting import MIXING_CONTEXTS
+from zoo.store.run import Run
+from zoo.timing import OutOfTime, Stopwatch, Until
+
+_SHARE_FOR_THE_TRIALS = 0.3  # of the budget, by when they must have ended
+_SHARE_FOR_ITS_STEPS, _MOST_STEPS = 0.06, 4000  # of the work that is left
+_SHARE_FOR_SCORING = 0.15  # of that work too; two mixtures must each score the held-out text
+
+
+@dataclass(frozen=True)
+class Choice:
+    context_steps: int = 0
+    takes_characters: bool = False  # in place of the tokens that the counts chose
+
+
+@dataclass(frozen=True)
+class _Trial:
+    score: float
+    training_tokens: int
+    steps: int  # that there is time for; 0 if there is none for scoring such a mixture
+
+    def promise(self, worth_of_fewer_tokens: float) -> float:
+        return float(self.score * self.training_tokens**worth_of_fewer_tokens)
+
+
+def choose_context_mixing(runs: AutoRuns, chosen: Run, progress: Progress) -> Choice:
+    """`chosen` is the best of the counted runs."""
+    later = [run.record for label, run in runs.by_label().items() if not label.startswith("counts")]
+    if later:  # the choice was made before it was stopped
+        return Choice(later[0].settings.get("model.context_steps") or 0)
+    if runs.plan.megabytes:  # its index would take all the room
+        return Choice()
+    try:
+        return _by_trials(runs, chosen, Until(runs.budget.after(_SHARE_FOR_THE_TRIALS), progress))
+    except OutOfTime:
+        return Choice()
+
+
+def _by_trials(runs: AutoRuns, chosen: Run, progress: Progress) -> Choice:
+    prepared = runs.prepared(counted.tokens_of(chosen), progress)
+    mixed = _try(runs, prepared, progress)
+    if not mixed.steps or not trial.pays(mixed.score, trial.bits_per_byte(prepared, 0, progress)):
+        return Choice()
+    if any(key.startswith("tokenizer.") for key in runs.plan.shared):
+        return Choice(mixed.steps)
+    characters = _try(runs, runs.prepared(counted.CHARACTERS, progress), progress)
+    worth = counted.worth_of_fewer_tokens(runs.plan, chosen)
+    if characters.steps and characters.promise(worth) < mixed.promise(worth):
+        return Choice(characters.steps, takes_characters=True)
+    return Choice(mixed.steps)
+
+
+def _try(runs: AutoRuns, prepared: Prepared, progress: Progress) -> _Trial:
+    watch = Stopwatch(progress)
+    score = trial.bits_per_byte(prepared, trial.CONTEXT_STEPS, watch)
+    work_left, a_step = runs.budget.work_left(), watch.seconds_a_unit(MIXING_CONTEXTS)
+    steps = min(_SHARE_FOR_ITS_STEPS * work_left / max(a_step, 1e-9), _MOST_STEPS)
+    scoring = fitting.held_out_tokens(prepared) * watch.seconds_a_unit(fitting.WEIGHING)
+    if steps < trial.CONTEXT_STEPS or scoring > _SHARE_FOR_SCORING * work_left:
+        steps = 0
+    return _Trial(score, prepared.streams["train"].tokens, int(round(steps, -2)))
