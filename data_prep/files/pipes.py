@@ -7,6 +7,7 @@ import threading
 from collections.abc import Iterator
 from pathlib import Path
 
+from data_prep.errors import UserError
 from data_prep.files.decoding import CHUNK_BYTES, decoded, line_lists
 
 STANDARD_INPUT = "-"
@@ -28,6 +29,8 @@ class Pipe:
         self._changed = threading.Condition()
         # With no buffer, whose lock the thread would still hold when Python exits.
         if name == STANDARD_INPUT:
+            if sys.stdin is None:
+                raise UserError("standard input is closed: pipe some text into it, or name a file")
             file = io.FileIO(sys.stdin.fileno(), closefd=False)
         else:
             file = io.FileIO(Path(name).expanduser())

@@ -87,7 +87,8 @@ class Finder:
         return text
 
     def _all(self, names: Sequence[str]) -> list[Path]:
-        return list(dict.fromkeys(file for name in names for file in self._find(name)))
+        found = map(self._find, dict.fromkeys(names))  # a pipe that is named twice is opened once
+        return list(dict.fromkeys(itertools.chain.from_iterable(found)))
 
     def _find(self, name: str) -> list[Path]:
         path = Path(name).expanduser()

@@ -109,6 +109,16 @@ def test_a_pipe_that_is_not_text_is_refused(cli, monkeypatch, content, cause):
     assert "standard input" in said and cause in said
 
 
+def test_standard_input_that_is_closed_or_named_twice(cli, monkeypatch):
+    monkeypatch.setattr(sys, "stdin", None)
+    assert "standard input is closed" in cli("score", RUN, "-", refused=True).err
+    Path("input").write_text("Ada sees\n")
+    with Path("input").open() as file:
+        monkeypatch.setattr(sys, "stdin", file)
+        done = cli("score", RUN, "-", "-", "--json")
+    assert [row["text"] for row in json_lines(done.out)] == ["Ada sees"] and not done.err
+
+
 def test_memory_does_not_grow_with_the_lines(monkeypatch):
     reading, writing = os.pipe()
     with open(reading) as pipe, open(writing, "wb", buffering=0) as log:

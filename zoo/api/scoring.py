@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import cache, partial
 
 from data_prep.errors import UserError
+from data_prep.files.pipes import STANDARD_INPUT
 from data_prep.progress import Progress
 from zoo.api.messages import tell
 from zoo.api.opening import answering_model, open_on
@@ -113,7 +114,8 @@ def score_files(
     scored = score_entries(models, files, options, tell, share_out)
     first = list(itertools.islice(scored, 1))
     if not (first or may_be_empty):
-        raise UserError(f"{files.names[0]} is empty: give a file with text in it")
+        name = "standard input" if files.names[0] == STANDARD_INPUT else files.names[0]
+        raise UserError(f"{name} is empty: give a file with text in it")
     return itertools.chain(first, scored)
 
 
