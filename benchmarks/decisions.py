@@ -49,7 +49,7 @@ def rare(files: tuple[Path, ...]) -> None:
             rows = _scored("latest", _file("fresh", fresh), "--rarer-than", "1%")
         flags = np.isin(np.arange(len(fresh)) + 1, [row["line"] for row in rows])
         shares = " | ".join(f"{part.mean():.2%}" for part in (flags, *np.array_split(flags, 3)))
-        print(f"| {file.name} | {second - first:,} | {shares} |", flush=True)
+        print(f"| {file.parent.name}/{file.name} | {second - first:,} | {shares} |", flush=True)
 
 
 @main.command()

@@ -21,7 +21,6 @@ import psutil
 
 import zoo
 
-_ASKED = 300  # lines, one at a time
 _MEGABYTE = 1e6
 
 
@@ -34,18 +33,29 @@ def main() -> None:
 @click.argument("run")
 @click.argument("text", type=click.Path(path_type=Path))
 def stream(run: str, text: Path) -> None:
-    """From writing a line to reading its answer, by the clock."""
+    """Each line of the file is written only once the one before has been answered."""
     lines = [line for line in text.read_bytes().splitlines(keepends=True) if line.strip()]
-    command, seconds = [sys.executable, "-m", "zoo", "score", run, "-", "--json"], []
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
-        for line in lines[: 1 + _ASKED]:
-            began = time.perf_counter()
-            process.stdin.write(line)
-            process.stdin.flush()
-            process.stdout.readline()
-            seconds.append(time.perf_counter() - began)
-    median, most = 1e3 * np.quantile(seconds[1:], [0.5, 1])  # the first waits for the start
-    print(f"{run}: {median:.0f} ms for the median line, and {most:.0f} ms for the slowest")
+    command = [sys.executable, "-m", "zoo", "score", run, "-", "--json"]
+    with psutil.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+        _answered(process, lines[0])  # which waits for the start
+        began, seconds, megabytes = sum(process.cpu_times()[:2]), [], []
+        for tenth in np.array_split(np.arange(1, len(lines)), 10):
+            seconds += [_answered(process, lines[at]) for at in tenth]
+            megabytes.append(process.memory_info().rss / _MEGABYTE)
+        busy = (sum(process.cpu_times()[:2]) - began) / len(seconds)
+    median, most = 1e3 * np.quantile(seconds, [0.5, 1])
+    print(f"{run}: {1e3 * busy:.1f} ms of processor time for each of {len(seconds):,} lines")
+    print(f"by the clock, {median:.1f} ms for the median line and {most:.0f} ms for the slowest")
+    print(f"{megabytes[0]:.1f} MB after a tenth of them, and {megabytes[-1]:.1f} MB after all")
+
+
+def _answered(process: psutil.Popen, line: bytes) -> float:
+    """The seconds from writing a line to reading its answer."""
+    began = time.perf_counter()
+    process.stdin.write(line)
+    process.stdin.flush()
+    process.stdout.readline()
+    return time.perf_counter() - began
 
 
 @main.command()

@@ -3,11 +3,12 @@
 python -m benchmarks.speech valid.txt test.txt model.arpa RUN...
 
 The files have a sentence a line, in lower case and with no punctuation. Piper speaks the first
-sentences of each, and white noise is added. Each model's weight is chosen on the first file.
+sentences of each, and white noise is added. Each model's weights are chosen on the first file.
 It needs torch, transformers, piper-tts, kenlm and what examples/ctc_adapter.py needs.
 """
 
 import functools
+import itertools
 import runpy
 from collections.abc import Callable
 from pathlib import Path
@@ -20,9 +21,10 @@ import zoo
 
 _RECOGNIZER, _RATE = "facebook/wav2vec2-base-960h", 16_000
 _VOICES, _VOICE = "rhasspy/piper-voices", "en/en_US/john/medium/en_US-john-medium.onnx"
-_SENTENCES, _WORDS = (16, 48), range(6, 17)  # to choose on and to report; in each
+_SENTENCES, _WORDS = (50, 120), range(6, 17)  # to choose on and to report; in each
 _DECIBELS_ABOVE_NOISE = 10
-_ALPHAS, _BEAM = (0.3, 0.6, 0.9), 16
+_WEIGHTS = list(itertools.product((0.6, 0.9, 1.2), (1, 3)))  # alpha and beta
+_BEAM = 16
 _ADAPTER = Path(__file__).parents[1] / "examples" / "ctc_adapter.py"
 
 Heard = list[tuple[str, np.ndarray]]  # each sentence, and the log-probabilities of its frames
@@ -34,6 +36,7 @@ Heard = list[tuple[str, np.ndarray]]  # each sentence, and the log-probabilities
 @click.argument("runs", nargs=-1)
 def main(files: tuple[str, str], arpa: str, runs: tuple[str, ...]) -> None:
     from pyctcdecode import Alphabet, BeamSearchDecoderCTC, build_ctcdecoder
+    from pyctcdecode.language_model import load_unigram_set_from_arpa
 
     labels, hear = _listener()
     valid, test = (
@@ -41,20 +44,22 @@ def main(files: tuple[str, str], arpa: str, runs: tuple[str, ...]) -> None:
         for file, count in zip(files, _SENTENCES, strict=True)
     )
     adapter = runpy.run_path(str(_ADAPTER))["ZooLanguageModel"]
+    vocabulary = load_unigram_set_from_arpa(arpa)  # which KenLM's decoder prefers too
 
-    def with_run(model: zoo.TrainedModel, alpha: float) -> Any:
-        return BeamSearchDecoderCTC(Alphabet.build_alphabet(labels), adapter(model, alpha))
+    def with_run(model: zoo.TrainedModel, alpha: float, beta: float) -> Any:
+        scorer = adapter(model, alpha, beta, vocabulary)
+        return BeamSearchDecoderCTC(Alphabet.build_alphabet(labels), scorer)
 
     decoders = {"KenLM": functools.partial(build_ctcdecoder, labels, arpa)}
     decoders |= {run: functools.partial(with_run, zoo.load(run)) for run in runs}
     words = sum(len(line.split()) for line, _ in test)
-    print(f"| model | alpha | errors in {words} words | rate |\n|---|---|---|---|")
+    print(f"| model | alpha, beta | errors in {words} words | rate |\n|---|---|---|---|")
     errors = _errors(build_ctcdecoder(labels), test)
     print(f"| none | | {errors} | {errors / words:.1%} |", flush=True)
     for name, decoder in decoders.items():
-        _, alpha = min((_errors(decoder(alpha=alpha), valid), alpha) for alpha in _ALPHAS)
-        errors = _errors(decoder(alpha=alpha), test)
-        print(f"| {name} | {alpha} | {errors} | {errors / words:.1%} |", flush=True)
+        _, alpha, beta = min((_errors(decoder(alpha=a, beta=b), valid), a, b) for a, b in _WEIGHTS)
+        errors = _errors(decoder(alpha=alpha, beta=beta), test)
+        print(f"| {name} | {alpha}, {beta} | {errors} | {errors / words:.1%} |", flush=True)
 
 
 def _sentences(file: str) -> list[str]:

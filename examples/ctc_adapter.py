@@ -12,6 +12,8 @@ from typing import NamedTuple
 
 import zoo
 
+UNLISTED_NATS = 10
+
 
 class State(NamedTuple):
     words: zoo.Prefix
@@ -19,12 +21,17 @@ class State(NamedTuple):
 
 
 class ZooLanguageModel:
-    """A word scores `alpha` times its log-probability, plus `beta`."""
+    """A word scores `alpha` times its log-probability, plus `beta`.
+
+    A model of pieces can spell anything. Given a `vocabulary`, any other word costs more.
+    """
 
     order = 1_000_000  # the decoder merges texts that end in so many of the same words
 
-    def __init__(self, model, alpha=0.5, beta=1.5):
+    def __init__(self, model, alpha=0.5, beta=1.5, vocabulary=()):
         self.start, self.alpha, self.beta = model.prefix(), alpha, beta
+        self.vocabulary = set(vocabulary)
+        self.beginnings = {word[:n] for word in self.vocabulary for n in range(len(word) + 1)}
 
     def get_start_state(self):
         return State(self.start, self.start)
@@ -33,9 +40,14 @@ class ZooLanguageModel:
         words = state.with_space.extend(word) if word else state.words
         after = State(words, words.extend(" "))
         total = words.finish() if is_last_word else after.with_space.log_probability
-        gain = self.alpha * (total - state.with_space.log_probability)
-        return gain + (self.beta if word else 0), after
+        gain = total - state.with_space.log_probability - penalty(word, self.vocabulary)
+        return self.alpha * gain + (self.beta if word else 0), after
 
     def score_partial_token(self, letters):
         """The decoder gives no context for a word that is not yet whole."""
-        return self.alpha * self.start.extend(letters).log_probability
+        log_probability = self.start.extend(letters).log_probability
+        return self.alpha * (log_probability - penalty(letters, self.beginnings))
+
+
+def penalty(letters, listed):
+    return UNLISTED_NATS if letters and listed and letters not in listed else 0

@@ -296,8 +296,19 @@ def test_the_example_restores_spaces(model_of, kind, capsys):
     assert len(right & wrong) == 1
 
 
-def ctc_adapter(model):
-    return runpy.run_path(ROOT / "examples" / "ctc_adapter.py")["ZooLanguageModel"](model, 0.5, 2)
+def ctc_adapter(model, vocabulary=()):
+    example = runpy.run_path(ROOT / "examples" / "ctc_adapter.py")
+    return example["ZooLanguageModel"](model, 0.5, 2, vocabulary)
+
+
+def test_the_adapter_charges_for_what_no_listed_word_begins_with(model_of):
+    free, listed = ctc_adapter(model_of("bpe")), ctc_adapter(model_of("bpe"), ["cats"])
+    start = free.get_start_state()
+    for letters, as_a_word, as_a_beginning in [("cats", 0, 0), ("cat", 5, 0), ("dog", 5, 5)]:
+        gains = [one.score(start, letters)[0] for one in (free, listed)]
+        assert gains[0] - gains[1] == pytest.approx(as_a_word)
+        gains = [one.score_partial_token(letters) for one in (free, listed)]
+        assert gains[0] - gains[1] == pytest.approx(as_a_beginning)
 
 
 @pytest.mark.parametrize("words", [["Bo", "sees", "cats"], ["Bo", "sees", "cats", ""]])
