@@ -96,7 +96,10 @@ class WordCovering(Covering):
     _tokenizer: WordTokenizer
 
     def longer(self, tail: Tail, character: str) -> Tail | None:
-        return None if character in _WORD_ENDS else self.tail(tail.text + character)
+        if character in _WORD_ENDS:
+            return None
+        is_worth_keeping = len(tail.text) < _LONGEST_TAIL
+        return (self.tail if is_worth_keeping else self._new_tail)(tail.text + character)
 
     def _new_tail(self, text: str) -> Tail:
         unknown, ids = self._tokenizer.unknown_id, self._encoded(text)
