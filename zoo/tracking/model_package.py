@@ -8,7 +8,7 @@ from typing import Any
 from data_prep import cache, folders
 from zoo.serving import quick_model, service
 
-_REQUIREMENTS = "filelock mlflow numpy pandas platformdirs psutil pydantic sentencepiece"
+_REQUIREMENTS = "filelock mlflow numpy pandas platformdirs psutil pydantic regex sentencepiece"
 _SERVED = Path(__file__).with_name("served_model.py")
 # The model carries the code that serves it, so it needs no install of this package.
 _PACKAGES = (Path(__file__).parents[1], Path(cache.__file__).parent)
