@@ -98,12 +98,6 @@ def like_two_lines(text: Text) -> list[Array]:
 
 
 @context
-def like_three_lines(text: Text) -> list[Array]:
-    """The same, under two such lines."""
-    return [*like_two_lines(text), text.without_numbers.between(*text.earlier_line(2))]
-
-
-@context
 def last_32_without_numbers(text: Text) -> list[Array]:
     """The last 32 tokens, with any number as one."""
     return [text.without_numbers.of_last(32), text.number_length]
@@ -185,9 +179,3 @@ def first_word_and_last_2(text: Text) -> list[Array]:
 def line_under_first_word(text: Text) -> list[Array]:
     """The line so far, and how the one above begins. That predicts indents and closing tags."""
     return [text.first_word(*text.earlier_line(1)), *line(text)]
-
-
-@context
-def skipped_token(text: Text) -> list[Array]:
-    """The three tokens before the last, so a match carries on past one that differs."""
-    return [text.exactly.between(text.end - 4, text.end - 1)]
