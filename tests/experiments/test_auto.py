@@ -143,7 +143,7 @@ def test_a_large_alphabet_gets_the_tokens_that_it_needs(counts_only):
         (["tokenizer.knd=bpe"], "did you mean tokenizer.kind"),
         (["--seeds", "3"], "drop --seeds"),
         (["--devices", "2"], "drop --devices"),
-        (["--from", "zoo:stories"], "drop --from"),
+        (["--from", "zoo:stories", "tokenizer.kind=char"], "cannot change with --from"),
         (["lstm"], "stands alone"),
     ],
 )

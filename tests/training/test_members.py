@@ -53,7 +53,7 @@ def test_it_takes_its_members_text_and_tokens_and_outlives_them(counted, cli):
         (["model.members=letters", "data.documents=lines"], "data.documents=stream"),
         (["model.members=" + ",".join("abcdefghi")], "at most 8"),
         (["model.recent=-1"], "model.recent"),
-        (["--from", "two"], "fine-tune"),
+        (["--from", "two", "model.members=letters"], "different tokens"),
     ],
 )
 def test_members_that_do_not_go_together_are_refused_before_a_run_is_made(

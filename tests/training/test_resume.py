@@ -107,7 +107,7 @@ def test_changed_text_or_model_is_refused_and_moved_text_is_not(monkeypatch, cli
     assert "cannot change" in cli("resume", "cut", "model.hidden_size=9", refused=True).err
     Path("story.txt").rename("moved.txt")
     Path("story.txt").write_text(story(seed=1))
-    assert "text has changed" in cli("resume", "cut", refused=True).err
+    assert "it has changed" in cli("resume", "cut", refused=True).err
     monkeypatch.setenv("ZOO_CACHE_DIR", "another-machine")
     assert "finished" in cli("resume", "cut", "--text", "moved.txt", "--offline").out
 

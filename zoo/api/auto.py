@@ -4,9 +4,9 @@ import math
 from dataclasses import dataclass
 from pathlib import Path
 
-from data_prep.errors import UserError
 from zoo import timing
 from zoo.api.comparing import Leaderboard
+from zoo.api.references import AnyRun, open_model
 from zoo.api.requests import Machine, Overrides
 from zoo.experiments.auto import again
 from zoo.experiments.auto.plan import AutoPlan
@@ -41,13 +41,12 @@ def find_best(
     machine: Machine,
     name: str | None = None,
     experiment: str | None = None,
-    start_from: object = None,
+    start_from: AnyRun | None = None,
     register: str | None = None,
 ) -> Found:
     began = timing.now()
-    if start_from is not None:
-        raise UserError("auto starts from nothing: drop --from, or fine-tune with another recipe")
-    plan = AutoPlan.of(overrides, name, experiment)
+    parent = None if start_from is None else open_model(start_from)
+    plan = AutoPlan.of(overrides, name, experiment, parent)
     with machine.at_work() as here:
         if register is not None:
             here.tracker.check_registry(register)
@@ -69,6 +68,6 @@ def find_best(
         if register is not None:
             here.tracker.register(winner, register)
     too_large = [r.name for r in runs if is_too_large(r)]
-    commands, seconds = again.commands(winner, runs), timing.now() - began
+    commands, seconds = again.commands(winner, runs, parent), timing.now() - began
     leaderboard = Leaderboard([run.results() for run in runs])  # now with their ids in MLflow
     return Found(auto.runs.name, winner, leaderboard, too_large, commands, link, seconds)

@@ -28,7 +28,12 @@ if TYPE_CHECKING:
     help="Train each recipe with so many seeds, and rank their means.",
 )
 @options.experiment
-@click.option("--from", "parent", metavar="RUN", help="Fine-tune this run's tokenizer and weights.")
+@click.option(
+    "--from",
+    "parent",
+    metavar="RUN",
+    help="Start from this run's tokenizer, settings and weights. Without --text, on its own text.",
+)
 @click.option(
     "--register",
     metavar="NAME",

@@ -194,6 +194,17 @@ class ModelSource:
             for number, one in enumerate(self.card.members, 1)
         ]
 
+    def held_models(self) -> list["ModelSource"]:
+        """Its members as models to start from. Each has this one's record of the text."""
+        assert self.results
+        held = []
+        for member in self.members(self.weights):
+            record = self.record.model_copy(update=dict(member.card))
+            results = replace(self.results, record=record)
+            own = replace(member, card=record, results=results, run=self.run, _words=self._words)
+            held.append(own.with_weights(member.weights))
+        return held
+
     def check_same_tokens(self, other: "ModelSource") -> None:
         same = ("tokenizer_digest", "boundary_id")
         if any(getattr(other.card, key) != getattr(self.card, key) for key in same):

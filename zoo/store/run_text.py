@@ -86,8 +86,9 @@ def prepare_again(run: ModelSource, data: Data, progress: Progress) -> Prepared:
             ) from None
     if text.digests != run.record.digests:
         raise UserError(
-            f"the text has changed since {run.name} began: put the old text back, or start from "
-            f"its weights with `zoo run {run.record.recipe} --from {run.handle} --text PATH`"
+            f"this is not the text that {run.name} began with, or it has changed: put the old "
+            f"text back, or go on with `zoo run {run.record.recipe} --from {run.handle} "
+            "--text PATH`"
         )
     # Whatever the cache was read with, the run's own account of it stands.
     return _tokenized_with(run.tokenizer, replace(text, reading=run.card.reading), progress)

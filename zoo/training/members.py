@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from data_prep.errors import UserError
 from zoo.settings import Data, Recipe, TokenizerSettings
 from zoo.store.custom_code import trust
-from zoo.store.lookup import locate
+from zoo.store.lookup import Location, locate
 from zoo.store.model_source import ModelSource
 from zoo.store.record import Member, read_record
 from zoo.store.run_text import PATH_KEYS
@@ -14,15 +14,8 @@ from zoo.store.run_text import PATH_KEYS
 def on_their_terms(recipe: Recipe, overrides: Mapping[str, object]) -> Recipe:
     """With the first member's tokenizer, and its text unless the recipe or the user names one."""
     asked = recipe.overridden_by_user(overrides)
-    if not (places := [*map(locate, asked.model.member_names())]):
+    if not (places := _places(asked)):
         return asked
-    for at, place in enumerate(places):
-        if place.kind == "file" or (record := read_record(place.path)).is_borrowed:
-            raise UserError(f"{place.name} was trained elsewhere, and cannot be a member: drop it")
-        if record.is_combined:
-            raise UserError(f"{place.name} is a mixture itself: name its members in its place")
-        if place in places[:at]:
-            raise UserError(f"model.members names {place.name} twice: drop one")
     first, flat = places[0], recipe.flat()
     theirs = read_record(first.path).settings
     stated = {key: flat[key] for key in recipe.stated_keys() & flat.keys()}
@@ -40,11 +33,23 @@ def on_their_terms(recipe: Recipe, overrides: Mapping[str, object]) -> Recipe:
 
 
 def open_members(recipe: Recipe) -> list[ModelSource]:
-    members = [locate(name).model() for name in recipe.model.member_names()]
+    members = [place.model() for place in _places(recipe)]
     for member in members:
         _ = member.weights, member.recipe  # either may be refused
         members[0].check_same_tokens(member)
     return members
+
+
+def _places(recipe: Recipe) -> list[Location]:
+    places = [*map(locate, recipe.model.member_names())]
+    for at, place in enumerate(places):
+        if place.kind == "file" or (record := read_record(place.path)).is_borrowed:
+            raise UserError(f"{place.name} was trained elsewhere, and cannot be a member: drop it")
+        if record.is_combined:
+            raise UserError(f"{place.name} is a mixture itself: name its members in its place")
+        if place in places[:at]:
+            raise UserError(f"model.members names {place.name} twice: drop one")
+    return places
 
 
 def check_boundary(members: Sequence[ModelSource], boundary_id: int) -> None:

@@ -40,6 +40,8 @@ def resume(
         recipe, changes = _changed(run, before, overrides)
         is_altered = bool(changes.keys() - set(_HARMLESS))
         if record.status in ("finished", "pruned") and not is_altered:
+            if changes.keys() & set(run_text.PATH_KEYS):  # which is refused if it is another text
+                run_text.prepare_again(source, recipe.data, progress)
             longer = ": train.epochs=N would extend it" if record.is_trained else ""
             progress.tell(f"{run.name} has finished{longer}.")
             return run

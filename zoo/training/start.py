@@ -1,6 +1,5 @@
 """Starting a new run."""
 
-import re
 import time
 import uuid
 from collections.abc import Mapping
@@ -9,7 +8,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from data_prep.errors import UserError
 from data_prep.progress import Progress
 from data_prep.tokens import tokenizer_digest
 from data_prep.word_list import words_of, write_words
@@ -24,7 +22,7 @@ from zoo.store.model_source import Arrays, ModelSource, joined_weights
 from zoo.store.record import AutoPlace, Record
 from zoo.store.run import Run, all_runs, check_name
 from zoo.timing import NO_DEADLINE, Deadline
-from zoo.training import doubts, members, timed_sizes
+from zoo.training import doubts, members, starting_from, timed_sizes
 from zoo.training.costs import Speed, first_guess, timed_speed
 from zoo.training.devices import Cluster
 from zoo.training.fitter import Pruner
@@ -59,8 +57,19 @@ class Request:
 
     def recipe(self) -> Recipe:
         if self.parent:
-            return _starting_from(self.parent, self.script.recipe, self.overrides)
+            return starting_from.recipe_from(self.parent, self.script.recipe, self.overrides)
         return members.on_their_terms(self.script.recipe, self.overrides)
+
+    def forebears(self, recipe: Recipe) -> list[ModelSource]:
+        """The models whose weights it takes: to train them further, or as its members."""
+        if not self.parent:
+            return members.open_members(recipe)
+        if "model.members" not in self.overrides:
+            return starting_from.forebears(self.parent, recipe)
+        named = members.open_members(recipe)
+        for member in named:
+            self.parent.check_same_tokens(member)
+        return named
 
 
 class NewRun:
@@ -77,12 +86,14 @@ class NewRun:
     ) -> None:
         self.request, recipe = request, request.recipe()
         check_free(request.name)
-        self._members = members.open_members(recipe)
-        self._forebears = [request.parent] if request.parent else self._members
+        parent, self._forebears = request.parent, request.forebears(recipe)
+        self._members = self._forebears if recipe.model.member_names() else []
+        self._is_fine_tuned = bool(self._forebears) and not self._members
         text = texts.of(recipe.data, progress)
         self._pinned = {f"model.{k}": value for k, value in recipe.model.pinned().items()}
         recipe = recipe.with_overrides(self._pinned)
-        self.prepared = run_text.tokenize(recipe, text, next(iter(self._forebears), None), progress)
+        has_the_tokens = parent or next(iter(self._members), None)
+        self.prepared = run_text.tokenize(recipe, text, has_the_tokens, progress)
         members.check_boundary(self._members, self.prepared.boundary_id)
         self._asked, self._is_timed = recipe, time_rule.is_timed(recipe)
         self._job_for = partial(
@@ -96,7 +107,10 @@ class NewRun:
         self._is_sized = request.rate is not None
 
     def notices(self) -> list[str]:
-        return self.job.fitter.notices()
+        notices = self.job.fitter.notices()
+        if (parent := self.request.parent) and not self._forebears:
+            notices.append(f"It takes the tokens of {parent.name}, and no weights.")
+        return notices
 
     def size_by_timing(self, progress: Progress) -> Speed:
         """Time a few steps on the device that will train it, and fit its settings to them."""
@@ -159,7 +173,7 @@ class NewRun:
     def _choices(self, rate: float) -> dict[str, object]:
         tokens, size = self.prepared.streams["train"].tokens, self.prepared.tokenizer.vocab_size
         choices = text_rule.choices(self._asked, tokens, size, rate)
-        if self.request.parent:  # decay would undo what the parent has learnt, and its sizes stand
+        if self._is_fine_tuned:  # decay would undo what the parent has learnt, and its sizes stand
             choices.pop("train.weight_decay", None)
             for name in sizing.sized_fields(self._asked.model):
                 del choices[f"model.{name}"]
@@ -279,8 +293,7 @@ class NewRun:
         ]
 
     def _first_weights(self) -> Arrays:
-        parent = self.request.parent
-        return parent.weights if parent else joined_weights(self._members)
+        return self._forebears[0].weights if self._is_fine_tuned else joined_weights(self._members)
 
 
 def check_free(name: str | None) -> None:
@@ -294,33 +307,3 @@ def _default_experiment(record: Record) -> str:
     held = {run.record.experiment: group_of(run.record).text for run in reversed(all_runs())}
     text = group_of(record).text
     return apart if apart in held or held.get(plain, text) != text else plain
-
-
-def _starting_from(parent: ModelSource, recipe: Recipe, overrides: Mapping[str, object]) -> Recipe:
-    """The recipe's text and training, with the parent's tokenizer and model."""
-    if not parent.card.is_trained:
-        raise UserError(
-            f"{parent.name} has no trained weights of its own to fine-tune: drop --from"
-        )
-    if parent.card.family != recipe.model.family():
-        raise UserError(
-            f"{parent.name}'s model is {parent.card.family} and this recipe's is "
-            f"{recipe.model.family()}: use a recipe of its family, such as {parent.record.recipe}"
-        )
-    parent.own_weights("to fine-tune")
-    # Of the recipe's own class, since new code may start from old weights.
-    stored = Recipe.from_flat(type(recipe.model), parent.card.settings)
-    base = recipe.changed(
-        {"model": stored.model, "tokenizer": stored.tokenizer, "scale_to_minutes": False}
-    )
-    result = base.overridden_by_user(overrides)
-    for key, value in result.flat().items():
-        if (
-            key.startswith(("model.", "tokenizer."))
-            and not re.search("drop|penalty", key)
-            and value != base.flat()[key]
-        ):
-            raise UserError(
-                f"{key} comes from {parent.name} and cannot change with --from: drop it"
-            )
-    return result

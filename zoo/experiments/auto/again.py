@@ -5,6 +5,7 @@ import shlex
 from collections.abc import Sequence
 
 from zoo.formatting import setting_text
+from zoo.store.model_source import ModelSource
 from zoo.store.run import Run
 from zoo.training.schedule import FEWEST_CHECKS
 
@@ -12,25 +13,30 @@ from zoo.training.schedule import FEWEST_CHECKS
 _BY_TIME = ("train.minutes", "train.epochs", "train.token_budget", "train.max_epochs")
 
 
-def commands(winner: Run, runs: Sequence[Run]) -> list[str]:
+def commands(winner: Run, runs: Sequence[Run], parent: ModelSource | None) -> list[str]:
     by_id = {run.record.id: run for run in runs}
     members = [by_id[one.id] for one in winner.record.members if one.id in by_id]
     names = {"model.members": [_new_name(run) for run in members]} if members else {}
-    return [*(_command(run, {}) for run in members), _command(winner, names)]
+    start = ["--from", parent.handle] if parent else []
+    return [*(_command(run, {}, start) for run in members), _command(winner, names, start)]
 
 
-def _command(run: Run, changes: dict[str, list[str]]) -> str:
+def _command(run: Run, changes: dict[str, list[str]], start: list[str]) -> str:
     record = run.record
     settings = {k: v for k, v in (record.overrides | record.fitted).items() if k not in _BY_TIME}
     if record.is_trained:
         between = math.ceil(record.steps / FEWEST_CHECKS)
         settings |= {"train.max_steps": record.steps, "train.validate_every": between}
     settings.pop("model.parameters", None)  # for which the widths are given
-    if changes:  # a mixture takes these from its members
+    if start and record.is_combined and not changes:
+        settings["model.members"] = []
+        if record.members:  # they are those that the parent holds
+            del settings["model.members"]
+    if changes and not start:  # a mixture takes these from its members
         settings = {k: v for k, v in settings.items() if not k.startswith(("data.", "tokenizer."))}
     if "data.text" in settings:
         settings.pop("data.corpus", None)
-    words = ["zoo", "run", record.recipe]
+    words = ["zoo", "run", record.recipe, *start]
     for key, value in (settings | changes).items():
         if key in ("data.text", "data.valid", "data.test", "data.column") and value:
             values = value if isinstance(value, list) else [value]

@@ -53,7 +53,7 @@ def _by_trials(runs: AutoRuns, chosen: Run, progress: Progress) -> Choice:
     mixed = _try(runs, prepared, progress)
     if not mixed.steps or not trial.pays(mixed.score, trial.bits_per_byte(prepared, 0, progress)):
         return Choice()
-    if any(key.startswith("tokenizer.") for key in runs.plan.shared):
+    if not runs.plan.chooses_tokens:
         return Choice(mixed.steps)
     characters = _try(runs, runs.prepared(counted.CHARACTERS, progress), progress)
     worth = counted.worth_of_fewer_tokens(runs.plan, chosen)

@@ -47,7 +47,7 @@ def choose_tokens(runs: AutoRuns, count: Count) -> Run:
     text_bytes = runs.text.splits["train"].bytes
     order = _order_for(text_bytes)
     stated, usual = plan.recipe.tokenizer, text_rule.least_vocabulary(plan.recipe, text_bytes)
-    if stated.vocab_size or stated.file or not usual:
+    if plan.parent or stated.vocab_size or stated.file or not usual:
         return count("counts", {**order})
 
     def trial(kind: str, size: int, deadline: Deadline = NO_DEADLINE) -> Run:

@@ -26,6 +26,7 @@ from zoo.training.start import NewRun, Request
 _PRUNED_FROM, _PRUNED_BEHIND = 0.45, 1.04
 _PACKED_BYTES_A_WEIGHT = 1.04  # vectors stay in 32 bits
 _MOST_FOR_THE_MIXTURE = 0.4  # of the time left, unless even a hurried one needs more
+_FINE_TUNING_RATE = 0.25  # of the usual one, which would undo what a network has learnt
 _SHARE_AFTER_STEPS = 0.35  # of a run's overhead
 _SHARE_CHECKED = 0.002  # a check reads so much of what training does, and so takes little time
 
@@ -96,7 +97,9 @@ class NetworkSizing:
         checked = np.clip(round(_SHARE_CHECKED * plan.read, -3), 4000, 40_000)
         overrides["train.valid_tokens"] = int(checked)
         if self.plan.megabytes:
-            overrides |= {"train.quantize": True, "model.parameters": weights}
+            overrides["train.quantize"] = True
+            if not self.plan.inherited:
+                overrides["model.parameters"] = weights
         deadline = self.deadline_for(weights, speed.overhead)
         left = deadline.seconds_left() - (1 - _SHARE_AFTER_STEPS) * speed.overhead
         return Size(overrides, recipe, weights, left, plan.read, deadline)
@@ -125,6 +128,9 @@ class NetworkSizing:
         if self.mixing and load_script(family).recipe.has_key("model.token_dropout"):
             # A network that is kept from its rare tokens does worse in a mixture.
             overrides["model.token_dropout"] = 0
+        if self.plan.inherited:
+            usual = load_script(family).recipe.train.learning_rate
+            overrides["train.learning_rate"] = _FINE_TUNING_RATE * usual
         return overrides
 
 

@@ -2,7 +2,7 @@
 
 import itertools
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -27,6 +27,7 @@ from zoo.store.standing import score_of
 from zoo.timing import OutOfTime
 from zoo.training.costs import MixtureCosts, Speed, guessed_rate, guessed_reading
 from zoo.training.job import OUT_OF_TIME, Options
+from zoo.training.start import Request
 
 # Best first, at equal time on a CPU. Once they are used up, the best so far gets further seeds.
 _FAMILIES = ("lstm", "gru", "mogrifier", "mingru", "mamba2", "deltanet", "xlstm", "transformer")
@@ -48,7 +49,9 @@ class Networks:
         self._runs, self._budget, self._chosen = runs, runs.budget, chosen.record
         self._options, self._progress, self._told = options, progress, told
         self._sizing = NetworkSizing(runs.plan, chosen, runs.budget.deadline)
-        self._families = _SMALL_FAMILIES if runs.plan.megabytes else _FAMILIES
+        self._families: Sequence[str] = _SMALL_FAMILIES if runs.plan.megabytes else _FAMILIES
+        if runs.plan.inherited:
+            self._families = [*dict.fromkeys(one.card.family for one in runs.plan.inherited)]
         self._speeds: dict[str, Speed] = {}  # by family, from the networks of this command
         self._loading = 0.0  # the processor seconds in which a worker loaded its framework
         self._cut_off = runs.budget.deadline.cut_off
@@ -61,7 +64,7 @@ class Networks:
             return "There is no room for a network: raise model.megabytes."
         # What starting one takes is not known until it has been tried.
         sizing = replace(self._sizing, mixing=mixing)
-        seconds = sizing.size(_FAMILIES[0], Speed(guessed_rate())).seconds
+        seconds = sizing.size(self._families[0], Speed(guessed_rate())).seconds
         if seconds - work_before * timing.slowdown() < _FIRST_SHARE * self._budget.seconds:
             return "There is no time for a network."
         return None
@@ -125,7 +128,7 @@ class Networks:
         at_once = stopped or min(max(system.whole_cores() // cores_each, 1), _MOST_AT_ONCE)
         # Each further member lengthens the mixture, which takes time from all of them.
         while at_once > max(stopped, 1):
-            shared = replace(self._sizing, members=at_once).size(_FAMILIES[0], guess)
+            shared = replace(self._sizing, members=at_once).size(self._families[0], guess)
             if shared.seconds >= 0.75 * sizes[0].seconds:
                 break
             at_once -= 1
@@ -153,11 +156,19 @@ class Networks:
             else:
                 return
             label, seed = self._label_and_seed(family, number)
-            request = self._runs.request(label, family, {"seed": seed})
+            request = self._with_its_weights(self._runs.request(label, family, {"seed": seed}))
             rival = Curve.of(best[0]) if (best := self._ranked()) else Curve([], [])
             speed = self._speed_of(family) if self._speeds else None
             work = partial(train, request, sizing, speed, rival, self._options, self._runs.texts)
             yield Task(label, work, _outcome)
+
+    def _with_its_weights(self, request: Request) -> Request:
+        """If the parent holds several networks of that family, they take turns."""
+        family = request.script.name
+        if not (alike := [one for one in self._runs.plan.inherited if one.card.family == family]):
+            return request
+        earlier = sum(label.partition("-")[0] == family for label in self._runs.labels()) - 1
+        return replace(request, parent=alike[earlier % len(alike)])
 
     def _next_family(self, number: int, sizing: NetworkSizing) -> str | None:
         """One that is untried if there is ample time, or else one of the best two."""

@@ -121,7 +121,8 @@ class Auto:
         due = timing.now() + work * timing.slowdown() + _SHARE_FOR_ITS_GATE * budget.seconds
         is_new, watch = _EARLY not in self.runs.by_label(), Stopwatch(self._shown(_EARLY))
         deadline = replace(budget.deadline, due=due)
-        run = self._to_the_end("mixture", _EARLY, mixing.overrides, deadline, mixing.arrays, watch)
+        overrides = mixing.overrides | {"model.members": []}  # not even those of a parent
+        run = self._to_the_end("mixture", _EARLY, overrides, deadline, mixing.arrays, watch)
         if is_new and run.record.status == "finished":
             mixing.learn_from(watch)
 
@@ -142,8 +143,9 @@ class Auto:
         self._to_the_end("mixture", _LAST, overrides, self._budget.deadline, mixing.arrays)
 
     def _is_worth_mixing_alone(self, mixing: Mixing) -> bool:
+        """With no new network. The mixture then holds the parent's, if there are any."""
         early = self.runs.by_label().get(_EARLY)
-        if not early or early.record.status != "finished":
+        if self._plan.inherited or not early or early.record.status != "finished":
             return mixing.costs.least() <= self._budget.work_before_cut_off()
         was_hurried = bool(early.record.fitted)
         return was_hurried and 1.2 * mixing.costs.least() <= self._budget.work_left()

@@ -60,7 +60,8 @@ class AutoRuns:
 
     def prepared(self, tokens: Mapping[str, object], progress: Progress) -> Prepared:
         """The text, as a run with those keys of `tokenizer.` has it."""
-        return tokenize(self.plan.request("mixture", tokens).recipe(), self.text, None, progress)
+        recipe = self.plan.request("kneser-ney", tokens).recipe()
+        return tokenize(recipe, self.text, self.plan.parent, progress)
 
     def _earlier(self, runs: list[Run], progress: Progress) -> list[Run]:
         """If there are any, the text is read by the rules of the release that made them."""

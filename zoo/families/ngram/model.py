@@ -18,6 +18,7 @@ from zoo.families.ngram.discounting import discounted, estimated_totals
 
 NONE = -1  # no token, or no such n-gram
 _FEW = 1 << 16  # numbers, which fit in a core's cache
+_FEW_WANTED = 64
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,7 @@ def find(keys: np.ndarray, wanted: np.ndarray) -> np.ndarray:
     if not len(keys):
         return np.full(wanted.shape, NONE)
     flat, index = wanted.ravel(), np.empty(wanted.size, np.int64)
-    if len(keys) <= _FEW:
+    if len(keys) <= _FEW or len(flat) <= _FEW_WANTED:
         index = keys.searchsorted(flat)
     else:
         # Searching in order is several times faster. On a long text, with its many repeats, so is

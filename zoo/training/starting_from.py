@@ -1,0 +1,91 @@
+"""What a new run takes from the one that `--from` names: its text, tokens, settings and weights.
+
+A network's weights are trained further. Counts and gates are always made anew from the whole text.
+"""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+
+from data_prep.errors import UserError
+from zoo.settings import Data, Recipe, TokenizerSettings
+from zoo.store.model_source import ModelSource
+
+_MEMBERS = "model.members"
+
+
+def recipe_from(parent: ModelSource, recipe: Recipe, overrides: Mapping[str, object]) -> Recipe:
+    """The recipe's training, with the parent's tokenizer, and its model if the family is one."""
+    parent.own_weights("to start from")
+    if recipe.model.fitted_by == "nothing":
+        raise UserError("a model that was trained elsewhere starts from no run: drop --from")
+    base = recipe.changed({"tokenizer": TokenizerSettings.among(parent.card.settings)})
+    fixed = "tokenizer."
+    if recipe.model.fitted_by == "gradients":
+        for network in forebears(parent, recipe):
+            # Of the recipe's own class, since new code may start from old weights.
+            model = type(recipe.model).among(network.card.settings)
+            base = base.changed({"model": model, "scale_to_minutes": False})
+            fixed += "|model.(?!.*(drop|penalty))"
+    else:
+        base = base.with_overrides(_model_keys(parent, recipe))
+    asked = recipe.overridden_by_user(overrides)
+    result = base.overridden_by_user(data_keys(parent, asked) | {**overrides})
+    for key, value in result.flat().items():
+        if re.match(fixed, key) and value != base.flat()[key]:
+            raise UserError(
+                f"{key} comes from {parent.name} and cannot change with --from: drop it"
+            )
+    return result
+
+
+def models_in(parent: ModelSource) -> list[ModelSource]:
+    return parent.held_models() if parent.card.is_combined else [parent]
+
+
+def forebears(parent: ModelSource, recipe: Recipe) -> list[ModelSource]:
+    """The models whose weights a run of this recipe takes."""
+    held = models_in(parent)
+    if recipe.model.fitted_by == "combining":
+        return held if parent.card.is_combined or parent.card.is_trained else []
+    if recipe.model.fitted_by != "gradients" or not parent.card.has_network:
+        return []
+    alike = [one for one in held if one.card.family == recipe.model.family()]
+    if not alike:
+        theirs = next(one.card.family for one in held if one.card.is_trained)
+        raise UserError(
+            f"{parent.name}'s network is {theirs} and this recipe's is {recipe.model.family()}: "
+            "use a recipe of its family"
+        )
+    return alike[:1]
+
+
+def data_keys(parent: ModelSource, asked: Recipe) -> dict[str, object]:
+    """The parent's text and its way of reading that, unless `asked` names another text."""
+    theirs, stated = Data.among(parent.card.settings), asked.stated_keys()
+    if asked.data.text or "data.corpus" in stated:
+        if not theirs.text or _places(asked.data.text) != _places(theirs.text):
+            return {}
+    elif not parent.run and not parent.card.settings.get("data.corpus"):
+        raise UserError(f"{parent.name} does not say where its text is: give --text")
+    elif "-" in theirs.text:
+        raise UserError(f"{parent.name} read standard input: give --text")
+    keys = {f"data.{name}": value for name, value in theirs.model_dump(mode="json").items()}
+    own = {key for key in stated if asked.flat().get(key) not in (None, [])} - {"data.text"}
+    return {key: value for key, value in keys.items() if key not in own}
+
+
+def _model_keys(parent: ModelSource, recipe: Recipe) -> dict[str, object]:
+    """Of a model that is made anew. What a deadline lowered in the parent is not handed on."""
+    keys: dict[str, object] = {}
+    if parent.card.family == recipe.model.family():
+        of_this_recipe = recipe.stated_keys() - parent.record.overrides.keys()
+        left_out, theirs = {*parent.record.fitted, *of_this_recipe}, parent.card.settings.items()
+        keys = {k: v for k, v in theirs if k.startswith("model.") and k not in left_out}
+    if recipe.has_key(_MEMBERS):
+        keys[_MEMBERS] = [one.name for one in forebears(parent, recipe)]
+    return keys
+
+
+def _places(paths: tuple[str, ...]) -> list[Path]:
+    return [Path(path).expanduser().resolve() for path in paths]
