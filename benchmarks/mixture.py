@@ -39,6 +39,7 @@ TEXTS = {
     "banking": {"data.text": "own-text/banking77_train.csv"},
     "legal": {"data.text": "varied/legal-en.txt"},
     "russian": {"data.text": "varied/novel-ru.txt"},
+    **{log: {"data.text": f"varied/logs/{log}.txt"} for log in ("bgl", "hdfs", "hadoop")},
 }
 PPMD_ORDERS = (4, 6, 8, 12, 16, 32)
 _ROUNDS, _SCORED, _DRAWN = 5, 20_000, 500

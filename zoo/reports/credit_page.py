@@ -21,6 +21,7 @@ _COLOURS = [
 _MEANINGS = {  # by how a part's name begins
     "Kneser-Ney": "Counts of what followed the last few tokens in the training text.",
     "the run ": "A model that was trained by itself, and is a member of this one.",
+    "context mixing": "Follows the layout: the same point of a like line, a column or a field.",
     "a match in the training text": "Copies what followed the same words in the training text.",
     "a match in the recent text": "Copies what followed the same words earlier in this text.",
     "the recent tokens": "Favours the tokens that this text has used lately.",
