@@ -17,6 +17,7 @@ from zoo.timing import OutOfTime, Stopwatch, Until
 _SHARE_FOR_THE_TRIALS = 0.3  # of the budget, by when they must have ended
 _SHARE_FOR_ITS_STEPS, _MOST_STEPS = 0.06, 4000  # of the work that is left
 _SHARE_FOR_SCORING = 0.15  # of that work too; two mixtures must each score the held-out text
+_LEAST_GAIN_OF_CHARACTERS = 0.08  # networks make up a smaller one, by reading more text
 
 
 @dataclass(frozen=True)
@@ -28,11 +29,7 @@ class Choice:
 @dataclass(frozen=True)
 class _Trial:
     score: float
-    training_tokens: int
     steps: int  # that there is time for; 0 if there is none for scoring such a mixture
-
-    def promise(self, worth_of_fewer_tokens: float) -> float:
-        return float(self.score * self.training_tokens**worth_of_fewer_tokens)
 
 
 def choose_context_mixing(runs: AutoRuns, chosen: Run, progress: Progress) -> Choice:
@@ -56,8 +53,7 @@ def _by_trials(runs: AutoRuns, chosen: Run, progress: Progress) -> Choice:
     if not runs.plan.chooses_tokens:
         return Choice(mixed.steps)
     characters = _try(runs, runs.prepared(counted.CHARACTERS, progress), progress)
-    worth = counted.worth_of_fewer_tokens(runs.plan, chosen)
-    if characters.steps and characters.promise(worth) < mixed.promise(worth):
+    if characters.steps and characters.score < (1 - _LEAST_GAIN_OF_CHARACTERS) * mixed.score:
         return Choice(characters.steps, takes_characters=True)
     return Choice(mixed.steps)
 
@@ -70,4 +66,4 @@ def _try(runs: AutoRuns, prepared: Prepared, progress: Progress) -> _Trial:
     scoring = fitting.held_out_tokens(prepared) * watch.seconds_a_unit(fitting.WEIGHING)
     if steps < trial.CONTEXT_STEPS or scoring > _SHARE_FOR_SCORING * work_left:
         steps = 0
-    return _Trial(score, prepared.streams["train"].tokens, int(round(steps, -2)))
+    return _Trial(score, int(round(steps, -2)))

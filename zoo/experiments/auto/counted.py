@@ -70,7 +70,7 @@ def choose_tokens(runs: AutoRuns, count: Count) -> Run:
         digest = later[0].record.tokenizer_digest
         alike = (earlier[label] for label in finished if label.startswith("counts"))
         return next((run for run in alike if run.record.tokenizer_digest == digest), trials[0])
-    promise = partial(_promise, worth=worth_of_fewer_tokens(plan, trials[0]))
+    promise = partial(_promise, worth=_worth_of_fewer_tokens(plan, trials[0]))
     for kind, size in _others(trials, promise, most, "tokenizer.kind" in plan.shared):
         seconds = each * (_UNIGRAM_SLOWNESS if kind == "unigram" else 1)
         share = _SHARE_FOR_THE_SIZE if size != first else _SHARE_FOR_THE_KIND
@@ -146,7 +146,7 @@ def _size(trial: Run) -> int:
     return int(trial.record.settings["tokenizer.vocab_size"])
 
 
-def worth_of_fewer_tokens(plan: AutoPlan, trial: Run) -> float:
+def _worth_of_fewer_tokens(plan: AutoPlan, trial: Run) -> float:
     """The power of the number of tokens by which a score is multiplied, to compare tokenizers."""
     operations = time_rule.operations_a_token(plan.recipe.model, trial.record.vocab_size)
     passes = 60 * plan.minutes * guessed_rate() / operations / trial.record.splits["train"].tokens

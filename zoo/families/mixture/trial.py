@@ -18,7 +18,7 @@ from zoo.threads import one_blas_thread
 from zoo.timing import NO_DEADLINE
 
 CONTEXT_STEPS = 100
-LEAST_GAIN = 0.025  # of the score, for which context mixing is kept
+_LEAST_GAIN = 0.02  # of the score, for which context mixing is kept
 _GATE_STEPS = 40
 _TRAINING_BYTES = 64_000  # from the end of the training text
 _STRETCHES, _BYTES_A_STRETCH = 4, 2000  # from all over the validation text
@@ -38,7 +38,7 @@ def bits_per_byte(prepared: Prepared, context_steps: int, progress: Progress) ->
 
 
 def pays(with_context_mixing: float, without: float) -> bool:
-    return with_context_mixing < (1 - LEAST_GAIN) * without
+    return with_context_mixing < (1 - _LEAST_GAIN) * without
 
 
 def context_mixing_pays(prepared: Prepared, progress: Progress) -> bool:
