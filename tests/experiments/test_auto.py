@@ -192,7 +192,7 @@ def test_ctrl_c_leaves_the_best_so_far_and_the_command_carries_on(cli, two_netwo
 
     from zoo.experiments.auto.again import commands
 
-    for command in commands(find_run("auto-1-mixture"), all_runs()):
+    for command in commands(find_run("auto-1-mixture"), all_runs(), None):
         cli(*shlex.split(command)[1:], "--offline")
     again = find_run("again-auto-1-mixture").record
     assert again.parameters == mixture.parameters

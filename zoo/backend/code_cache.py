@@ -20,6 +20,8 @@ from data_prep import cache
 
 SECTION = "compiled"
 KEPT = 50  # entries, of a few megabytes each
+# TensorFlow may number a graph's constants in another order each time, and then wants other code.
+_MOST_FILES = 8  # of an entry
 _ROOM_NEEDED = 1 << 29
 _CHANGES_THE_CODE = re.compile("XLA_.*|JAX_.*|.*_THREADS|NPROC")
 
@@ -69,7 +71,7 @@ def compiling(program: Callable[[], bytes]) -> Iterator[None]:
     yield
     with contextlib.suppress(OSError):
         if made := set(folder.glob("*")) - before:
-            _store(key, made)
+            _store(key, made | before if len(before) < _MOST_FILES else made)
         for path in folder.glob("*"):  # a worker of a sweep would pile them up
             path.unlink()
 
@@ -87,7 +89,7 @@ def _store(key: str, paths: set[Path]) -> None:
         for path in paths:
             shutil.copyfile(path, draft / path.name)
 
-    cache.discard(SECTION, key)  # if it is there, the library found it of no use
+    cache.discard(SECTION, key)  # if it is there, it lacks what the library wanted
     cache.entry(SECTION, key, fill)
     cache.trim(SECTION, KEPT)
 

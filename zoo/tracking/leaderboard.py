@@ -82,7 +82,7 @@ def _state(scores: list[str]) -> dict[str, Any]:
         charts += [("LINE", f"valid/latest_{score}"), ("BAR", f"valid/{score}")]
     charts += [("LINE", "train/loss")]
     # With their widths in pixels.
-    beside_score = {_OUTCOME_COLUMN: 130, _DOUBTS_COLUMN: 270, _LEFT_OUT_COLUMN: 140}
+    beside_score = {_DOUBTS_COLUMN: 270, _OUTCOME_COLUMN: 130, _LEFT_OUT_COLUMN: 140}
     beside_score[_CHANGES_COLUMN] = 320
     return {
         _OURS: True,

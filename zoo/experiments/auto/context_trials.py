@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from data_prep.progress import Progress
 from data_prep.tokens import Prepared
+from zoo import timing
 from zoo.experiments.auto import counted
 from zoo.experiments.auto.runs import AutoRuns
 from zoo.families.mixture import fitting, trial
@@ -14,7 +15,7 @@ from zoo.families.mixture.context_mixing.fitting import MIXING_CONTEXTS
 from zoo.store.run import Run
 from zoo.timing import OutOfTime, Stopwatch, Until
 
-_SHARE_FOR_THE_TRIALS = 0.3  # of the budget, by when they must have ended
+_SHARE_FOR_THE_TRIALS = 0.1  # of the budget, at most
 _SHARE_FOR_ITS_STEPS, _MOST_STEPS = 0.06, 4000  # of the work that is left
 _SHARE_FOR_SCORING = 0.15  # of that work too; two mixtures must each score the held-out text
 _LEAST_GAIN_OF_CHARACTERS = 0.08  # networks make up a smaller one, by reading more text
@@ -39,8 +40,9 @@ def choose_context_mixing(runs: AutoRuns, chosen: Run, progress: Progress) -> Ch
         return Choice(later[0].settings.get("model.context_steps") or 0)
     if runs.plan.megabytes:  # its index would take all the room
         return Choice()
+    end = timing.now() + _SHARE_FOR_THE_TRIALS * runs.budget.seconds
     try:
-        return _by_trials(runs, chosen, Until(runs.budget.after(_SHARE_FOR_THE_TRIALS), progress))
+        return _by_trials(runs, chosen, Until(min(end, runs.budget.deadline.due), progress))
     except OutOfTime:
         return Choice()
 

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Annotated, Any
 
+import numpy as np
 from pydantic import Field
 
 from data_prep.progress import Progress
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
     from zoo.contract import Predictor
 
 USUAL_CONTEXT_STEPS = 600
+_TRIAL = "context_mixing_pays"  # the array that keeps its outcome
 
 
 class Mixture(CombinedSettings):
@@ -44,7 +46,9 @@ class Mixture(CombinedSettings):
         from zoo.families.mixture.trial import context_mixing_pays
 
         settings = self
-        if self.context_steps is None and context_mixing_pays(prepared, Titled("trial", progress)):
+        if self.context_steps is None and _TRIAL not in arrays:
+            arrays[_TRIAL] = np.array(context_mixing_pays(prepared, Titled("trial", progress)))
+        if self.context_steps is None and arrays[_TRIAL]:
             progress.note("Context mixing pays on this text, so the mixture has it.")
             settings = self.changed({"context_steps": USUAL_CONTEXT_STEPS})
         return fit_mixture(settings, prepared, members, seed, arrays, deadline, progress)
