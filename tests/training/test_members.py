@@ -156,18 +156,26 @@ def test_a_users_own_class_goes_along_and_its_export_names_no_path(cli, tmp_path
 
 
 @pytest.mark.parametrize(
-    ("stopped_in", "not_again"),
-    [("fitting.fit_gate", "matches.index_of"), ("model.MixtureModel.nats", "fitting.fit_gate")],
+    ("context_steps", "stopped_in", "not_again"),
+    [
+        (5, "fitting.fit_mixer", "matches.index_of"),
+        (5, "fitting.fit_gate", "fitting.fit_mixer"),
+        (0, "model.MixtureModel.nats", "fitting.fit_gate"),
+        (None, "model.MixtureModel.step", "trial.context_mixing_pays"),
+    ],
 )
-def test_a_mixture_carries_on_from_what_it_had_made(monkeypatch, stopped_in, not_again):
+def test_a_mixture_carries_on_from_what_it_had_made(
+    monkeypatch, context_steps, stopped_in, not_again
+):
     def ctrl_c(*_):
         raise KeyboardInterrupt
 
     here = {"text": "story.txt", "offline": True}
-    whole = zoo.run("mixture", {"model.gate_steps": 20}, **here)
+    keys = {"model.gate_steps": 20, "model.context_steps": context_steps}
+    whole = zoo.run("mixture", keys, **here)
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(f"zoo.families.mixture.{stopped_in}", ctrl_c)
-        zoo.run("mixture", {"model.gate_steps": 20}, name="cut", **here)
+        zoo.run("mixture", keys, name="cut", **here)
     monkeypatch.setattr(f"zoo.families.mixture.{not_again}", None)
     assert zoo.resume("cut", offline=True).metrics == whole.metrics
     assert not [*Path("runs/cut").glob("checkpoints/*")]
