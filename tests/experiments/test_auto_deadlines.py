@@ -69,10 +69,11 @@ def test_a_network_is_sized_for_its_device_and_leaves_the_mixture_its_time(monke
     assert on_gpu.recipe.model.hidden_size == pytest.approx(
         3 * on_cpu.recipe.model.hidden_size, 0.1
     )
-    # 86,400 tokens at 195 µs, 2,500 steps at 1 ms, and 1 s.
-    assert on_cpu.seconds == pytest.approx(290 - 10 - 20.3, abs=1)
+    # 86,400 tokens at 195 µs, 2,500 steps at 1 ms, and 1 s; and half as much again.
+    assert on_cpu.seconds == pytest.approx(290 - 10 - 1.5 * 20.3, abs=1)
     load[0], clock.now = 3, 100
-    assert on_cpu.deadline.seconds_left() == pytest.approx(290 - 100 - 3 * (20.3 + 3.5), abs=2)
+    left = 290 - 100 - 3 * (1.5 * 20.3 + 3.5)
+    assert on_cpu.deadline.seconds_left() == pytest.approx(left, abs=2)
 
 
 def test_a_fast_device_gets_no_network_that_the_mixture_has_no_time_to_read(monkeypatch):

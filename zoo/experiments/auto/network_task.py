@@ -26,6 +26,7 @@ from zoo.training.start import NewRun, Request
 _PRUNED_FROM, _PRUNED_BEHIND = 0.45, 1.04
 _PACKED_BYTES_A_WEIGHT = 1.04  # vectors stay in 32 bits
 _MOST_FOR_THE_MIXTURE = 0.4  # of the time left, unless even a hurried one needs more
+_MIXTURE_MARGIN = 1.5  # its last seconds are worth far more than a network's
 _FINE_TUNING_RATE = 0.25  # of the usual one, which would undo what a network has learnt
 _SHARE_AFTER_STEPS = 0.35  # of a run's overhead
 _SHARE_CHECKED = 0.002  # a check reads so much of what training does, and so takes little time
@@ -112,7 +113,7 @@ class NetworkSizing:
         if self.mixing:
             members, left = [reading] * self.members, self.deadline.seconds_left()
             most = _MOST_FOR_THE_MIXTURE * left / timing.slowdown()
-            wanted = min(self.mixing.whole(members), most)
+            wanted = min(_MIXTURE_MARGIN * self.mixing.whole(members), most)
             work += max(wanted, self.mixing.least(members)) + self.work_besides
         return replace(self.deadline, work_after=work)
 
