@@ -179,3 +179,10 @@ def test_a_mixture_carries_on_from_what_it_had_made(
     monkeypatch.setattr(f"zoo.families.mixture.{not_again}", None)
     assert zoo.resume("cut", offline=True).metrics == whole.metrics
     assert not [*Path("runs/cut").glob("checkpoints/*")]
+
+
+@pytest.mark.parametrize("key", ["model.gate_steps", "model.context_steps"])
+def test_a_mixture_with_other_steps_is_not_taken_for_the_same_run(key):
+    zoo.run("mixture", {key: 5}, text="story.txt", name="mix", **QUIETLY)
+    with pytest.raises(zoo.UserError, match=f"with another {key}"):
+        zoo.run("mixture", text="story.txt", name="mix", **QUIETLY)

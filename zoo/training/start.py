@@ -158,8 +158,10 @@ class NewRun:
         settings = (self._as_timed_for(theirs) if self._is_timed else self.recipe).flat()
         stored = Recipe.from_flat(type(self.recipe.model), theirs.settings).flat()
         del settings["data.repeats"]  # the text's digests show whether it made a difference
-        for name in self.recipe.model.unset_added_fields():
-            del settings[f"model.{name}"]
+        for key in (f"model.{name}" for name in self.recipe.model.unset_added_fields()):
+            # Where neither was told a value, an earlier release's stands.
+            if settings[key] is None and key not in theirs.overrides:
+                del settings[key]
         alike = {key: stored.get(key) == value for key, value in settings.items()}
         alike |= {"text": ours.splits == theirs.splits, "parent": ours.parent == theirs.parent}
         alike["member"] = [one.id for one in ours.members] == [one.id for one in theirs.members]
