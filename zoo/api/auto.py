@@ -57,9 +57,8 @@ def find_best(
             leaderboard = Leaderboard([run.results() for run in runs])
             page = winner.folder / REPORTS / RACE_PAGE
             leaderboard.save(page=page, remarks=remarks(winner, runs, plan.minutes))
-            is_awaited = register is not None or has_won(
-                winner
-            )  # the latter ended in another command
+            # One that has won already ended in another command.
+            is_awaited = register is not None or has_won(winner)
             with winner.claimed():
                 assert winner.record.auto
                 winner.update(auto=winner.record.auto.model_copy(update={"has_won": True}))

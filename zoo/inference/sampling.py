@@ -7,7 +7,6 @@ import numpy as np
 from pydantic import Field
 
 from data_prep.tokenizers import StreamDecoder
-from data_prep.tokens import Stream
 from zoo.contract import Predictor, State, log_softmax
 from zoo.inference.healing import cuts_of
 from zoo.settings.base import Count, Settings
@@ -110,12 +109,6 @@ def generate(model: TextModel, prompt: str, sampling: Sampling) -> Iterator[list
 def continuations(model: TextModel, prompt: str, sampling: Sampling) -> list[str]:
     pieces = [[""] * sampling.samples, *generate(model, prompt, sampling)]
     return ["".join(sample) for sample in zip(*pieces, strict=True)]
-
-
-def own_writing(model: TextModel) -> Stream:
-    """Text to measure a model on, where none of its own is at hand."""
-    (text,) = continuations(model, "", Sampling(tokens=20_000, seed=0))
-    return model.stream(model.entry_bytes(text))
 
 
 def next_tokens(model: TextModel, prompt: str, count: int) -> list[tuple[str, float, str]]:

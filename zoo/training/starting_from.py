@@ -3,7 +3,6 @@
 A network's weights are trained further. Counts and gates are always made anew from the whole text.
 """
 
-import re
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -20,23 +19,26 @@ def recipe_from(parent: ModelSource, recipe: Recipe, overrides: Mapping[str, obj
     if recipe.model.fitted_by == "nothing":
         raise UserError("a model that was trained elsewhere starts from no run: drop --from")
     base = recipe.changed({"tokenizer": TokenizerSettings.among(parent.card.settings)})
-    fixed = "tokenizer."
+    has_weights = False
     if recipe.model.fitted_by == "gradients":
         for network in forebears(parent, recipe):
             # Of the recipe's own class, since new code may start from old weights.
             model = type(recipe.model).among(network.card.settings)
             base = base.changed({"model": model, "scale_to_minutes": False})
-            fixed += "|model.(?!.*(drop|penalty))"
+            has_weights = True
     else:
         base = base.with_overrides(_model_keys(parent, recipe))
     asked = recipe.overridden_by_user(overrides)
     result = base.overridden_by_user(data_keys(parent, asked) | {**overrides})
     for key, value in result.flat().items():
-        if re.match(fixed, key) and value != base.flat()[key]:
-            raise UserError(
-                f"{key} comes from {parent.name} and cannot change with --from: drop it"
-            )
+        is_fixed = key.startswith("tokenizer.") or (has_weights and _shapes_the_weights(key))
+        if is_fixed and value != base.flat()[key]:
+            raise cannot_change(key, parent)
     return result
+
+
+def cannot_change(key: str, parent: ModelSource) -> UserError:
+    return UserError(f"{key} comes from {parent.name} and cannot change with --from: drop it")
 
 
 def models_in(parent: ModelSource) -> list[ModelSource]:
@@ -85,6 +87,10 @@ def _model_keys(parent: ModelSource, recipe: Recipe) -> dict[str, object]:
     if recipe.has_key(_MEMBERS):
         keys[_MEMBERS] = [one.name for one in forebears(parent, recipe)]
     return keys
+
+
+def _shapes_the_weights(key: str) -> bool:
+    return key.startswith("model.") and "drop" not in key and "penalty" not in key
 
 
 def _places(paths: tuple[str, ...]) -> list[Path]:

@@ -29,9 +29,10 @@ def _command(run: Run, changes: dict[str, list[str]], start: list[str]) -> str:
         settings |= {"train.max_steps": record.steps, "train.validate_every": between}
     settings.pop("model.parameters", None)  # for which the widths are given
     if start and record.is_combined and not changes:
-        settings["model.members"] = []
         if record.members:  # they are those that the parent holds
-            del settings["model.members"]
+            settings.pop("model.members", None)
+        else:
+            settings["model.members"] = []
     if changes and not start:  # a mixture takes these from its members
         settings = {k: v for k, v in settings.items() if not k.startswith(("data.", "tokenizer."))}
     if "data.text" in settings:

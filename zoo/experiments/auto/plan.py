@@ -86,7 +86,7 @@ def _handed_on(parent: ModelSource, overrides: Mapping[str, object]) -> dict[str
     """The overrides, with the parent's text and size where they give none."""
     parent.own_weights("to start from")
     for key in (key for key in overrides if key.startswith("tokenizer.")):
-        raise UserError(f"{key} comes from {parent.name} and cannot change with --from: drop it")
+        raise starting_from.cannot_change(key, parent)
     if parent.card.has_network and not _networks_of(parent):
         raise UserError(f"auto trains no model of your own: name {parent.name}'s script instead")
     own_data = {key: value for key, value in overrides.items() if key.startswith("data.")}

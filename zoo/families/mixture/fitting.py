@@ -68,9 +68,8 @@ def fit_mixture(
     arrays["gate_features"] = np.array(GATE.names())
     train, boundary = prepared.streams["train"].ids, prepared.boundary_id
     valid = np.asarray(prepared.streams["valid"].ids[: settings.gate_tokens + 1], np.int32)
-    held_out = round(
-        _SCORING_SLOWNESS * held_out_tokens(prepared)
-    )  # in tokens at the pace of weighing
+    # In tokens at the pace of weighing.
+    held_out = round(_SCORING_SLOWNESS * held_out_tokens(prepared))
     with one_blas_thread():
         if members and settings.recent:
             counts = np.bincount(train, minlength=prepared.tokenizer.vocab_size)
