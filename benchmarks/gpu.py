@@ -22,7 +22,7 @@ import numpy as np
 import zoo
 from benchmarks import training
 from zoo import backend, system
-from zoo.settings.scripts import built_in_paths
+from zoo.settings.scripts import built_in_recipes
 from zoo.store.lookup import locate
 
 _STEPS = 12
@@ -92,7 +92,7 @@ def _report(name: str, recipes: list[str], folder: str, toy: bool) -> dict[str, 
 
 
 def _general_recipes() -> list[str]:
-    recipes = {name: zoo.recipe(name).model for name in built_in_paths()}
+    recipes = {script.name: script.recipe.model for script in built_in_recipes()}
     neural = (name for name, model in recipes.items() if isinstance(model, zoo.NeuralSettings))
     return sorted((n for n in neural if n == recipes[n].family()), key=lambda name: name == "lstm")
 

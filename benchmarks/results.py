@@ -13,7 +13,7 @@ import click
 from zoo.formatting import duration, markdown
 from zoo.reports import plots
 from zoo.settings import Recipe, Target, text_rule
-from zoo.settings.scripts import ROUNDING_KEY, built_in_paths, load_script
+from zoo.settings.scripts import ROUNDING_KEY, built_in_recipes, load_script
 from zoo.settings.verdicts import figure_and_verdict
 from zoo.store.journal import read_journal
 from zoo.store.lookup import locate
@@ -137,8 +137,9 @@ def _headlines(rows: list[Row]) -> str:
 
 def _all_results(rows: list[Row]) -> str:
     lines = [["command", "measure", "published", "ours", "verdict", "time", "hardware"]]
-    for name in built_in_paths():
-        target, own = load_script(name).recipe.target, [r for r in rows if r["recipe"] == name]
+    for script in built_in_recipes():
+        name, target = script.name, script.recipe.target
+        own = [row for row in rows if row["recipe"] == name]
         if target and not any(row["in_full"] for row in own):
             stated = [target.metric, _stated(target), *figure_and_verdict(target, None)]
             lines.append([f"`zoo run {name}`", *stated, "", ""])

@@ -1,12 +1,14 @@
 """The recipes and the trained models that come with the package."""
 
 import json
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 from data_prep.errors import UserError
+from zoo.comparison.changes import FAMILY, changes_by_step
 from zoo.settings import Recipe, Target, sizing, text_rule
-from zoo.settings.scripts import AUTO, Script, built_in_paths, find_script, load_script
+from zoo.settings.scripts import AUTO, Script, built_in_paths, find_script, load_scripts, share_keys
 from zoo.settings.verdicts import figure_and_verdict, recorded_results
 from zoo.store.shipped import PREFIX, shipped_folder, shipped_folders
 
@@ -50,6 +52,22 @@ class RecipeListing:
 
 
 @dataclass(frozen=True)
+class AblationListing:
+    """A script that sets `recipes`."""
+
+    name: str
+    description: str
+    seeds: int
+    steps: dict[str, RecipeListing]
+
+    @property
+    def changes(self) -> list[str]:
+        """What each step changes from the one before."""
+        recipes = (step.recipe for step in self.steps.values())
+        return changes_by_step([{FAMILY: one.model.family(), **one.flat()} for one in recipes])
+
+
+@dataclass(frozen=True)
 class ShippedListing:
     name: str
     description: str
@@ -66,16 +84,18 @@ class AutoListing:
     description: str = "The best model that train.minutes allow: it chooses and mixes these."
 
 
-def recipes() -> list[RecipeListing]:
-    results = recorded_results()
-
-    def listing(script: Script) -> RecipeListing:
+def recipes() -> tuple[list[AblationListing], list[RecipeListing]]:
+    """The built-in scripts that set several recipes, and those that set one."""
+    results, ablations, listings = recorded_results(), [], []
+    for name in built_in_paths():
+        script, *others = load_scripts(name)
+        if others:
+            ablations.append(_ablation(name, [script, *others], {}))
+            continue
         target = script.recipe.target
-        reached = figure_and_verdict(target, results.get(script.name)) if target else ()
-        return RecipeListing(script.name, script.description, script.recipe, *reached)
-
-    listings = (listing(load_script(name)) for name in built_in_paths())
-    return sorted(listings, key=lambda one: not one.is_for_any_text)
+        reached = figure_and_verdict(target, results.get(name)) if target else ()
+        listings.append(RecipeListing(name, script.description, script.recipe, *reached))
+    return ablations, sorted(listings, key=lambda one: not one.is_for_any_text)
 
 
 def shipped_models() -> list[ShippedListing]:
@@ -84,16 +104,16 @@ def shipped_models() -> list[ShippedListing]:
 
 def listing_of(
     name: str, overrides: dict[str, str]
-) -> RecipeListing | ShippedListing | AutoListing:
+) -> RecipeListing | AblationListing | ShippedListing | AutoListing:
     if name == AUTO:
         from zoo.experiments.auto.plan import AutoPlan
 
         return AutoListing(AutoPlan.of(overrides).flat())
     if not name.startswith(PREFIX):
-        script = load_script(name)
-        return RecipeListing(
-            script.name, script.description, script.recipe.overridden_by_user(overrides)
-        )
+        script, *others = load_scripts(name)
+        if others:
+            return _ablation(name, [script, *others], overrides)
+        return _listing(script, overrides)
     if overrides:
         raise UserError(f"{name} is trained, so its settings cannot change: drop {[*overrides][0]}")
     return _shipped(name)
@@ -107,6 +127,16 @@ def copy_recipe(name: str, file: Path) -> Path:
     file.parent.mkdir(parents=True, exist_ok=True)
     file.write_bytes(source.read_bytes())
     return file
+
+
+def _listing(script: Script, overrides: Mapping[str, object]) -> RecipeListing:
+    recipe = script.recipe.overridden_by_user(overrides)
+    return RecipeListing(script.name, script.description, recipe)
+
+
+def _ablation(name: str, scripts: list[Script], overrides: dict[str, str]) -> AblationListing:
+    steps = {str(one.step): _listing(one, own) for one, own in share_keys(scripts, overrides)}
+    return AblationListing(name, scripts[0].description, scripts[0].seeds, steps)
 
 
 def _shipped(name: str) -> ShippedListing:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from data_prep.errors import UserError
 from zoo.api.messages import Messages, tell
 from zoo.api.references import AnyRun, open_results
-from zoo.comparison import summaries
+from zoo.comparison import ablation, summaries
 from zoo.comparison.advice import advice, verdict
 from zoo.comparison.leaderboard import differing_settings, leaderboard
 from zoo.comparison.ranking import Ranking
@@ -52,6 +52,12 @@ class Leaderboard:
     def table(self) -> Table:
         """For people."""
         return leaderboard(self.ranking, self.ranking.best_first)
+
+    def tables(self) -> list[Table]:
+        """The steps of an ablation, if it holds one, and the ranking unless those show it all."""
+        steps = ablation.steps_of(self.ranking)
+        tables = [ablation.steps_table(self.ranking, steps)] if steps else []
+        return tables if len(steps) == len(self.ranking.as_given) else [*tables, self.table()]
 
     def summaries(self) -> list[summaries.Summary]:
         return [*summaries.ranked_summaries(self.ranking).values()]

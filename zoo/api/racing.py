@@ -17,21 +17,20 @@ from zoo.api.training import train
 from zoo.comparison.ranking import Ranking
 from zoo.experiments.race import Race, entrants
 from zoo.settings import Recipe
-from zoo.store.run import RACE_PAGE, REPORTS, Run
+from zoo.settings.scripts import MOST_SEEDS
+from zoo.store.run import RACE_PAGE, REPORTS, Run, as_name
 from zoo.tracking.tracker import Tracker
 from zoo.training.start import Request
 
 if TYPE_CHECKING:
     import pandas as pd
 
-MOST_SEEDS = 100
-
 
 def race(
     recipes: Iterable[AnyRecipe] | AnyRecipe,
     overrides: Overrides | None = None,
     *,
-    seeds: int = 1,
+    seeds: int | None = None,
     text: AnyText | None = None,
     valid: AnyText | None = None,
     test: AnyText | None = None,
@@ -58,19 +57,22 @@ def race(
 def entries(
     recipes: Sequence[AnyRecipe],
     overrides: Overrides,
-    seeds: int,
+    seeds: int | None,
     name: str | None,
     experiment: str | None,
     start_from: AnyRun | None,
 ) -> list[Request]:
-    """A request for each run."""
+    """A request for each run. With no number of `seeds`, a script's own counts."""
+    scripts = with_their_keys(recipes, overrides)
+    if seeds is None:
+        seeds = max(script.seeds for script, _ in scripts)
     if not isinstance(seeds, Integral) or not 1 <= seeds <= MOST_SEEDS:
         raise UserError(f"--seeds cannot be {seeds!r}: give a whole number from 1 to {MOST_SEEDS}")
-    scripts = with_their_keys(recipes, overrides)
     parent = None if start_from is None else open_model(start_from)
     requests = []
     for script, changes in scripts:
-        own_name = f"{name}-{script.name}" if name and len(scripts) > 1 else name
+        ending = as_name(script.step) if script.step else script.name
+        own_name = f"{name}-{ending}" if name and len(scripts) > 1 else name
         requests.append(Request(script, changes, own_name, experiment, parent))
     return entrants(requests, seeds)
 

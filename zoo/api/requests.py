@@ -12,7 +12,7 @@ from zoo.api.messages import shown_progress
 from zoo.api.references import AnyPath
 from zoo.experiments.workers.pool_plan import workers_asked
 from zoo.settings import Recipe
-from zoo.settings.scripts import Script, load_script
+from zoo.settings.scripts import Script, load_script, load_scripts, share_keys
 from zoo.tracking.tracker import Tracker
 from zoo.training.devices import Cluster, Hardware
 from zoo.training.job import Options
@@ -54,23 +54,27 @@ class Machine:
 def script_of(recipe: AnyRecipe) -> Script:
     if isinstance(recipe, Recipe):
         return Script(recipe.model.short_name(), recipe)
+    return load_script(_name_of(recipe))
+
+
+def scripts_of(recipe: AnyRecipe) -> list[Script]:
+    """As `script_of`, but a script that sets `recipes` gives them all."""
+    return [script_of(recipe)] if isinstance(recipe, Recipe) else load_scripts(_name_of(recipe))
+
+
+def _name_of(recipe: AnyPath) -> str:
     if not isinstance(recipe, str | os.PathLike):
         raise UserError(
             f"a recipe is a name, a path or a zoo.Recipe, and this is a {type(recipe).__name__}: "
             "give one, or several to zoo.race"
         )
-    return load_script(os.fspath(recipe))
+    return os.fspath(recipe)
 
 
 def with_their_keys(
     recipes: Sequence[AnyRecipe], overrides: Overrides
 ) -> list[tuple[Script, dict[str, object]]]:
-    """Each recipe gets the keys that it has. A key that none has goes to all, to be refused."""
+    """Each script's recipes, with those of the overrides that are meant for them."""
     if not recipes:
         raise UserError("name a recipe, as in `zoo run lstm`: `zoo ls` lists them")
-    scripts = [*map(script_of, recipes)]
-    known = {key for key in overrides if any(script.recipe.has_key(key) for script in scripts)}
-    return [
-        (script, {k: v for k, v in overrides.items() if script.recipe.has_key(k) or k not in known})
-        for script in scripts
-    ]
+    return share_keys([script for one in recipes for script in scripts_of(one)], overrides)

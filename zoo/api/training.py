@@ -130,6 +130,7 @@ def prepare(recipes: Sequence[AnyRecipe], overrides: Overrides) -> Iterator[Prep
         recipe = Request(script, changes).recipe()
         with shown_progress() as progress:
             text = texts.of(recipe.data, progress)
+            recipe = recipe.with_overrides(run_text.tokenizer_changes(recipe, text, progress))
             prepared = run_text.tokenize(recipe, text, None, progress)
         lines = run_text.describe(run_text.corpus_name(recipe.data), prepared)
         lines += [*run_text.choices(text), *(f"  {DOUBT_MARK} {d}" for d in text_doubts(text))]

@@ -1,6 +1,7 @@
 """What is printed when a run or a race ends."""
 
 import shlex
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from data_prep.errors import listed
@@ -54,9 +55,14 @@ def print_ending(run: "Run", as_json: bool, suggests_longer: bool = True) -> Non
 
 def print_race(trained: "Trained", as_json: bool) -> None:
     leaderboard, link = trained.leaderboard, trained.page_link
-    (warn if as_json else say)(f"The race on one page: {trained.page}" + f" or {link}" * bool(link))
-    if not as_json:
-        print_table(leaderboard.table())
+    page = f"The race on one page: {_page_or_link(trained.page, link)}"
+    if as_json:
+        warn(page)
+    else:
+        say(page)
+        for table in leaderboard.tables():
+            say()
+            print_table(table)
     for line in [*leaderboard.ranking.cautions(), *leaderboard.advice()[:1]]:
         warn(line)
 
@@ -64,7 +70,7 @@ def print_race(trained: "Trained", as_json: bool) -> None:
 def print_found(found: "Found", as_json: bool) -> None:
     """With `as_json`, an object for each run, and the winner's last."""
     winner = found.winner
-    page = f"All on one page: {found.page}" + f" or {found.page_link}" * bool(found.page_link)
+    page = f"All on one page: {_page_or_link(found.page, found.page_link)}"
     if as_json:
         for summary in sorted(
             found.leaderboard.summaries(), key=lambda s: s["name"] == winner.name
@@ -87,3 +93,7 @@ def print_found(found: "Found", as_json: bool) -> None:
     names = f"{found.name} and latest now stand" if found.is_latest else f"{found.name} stands"
     say(f"\nThis took {found.seconds / 60:.1f} minutes. {names} for the winner, as in:")
     say(f"  zoo generate {shlex.quote(found.name)}")
+
+
+def _page_or_link(page: Path | None, link: str | None) -> str:
+    return f"{page} or {link}" if link else str(page)

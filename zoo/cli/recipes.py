@@ -1,6 +1,7 @@
 """zoo ls, show and cp."""
 
 import json
+import shlex
 from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -12,7 +13,7 @@ from zoo.cli.output import print_json, print_table, say
 from zoo.comparison.table import Table, figure
 
 if TYPE_CHECKING:
-    from zoo.api.catalogue import AutoListing, RecipeListing, ShippedListing
+    from zoo.api.catalogue import AblationListing, AutoListing, RecipeListing, ShippedListing
 
 
 @click.command()
@@ -22,26 +23,32 @@ def ls(trained: bool, as_json: bool) -> None:
     """List the recipes, and the trained models that come with them."""
     from zoo.api import catalogue
 
-    recipes, models = [] if trained else catalogue.recipes(), catalogue.shipped_models()
-    if as_json:
-        for one in map(_model_object, models) if trained else map(_recipe_object, recipes):
-            print_json(one)
+    if as_json and trained:
+        for model in catalogue.shipped_models():
+            print_json(_model_object(model))
         return
-    if recipes:
-        print_table(_general_table([one for one in recipes if one.is_for_any_text]))
+    if not trained:
+        ablations, recipes = catalogue.recipes()
+        if as_json:  # a program can give each of these names wherever a recipe goes
+            steps = [step for ablation in ablations for step in ablation.steps.values()]
+            for recipe in [*recipes, *steps]:
+                print_json(_recipe_object(recipe))
+            return
+        print_table(_general_table(ablations, [one for one in recipes if one.is_for_any_text]))
         say()
         print_table(_benchmark_table([one for one in recipes if not one.is_for_any_text]))
         say()
-    print_table(_model_table(models))
+    print_table(_model_table(catalogue.shipped_models()))
     say("A trained model goes wherever a RUN does. `zoo show NAME` tells more of any of these.")
 
 
-def _general_table(recipes: list["RecipeListing"]) -> Table:
+def _general_table(ablations: list["AblationListing"], recipes: list["RecipeListing"]) -> Table:
     from zoo.api.catalogue import AutoListing
 
-    auto = [AutoListing.name, None, AutoListing.description]
-    rows = [[one.name, figure(one.parameters, ","), one.description] for one in recipes]
-    return Table(["for any text", "parameters", "what it is"], [auto, *rows])
+    rows: list[list[object]] = [[AutoListing.name, None, AutoListing.description]]
+    rows += [[one.name, None, one.description] for one in ablations]
+    rows += [[one.name, figure(one.parameters, ","), one.description] for one in recipes]
+    return Table(["for any text", "parameters", "what it is"], rows)
 
 
 def _benchmark_table(recipes: list["RecipeListing"]) -> Table:
@@ -91,12 +98,31 @@ def show(name: str, pairs: tuple[str, ...], as_json: bool) -> None:
     listing = catalogue.listing_of(name, options.only_pairs(pairs))
     if isinstance(listing, catalogue.RecipeListing):
         _show_recipe(listing, as_json)
+    elif isinstance(listing, catalogue.AblationListing):
+        _show_ablation(listing, as_json)
     elif isinstance(listing, catalogue.AutoListing):
         _show_auto(listing, as_json)
     elif as_json:
         print_json(listing.record | {"name": name})
     else:
         say(listing.readme.read_text("utf-8").rstrip())
+
+
+def _show_ablation(listing: "AblationListing", as_json: bool) -> None:
+    if as_json:
+        for step in listing.steps.values():
+            _show_recipe(step, as_json)
+        return
+    say(f"{listing.name}: {listing.description}\n")
+    rows = [
+        [name, figure(step.parameters, ","), change]
+        for (name, step), change in zip(listing.steps.items(), listing.changes, strict=True)
+    ]
+    print_table(Table(["step", "parameters", "what it changes"], rows))
+    if listing.seeds > 1:
+        say(f"Each network trains with {listing.seeds} seeds.")
+    last = shlex.quote(f"{listing.name}:{[*listing.steps][-1]}")
+    say(f"`zoo show {last}` lists the settings of one step.")
 
 
 def _show_auto(listing: "AutoListing", as_json: bool) -> None:

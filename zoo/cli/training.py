@@ -23,9 +23,8 @@ if TYPE_CHECKING:
 @click.option(
     "--seeds",
     type=int,
-    default=1,
     metavar="N",
-    help="Train each recipe with so many seeds, and rank their means.",
+    help="Train each recipe with so many seeds, and rank their means. [default: 1, or a script's]",
 )
 @options.experiment
 @click.option(
@@ -46,6 +45,8 @@ def run(arguments: tuple[str, ...], name: str | None, as_json: bool, **given: An
     """Train recipes: names from `zoo ls`, or scripts' paths.
 
     `zoo run auto --text my.txt` gives the best model that five minutes allow, or train.minutes=N.
+
+    `zoo run ladder` goes from a bigram to a tied LSTM, and shows what each step gains.
 
     Several recipes or seeds make a race, which ends with a ranking. With train.minutes=N, each
     trains for the same time. The same command carries a stopped race on.
@@ -82,7 +83,7 @@ def _run_auto(
 ) -> None:
     from zoo.api.auto import find_best
 
-    if given["seeds"] != 1:
+    if given["seeds"] not in (None, 1):
         raise UserError("auto chooses how many seeds to train: drop --seeds")
     rest = given["experiment"], given["parent"], given["register"]
     print_found(find_best(overrides, options.machine_of(given), name, *rest), as_json)

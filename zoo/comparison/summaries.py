@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from zoo.comparison.ablation import Step, steps_of
 from zoo.comparison.comparability import doubts, group_of
 from zoo.comparison.improvement import longer_command, was_still_improving
 from zoo.comparison.leaderboard import differing_settings
@@ -14,6 +15,7 @@ Summary = dict[str, Any]  # a JSON object
 _BEFORE_METRICS = ["name", "recipe", "experiment", "status", "parameters", "seconds"]
 _AFTER_METRICS = ["group", "test_group", "passes", "still_improving", "longer", "rank", "tied_with"]
 _AFTER_METRICS += ["seeds", "mean", "spread", "left_out_bytes", "doubts", "model_bytes"]
+_OF_A_STEP = ["step", "step_number", "change", "gain", "gain_margin"]
 _GAPS = {"difference": "bpb", "difference_low": "low", "difference_high": "high"}
 
 
@@ -45,15 +47,26 @@ def summary(run: Results) -> Summary:
 
 
 def ranked_summaries(ranking: Ranking) -> dict[Results, Summary]:
-    """Best first, each with the standing of its row."""
-    return {
-        run: summary(run) | standing(one) | {"seeds": len(one.runs), "doubts": ranking.doubts(run)}
-        for one in ranking.best_first
-        for run in sorted(one.results, key=lambda run: run.record.final_score() or float("inf"))
-    }
+    """Best first, each with the rank of its row, and with its step if it is of an ablation."""
+    steps = {step.contender: step for step in steps_of(ranking)}
+    found = {}
+    for one in ranking.best_first:
+        shared = rank_summary(one) | {"seeds": len(one.runs)}
+        if steps:
+            shared |= _step_summary(steps.get(one))
+        for run in sorted(one.results, key=lambda run: run.record.final_score() or float("inf")):
+            found[run] = summary(run) | shared | {"doubts": ranking.doubts(run)}
+    return found
 
 
-def standing(one: Contender) -> Summary:
+def _step_summary(step: Step | None) -> Summary:
+    if step is None:
+        return dict.fromkeys(_OF_A_STEP)
+    values = step.name, step.number, step.change, step.gain, step.margin
+    return dict(zip(_OF_A_STEP, values, strict=True))
+
+
+def rank_summary(one: Contender) -> Summary:
     return {"rank": one.rank, "tied_with": one.tied_with, "mean": one.mean, "spread": one.spread}
 
 
@@ -79,6 +92,8 @@ def compared_summaries(ranking: Ranking, runs: Sequence[Results]) -> list[Summar
 def spreadsheet(summaries: Sequence[Summary]) -> Table:
     metrics = sorted({key for one in summaries for key in one["metrics"]})
     header, rows = [*_BEFORE_METRICS, *metrics, *_AFTER_METRICS], []
+    if any("step" in one for one in summaries):
+        header += _OF_A_STEP
     for one in summaries:
         joined = {key: " ".join(map(str, one[key])) for key in ("tied_with", "doubts")}
         rows.append([*map((one | one["metrics"] | joined).get, header)])

@@ -7,12 +7,14 @@ from dataclasses import replace
 from pathlib import Path
 
 from data_prep.errors import UserError
+from zoo.comparison.ablation import steps_of
 from zoo.comparison.advice import advice, verdict
 from zoo.comparison.comparability import DOUBT_MARK
 from zoo.comparison.leaderboard import differing_settings, leaderboard, settings_by_key
 from zoo.comparison.ranking import Contender, Ranking
 from zoo.comparison.table import Cell, Table
 from zoo.formatting import LOSSY_NOTE
+from zoo.reports.ablation_page import ablation_sections
 from zoo.reports.curves import panel_of, validation_curve
 from zoo.reports.pages import page, picture, section, text
 from zoo.reports.plots import Panel
@@ -75,6 +77,8 @@ def comparison_page(ranking: Ranking, remarks: Sequence[str] = ()) -> str:
         "could explain the gap.</p>",
         *(f"<p><b>{text(remark)}</b></p>" for remark in remarks),
     ]
+    if steps := steps_of(ranking):
+        parts += ablation_sections(ranking, steps)
     for rivals in ranking.rival_sets:
         of_group = f" of group {ranking.letters[rivals[0].group]}" * (len(ranking.letters) > 1)
         parts += _ranked(ranking, rivals, of_group)

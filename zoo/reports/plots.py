@@ -43,7 +43,7 @@ class Panel:
     y_marks: Mapping[str, float] = field(default_factory=dict)
     y_range: tuple[float, float] | None = None
     bands: Mapping[str, Curve] = field(default_factory=dict)  # a curve's lowest and highest y
-    title: str = ""  # in our own words
+    title: str = ""
 
 
 def check_picture_path(path: Path) -> None:
@@ -53,6 +53,7 @@ def check_picture_path(path: Path) -> None:
 
 def draw(panels: Sequence[Panel], format: str = "png") -> bytes:
     texts = [text for panel in panels for text in (panel.x_label, panel.y_label, *panel.curves)]
+    texts += [panel.title for panel in panels]
     with canvas(len(panels), texts, format) as (figure, row, shown):
         for axes, panel in zip(row, panels, strict=True):
             hidden = _hidden_by(panel) if panel.joined else [0] * len(panel.curves)
@@ -65,7 +66,7 @@ def draw(panels: Sequence[Panel], format: str = "png") -> bytes:
                     axes.fill_between(x, *band, color=line.get_color(), alpha=0.2, linewidth=0)
             axes.set(xlabel=shown[panel.x_label], ylabel=shown[panel.y_label])
             if panel.title:
-                axes.set_title(panel.title, fontsize="medium", pad=16)
+                axes.set_title(shown[panel.title], fontsize="medium", pad=16)
             _mark(axes, panel)
             if panel.log_x:
                 axes.set_xscale("log")

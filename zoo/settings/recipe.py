@@ -60,6 +60,8 @@ class Recipe(Settings):
     seed: Annotated[int, Field(ge=0, lt=2**31)] = 0
     target: Target | None = None
     fit_to_text: bool = False  # lets text_rule.py choose some settings, where none is stated
+    # If words would leave a larger share of the validation text unknown, BPE takes their place.
+    max_unknown: Share | None = None
     bytes_for_each_token: Count = 600  # of the text, in a vocabulary that the rule sizes
     # With train.minutes, that rule also scales these, unless they are overridden. True is all.
     scale_to_minutes: bool | tuple[str, ...] = False
@@ -93,9 +95,12 @@ class Recipe(Settings):
         if overrides.get("tokenizer.kind", self.tokenizer.kind) != self.tokenizer.kind:
             dropped |= {"tokenizer.vocab_size": None, "tokenizer.file": None}
             dropped |= {"tokenizer.fold_case": False, "tokenizer.split_punctuation": False}
-        return self.with_overrides(
+        result = self.with_overrides(
             {k: v for k, v in dropped.items() if self.has_key(k)} | {**overrides}
         )
+        if self.max_unknown is not None and "tokenizer.kind" in overrides:
+            return result.changed({"max_unknown": None})
+        return result
 
     def has_key(self, key: str) -> bool:
         return key in self.flat() or key in self.model.key_aliases

@@ -118,6 +118,7 @@ class Record(Card):
     problem: str | None = None
 
     recipe: str
+    step: str | None = None  # its name among the `recipes` of a script that sets several
     description: str = ""
     overrides: dict[str, Any] = {}
     fitted: dict[str, Any] = {}  # the settings that were chosen for the text

@@ -1,5 +1,6 @@
 """What a training came to, as it is ranked and plotted."""
 
+import math
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -59,3 +60,16 @@ class Results:
         """The tokens seen, and the metric's value, each time that it was logged."""
         entries = [entry for entry in self.journal if key in entry.metrics]
         return [entry.tokens for entry in entries], [entry.metrics[key] for entry in entries]
+
+    def training_perplexities(self) -> tuple[list[int], list[float]]:
+        """The tokens seen at each check, and the perplexity of the steps since the check before."""
+        checks, _ = self.curve("valid/latest_perplexity")
+        logged_at, losses = self.curve("train/loss")
+        if not checks or not losses:
+            return [], []
+        # Each logged loss is the mean since the one before, and a check may fall between two.
+        edges = np.array([0, *logged_at])
+        summed_nats = np.concatenate([[0], np.cumsum(np.diff(edges) * losses)])
+        ends = np.minimum([0, *checks], edges[-1])
+        means = np.diff(np.interp(ends, edges, summed_nats)) / np.maximum(np.diff(ends), 1)
+        return checks, [math.exp(mean) for mean in means]

@@ -52,7 +52,7 @@ class Run:
             write_record(draft, record)
             write_run_manifest(draft)
             with FileLock(root / ".lock"):
-                stem = re.sub(r"[^\w.-]+", "-", record.recipe).strip(".-")[:80] or "run"
+                stem = as_name(record.recipe)
                 taken = (re.fullmatch(rf"{re.escape(stem)}-(\d+)", p.name) for p in root.iterdir())
                 number = max((int(match[1]) for match in taken if match), default=0) + 1
                 return cls(draft.rename(root / check_name(name or f"{stem}-{number}", root)))
@@ -115,6 +115,11 @@ class Run:
                 raise DamagedFile(f"{problem}, if zoo made {self.name}") from None
             way_out = f"or delete the run with `zoo rm {self.handle}`"
             raise DamagedRun(f"{problem}, {way_out}", self.folder) from None
+
+
+def as_name(text: str) -> str:
+    """Any text, as the name of a run or a part of one."""
+    return re.sub(r"[^\w.-]+", "-", text).strip(".-")[:80] or "run"
 
 
 def handle_of(folder: Path) -> str:

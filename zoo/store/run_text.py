@@ -59,6 +59,20 @@ def tokenize(
     return prepare_tokens(text, kind, size, existing, progress, at_least, folding)
 
 
+def tokenizer_changes(recipe: Recipe, text: Text, progress: Progress) -> dict[str, object]:
+    """The keys that put BPE in the place of words, if these leave too much of the text unknown."""
+    if recipe.max_unknown is None or recipe.tokenizer.kind != "word":
+        return {}
+    valid = tokenize(recipe, text, None, progress).streams["valid"]
+    if valid.lost <= recipe.max_unknown * valid.tokens:
+        return {}
+    return {
+        "tokenizer.kind": "bpe",
+        "tokenizer.fold_case": False,
+        "tokenizer.split_punctuation": False,
+    }
+
+
 def _tokenized_with(tokenizer: Tokenizer, text: Text, progress: Progress) -> Prepared:
     with cache.scratch() as folder:
         tokenizer.save(folder)

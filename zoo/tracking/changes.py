@@ -18,6 +18,8 @@ def change_tags(client: Client, run: Run, stored: Any) -> dict[str, str | None]:
     """The edits to its script or its model's code, the keys that it was given, and its start."""
     record = run.record
     script = cache.file_digest(run.script_path)[:12] if run.script_path.exists() else None
+    if script and record.step:  # each of a script's `recipes` counts as a script of its own
+        script = cache.key_of(script, record.step)[:12]
     first = None if record.auto else _first_of_its_kind(client, run, stored)
     edits = _edits(run, script, first.data.params, first.data.tags) if first else {}
     # What sets it apart comes first, so that a narrow column still shows that.

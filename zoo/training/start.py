@@ -29,6 +29,7 @@ from zoo.training.fitter import Pruner
 from zoo.training.job import Job, Options, runs_folder
 
 _MOST_SLOWNESS, _ANY_RATE = 20, 1e20  # of steps, against the guess; and more than any device has
+_LONGEST_CHARACTER = 4  # bytes; a text is cut only between characters
 _WORDS_A_MEGABYTE = 10_000  # of a model whose size is limited; they then take a twentieth of it
 
 
@@ -91,8 +92,10 @@ class NewRun:
         self._is_fine_tuned = bool(self._forebears) and not self._members
         text = texts.of(recipe.data, progress)
         self._pinned = {f"model.{k}": value for k, value in recipe.model.pinned().items()}
-        recipe = recipe.with_overrides(self._pinned)
         has_the_tokens = parent or next(iter(self._members), None)
+        if not has_the_tokens:
+            self._pinned |= run_text.tokenizer_changes(recipe, text, progress)
+        recipe = recipe.with_overrides(self._pinned)
         self.prepared = run_text.tokenize(recipe, text, has_the_tokens, progress)
         members.check_boundary(self._members, self.prepared.boundary_id)
         self._asked, self._is_timed = recipe, time_rule.is_timed(recipe)
@@ -110,6 +113,16 @@ class NewRun:
         notices = self.job.fitter.notices()
         if (parent := self.request.parent) and not self._forebears:
             notices.append(f"It takes the tokens of {parent.name}, and no weights.")
+        if "tokenizer.kind" in self._pinned:
+            notices.append(
+                "Too many of this text's words would be unknown, so the tokens are pieces of "
+                "words: tokenizer.kind=word keeps whole ones."
+            )
+        if self._is_cut_by_its_recipe():
+            notices.append(
+                f"It trains on only the first {self.recipe.data.max_bytes:,} bytes of the text: "
+                "data.max_bytes=none takes it all."
+            )
         return notices
 
     def size_by_timing(self, progress: Progress) -> Speed:
@@ -172,6 +185,12 @@ class NewRun:
             alike["model's code, perhaps"] = source == self.request.script.source
         return next((key for key, is_alike in alike.items() if not is_alike), None)
 
+    def _is_cut_by_its_recipe(self) -> bool:
+        limit = self.recipe.data.max_bytes
+        if limit is None or "data.max_bytes" in self.request.overrides:
+            return False
+        return self.prepared.text.splits["train"].bytes > limit - _LONGEST_CHARACTER
+
     def _choices(self, rate: float) -> dict[str, object]:
         tokens, size = self.prepared.streams["train"].tokens, self.prepared.tokenizer.vocab_size
         choices = text_rule.choices(self._asked, tokens, size, rate)
@@ -233,6 +252,7 @@ class NewRun:
             id=uuid.uuid4().hex,
             created=time.time(),
             recipe=request.script.name,
+            step=request.script.step,
             description=request.script.description,
             family=recipe.model.family(),
             code_digest=code_digest(type(recipe.model)) if recipe.model.is_custom() else None,

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Self
 from data_prep import cache
 from zoo.comparison.comparability import Group
 from zoo.comparison.ranking import Contender, Ranking, RunScore
-from zoo.comparison.summaries import standing
+from zoo.comparison.summaries import rank_summary
 from zoo.experiments.sweep.plan import describe
 from zoo.experiments.sweep.study import Sweep, Trial, runs_of
 from zoo.reports.sweep_plot import sweep_plot
@@ -104,7 +104,7 @@ class SweepSummary:
         left_out = [run.record.left_out.bytes for run in row.results if run.record.left_out]
         return {
             "settings": self.rows[row],
-            **standing(row),
+            **rank_summary(row),
             "group": row.group and str(row.group),
             "lossy": bool(row.group and row.group.lossy_vocabulary),
             "left_out_bytes": max(left_out, default=0),
