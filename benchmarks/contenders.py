@@ -9,7 +9,7 @@ import numpy as np
 
 from benchmarks.shapes import Shape
 from zoo import backend
-from zoo.training.batches import Batches
+from zoo.training.neural.batches import Batches
 
 Steps = Callable[[int, int], tuple[list[float], float]]  # from, to -> seconds, mean loss
 
@@ -22,8 +22,8 @@ def first_weights(shape: Shape) -> list[np.ndarray]:
 
 def ours(shape: Shape, weights: Sequence[np.ndarray], backend_name: str) -> Steps:
     backend.start(backend_name)
-    from zoo.training.split_step import SplitTrainer
-    from zoo.training.trainer import Trainer
+    from zoo.training.neural.split_step import SplitTrainer
+    from zoo.training.neural.trainer import Trainer
 
     model = shape.model.build_model(shape.vocab_size, 0, seed=0)
     model.set_weights(weights)

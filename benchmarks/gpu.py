@@ -21,7 +21,8 @@ import numpy as np
 
 import zoo
 from benchmarks import training
-from zoo import backend, system
+from zoo import backend
+from zoo.machine import system
 from zoo.settings.scripts import built_in_recipes
 from zoo.store.lookup import locate
 

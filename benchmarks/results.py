@@ -10,7 +10,6 @@ from typing import Any
 
 import click
 
-from zoo.formatting import duration, markdown
 from zoo.reports import plots
 from zoo.settings import Recipe, Target, text_rule
 from zoo.settings.scripts import ROUNDING_KEY, built_in_recipes, load_script
@@ -18,6 +17,7 @@ from zoo.settings.verdicts import figure_and_verdict
 from zoo.store.journal import read_journal
 from zoo.store.lookup import locate
 from zoo.store.run import Run
+from zoo.terminal.formatting import duration, markdown
 
 Row = dict[str, Any]
 ROOT = Path(__file__).absolute().parents[1]

@@ -6,7 +6,7 @@ import numpy as np
 
 import zoo
 from zoo.families.base.settings import Embedded
-from zoo.training.batches import Batches
+from zoo.training.neural.batches import Batches
 
 
 @dataclass(frozen=True)

@@ -21,12 +21,12 @@ from zoo.comparison.significance import block_nats
 from zoo.evaluation.scorer import summed, token_nats
 from zoo.exports.disclosure import disclosure
 from zoo.exports.public_record import OWN_TEXT, public_record
-from zoo.formatting import duration
 from zoo.store.files import write_arrays, write_json
 from zoo.store.model_source import ModelSource
 from zoo.store.record import Record, write_record
 from zoo.store.run import RUNS
 from zoo.store.shipped import PREFIX
+from zoo.terminal.formatting import duration
 
 TRAINED = Path(__file__).absolute().parents[1] / "recipes" / "trained"
 # The regularisers and the schedule of ptb-fast-cpu, at a size that can ship.

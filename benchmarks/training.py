@@ -21,7 +21,7 @@ from benchmarks.shapes import SHAPES, Shape
 from zoo import backend
 from zoo.cli.output import print_table
 from zoo.comparison.table import Table
-from zoo.system import cpu_name
+from zoo.machine.system import cpu_name
 
 _WARM_UP_STEPS = 6
 _LOSS_TOLERANCE = 0.02

@@ -23,12 +23,12 @@ THREAD_VARIABLES = (
 
 
 @dataclass(frozen=True)
-class Allowance:
+class ResourceLimits:
     cores: int
     memory: float  # in bytes; infinite if only the machine's own memory limits it
 
 
-def allowance(root: Path = Path("/")) -> Allowance:
+def resource_limits(root: Path = Path("/")) -> ResourceLimits:
     """The tightest of affinity, control groups, Slurm and OMP_NUM_THREADS."""
     if hasattr(os, "sched_getaffinity"):
         usable = len(os.sched_getaffinity(0))
@@ -44,7 +44,7 @@ def allowance(root: Path = Path("/")) -> Allowance:
     for group in _control_groups(root, "memory"):
         for name in ("memory.max", "memory.limit_in_bytes"):  # of version 2, and of version 1
             memory = min(memory, _limit(_text_of(group / name)))
-    return Allowance(max(int(cores), 1), memory)
+    return ResourceLimits(max(int(cores), 1), memory)
 
 
 def thread_limits(cores: int) -> dict[str, str]:

@@ -2,10 +2,10 @@
 
 from collections import deque
 
-from zoo import timing
 from zoo.families.mixture import gate_fitting
 from zoo.families.mixture.model import MixtureModel
 from zoo.families.mixture.reader import Reader
+from zoo.machine import timing
 from zoo.training.costs import guessed_rate
 
 

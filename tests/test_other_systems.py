@@ -38,7 +38,7 @@ def test_replacing_a_file_waits_for_its_reader(monkeypatch, refusals):
 def test_a_child_has_no_input_and_learns_that_its_parent_has_gone():
     child = """
 import sys, time, pathlib
-from zoo.children import Parent
+from zoo.machine.child_processes import Parent
 
 parent = Parent()
 seen = [sys.stdin.read(), parent.is_gone]
@@ -50,11 +50,11 @@ pathlib.Path("seen").write_text(repr(seen))
     Path("child.py").write_text(child)
     parent = """
 import os, subprocess, time
-from zoo import children
+from zoo.machine import child_processes
 
 quiet = dict.fromkeys(["stdout", "stderr"], subprocess.DEVNULL)
 path = os.pathsep.join([".", os.environ.get("PYTHONPATH", "")])
-process = children.start("child", environment={"PYTHONPATH": path}, **quiet)
+process = child_processes.start("child", environment={"PYTHONPATH": path}, **quiet)
 while not os.path.exists("ready") and process.poll() is None:
     time.sleep(0.02)
 """

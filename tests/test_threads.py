@@ -6,7 +6,7 @@ import pytest
 from data_prep.machine import THREAD_VARIABLES
 from data_prep.progress import Progress
 from tests.helpers import python
-from zoo.threads import at_once
+from zoo.machine.threads import at_once
 
 
 def test_works_run_at_once_and_their_results_keep_their_order():

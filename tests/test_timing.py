@@ -2,8 +2,8 @@ import pytest
 
 from data_prep.progress import Progress
 from tests.fake_clock import FakeClock
-from zoo import timing
-from zoo.timing import Deadline, OutOfTime, Stopwatch, UnlessLate, Until
+from zoo.machine import timing
+from zoo.machine.timing import Deadline, OutOfTime, Stopwatch, UnlessLate, Until
 
 
 def test_a_deadline_comes_nearer_when_the_machine_gets_busy_and_goes_back_after(monkeypatch):

@@ -59,7 +59,7 @@ _KERAS_CLASSES = {
 def __getattr__(name: str) -> Any:
     # Imported on first use, so that `import zoo` is instant and leaves the backend undecided.
     if name in _KERAS_CLASSES:
-        importlib.import_module("zoo.threads").limit_libraries()
+        importlib.import_module("zoo.machine.threads").limit_libraries()
         importlib.import_module("zoo.backend").start()
         return getattr(importlib.import_module(_KERAS_CLASSES[name]), name)
     if name in _API:

@@ -13,7 +13,7 @@ import sentencepiece
 
 from data_prep.errors import UserError
 from data_prep.files.cleaning import END_BYTE
-from data_prep.machine import allowance
+from data_prep.machine import resource_limits
 from data_prep.segments import MAX_SEGMENT_BYTES, cut_line, lines_of
 from data_prep.tokenizers.base import Tokenizer
 from data_prep.tokenizers.characters import character_counts, too_small
@@ -97,7 +97,7 @@ class PieceTokenizer(Tokenizer):
         if SPACE_MARK in block or max(map(len, segments)) > MAX_SEGMENT_BYTES:
             segments, joints = self._cut_further(segments, joints.tolist())
         if len(segments) > 64:
-            encoded = self._processor.encode(segments, num_threads=allowance().cores)
+            encoded = self._processor.encode(segments, num_threads=resource_limits().cores)
         else:  # a list starts a thread, which takes longer than a few lines do
             encoded = [self._processor.encode(segment) for segment in segments]
         lengths = np.fromiter(map(len, encoded), np.int64, len(encoded))

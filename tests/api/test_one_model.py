@@ -13,7 +13,7 @@ from zoo.store.files import digest_of
 
 
 def answers(model, export):
-    model.export(export, "embeddings" if model.source.card.is_trained else "arpa")
+    model.export(export, "embeddings" if model.source.card.is_neural else "arpa")
     exported = zoo.load(export)
     return (
         model.metrics["valid/bpb"],

@@ -12,7 +12,7 @@ import zoo
 from tests.helpers import NEURAL_RUNS, STORED, ZOO, python, shell
 from tests.training.test_training import trainer_of
 from zoo import backend
-from zoo.training.batches import Batches
+from zoo.training.neural.batches import Batches
 
 
 @pytest.mark.parametrize("name", NEURAL_RUNS)
@@ -25,7 +25,7 @@ def test_around_cudnn_nothing_larger_than_the_tokens_is_an_integer_outside_xla()
     backend.start()
     import tensorflow as tf
 
-    from zoo.training.trainer import Trainer
+    from zoo.training.neural.trainer import Trainer
 
     settings = zoo.LSTM(hidden_size=16, dropout=0.3, weight_drop=0.3, token_dropout=0.1)
     train = zoo.Train(batch_size=4, window=6)

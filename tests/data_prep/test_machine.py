@@ -3,7 +3,7 @@ import os
 
 import pytest
 
-from data_prep.machine import allowance
+from data_prep.machine import resource_limits
 
 GB = 2**30
 V2, V1 = "0::/slurm/job_7/step_0\n", "4:memory:/docker/ab/in\n2:cpu,cpuacct:/docker/ab/in\n0::/\n"
@@ -23,7 +23,7 @@ def allowed(tmp_path, monkeypatch):
             path.write_text(f"{text}\n" if text and name.rpartition("/")[2] != "cgroup" else text)
         for name, value in variables.items():
             monkeypatch.setenv(name, value)
-        found = allowance(tmp_path)
+        found = resource_limits(tmp_path)
         return found.cores, found.memory / GB
 
     return given

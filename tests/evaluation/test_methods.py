@@ -9,7 +9,7 @@ import zoo
 from data_prep.progress import Progress
 from tests.helpers import STORED, json_lines, source_of
 from zoo.evaluation import methods, neural_cache
-from zoo.mixing import mixture_weights
+from zoo.families.base.interpolation import mixture_weights
 from zoo.store.journal import read_journal
 from zoo.store.model_source import ModelSource
 

@@ -17,13 +17,13 @@ from zoo.experiments.auto.budget import Budget
 from zoo.experiments.auto.network_task import Curve
 from zoo.experiments.auto.remarks import remarks
 from zoo.settings import time_rule
-from zoo.store import standing
+from zoo.store import auto_status
 from zoo.store.record import AutoPlace
 from zoo.store.run import all_runs
 from zoo.store.run_text import TextLoader
 from zoo.store.sizes import export_bytes, model_bytes
 from zoo.training.costs import MixtureCosts
-from zoo.training.loop import TrainingLoop
+from zoo.training.neural.loop import TrainingLoop
 
 AUTO = ["run", "auto", "--text", "story.txt", "--offline", "train.minutes=600"]
 
@@ -73,9 +73,9 @@ def test_the_page_says_when_the_networks_lacked_time_and_advises_no_refused_flag
 
 def test_the_same_auto_does_not_run_twice_at_once(cli, counts_only, monkeypatch):
     monkeypatch.setattr(MixtureCosts, "least", lambda *_: 1e9)
-    monkeypatch.setattr(standing, "_SECONDS_FOR_A_LOOK", 0)
+    monkeypatch.setattr(auto_status, "_SECONDS_FOR_A_LOOK", 0)
     cli(*AUTO, "--name", "a", "tokenizer.vocab_size=300")
-    with standing.at_work("a", find_run("a").record.race):
+    with auto_status.at_work("a", find_run("a").record.race):
         refusal = cli(*AUTO, "--name", "a", "tokenizer.vocab_size=300", refused=True)
     assert "a is running in another command" in refusal.err
 

@@ -14,7 +14,7 @@ from zoo.experiments.race import Race, entrants
 from zoo.settings.scripts import load_script
 from zoo.store.run import all_runs
 from zoo.training.costs import Speed
-from zoo.training.counting import Counting
+from zoo.training.fitters.counting import Counting
 from zoo.training.job import Options
 from zoo.training.start import Request
 

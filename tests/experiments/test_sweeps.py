@@ -19,7 +19,7 @@ from zoo.settings.scripts import load_script
 from zoo.store.run import Run, all_runs
 from zoo.tracking.connection import connect
 from zoo.tracking.sync import sync_run
-from zoo.training.counting import Counting
+from zoo.training.fitters.counting import Counting
 from zoo.training.job import Options
 from zoo.training.start import Request
 

@@ -25,10 +25,11 @@ from tests.helpers import (
     story,
     wait_for,
 )
-from zoo import backend, system, timing
+from zoo import backend
 from zoo.experiments.scheduler import Task, schedule
 from zoo.experiments.workers import pool_plan as pool_plans
 from zoo.experiments.workers.pool_plan import PoolPlan
+from zoo.machine import system, timing
 from zoo.store.files import digest_of
 from zoo.store.run import all_runs
 from zoo.training.devices import Hardware

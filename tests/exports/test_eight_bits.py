@@ -6,7 +6,7 @@ import pytest
 
 import zoo
 from tests.helpers import tiny
-from zoo import eight_bits
+from zoo.layers import quantization
 from zoo.store.files import read_arrays, write_arrays
 
 
@@ -14,11 +14,11 @@ def test_a_rounded_matrix_packs_exactly_however_it_is_reordered():
     random = np.random.default_rng(0)
     for _ in range(200):
         matrix = (random.standard_t(4, (40, 30)) * 10 ** random.uniform(-6, 3)).astype(np.float32)
-        rounded = eight_bits.rounded(matrix)
+        rounded = quantization.rounded(matrix)
         assert np.abs(rounded - matrix).max() <= np.abs(matrix).max() / 254 * 1.001
         moved = random.permutation(rounded).T
-        np.testing.assert_array_equal(eight_bits.packed(moved).unpacked(), moved)
-        assert eight_bits.packed(matrix) is None
+        np.testing.assert_array_equal(quantization.packed(moved).unpacked(), moved)
+        assert quantization.packed(matrix) is None
 
 
 @pytest.mark.parametrize("array", [np.zeros((40, 40)), np.ones((40, 40)), np.arange(-9.0, 2000)])

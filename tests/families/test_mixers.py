@@ -132,7 +132,7 @@ def test_weight_decay_spares_rates_and_gains():
     model = small("mamba2", layers=1).build_model(11, 0, seed=1)
     from keras import ops
 
-    from zoo.training.optimizers import optimizer_for
+    from zoo.training.neural.optimizers import optimizer_for
 
     model.set_weights([np.ones(weight.shape) for weight in model.weights])
     optimizer = optimizer_for(model, zoo.Train(learning_rate=0.5, weight_decay=0.5))

@@ -18,7 +18,7 @@ from zoo.families.mixture.decayed_counts import Decay, DecayedCounts
 from zoo.families.mixture.gate import Evidence, Gate
 from zoo.families.mixture.model import FOLDS, MixtureModel, fold_of
 from zoo.inference.sampling import Sampling, draw_tokens
-from zoo.timing import NO_DEADLINE, Deadline
+from zoo.machine.timing import NO_DEADLINE, Deadline
 
 SIZE = 12
 

@@ -7,10 +7,11 @@ import pytest
 import zoo
 from tests.helpers import tiny
 from tests.training.test_training import curve
-from zoo import backend, system
+from zoo import backend
+from zoo.machine import system
 from zoo.store.run import Run
-from zoo.training import speed_trial
-from zoo.training.batches import Batches
+from zoo.training.neural import speed_trial
+from zoo.training.neural.batches import Batches
 
 
 @pytest.mark.both_backends

@@ -7,10 +7,10 @@ import zoo
 from tests.helpers import tiny
 from zoo import backend
 from zoo.store.files import read_arrays
-from zoo.training import loop
-from zoo.training.averaging import has_stalled
-from zoo.training.batches import Batches
-from zoo.training.schedule import Schedule
+from zoo.training.neural import loop
+from zoo.training.neural.averaging import has_stalled
+from zoo.training.neural.batches import Batches
+from zoo.training.neural.schedule import Schedule
 
 pytestmark = pytest.mark.both_backends
 TOKENS = np.random.default_rng(0).integers(40, size=(16, 12)).astype(np.int32)
@@ -36,7 +36,7 @@ def traffic(model, training=True):
 
 def step_of(model, **train):
     """The change of each weight in one plain step, and the loss that is reported."""
-    from zoo.training.trainer import Trainer
+    from zoo.training.neural.trainer import Trainer
 
     plain = {"batch_size": 16, "optimizer": "sgd", "learning_rate": 1, "clipnorm": None}
     trainer, before = Trainer(model, zoo.Train(**plain | train)), model.get_weights()
@@ -123,7 +123,7 @@ def test_averaging_waits_for_a_stall():
 @pytest.mark.long
 def test_the_mean_is_what_is_scored_and_saved_while_training_goes_on_unaveraged(monkeypatch):
     monkeypatch.setattr(loop, "has_stalled", lambda checks, _: len(checks) == 2)
-    monkeypatch.setattr("zoo.training.checkpoints.KEPT", 99)
+    monkeypatch.setattr("zoo.training.neural.checkpoints.KEPT", 99)
     settings = {"train.validate_every": 4, "train.checkpoint_seconds": 0, "train.average_after": 5}
     run = tiny(overrides=settings | {"train.schedule": "constant"})
     tables = [read_arrays(p)[0]["000"] for p in sorted(run.folder.glob("checkpoints/*"))]

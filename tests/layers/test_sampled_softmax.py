@@ -10,7 +10,7 @@ from tests.helpers import small, tiny
 from tests.training.test_training import curve
 from zoo import backend
 from zoo.contract import log_softmax
-from zoo.training.candidates import Candidates
+from zoo.training.neural.softmax_candidates import Candidates
 
 SIZE = 600
 COUNTS = np.random.default_rng(0).permutation(20_000 // np.arange(1, SIZE + 1) - 33)

@@ -10,8 +10,8 @@ import pytest
 
 from tests.helpers import all_mlflow_runs, client_for, find_run, source_of
 from tests.tracking.helpers import add_run, mirrored
+from zoo.store.auto_status import at_work
 from zoo.store.record import AutoPlace
-from zoo.store.standing import at_work
 from zoo.tracking.mirror import Inbox, _Watch
 from zoo.tracking.searches import LEADERBOARD_TAG
 

@@ -12,7 +12,7 @@ from zoo.settings import time_rule
 from zoo.store.run import all_runs
 from zoo.training import start, timed_sizes
 from zoo.training.costs import Speed, timed_speed
-from zoo.training.gradient_descent import GradientDescent
+from zoo.training.fitters.gradient_descent import GradientDescentFitter
 
 GUESS = 5e10
 
@@ -51,7 +51,7 @@ def rates(monkeypatch):
     monkeypatch.setattr(start, "first_guess", lambda: 1e9)
     monkeypatch.setattr(time_rule, "MOST_PASSES", 10**6)
     monkeypatch.setattr(time_rule, "_TOKENS_TO_FILL_THEM", 10)
-    monkeypatch.setattr(GradientDescent, "build", lambda *_: 1)
+    monkeypatch.setattr(GradientDescentFitter, "build", lambda *_: 1)
     monkeypatch.setattr(start.Job, "execute", lambda _, run, __: run.update(status="pruned"))
     return given
 

@@ -13,8 +13,8 @@ from tests.helpers import TINY, free_port, last_step, python, start, tiny, wait_
 from zoo import backend
 from zoo.store.journal import read_journal
 from zoo.store.run import all_runs
-from zoo.training import speed_trial
-from zoo.training.batches import Batches
+from zoo.training.neural import speed_trial
+from zoo.training.neural.batches import Batches
 
 # The clip bites at every step, so clipping before the sum would show.
 PLAIN = {"model.dropout": 0, "train.optimizer": "sgd", "train.learning_rate": 5}
@@ -134,7 +134,7 @@ def test_one_process_trains_models_of_two_sizes_on_two_devices():
     code = """
 import numpy as np
 import zoo
-from zoo.training.batches import Batches
+from zoo.training.neural.batches import Batches
 from zoo.training.devices import Devices, Hardware
 
 train = zoo.Train(batch_size=2, window=2)

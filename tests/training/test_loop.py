@@ -13,9 +13,10 @@ import zoo
 from tests.helpers import find_run, tiny
 from tests.training.test_resume import outcome
 from tests.training.test_training import curve, trainer_of
-from zoo import backend, timing
-from zoo.training.batches import Batches
+from zoo import backend
+from zoo.machine import timing
 from zoo.training.failures import Diverged
+from zoo.training.neural.batches import Batches
 from zoo.training.start import NewRun
 
 TIMED = {"train.max_steps": None, "train.minutes": 1, "train.patience": None}
@@ -25,7 +26,7 @@ TIMED = {"train.max_steps": None, "train.minutes": 1, "train.patience": None}
 def machine(monkeypatch):
     """A clock that only steps and checks move, each by what the test says that it costs."""
     backend.start()
-    from zoo.training import loop, trainer, validation
+    from zoo.training.neural import loop, trainer, validation
 
     fake = SimpleNamespace(now=0.0, calls=[], step_cost=lambda: 0.01, check_cost=lambda: 0.0)
     clock = SimpleNamespace(monotonic=lambda: fake.now, perf_counter=lambda: fake.now)

@@ -9,7 +9,7 @@ import pytest
 import zoo
 from tests.helpers import TINY, documented, json_lines, python, story, tiny
 from zoo.exports.public_record import public_record
-from zoo.training.combining import Combining
+from zoo.training.fitters.combining import CombiningFitter
 
 QUIETLY = {"offline": True, "quiet": True}
 WORDS = {"tokenizer.kind": "word", "data.documents": "lines"}
@@ -97,7 +97,7 @@ def test_a_stopped_mixture_resumes_without_its_members(counted, monkeypatch):
     keys = {"model.members": "two"}
     whole = zoo.run("mixture", keys, **QUIETLY)
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(Combining, "fit", lambda *_: (_ for _ in ()).throw(KeyboardInterrupt))
+        patch.setattr(CombiningFitter, "fit", lambda *_: (_ for _ in ()).throw(KeyboardInterrupt))
         zoo.run("mixture", keys, name="cut", **QUIETLY)
     shutil.rmtree("runs/two")
     assert zoo.resume("cut", **QUIETLY).metrics == whole.metrics

@@ -11,7 +11,7 @@ import zoo
 from data_prep.progress import Progress
 from tests.helpers import TINY, json_lines, last_step, shell, start, story, tiny, wait_for
 from tests.training.test_training import curve
-from zoo.signals import deferred_stop
+from zoo.machine.signals import deferred_stop
 from zoo.store.journal import read_journal
 from zoo.store.run import Run
 from zoo.training.failures import out_of_memory

@@ -10,8 +10,8 @@ from tests.families.test_own_cell import check_exports
 from tests.helpers import documented, story, tiny
 from zoo import backend
 from zoo.store.journal import read_journal
-from zoo.training.batches import Batches, Block
-from zoo.training.schedule import Schedule
+from zoo.training.neural.batches import Batches, Block
+from zoo.training.neural.schedule import Schedule
 
 both_backends = pytest.mark.both_backends
 
@@ -23,7 +23,7 @@ def curve(run, key):
 
 def trainer_of(settings, **train):
     backend.start()
-    from zoo.training.trainer import Trainer
+    from zoo.training.neural.trainer import Trainer
 
     return Trainer(settings.build_model(7, 0, seed=0), zoo.Train(**train))
 

@@ -4,7 +4,6 @@ import math
 from dataclasses import dataclass
 from pathlib import Path
 
-from zoo import timing
 from zoo.api.comparing import Leaderboard
 from zoo.api.references import AnyRun, open_model
 from zoo.api.requests import Machine, Overrides
@@ -13,12 +12,13 @@ from zoo.experiments.auto.plan import AutoPlan
 from zoo.experiments.auto.remarks import remarks
 from zoo.experiments.auto.running import Auto
 from zoo.experiments.auto.runs import has_won
+from zoo.machine import timing
+from zoo.store.auto_status import at_work, is_too_large
 from zoo.store.run import RACE_PAGE, REPORTS, Run, all_runs
-from zoo.store.standing import at_work, is_too_large
 
 
 @dataclass(frozen=True)
-class Found:
+class AutoResult:
     name: str
     winner: Run
     leaderboard: Leaderboard
@@ -43,7 +43,7 @@ def find_best(
     experiment: str | None = None,
     start_from: AnyRun | None = None,
     register: str | None = None,
-) -> Found:
+) -> AutoResult:
     began = timing.now()
     parent = None if start_from is None else open_model(start_from)
     plan = AutoPlan.of(overrides, name, experiment, parent)
@@ -69,4 +69,4 @@ def find_best(
     too_large = [r.name for r in runs if is_too_large(r)]
     commands, seconds = again.commands(winner, runs, parent), timing.now() - began
     leaderboard = Leaderboard([run.results() for run in runs])  # now with their ids in MLflow
-    return Found(auto.runs.name, winner, leaderboard, too_large, commands, link, seconds)
+    return AutoResult(auto.runs.name, winner, leaderboard, too_large, commands, link, seconds)

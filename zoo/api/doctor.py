@@ -10,10 +10,11 @@ from collections.abc import Iterator, Sequence
 from importlib import metadata
 
 from data_prep import cache
-from zoo import backend, system
+from zoo import backend
 from zoo.api.messages import Messages
-from zoo.formatting import megabytes
+from zoo.machine import system
 from zoo.store.run import RUNS, all_runs
+from zoo.terminal.formatting import megabytes
 from zoo.tracking.tracker import Tracker
 
 # In a process of their own, with the start-up lines that training hides left on.

@@ -35,7 +35,7 @@ class Ending:
     @classmethod
     def of(cls, run: Run) -> Self:
         record, tracker = run.record, Tracker(Progress())
-        is_neural = record.is_trained and bool(record.samples)
+        is_neural = record.is_neural and bool(record.samples)
         has_map = is_neural and has_embeddings(ModelSource.of_run(run))
         return cls(
             run.name,

@@ -89,7 +89,7 @@ def tell_caveats(
         found = doubts(source.record)
     elif percentage := copied_percentage(share or 0):
         found = [f"{percentage} of this text also stands in the text that the model trained on."]
-    elif share is None and source.run and not source.card.is_borrowed:
+    elif share is None and source.run and not source.card.is_yardstick:
         lines.append("Its training text is not at hand, so this text was not checked against it.")
     for line in [*lines, *(f"{DOUBT_MARK} {doubt}" for doubt in found)]:
         progress.tell(line)

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterator
 
 from data_prep.progress import Progress
-from zoo.formatting import escape_controls
+from zoo.terminal.formatting import escape_controls
 
 
 def tell(message: str) -> None:
@@ -27,7 +27,9 @@ class Messages(Progress):
 
 @contextlib.contextmanager
 def shown_progress(quiet: bool = False) -> Iterator[Progress]:
-    from zoo.terminal import Terminal  # importing Rich draws from the global random generator
+    from zoo.terminal.progress_bar import (
+        Terminal,  # importing Rich draws from the global random generator
+    )
 
     with Terminal() as terminal:
         yield Progress() if quiet else terminal

@@ -15,7 +15,7 @@ from zoo.store.probe_folder import PLOT, read_results
 
 
 @dataclass(frozen=True)
-class Probed:
+class ProbeResult:
     task: MemoryTask
     results: list[dict[str, Any]]  # as JSON
     plot: Path
@@ -45,7 +45,7 @@ class Probed:
 
 def probe(
     recipes: Sequence[AnyRecipe], overrides: Overrides, task: str, machine: Machine
-) -> Probed:
+) -> ProbeResult:
     plans = [ProbePlan.of(*pair, TASKS[task]) for pair in with_their_keys(recipes, overrides)]
     for plan in plans:
         if sum(plan.label == other.label for other in plans) > 1:
@@ -53,4 +53,4 @@ def probe(
     with machine.at_work() as here:
         folder = suite.probe(plans, here.options.hardware, here.progress)
         link = here.tracker.send_probe(folder)
-    return Probed(TASKS[task], read_results(folder), folder / PLOT, link)
+    return ProbeResult(TASKS[task], read_results(folder), folder / PLOT, link)

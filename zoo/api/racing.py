@@ -78,7 +78,7 @@ def entries(
 
 
 @dataclass(frozen=True)
-class Trained:
+class TrainingResult:
     runs: list[Run]
     leaderboard: Leaderboard
     page: Path | None = None  # of a race
@@ -90,7 +90,7 @@ def train_all(
     machine: Machine,
     register: str | None = None,
     on_end: Callable[[Run], None] = lambda _: None,
-) -> Trained:
+) -> TrainingResult:
     """`register` is the name under which the winner goes into MLflow's registry."""
     with machine.at_work() as here:
         if register is not None:
@@ -118,14 +118,14 @@ def train_all(
             link = here.tracker.send(best, page.name) if best.link else None
         if register is not None and is_chief() and len(runs) == len(requests):
             _register_winner(runs, register, here.tracker, here.progress.tell)
-    return Trained(runs, leaderboard, page, link)
+    return TrainingResult(runs, leaderboard, page, link)
 
 
 def _register_winner(
     runs: Sequence[Run], name: str, tracker: Tracker, tell: Callable[[str], None]
 ) -> None:
     """The best seed of the best recipe, yardsticks apart."""
-    own = {run.name: run for run in runs if not run.record.is_borrowed}
+    own = {run.name: run for run in runs if not run.record.is_yardstick}
     if winner := Ranking.of_runs([run.results() for run in own.values()]).winner:
         tracker.register(own[min(winner.runs, key=lambda run: run.score or 0).name], name)
     else:

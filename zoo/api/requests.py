@@ -21,7 +21,7 @@ AnyRecipe = Recipe | AnyPath
 Overrides = Mapping[str, object]  # by dotted key
 
 
-class Workplace(NamedTuple):
+class TrainingContext(NamedTuple):
     options: Options
     tracker: Tracker
     progress: Progress
@@ -40,7 +40,7 @@ class Machine:
     send_text: bool = False  # the user's word that MLflow may have their text, wherever it is
 
     @contextlib.contextmanager
-    def at_work(self) -> Iterator[Workplace]:
+    def at_work(self) -> Iterator[TrainingContext]:
         with shown_progress(self.quiet) as progress:
             tracker = Tracker(progress, self.offline, self.send_text)
             if not Cluster.from_environment().is_chief:
@@ -48,7 +48,7 @@ class Machine:
             hardware = Hardware(self.backend, self.device, self.devices, self.workers)
             workers_asked(hardware)  # a bad number is refused before anything is made
             with tracker.for_a_command():
-                yield Workplace(Options(hardware, tracker), tracker, progress)
+                yield TrainingContext(Options(hardware, tracker), tracker, progress)
 
 
 def script_of(recipe: AnyRecipe) -> Script:

@@ -64,7 +64,7 @@ def plan_sweep(
 
 
 @dataclass(frozen=True)
-class Swept:
+class SweepResult:
     plan: SweepPlan
     summary: SweepSummary
     link: str | None  # to its plot in MLflow
@@ -86,7 +86,9 @@ class Swept:
         return advice(self.summary.ranking)
 
 
-def run_plan(plan: SweepPlan, name: str | None, storage: str | None, machine: Machine) -> Swept:
+def run_plan(
+    plan: SweepPlan, name: str | None, storage: str | None, machine: Machine
+) -> SweepResult:
     with machine.at_work() as here:
         sweep = Sweep(plan, name, storage, here.progress)
-        return Swept(sweep.plan, *run_sweep(sweep, here.options, here.tracker, here.progress))
+        return SweepResult(sweep.plan, *run_sweep(sweep, here.options, here.tracker, here.progress))

@@ -9,7 +9,14 @@ from zoo.api.auto import find_best
 from zoo.api.messages import shown_progress
 from zoo.api.model import TrainedModel
 from zoo.api.references import AnyPath, AnyRun, open_model, open_run
-from zoo.api.requests import AnyRecipe, Machine, Overrides, Workplace, script_of, with_their_keys
+from zoo.api.requests import (
+    AnyRecipe,
+    Machine,
+    Overrides,
+    TrainingContext,
+    script_of,
+    with_their_keys,
+)
 from zoo.api.texts import AnyText, text_keys
 from zoo.comparison.comparability import DOUBT_MARK
 from zoo.experiments.sweep.running import follow_trial
@@ -17,11 +24,10 @@ from zoo.settings import Recipe
 from zoo.settings.scripts import AUTO
 from zoo.store import run_text
 from zoo.store.model_source import ModelSource
-from zoo.store.run import RUNS, Run
+from zoo.store.run import RUNS, Run, RunObserver
 from zoo.training import resume as resuming
-from zoo.training.doubts import text_doubts
-from zoo.training.follower import Follower
 from zoo.training.job import require_success
+from zoo.training.leakage import text_doubts
 from zoo.training.start import NewRun, Request
 
 
@@ -81,7 +87,7 @@ def resume(
     return TrainedModel(ModelSource.of_run(require_success(ended)))
 
 
-def train(request: Request, here: Workplace) -> Run:
+def train(request: Request, here: TrainingContext) -> Run:
     new = NewRun(request, here.options, run_text.TextLoader(), here.progress)
     for notice in new.notices():
         here.progress.tell(notice)
@@ -98,11 +104,11 @@ def carry_on(given: AnyRun, overrides: Overrides, machine: Machine) -> Run:
     return ended
 
 
-def _same_run_again(request: Request, here: Workplace) -> Run:
+def _same_run_again(request: Request, here: TrainingContext) -> Run:
     earlier = Run(RUNS / str(request.name))
     texts = run_text.TextLoader(earlier.record.reading.version)
-    unfollowed = replace(here.options, follower=Follower())
-    again = NewRun(replace(request, name=None), unfollowed, texts, here.progress)
+    unobserved = replace(here.options, observer=RunObserver())
+    again = NewRun(replace(request, name=None), unobserved, texts, here.progress)
     if difference := again.difference_from(earlier):
         raise UserError(
             f"a run named {earlier.name} exists, with another {difference}: choose another name, "

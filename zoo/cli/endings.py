@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING
 
 from data_prep.errors import listed
 from zoo.cli.output import print_json, print_links, print_table, say, warn
-from zoo.formatting import duration, escape_controls, score_line
+from zoo.terminal.formatting import duration, escape_controls, score_line
 
 if TYPE_CHECKING:
-    from zoo.api.auto import Found
-    from zoo.api.racing import Trained
+    from zoo.api.auto import AutoResult
+    from zoo.api.racing import TrainingResult
     from zoo.store.run import Run
 
 _AUTO_COLUMNS = ["run", "valid bpb", "without recent", "test bpb", "rank", "parameters", "MB"]
@@ -53,7 +53,7 @@ def print_ending(run: "Run", as_json: bool, suggests_longer: bool = True) -> Non
     say()
 
 
-def print_race(trained: "Trained", as_json: bool) -> None:
+def print_race(trained: "TrainingResult", as_json: bool) -> None:
     leaderboard, link = trained.leaderboard, trained.page_link
     page = f"The race on one page: {_page_or_link(trained.page, link)}"
     if as_json:
@@ -67,7 +67,7 @@ def print_race(trained: "Trained", as_json: bool) -> None:
         warn(line)
 
 
-def print_found(found: "Found", as_json: bool) -> None:
+def print_auto_result(found: "AutoResult", as_json: bool) -> None:
     """With `as_json`, an object for each run, and the winner's last."""
     winner = found.winner
     page = f"All on one page: {_page_or_link(found.page, found.page_link)}"

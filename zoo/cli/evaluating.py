@@ -8,7 +8,7 @@ import click
 from data_prep.errors import UserError
 from zoo.cli import options
 from zoo.cli.output import print_json, say
-from zoo.formatting import score_line
+from zoo.terminal.formatting import score_line
 
 
 @click.command("eval")

@@ -5,7 +5,7 @@ import click
 from data_prep.errors import UserError
 from zoo.cli.output import print_table, say, warn
 from zoo.comparison.table import Cell, Table
-from zoo.formatting import escape_controls, megabytes
+from zoo.terminal.formatting import escape_controls, megabytes
 
 
 @click.command()

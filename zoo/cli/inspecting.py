@@ -11,7 +11,7 @@ from zoo.cli import options
 from zoo.cli.globs import TextCommand
 from zoo.cli.output import print_json, print_table, say, warn
 from zoo.comparison.table import Table, figure
-from zoo.formatting import token_label
+from zoo.terminal.formatting import token_label
 
 
 @click.command()

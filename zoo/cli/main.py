@@ -22,8 +22,8 @@ from zoo.cli import (
     training,
     using,
 )
-from zoo.formatting import escape_controls
-from zoo.signals import stopping_signals
+from zoo.machine.signals import stopping_signals
+from zoo.terminal.formatting import escape_controls
 
 _INTERRUPTED = 130
 _WAYS_OUT = {

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Mapping
 
 from zoo.comparison.table import Table
-from zoo.formatting import escape_controls
+from zoo.terminal.formatting import escape_controls
 
 _STYLES = {"text": Table.text, "csv": Table.csv, "markdown": Table.markdown, "latex": Table.latex}
 

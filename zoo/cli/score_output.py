@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from zoo.cli.output import print_json, print_table, say, warn
 from zoo.comparison.table import Table, csv_line, figure
-from zoo.formatting import LOSSY_NOTE, escape_controls, perplexity_text, token_label
+from zoo.terminal.formatting import LOSSY_NOTE, escape_controls, perplexity_text, token_label
 
 if TYPE_CHECKING:
     from zoo.evaluation.classifying import BestRun

@@ -7,10 +7,10 @@ import click
 from data_prep.errors import UserError
 from zoo.api.choices import AUTO
 from zoo.cli import options
-from zoo.cli.endings import print_ending, print_found, print_race
+from zoo.cli.endings import print_auto_result, print_ending, print_race
 from zoo.cli.globs import TextCommand
 from zoo.cli.output import print_json, say
-from zoo.formatting import escape_controls
+from zoo.terminal.formatting import escape_controls
 
 if TYPE_CHECKING:
     from zoo.store.run import Run
@@ -86,7 +86,7 @@ def _run_auto(
     if given["seeds"] not in (None, 1):
         raise UserError("auto chooses how many seeds to train: drop --seeds")
     rest = given["experiment"], given["parent"], given["register"]
-    print_found(find_best(overrides, options.machine_of(given), name, *rest), as_json)
+    print_auto_result(find_best(overrides, options.machine_of(given), name, *rest), as_json)
 
 
 @click.command(cls=TextCommand)

@@ -10,7 +10,7 @@ from zoo.api.choices import EXPORT_FORMATS
 from zoo.cli import options
 from zoo.cli.output import print_json, print_table, say
 from zoo.comparison.table import Table, figure
-from zoo.formatting import escape_controls, token_label
+from zoo.terminal.formatting import escape_controls, token_label
 
 
 @click.command()

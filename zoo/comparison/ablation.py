@@ -8,8 +8,8 @@ from zoo.comparison.changes import FAMILY, changes_by_step
 from zoo.comparison.leaderboard import leaderboard
 from zoo.comparison.ranking import Contender, Ranking, difference
 from zoo.comparison.table import Cell, Table
-from zoo.formatting import perplexity_text
 from zoo.store.results import Results
+from zoo.terminal.formatting import perplexity_text
 
 
 @dataclass(frozen=True)

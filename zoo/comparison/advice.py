@@ -39,7 +39,7 @@ def advice(ranking: Ranking) -> list[str]:
     contested = [one for one in rows if one.has_rivals]
     if one_seed := [one.results[0].record for one in contested if one.lacks_seeds]:
         # An `auto` refuses the flag, and with a mixture it would not train the members anew.
-        takes_seeds = any(record.is_trained and not record.auto for record in one_seed)
+        takes_seeds = any(record.is_neural and not record.auto for record in one_seed)
         way_out = ": --seeds 3 measures this" if takes_seeds else ""
         lines.append(
             f"A model that was trained with one seed may owe its rank to that seed{way_out}."

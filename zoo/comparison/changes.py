@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Mapping, Sequence
 
-from zoo.formatting import setting_text
+from zoo.terminal.formatting import setting_text
 
 FAMILY = "model.family"  # given as if it were a setting
 

@@ -93,7 +93,7 @@ def doubts(record: Record, beside: Iterable[Record] = ()) -> list[str]:
 
     A run from before copies were looked for is doubted once a run `beside` it has found some.
     """
-    if record.is_borrowed:
+    if record.is_yardstick:
         return ["It was trained elsewhere, and may have seen this text."]
     if record.left_out is not None:
         return record.doubts

@@ -21,7 +21,7 @@ _MOST_PASSES_WHILE_TEXT_IS_NEW = 1.5
 def was_still_improving(run: Results) -> bool | None:
     """None for a run that is counted or unfinished, or whose journal cannot tell."""
     record = run.record
-    if not record.is_trained or record.status != "finished":
+    if not record.is_neural or record.status != "finished":
         return None
     losses, perplexities = (
         {entry.step: entry.metrics[key] for entry in run.journal if key in entry.metrics}

@@ -13,8 +13,8 @@ from zoo.comparison.comparability import (
 )
 from zoo.comparison.ranking import Contender, Ranking
 from zoo.comparison.table import Cell, Table, figure
-from zoo.formatting import perplexity_text, setting_text
 from zoo.store.results import Results
+from zoo.terminal.formatting import perplexity_text, setting_text
 
 
 def leaderboard(ranking: Ranking, rows: Sequence[Contender], heading: str = "run") -> Table:
@@ -126,7 +126,7 @@ def _status(one: Contender) -> str:
         f"{count} {status}" if len(statuses) > 1 else status for status, count in statuses.items()
     ]
     marks += ["still improving"] * one.was_still_improving
-    marks += ["trained elsewhere"] * any(results.record.is_borrowed for results in one.results)
+    marks += ["trained elsewhere"] * any(results.record.is_yardstick for results in one.results)
     return ", ".join(marks)
 
 

@@ -209,7 +209,7 @@ def _by_recipe(runs: Sequence[Results]) -> list[Contender]:
 def _identity(run: Results) -> str | None:
     """Equal for runs that differ only in their seeds. None for a run that stands alone."""
     record = run.record
-    if not record.is_trained or run.status not in ("finished", "diverged"):
+    if not record.is_neural or run.status not in ("finished", "diverged"):
         return None
     # A setting that is off is left out, since runs from before it existed do not have it.
     settings = {k: v for k, v in record.settings.items() if v is not False and v is not None}

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from rich.cells import cell_len
 
-from zoo.formatting import escape_controls, markdown, spreadsheet_cell
+from zoo.terminal.formatting import escape_controls, markdown, spreadsheet_cell
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -10,7 +10,7 @@ from zoo.store.run_text import training_files
 
 def trained_share(models: list[ModelSource], text: Path, progress: Progress) -> float | None:
     """Of a cleaned text, by whichever model saw most. None if no training text is at hand."""
-    own = [model for model in models if model.results and not model.card.is_borrowed]
+    own = [model for model in models if model.results and not model.card.is_yardstick]
     files = dict.fromkeys(file for model in own for file in training_files(model, progress))
     if not files:
         return None

@@ -9,7 +9,7 @@ from data_prep.errors import listed
 from zoo.evaluation import pairs
 from zoo.evaluation.entries import ScoredEntry, ScoreOptions
 from zoo.evaluation.lines import LineScore
-from zoo.formatting import is_formula
+from zoo.terminal.formatting import is_formula
 
 Cells = dict[str, object]
 

@@ -12,7 +12,7 @@ from data_prep.tokens import Stream
 from zoo.contract import Predictor
 from zoo.evaluation.neural_cache import NeuralCache, reader_of
 from zoo.evaluation.scorer import Score, summed, token_nats
-from zoo.mixing import mixed, mixture_weights
+from zoo.families.base.interpolation import mixed, mixture_weights
 from zoo.settings import Data
 from zoo.store.journal import Journal, read_journal
 from zoo.store.model_source import ModelSource

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from zoo import backend
-from zoo.mixing import mixed, mixture_weights
+from zoo.families.base.interpolation import mixed, mixture_weights
 
 if TYPE_CHECKING:
     from zoo.layers.language_model import LanguageModel

@@ -14,13 +14,12 @@ from data_prep.reading import Reading
 from zoo.experiments.scheduler import Task, named_outcome, schedule
 from zoo.experiments.seeds import depends_on_seed, seeds_for
 from zoo.experiments.workers.pool_plan import PoolPlan, takes_long
-from zoo.formatting import duration
 from zoo.settings.code_digest import code_digest
 from zoo.store.record import ENDED
-from zoo.store.run import Run, all_runs
+from zoo.store.run import Run, RunObserver, all_runs
 from zoo.store.run_text import TextLoader
+from zoo.terminal.formatting import duration
 from zoo.training.costs import Speed, guessed_rate
-from zoo.training.follower import Follower
 from zoo.training.job import Options
 from zoo.training.resume import resume
 from zoo.training.start import NewRun, Request, check_free
@@ -56,9 +55,9 @@ class Race:
             check_free(request.name)
         # A recipe's other seeds would be refused for the same reasons as its first.
         firsts = {id(one.script): one for one in reversed(waiting)}
-        unfollowed = replace(options, follower=Follower())
+        unobserved = replace(options, observer=RunObserver())
         self._checked = [
-            NewRun(one, unfollowed, self._texts, progress) for one in reversed(firsts.values())
+            NewRun(one, unobserved, self._texts, progress) for one in reversed(firsts.values())
         ]
         recipes = [request.recipe() for request in requests]
         sizes = [new.prepared.text.splits["train"].bytes for new in self._checked]

@@ -11,8 +11,8 @@ from data_prep.errors import UserError
 from data_prep.progress import Progress
 from zoo.experiments.workers.pool import Pool
 from zoo.experiments.workers.pool_plan import PoolPlan
-from zoo.formatting import duration
 from zoo.store.run import Run
+from zoo.terminal.formatting import duration
 
 Result = TypeVar("Result")
 

@@ -4,8 +4,8 @@ from zoo.comparison.comparability import WITHOUT_RECENT, copies_recent_text, dou
 from zoo.exports.card_example import CardExample
 from zoo.exports.disclosure import disclosure
 from zoo.exports.public_record import OWN_TEXT, public_record_of
-from zoo.formatting import markdown
 from zoo.store.model_source import ModelSource
+from zoo.terminal.formatting import markdown
 
 _SCORES = ("valid/", "test/", f"{WITHOUT_RECENT}/")
 _COPY = (

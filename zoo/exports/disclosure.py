@@ -22,7 +22,7 @@ _VOCABULARIES = {"word": _WORDS, "bpe": _PIECES, "unigram": _PIECES}
 
 def holds_its_text(record: Record) -> bool:
     """Whether the weights are the training text in another form, as counts and mixtures are."""
-    return not (record.is_trained or record.is_borrowed)
+    return not (record.is_neural or record.is_yardstick)
 
 
 def lists_every_word(record: Record) -> bool:
@@ -31,6 +31,6 @@ def lists_every_word(record: Record) -> bool:
 
 
 def disclosure(record: Record, words: Sequence[str] | None) -> str:
-    model = _NETWORK if record.is_trained else _COMBINED if record.is_combined else _COUNTED
+    model = _NETWORK if record.is_neural else _COMBINED if record.is_combined else _COUNTED
     listed = _LIST.format(len(words), WORD_LIST) if words else ""
     return " ".join(filter(None, [model, _VOCABULARIES.get(record.tokenizer_kind), listed]))

@@ -17,9 +17,9 @@ from zoo import backend
 from zoo.contract import Predictor, State
 from zoo.evaluation.scorer import score
 from zoo.exports.card_example import CardExample, example_on_ids
-from zoo.formatting import megabytes
 from zoo.inference.own_writing import own_writing
 from zoo.store.model_source import ModelSource
+from zoo.terminal.formatting import megabytes
 from zoo.text_model import TextModel
 
 _MEASURED_TOKENS = 20_000

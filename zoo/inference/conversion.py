@@ -9,8 +9,8 @@ import onnx
 from onnx import TensorProto, helper, numpy_helper
 
 from data_prep.errors import UserError
-from zoo import eight_bits
 from zoo.inference.runtime import INITIAL_STATE, open_session
+from zoo.layers import quantization
 
 if TYPE_CHECKING:
     from zoo.layers.language_model import LanguageModel
@@ -35,7 +35,7 @@ def pack_weights(model: onnx.ModelProto) -> None:
     """Matrices that were quantised are stored as bytes, which a runtime unpacks as it loads."""
     graph, nodes = model.graph, []
     for stored in list(graph.initializer):
-        if small := eight_bits.packed(numpy_helper.to_array(stored)):
+        if small := quantization.packed(numpy_helper.to_array(stored)):
             name = stored.name
             codes, floats, step = (f"{name}/{part}" for part in ("codes", "floats", "step"))
             stored.CopyFrom(numpy_helper.from_array(small.codes, codes))

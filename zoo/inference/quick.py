@@ -39,7 +39,7 @@ def quick_predictor(source: ModelSource, tell: Callable[[str], None]) -> Predict
 def graph_of(source: ModelSource, tell: Callable[[str], None] = lambda _: None) -> Path | None:
     """A network's graph in the cache, if it converts."""
     # A user's own class may be edited while its weights stay the same.
-    if source.card.is_trained and not source.card.is_custom:
+    if source.card.is_neural and not source.card.is_custom:
         with contextlib.suppress(OSError):  # a cache that cannot be written only costs time
             return _graph(source, tell)
     return None

@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 import onnxruntime
 
-from zoo import system
 from zoo.contract import Predictor, State
+from zoo.machine import system
 
 INITIAL_STATE = "initial_state"  # a key in the graph's metadata
 

@@ -8,9 +8,10 @@ import numpy as np
 from keras import ops
 
 from data_prep.errors import UserError
-from zoo import backend, eight_bits
+from zoo import backend
 from zoo.backend import Tensor
 from zoo.contract import Predictor, State
+from zoo.layers import quantization
 from zoo.layers.loss import softmax_nats
 
 
@@ -123,7 +124,7 @@ class NeuralPredictor(Predictor):
         import tensorflow as tf
 
         model = self.keras_model
-        packed = [eight_bits.packed(ops.convert_to_numpy(one)) for one in model.variables]
+        packed = [quantization.packed(ops.convert_to_numpy(one)) for one in model.variables]
         held = [
             tf.Variable(small.codes, trainable=False) if small else variable.value
             for variable, small in zip(model.variables, packed, strict=True)

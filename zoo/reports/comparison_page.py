@@ -13,7 +13,6 @@ from zoo.comparison.comparability import DOUBT_MARK
 from zoo.comparison.leaderboard import differing_settings, leaderboard, settings_by_key
 from zoo.comparison.ranking import Contender, Ranking
 from zoo.comparison.table import Cell, Table
-from zoo.formatting import LOSSY_NOTE
 from zoo.reports.ablation_page import ablation_sections
 from zoo.reports.curves import panel_of, validation_curve
 from zoo.reports.pages import page, picture, section, text
@@ -21,6 +20,7 @@ from zoo.reports.plots import Panel
 from zoo.store.files import check_output
 from zoo.store.own_text import has_own_text
 from zoo.store.results import Results
+from zoo.terminal.formatting import LOSSY_NOTE
 
 _STYLE = """<style>
   .figures { font-size: 13px; font-variant-numeric: tabular-nums; }

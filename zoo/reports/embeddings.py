@@ -9,8 +9,8 @@ import numpy as np
 from data_prep.errors import UserError
 from data_prep.files.cleaning import normalize
 from data_prep.tokenizers import Tokenizer
-from zoo.formatting import spreadsheet_cell, token_label
 from zoo.store.model_source import ModelSource
+from zoo.terminal.formatting import spreadsheet_cell, token_label
 from zoo.text_model import check_count, checked
 
 GRAPH_TOKENS = 40_000  # the first ones, which are the commonest

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from zoo.formatting import escape_controls, token_label
 from zoo.reports.embeddings import Embeddings
+from zoo.terminal.formatting import escape_controls, token_label
 
 _ROUNDS = 120
 _STRANGERS = 5

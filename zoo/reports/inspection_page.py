@@ -11,10 +11,10 @@ from data_prep.tokens import Stream
 from zoo.backend import Tensor
 from zoo.comparison.table import Table, figure
 from zoo.evaluation.scorer import token_nats
-from zoo.formatting import token_label
 from zoo.reports import credit_page, measurements, pages
 from zoo.reports.plots import Panel
 from zoo.store.model_source import ModelSource
+from zoo.terminal.formatting import token_label
 from zoo.text_model import TextModel
 
 if TYPE_CHECKING:

@@ -4,8 +4,8 @@ import base64
 import html
 from pathlib import Path
 
-from zoo.formatting import escape_controls
 from zoo.reports.plots import Panel, draw
+from zoo.terminal.formatting import escape_controls
 
 
 def page(title: str, body: str) -> str:

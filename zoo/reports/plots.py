@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from data_prep.errors import UserError
-from zoo.formatting import escape_controls
+from zoo.terminal.formatting import escape_controls
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

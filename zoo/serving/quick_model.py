@@ -34,7 +34,7 @@ def _wrote(source: ModelSource, folder: Path) -> bool:
     if graph := graph_of(source):
         shutil.copyfile(graph, folder / _GRAPH)
         return True
-    if source.card.is_trained or source.card.is_custom:
+    if source.card.is_neural or source.card.is_custom:
         return False
     write_arrays(folder / _ARRAYS, without_members(source.weights), {})
     members = enumerate(source.members(source.weights), 1)
@@ -42,7 +42,7 @@ def _wrote(source: ModelSource, folder: Path) -> bool:
 
 
 def _predictor(source: ModelSource, folder: Path) -> Predictor:
-    if source.card.is_trained:
+    if source.card.is_neural:
         from zoo.inference.runtime import GraphPredictor
 
         return GraphPredictor(folder / _GRAPH)

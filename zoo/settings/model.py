@@ -16,7 +16,7 @@ if TYPE_CHECKING:  # NumPy would double the time that `zoo --help` takes
     from data_prep.tokenizers import Tokenizer
     from data_prep.tokens import Prepared
     from zoo.contract import Predictor
-    from zoo.timing import Deadline
+    from zoo.machine.timing import Deadline
 
 Value = TypeVar("Value")
 MOST_MEMBERS = 8
@@ -140,7 +140,7 @@ class CombinedSettings(ModelSettings):
         raise NotImplementedError
 
 
-class BorrowedSettings(ModelSettings):
+class YardstickSettings(ModelSettings):
     """A model that was trained elsewhere. Its run stores where it is, and none of its weights."""
 
     fitted_by = "nothing"
@@ -190,8 +190,8 @@ def built_in_families() -> dict[str, type[ModelSettings]]:
     return {name: kind for name, kind in FAMILIES.items() if not kind.is_custom()}
 
 
-def model_in_file(path: str) -> BorrowedSettings | None:
+def model_in_file(path: str) -> YardstickSettings | None:
     for kind in FAMILIES.values():
-        if issubclass(kind, BorrowedSettings) and kind.is_its_file(path):
+        if issubclass(kind, YardstickSettings) and kind.is_its_file(path):
             return kind(source=path)
     return None

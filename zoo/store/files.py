@@ -13,7 +13,7 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from data_prep.errors import UserError
-from zoo import eight_bits
+from zoo.layers import quantization
 from zoo.store.signature import is_signed, signed
 
 _NOTES = "notes"
@@ -97,7 +97,7 @@ def write_arrays(path: Path, arrays: Mapping[str, Any], notes: Mapping[str, Any]
     content: dict[str, Any] = dict(arrays)
     steps = {}
     for name, array in arrays.items():
-        if packed := eight_bits.packed(np.asarray(array)):
+        if packed := quantization.packed(np.asarray(array)):
             content[name], steps[name] = packed
     content[_NOTES] = np.array(json.dumps({**notes, **({_STEPS: steps} if steps else {})}))
     with replacing(path) as file:
@@ -112,7 +112,7 @@ def read_arrays(path: Path, only: str = "") -> tuple[dict[str, np.ndarray], dict
             notes = json.loads(str(file[_NOTES]))
         for name, step in notes.pop(_STEPS, {}).items():
             if name in arrays:
-                arrays[name] = eight_bits.Packed(arrays[name], step).unpacked()
+                arrays[name] = quantization.Packed(arrays[name], step).unpacked()
         return arrays, notes
     except (EOFError, KeyError, NotImplementedError, OSError, ValueError, zipfile.BadZipFile):
         raise DamagedFile(f"{path} is damaged or missing: restore it from a copy") from None

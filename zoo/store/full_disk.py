@@ -8,8 +8,8 @@ import tempfile
 from pathlib import Path
 
 from data_prep import cache, folders
-from zoo.formatting import megabytes
 from zoo.store.run import RUNS
+from zoo.terminal.formatting import megabytes
 
 _IN_MLFLOW = "`mlflow gc` clears away deleted runs"
 

@@ -8,6 +8,7 @@ from typing import Literal, Self
 
 from data_prep.errors import UserError
 from zoo.settings.model import model_in_file
+from zoo.store.auto_status import best_of, runs_beside
 from zoo.store.files import DamagedFile, read_head
 from zoo.store.manifest import holds, own_files
 from zoo.store.model_source import ModelSource
@@ -15,7 +16,6 @@ from zoo.store.record import read_record
 from zoo.store.results import Results
 from zoo.store.run import RUNS, Run, handle_of, may_be_a_run, open_all
 from zoo.store.shipped import PREFIX, is_shipped, shipped_folder
-from zoo.store.standing import best_of, runs_beside
 
 SHORTEST_PREFIX = 4  # of an id; fewer characters would match some run by chance
 _KINDS = {

@@ -18,7 +18,7 @@ from data_prep.tokens import Stream
 from data_prep.word_list import WORD_LIST, words_in, write_words
 from zoo.contract import Predictor
 from zoo.settings import Data, ModelSettings, Recipe, Target
-from zoo.settings.model import FAMILIES, BorrowedSettings, CombinedSettings, under
+from zoo.settings.model import FAMILIES, CombinedSettings, YardstickSettings, under
 from zoo.store.custom_code import class_of
 from zoo.store.files import DamagedFile, read_arrays, read_json, read_notes, write_arrays
 from zoo.store.journal import write_journal
@@ -98,7 +98,7 @@ class ModelSource:
         return replace(cls._read(run.folder, results, path), run=run, step=step)
 
     @classmethod
-    def of_file(cls, path: str, model: BorrowedSettings) -> Self:
+    def of_file(cls, path: str, model: YardstickSettings) -> Self:
         """It has no text of its own, and reads each line as a sentence."""
         tokenizer, model = model.own_tokenizer(), model.changed(model.pinned())
         card = Card(
@@ -225,7 +225,7 @@ class ModelSource:
         return predictor.keras_model
 
     def own_weights(self, purpose: str) -> Arrays:
-        if self.card.is_borrowed:
+        if self.card.is_yardstick:
             raise UserError(
                 f"{self.name} was trained elsewhere, and its run holds no weights {purpose}: "
                 "it works in `zoo eval`, `score` and `generate`"

@@ -19,7 +19,7 @@ def is_trained_on_own_text(record: Record) -> bool:
     """Also through the run that it started from, or a member. A text of unknown origin counts."""
     if record.settings.get("data.text"):
         return True
-    if record.is_borrowed and record.tokenizer_kind == "word":
+    if record.is_yardstick and record.tokenizer_kind == "word":
         return True  # a file of counted words, which may have been made from any text
     if (record.parent or record.members) and not record.earlier_texts:
         return True

@@ -89,21 +89,21 @@ class Card(_Stored):
         return self.family.startswith(CUSTOM)
 
     @property
-    def is_trained(self) -> bool:
+    def is_neural(self) -> bool:
         """Whether it was fitted by gradients: only then does a run store how it trains."""
         return "train.optimizer" in self.settings
 
     @property
     def is_combined(self) -> bool:
         """Whether it is of a family that holds other runs, though it may hold none."""
-        return "model.members" in self.settings and not (self.is_trained or self.is_borrowed)
+        return "model.members" in self.settings and not (self.is_neural or self.is_yardstick)
 
     @property
     def has_network(self) -> bool:
-        return self.is_trained or any("train.optimizer" in one.settings for one in self.members)
+        return self.is_neural or any("train.optimizer" in one.settings for one in self.members)
 
     @property
-    def is_borrowed(self) -> bool:
+    def is_yardstick(self) -> bool:
         """Whether it was trained elsewhere: only then does a run store no tokenizer settings."""
         return "tokenizer.kind" not in self.settings
 

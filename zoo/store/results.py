@@ -40,7 +40,7 @@ class Results:
             code = migrations.stand_in_code_digest(folder / "recipe.py", record.id)
         journal, link = read_journal(folder / "journal.jsonl")[0], read_json(folder / "mlflow.json")
         can_resume = (folder / "held_out.npz").exists()
-        rest = link.get("run_id"), can_resume, 0 if record.is_borrowed else model_bytes(folder)
+        rest = link.get("run_id"), can_resume, 0 if record.is_yardstick else model_bytes(folder)
         return cls(name, handle, record, status, journal, blocks, code, *rest)
 
     @property

@@ -10,6 +10,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from data_prep.errors import UserError
+from data_prep.progress import Progress
 from data_prep.scratch import scratch_in
 from zoo.store.files import DamagedFile, read_json
 from zoo.store.manifest import holds, write_run_manifest
@@ -115,6 +116,16 @@ class Run:
                 raise DamagedFile(f"{problem}, if zoo made {self.name}") from None
             way_out = f"or delete the run with `zoo rm {self.handle}`"
             raise DamagedRun(f"{problem}, {way_out}", self.folder) from None
+
+
+class RunObserver:
+    """Watches a run's folder while it trains. This one does nothing; the tracker is another."""
+
+    def warm_up(self) -> None:
+        """Do beforehand whatever takes long."""
+
+    def observing(self, run: Run, progress: Progress) -> contextlib.AbstractContextManager[None]:
+        return contextlib.nullcontext()
 
 
 def as_name(text: str) -> str:

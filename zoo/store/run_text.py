@@ -109,7 +109,7 @@ def prepare_again(run: ModelSource, data: Data, progress: Progress) -> Prepared:
 
 
 def training_files(model: ModelSource, progress: Progress) -> list[Path]:
-    """The cleaned texts that a model and its forebears trained on, as far as they are at hand."""
+    """The cleaned texts that a model trained on, with those of the runs it started from."""
     record = model.record
     own = TrainingText(key=record.text_key, digest=record.splits["train"].digest)
     folders = [

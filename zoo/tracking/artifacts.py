@@ -9,7 +9,6 @@ from typing import Any
 from data_prep import cache
 from data_prep.tokenizers.pieces import FOREIGN
 from zoo.exports.public_tokenizer import save_public_tokenizer
-from zoo.formatting import escape_controls, token_label
 from zoo.reports.comparison_page import without_samples
 from zoo.reports.embeddings import Embeddings, has_embeddings
 from zoo.reports.explorer import explorer_page
@@ -17,6 +16,7 @@ from zoo.store.manifest import own_files
 from zoo.store.model_source import ModelSource
 from zoo.store.record import write_record
 from zoo.store.run import RACE_PAGE, REPORTS, Run
+from zoo.terminal.formatting import escape_controls, token_label
 from zoo.tracking import kept_back, privacy
 from zoo.tracking.connection import Client, transferring
 from zoo.tracking.internals import write_directly
@@ -100,7 +100,7 @@ def _write_results(run: Run, folder: Path, sharing: Sharing) -> list[str]:
     tables = {}
     if kept_back.SAMPLES not in sharing.kept_parts:
         tables["samples.json"] = {"columns": ["prompt", "continuation"], "data": samples}
-    may_show_tokens = run.record.is_trained and kept_back.VOCABULARY not in sharing.kept_parts
+    may_show_tokens = run.record.is_neural and kept_back.VOCABULARY not in sharing.kept_parts
     if may_show_tokens and has_embeddings(source := ModelSource.of_run(run)):
         embeddings = Embeddings.of(source)
         (folder / "embeddings").mkdir()

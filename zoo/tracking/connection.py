@@ -14,8 +14,8 @@ from filelock import FileLock
 
 from data_prep.errors import UserError
 from zoo import backend
-from zoo.formatting import escape_controls
 from zoo.store.full_disk import full_disk_advice
+from zoo.terminal.formatting import escape_controls
 from zoo.tracking import address, internals
 
 Client = Any  # an MlflowClient

@@ -7,8 +7,8 @@ from typing import Any
 
 from zoo.comparison.comparability import doubts, group_of
 from zoo.exports.disclosure import disclosure
-from zoo.formatting import escape_controls, markdown, setting_text
 from zoo.store.record import LeftOut, Record
+from zoo.terminal.formatting import escape_controls, markdown, setting_text
 from zoo.tracking import address, internals
 from zoo.tracking.connection import Client, Tell
 
@@ -89,7 +89,7 @@ def tags(record: Record, status: str) -> dict[str, str | None]:
         "verdict": record.verdict,
         "target": record.target,
         "started_from": record.parent,
-        "trained_elsewhere": record.is_borrowed or None,
+        "trained_elsewhere": record.is_yardstick or None,
     }
     for key, split in (("group", "valid"), ("test_group", "test")):
         is_final = record.final_score(split) is not None

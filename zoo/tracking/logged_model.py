@@ -32,7 +32,7 @@ _SCORES = re.compile(r"(valid|test)/(bpb|bpb_lossy|perplexity|unknown_rate)")
 
 def has_a_model_to_log(record: Record) -> bool:
     """A sweep's trials and an `auto`'s losers are many, and few of them are ever used."""
-    return not (record.sweep or record.is_borrowed or (record.auto and not record.auto.has_won))
+    return not (record.sweep or record.is_yardstick or (record.auto and not record.auto.has_won))
 
 
 def log_model(

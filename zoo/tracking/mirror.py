@@ -23,11 +23,12 @@ import psutil
 
 from data_prep.errors import UserError
 from data_prep.progress import Progress
-from zoo import backend, children
+from zoo import backend
+from zoo.machine import child_processes
 from zoo.store.files import read_json, write_json
 from zoo.store.full_disk import full_disk_advice, is_full_disk
 from zoo.store.journal import Journal
-from zoo.store.run import RUNS, Run
+from zoo.store.run import RUNS, Run, RunObserver
 from zoo.tracking import address
 from zoo.tracking.connection import Client, connect, explained, load_mlflow
 from zoo.tracking.lifecycle import finish_deletions
@@ -35,7 +36,6 @@ from zoo.tracking.logged_model import has_a_model_to_log
 from zoo.tracking.metrics import SYSTEM_JOURNAL
 from zoo.tracking.parents import follow_auto
 from zoo.tracking.sync import LEFT_OUT, sync_run
-from zoo.training.follower import Follower
 
 _SECONDS_BETWEEN, _SECONDS_A_LOOK = 10.0, 0.1
 _CLOSED, _TROUBLE = "closed", "trouble"  # empty files in the inbox
@@ -45,13 +45,13 @@ _LAST_TRIES = 3  # on a database, which other runs may be keeping busy
 
 
 @dataclass(frozen=True)
-class Inbox(Follower):
+class Inbox(RunObserver):
     """Where a mirror is told of runs. This much of it can go to a worker."""
 
     folder: Path
 
     @contextlib.contextmanager
-    def following(self, run: Run, progress: Progress) -> Iterator[None]:
+    def observing(self, run: Run, progress: Progress) -> Iterator[None]:
         self.post(run)
         try:
             yield
@@ -73,7 +73,7 @@ class Mirror:
     def __init__(self, send_text: bool = False) -> None:
         self._send_text = send_text
         self.inbox = Inbox(Path(tempfile.mkdtemp(prefix="zoo-mirror-")))
-        self._process = children.start(  # it outlives Ctrl-C and a kill, to record them
+        self._process = child_processes.start(  # it outlives Ctrl-C and a kill, to record them
             "zoo.tracking.mirror",
             str(self.inbox.folder),
             *([_SEND_TEXT] if send_text else []),
@@ -134,7 +134,7 @@ class _Watch:
         self._expects_a_model = False
         self._autos: set[str | None] = set()  # their ids
 
-    def keep_up(self, parent: children.Parent) -> None:
+    def keep_up(self, parent: child_processes.Parent) -> None:
         psutil.cpu_percent()
         was_closed = False
         while True:
@@ -227,7 +227,7 @@ def _say(message: str) -> None:
 
 
 def _main(inbox: Path, send_text: bool) -> None:
-    parent = children.Parent()
+    parent = child_processes.Parent()
     try:
         load_mlflow()
         watch = _Watch(inbox, send_text)

@@ -9,9 +9,9 @@ from typing import Any
 
 from filelock import FileLock
 
+from zoo.store.auto_status import is_at_work, is_too_large
 from zoo.store.record import Record
 from zoo.store.run import RUNS, Run, all_runs
-from zoo.store.standing import is_at_work, is_too_large
 from zoo.tracking.connection import Client
 from zoo.tracking.labels import canonical, send_tags
 from zoo.tracking.searches import search

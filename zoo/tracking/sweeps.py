@@ -6,10 +6,10 @@ It has no score of its own, or a leaderboard would rank it beside its best trial
 from collections.abc import Iterable
 from typing import Any
 
-from zoo.formatting import markdown
 from zoo.store.files import read_json
 from zoo.store.record import Record
 from zoo.store.run import SWEEPS, all_runs
+from zoo.terminal.formatting import markdown
 from zoo.tracking import address
 from zoo.tracking.artifacts import upload
 from zoo.tracking.connection import Client, Tell, explained

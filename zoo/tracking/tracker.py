@@ -16,10 +16,9 @@ from data_prep.errors import UserError
 from data_prep.progress import Progress
 from zoo.store.lookup import Location
 from zoo.store.probe_folder import PLOT
-from zoo.store.run import Run
+from zoo.store.run import Run, RunObserver
 from zoo.tracking import address, kept_back, lookup
 from zoo.tracking.connection import connect, describe_store
-from zoo.training.follower import Follower
 
 if TYPE_CHECKING:
     from zoo.tracking.mirror import Mirror
@@ -28,8 +27,8 @@ _LONGEST_WAIT_SECONDS = 300
 _WAIT_AFTER_STOP_SECONDS = 5
 
 
-class Tracker(Follower):
-    """Mirrors folders to MLflow. Where following or sending fails, it only says so."""
+class Tracker(RunObserver):
+    """Mirrors folders to MLflow. Where observing or sending fails, it only says so."""
 
     def __init__(self, progress: Progress, offline: bool = False, send_text: bool = False) -> None:
         """`send_text` is the user's word that the store may have the text of these runs."""
@@ -48,8 +47,8 @@ class Tracker(Follower):
 
     def __reduce__(self) -> tuple[object, ...]:
         """A worker only tells this process's mirror of its runs."""
-        follower = self._follower()
-        return type(follower), tuple(vars(follower).values())
+        observer = self._observer()
+        return type(observer), tuple(vars(observer).values())
 
     @contextlib.contextmanager
     def for_a_command(self) -> Iterator[None]:
@@ -67,14 +66,14 @@ class Tracker(Follower):
 
             self._mirror = self._mirror or Mirror.if_installed(self._send_text)
 
-    def following(self, run: Run, progress: Progress) -> contextlib.AbstractContextManager[None]:
+    def observing(self, run: Run, progress: Progress) -> contextlib.AbstractContextManager[None]:
         """It waits for nothing, so the next run can begin. `settle` waits."""
-        return self._follower().following(run, progress)
+        return self._observer().observing(run, progress)
 
     def await_link(self, run: Run) -> None:
         """Until a run that is being followed has its id, which is long before it is all sent."""
         if self._send_text:  # the run may be from an earlier command, and so not followed
-            self._follower()
+            self._observer()
         if self._mirror and self._is_awaited:
             self._mirror.await_link(run, _LONGEST_WAIT_SECONDS)
 
@@ -228,12 +227,12 @@ class Tracker(Follower):
             if line := kept_back.notice([*map(Run, folders)]):
                 self._tell(line)
 
-    def _follower(self) -> Follower:
+    def _observer(self) -> RunObserver:
         self.warm_up()
         if not (self._mirror or self._offline or self._is_awaited):
             self._tell("MLflow is not installed: `zoo sync` sends this run where it is.")
         self._is_awaited = True
-        return self._mirror.inbox if self._mirror else Follower()
+        return self._mirror.inbox if self._mirror else RunObserver()
 
     @contextlib.contextmanager
     def _or_later(self, what: str) -> Iterator[None]:

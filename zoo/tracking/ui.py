@@ -17,7 +17,7 @@ from http.client import HTTPConnection, HTTPException
 import psutil
 
 from data_prep.errors import UserError
-from zoo import children
+from zoo.machine import child_processes
 from zoo.store.files import write_json
 from zoo.store.run import all_runs
 from zoo.tracking import address
@@ -74,7 +74,7 @@ def _serving(wanted_port: int) -> Iterator[tuple["subprocess.Popen[bytes]", int]
     with explained():  # the server opens this one too
         check_schema(environment["MLFLOW_REGISTRY_STORE_URI"])
     with tempfile.TemporaryFile() as log:
-        server = children.start(
+        server = child_processes.start(
             __name__, *arguments, environment=environment, stdout=log, stderr=log
         )
         try:
@@ -126,7 +126,7 @@ def _stop(processes: list[psutil.Process]) -> None:
         processes = psutil.wait_procs(processes, _GRACE_SECONDS)[1]
 
 
-def _end_with(parent: children.Parent) -> None:
+def _end_with(parent: child_processes.Parent) -> None:
     while not parent.is_gone:
         time.sleep(0.5)
     _stop(psutil.Process().children(recursive=True))
@@ -134,5 +134,5 @@ def _end_with(parent: children.Parent) -> None:
 
 
 if __name__ == "__main__":
-    threading.Thread(target=_end_with, args=(children.Parent(),), daemon=True).start()
+    threading.Thread(target=_end_with, args=(child_processes.Parent(),), daemon=True).start()
     importlib.import_module("mlflow.cli").server()

@@ -11,12 +11,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from zoo import system, timing
 from zoo.families.mixture import fitting
 from zoo.families.mixture.gate_fitting import useful_steps
 from zoo.families.mixture.model import FOLDS
 from zoo.families.mixture.settings import Mixture
-from zoo.threads import one_blas_thread
+from zoo.machine import system, timing
+from zoo.machine.threads import one_blas_thread
 
 COMPILINGS_A_RUN = 2  # checks, final scores and samples compile about as long as the step does
 _SAME_SPEED = 1.5  # rates within this factor may differ by chance, and move a width by a tenth

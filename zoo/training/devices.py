@@ -14,7 +14,7 @@ from zoo.settings import Train
 
 if TYPE_CHECKING:
     from zoo.layers.language_model import LanguageModel
-    from zoo.training.trainer import Trainer
+    from zoo.training.neural.trainer import Trainer
 
 
 @dataclass(frozen=True)
@@ -90,8 +90,8 @@ class Devices:
             yield
 
     def trainer(self, model: "LanguageModel", path: str, precision: str) -> "Trainer":
-        from zoo.training.split_step import SplitTrainer
-        from zoo.training.trainer import Trainer
+        from zoo.training.neural.split_step import SplitTrainer
+        from zoo.training.neural.trainer import Trainer
 
         strategy, train = None, self.train.changed({"precision": precision})
         if self.cluster.hosts > 1:

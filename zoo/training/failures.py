@@ -6,8 +6,8 @@ import numpy as np
 
 from data_prep.errors import UserError
 from zoo.families.base.settings import NeuralSettings
+from zoo.machine.system import memory_limit
 from zoo.settings import Train
-from zoo.system import memory_limit
 
 _LOWER = (
     "raise train.accumulate, or lower train.batch_size, train.window, the model's sizes or "

@@ -11,18 +11,18 @@ import numpy as np
 
 from data_prep.progress import Progress
 from data_prep.tokens import Prepared
-from zoo import system
 from zoo.comparison.comparability import WITHOUT_RECENT
 from zoo.comparison.significance import block_nats
 from zoo.contract import Predictor
 from zoo.evaluation.scorer import summed, token_nats
 from zoo.inference.sampling import Sampling, continuations
+from zoo.machine import system
+from zoo.machine.threads import at_once, one_blas_thread
+from zoo.machine.timing import OutOfTime, UnlessLate
 from zoo.settings import Target
 from zoo.store.files import write_arrays
 from zoo.store.run import Run
 from zoo.text_model import TextModel
-from zoo.threads import at_once, one_blas_thread
-from zoo.timing import OutOfTime, UnlessLate
 
 
 def final_results(

@@ -1,4 +1,4 @@
-"""A run's lifecycle: fit, score, record how it ended, and let a follower watch."""
+"""A run's lifecycle: fit, score, record how it ended, and let an observer watch."""
 
 import atexit
 import contextlib
@@ -15,26 +15,25 @@ from data_prep.errors import UserError
 from data_prep.progress import Progress
 from data_prep.tokens import Prepared
 from zoo import backend
+from zoo.machine.timing import NO_DEADLINE, Deadline, OutOfTime, Until
 from zoo.settings import Recipe
 from zoo.store.journal import Journal
-from zoo.store.run import RUNS, Run
-from zoo.timing import NO_DEADLINE, Deadline, OutOfTime, Until
-from zoo.training.borrowing import Borrowing
-from zoo.training.combining import Combining
-from zoo.training.counting import Counting
+from zoo.store.run import RUNS, Run, RunObserver
 from zoo.training.devices import Cluster, Hardware, lost_worker
 from zoo.training.failures import out_of_memory
 from zoo.training.finish import final_results
-from zoo.training.fitter import Fitter, Pruner
-from zoo.training.follower import Follower
-from zoo.training.gradient_descent import GradientDescent
+from zoo.training.fitters.base import Fitter, Pruner
+from zoo.training.fitters.combining import CombiningFitter
+from zoo.training.fitters.counting import CountingFitter
+from zoo.training.fitters.gradient_descent import GradientDescentFitter
+from zoo.training.fitters.yardstick import YardstickFitter
 
 OUT_OF_TIME = "it ran out of time"
 FITTERS: dict[str, type[Fitter]] = {
-    "gradients": GradientDescent,
-    "counting": Counting,
-    "combining": Combining,
-    "nothing": Borrowing,
+    "gradients": GradientDescentFitter,
+    "counting": CountingFitter,
+    "combining": CombiningFitter,
+    "nothing": YardstickFitter,
 }
 
 
@@ -43,7 +42,7 @@ class Options:
     """How to run, as against what: none of this changes the result."""
 
     hardware: Hardware = Hardware()
-    follower: Follower = Follower()
+    observer: RunObserver = RunObserver()
 
     def defaulting_to(self, earlier_backend: str | None) -> "Options":
         """With the backend that a run began on, unless another is asked for or already running."""
@@ -64,9 +63,9 @@ class Job:
         pruner: Pruner | None = None,
         deadline: Deadline = NO_DEADLINE,
     ) -> None:
-        kind, self._follower = FITTERS[recipe.model.fitted_by], options.follower
+        kind, self._observer = FITTERS[recipe.model.fitted_by], options.observer
         if kind.needs_keras and "keras" not in sys.modules:
-            self._follower.warm_up()  # Keras loads on one core, which leaves the others free
+            self._observer.warm_up()  # Keras loads on one core, which leaves the others free
         self.fitter = kind(recipe, prepared, options.hardware, pruner, deadline)
 
     def heading(self, name: str) -> str:
@@ -76,7 +75,7 @@ class Job:
 
     def execute(self, run: Run, progress: Progress) -> None:
         """Train a claimed run to its end. However that comes, the record says so."""
-        with self._follower.following(run, progress):
+        with self._observer.observing(run, progress):
             try:
                 in_time = Until(self.fitter.deadline.cut_off, progress)
                 run.update(**self._fit_and_score(run, in_time))

@@ -11,7 +11,7 @@ from zoo.store.record import Member, read_record
 from zoo.store.run_text import PATH_KEYS
 
 
-def on_their_terms(recipe: Recipe, overrides: Mapping[str, object]) -> Recipe:
+def recipe_for_members(recipe: Recipe, overrides: Mapping[str, object]) -> Recipe:
     """With the first member's tokenizer, and its text unless the recipe or the user names one."""
     asked = recipe.overridden_by_user(overrides)
     if not (places := _places(asked)):
@@ -43,7 +43,7 @@ def open_members(recipe: Recipe) -> list[ModelSource]:
 def _places(recipe: Recipe) -> list[Location]:
     places = [*map(locate, recipe.model.member_names())]
     for at, place in enumerate(places):
-        if place.kind == "file" or (record := read_record(place.path)).is_borrowed:
+        if place.kind == "file" or (record := read_record(place.path)).is_yardstick:
             raise UserError(f"{place.name} was trained elsewhere, and cannot be a member: drop it")
         if record.is_combined:
             raise UserError(f"{place.name} is a mixture itself: name its members in its place")

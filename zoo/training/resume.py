@@ -5,15 +5,15 @@ from collections.abc import Mapping
 
 from data_prep.errors import UserError
 from data_prep.progress import Progress
+from zoo.machine.timing import NO_DEADLINE, Deadline
 from zoo.settings import Recipe
 from zoo.store import run_text
 from zoo.store.files import read_arrays
 from zoo.store.model_source import ModelSource
 from zoo.store.run import RUNS, Run
-from zoo.timing import NO_DEADLINE, Deadline
-from zoo.training.checkpoints import rewind_journal
-from zoo.training.fitter import Pruner
+from zoo.training.fitters.base import Pruner
 from zoo.training.job import Job, Options, runs_folder
+from zoo.training.neural.checkpoints import rewind_journal
 
 _LENGTH = [f"train.{key}" for key in ("epochs", "max_steps", "token_budget", "max_epochs")]
 # The text itself is checked by its digest.
@@ -42,7 +42,7 @@ def resume(
         if record.status in ("finished", "pruned") and not is_altered:
             if changes.keys() & set(run_text.PATH_KEYS):  # which is refused if it is another text
                 run_text.prepare_again(source, recipe.data, progress)
-            longer = ": train.epochs=N would extend it" if record.is_trained else ""
+            longer = ": train.epochs=N would extend it" if record.is_neural else ""
             progress.tell(f"{run.name} has finished{longer}.")
             return run
         if record.status == "diverged" and "train.learning_rate" not in changes:

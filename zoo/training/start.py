@@ -12,6 +12,7 @@ from data_prep.progress import Progress
 from data_prep.tokens import tokenizer_digest
 from data_prep.word_list import words_of, write_words
 from zoo.comparison.comparability import experiment_names, group_of
+from zoo.machine.timing import NO_DEADLINE, Deadline
 from zoo.settings import Recipe, sizing, text_rule, time_rule
 from zoo.settings.code_digest import code_digest
 from zoo.settings.scripts import Script, is_as_stated
@@ -21,11 +22,10 @@ from zoo.store.files import write_arrays
 from zoo.store.model_source import Arrays, ModelSource, joined_weights
 from zoo.store.record import AutoPlace, Record
 from zoo.store.run import Run, all_runs, check_name
-from zoo.timing import NO_DEADLINE, Deadline
-from zoo.training import doubts, members, starting_from, timed_sizes
+from zoo.training import leakage, members, starting_from, timed_sizes
 from zoo.training.costs import Speed, first_guess, timed_speed
 from zoo.training.devices import Cluster
-from zoo.training.fitter import Pruner
+from zoo.training.fitters.base import Pruner
 from zoo.training.job import Job, Options, runs_folder
 
 _MOST_SLOWNESS, _ANY_RATE = 20, 1e20  # of steps, against the guess; and more than any device has
@@ -59,14 +59,14 @@ class Request:
     def recipe(self) -> Recipe:
         if self.parent:
             return starting_from.recipe_from(self.parent, self.script.recipe, self.overrides)
-        return members.on_their_terms(self.script.recipe, self.overrides)
+        return members.recipe_for_members(self.script.recipe, self.overrides)
 
-    def forebears(self, recipe: Recipe) -> list[ModelSource]:
+    def source_models(self, recipe: Recipe) -> list[ModelSource]:
         """The models whose weights it takes: to train them further, or as its members."""
         if not self.parent:
             return members.open_members(recipe)
         if "model.members" not in self.overrides:
-            return starting_from.forebears(self.parent, recipe)
+            return starting_from.source_models(self.parent, recipe)
         named = members.open_members(recipe)
         for member in named:
             self.parent.check_same_tokens(member)
@@ -87,9 +87,9 @@ class NewRun:
     ) -> None:
         self.request, recipe = request, request.recipe()
         check_free(request.name)
-        parent, self._forebears = request.parent, request.forebears(recipe)
-        self._members = self._forebears if recipe.model.member_names() else []
-        self._is_fine_tuned = bool(self._forebears) and not self._members
+        parent, self._source_models = request.parent, request.source_models(recipe)
+        self._members = self._source_models if recipe.model.member_names() else []
+        self._is_fine_tuned = bool(self._source_models) and not self._members
         text = texts.of(recipe.data, progress)
         self._pinned = {f"model.{k}": value for k, value in recipe.model.pinned().items()}
         has_the_tokens = parent or next(iter(self._members), None)
@@ -111,7 +111,7 @@ class NewRun:
 
     def notices(self) -> list[str]:
         notices = self.job.fitter.notices()
-        if (parent := self.request.parent) and not self._forebears:
+        if (parent := self.request.parent) and not self._source_models:
             notices.append(f"It takes the tokens of {parent.name}, and no weights.")
         if "tokenizer.kind" in self._pinned:
             notices.append(
@@ -271,7 +271,7 @@ class NewRun:
             text_key=prepared.text.folder.name,
             splits=splits,
             left_out=run_text.left_out(prepared.text) if is_checked else None,
-            doubts=doubts.text_doubts(prepared.text),
+            doubts=leakage.text_doubts(prepared.text),
             tokenizer_kind=prepared.tokenizer.kind,
             tokenizer_digest=tokenizer_digest(prepared.folder),
             vocab_size=prepared.tokenizer.vocab_size,
@@ -281,9 +281,9 @@ class NewRun:
             parameters_by_layer=recipe.model.parameters_by_layer(prepared.tokenizer.vocab_size),
             system=self.job.fitter.system,
         )
-        if earlier := doubts.earlier_texts([one.record for one in self._forebears]):
+        if earlier := leakage.earlier_texts([one.record for one in self._source_models]):
             record.earlier_texts = earlier
-            record.doubts += doubts.inherited_doubts(earlier, prepared.text)
+            record.doubts += leakage.inherited_doubts(earlier, prepared.text)
         if not request.experiment:
             record.experiment = _default_experiment(record)
         if sweep := request.sweep:
@@ -315,7 +315,9 @@ class NewRun:
         ]
 
     def _first_weights(self) -> Arrays:
-        return self._forebears[0].weights if self._is_fine_tuned else joined_weights(self._members)
+        return (
+            self._source_models[0].weights if self._is_fine_tuned else joined_weights(self._members)
+        )
 
 
 def check_free(name: str | None) -> None:

@@ -21,7 +21,7 @@ def recipe_from(parent: ModelSource, recipe: Recipe, overrides: Mapping[str, obj
     base = recipe.changed({"tokenizer": TokenizerSettings.among(parent.card.settings)})
     has_weights = False
     if recipe.model.fitted_by == "gradients":
-        for network in forebears(parent, recipe):
+        for network in source_models(parent, recipe):
             # Of the recipe's own class, since new code may start from old weights.
             model = type(recipe.model).among(network.card.settings)
             base = base.changed({"model": model, "scale_to_minutes": False})
@@ -45,16 +45,16 @@ def models_in(parent: ModelSource) -> list[ModelSource]:
     return parent.held_models() if parent.card.is_combined else [parent]
 
 
-def forebears(parent: ModelSource, recipe: Recipe) -> list[ModelSource]:
+def source_models(parent: ModelSource, recipe: Recipe) -> list[ModelSource]:
     """The models whose weights a run of this recipe takes."""
     held = models_in(parent)
     if recipe.model.fitted_by == "combining":
-        return held if parent.card.is_combined or parent.card.is_trained else []
+        return held if parent.card.is_combined or parent.card.is_neural else []
     if recipe.model.fitted_by != "gradients" or not parent.card.has_network:
         return []
     alike = [one for one in held if one.card.family == recipe.model.family()]
     if not alike:
-        theirs = next(one.card.family for one in held if one.card.is_trained)
+        theirs = next(one.card.family for one in held if one.card.is_neural)
         raise UserError(
             f"{parent.name}'s network is {theirs} and this recipe's is {recipe.model.family()}: "
             "use a recipe of its family"
@@ -85,7 +85,7 @@ def _model_keys(parent: ModelSource, recipe: Recipe) -> dict[str, object]:
         left_out, theirs = {*parent.record.fitted, *of_this_recipe}, parent.card.settings.items()
         keys = {k: v for k, v in theirs if k.startswith("model.") and k not in left_out}
     if recipe.has_key(_MEMBERS):
-        keys[_MEMBERS] = [one.name for one in forebears(parent, recipe)]
+        keys[_MEMBERS] = [one.name for one in source_models(parent, recipe)]
     return keys
 
 

@@ -4,10 +4,10 @@ import math
 import shlex
 from collections.abc import Sequence
 
-from zoo.formatting import setting_text
 from zoo.store.model_source import ModelSource
 from zoo.store.run import Run
-from zoo.training.schedule import FEWEST_CHECKS
+from zoo.terminal.formatting import setting_text
+from zoo.training.neural.schedule import FEWEST_CHECKS
 
 # The steps that it took stand in for these.
 _BY_TIME = ("train.minutes", "train.epochs", "train.token_budget", "train.max_epochs")
@@ -24,7 +24,7 @@ def commands(winner: Run, runs: Sequence[Run], parent: ModelSource | None) -> li
 def _command(run: Run, changes: dict[str, list[str]], start: list[str]) -> str:
     record = run.record
     settings = {k: v for k, v in (record.overrides | record.fitted).items() if k not in _BY_TIME}
-    if record.is_trained:
+    if record.is_neural:
         between = math.ceil(record.steps / FEWEST_CHECKS)
         settings |= {"train.max_steps": record.steps, "train.validate_every": between}
     settings.pop("model.parameters", None)  # for which the widths are given

@@ -4,8 +4,8 @@ import math
 from dataclasses import dataclass
 
 from data_prep.progress import Progress
-from zoo import timing
-from zoo.timing import Deadline, Forecast
+from zoo.machine import timing
+from zoo.machine.timing import Deadline, Forecast
 
 _CLOSING_SHARE, _MOST_CLOSING_SECONDS = 0.1, 10  # for the page and the winner's logged model
 _SHARE_BEFORE_CUT_OFF = 0.08  # losing a mixture that is nearly scored is worse than being late

@@ -7,13 +7,13 @@ from dataclasses import dataclass
 
 from data_prep.progress import Progress
 from data_prep.tokens import Prepared
-from zoo import timing
 from zoo.experiments.auto import counted
 from zoo.experiments.auto.runs import AutoRuns
 from zoo.families.mixture import fitting, trial
 from zoo.families.mixture.context_mixing.fitting import MIXING_CONTEXTS
+from zoo.machine import timing
+from zoo.machine.timing import OutOfTime, Stopwatch, Until
 from zoo.store.run import Run
-from zoo.timing import OutOfTime, Stopwatch, Until
 
 _SHARE_FOR_THE_TRIALS = 0.1  # of the budget, at most
 _SHARE_FOR_ITS_STEPS, _MOST_STEPS = 0.06, 4000  # of the work that is left

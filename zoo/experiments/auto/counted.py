@@ -8,16 +8,16 @@ from functools import partial
 from typing import Protocol
 
 from data_prep.tokenizers.characters import VocabularyTooSmall
-from zoo import system, timing
 from zoo.experiments.auto.plan import AutoPlan
 from zoo.experiments.auto.runs import AutoRuns
+from zoo.machine import system, timing
+from zoo.machine.timing import NO_DEADLINE, Deadline
 from zoo.settings import text_rule, time_rule
+from zoo.store.auto_status import is_eligible, score_of
 from zoo.store.run import Run
 from zoo.store.sizes import export_bytes, tokenizer_bytes
-from zoo.store.standing import is_eligible, score_of
-from zoo.timing import NO_DEADLINE, Deadline
 from zoo.training.costs import guessed_rate
-from zoo.training.fitter import Fitter
+from zoo.training.fitters.base import Fitter
 
 # Counts do best with small tokens. A network reads more text in its time if they are fewer, and
 # gains as this power of their number; but less, if it has time for over so many passes anyway.

@@ -7,17 +7,17 @@ import numpy as np
 
 from data_prep.progress import Progress
 from data_prep.tokens import Prepared
-from zoo import timing
 from zoo.evaluation.scorer import token_nats
 from zoo.experiments.auto.budget import Budget
 from zoo.experiments.auto.counted import tokens_of
 from zoo.families.mixture import fitting
 from zoo.families.mixture.settings import Mixture
 from zoo.inference.quick import quick_predictor
+from zoo.machine import timing
+from zoo.machine.timing import NO_DEADLINE, Stopwatch
 from zoo.store.model_source import ModelSource
 from zoo.store.run import Run
 from zoo.store.sizes import export_bytes, model_bytes
-from zoo.timing import NO_DEADLINE, Stopwatch
 from zoo.training.costs import MixtureCosts
 
 _TIMED_TOKENS, _TIMED_STEPS = 2048, 8

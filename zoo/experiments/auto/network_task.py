@@ -6,20 +6,21 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from data_prep.progress import Progress
-from zoo import backend, timing
+from zoo import backend
 from zoo.experiments.auto.counted import tokens_of
 from zoo.experiments.auto.plan import AutoPlan
 from zoo.inference.quick import quick_predictor
+from zoo.machine import timing
+from zoo.machine.timing import Deadline
 from zoo.settings import Recipe, sizing, time_rule
 from zoo.settings.scripts import load_script
 from zoo.store.model_source import ModelSource
 from zoo.store.run import Run
 from zoo.store.run_text import TextLoader
 from zoo.store.sizes import export_bytes, tokenizer_bytes
-from zoo.timing import Deadline
-from zoo.training.checkpoints import Checkpoints
 from zoo.training.costs import MixtureCosts, Speed, first_guess, guessed_reading, rounded
 from zoo.training.job import Options
+from zoo.training.neural.checkpoints import Checkpoints
 from zoo.training.resume import resume
 from zoo.training.start import NewRun, Request
 

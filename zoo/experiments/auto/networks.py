@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import partial
 
 from data_prep.progress import Progress
-from zoo import backend, system, timing
+from zoo import backend
 from zoo.experiments.auto.network_task import (
     Curve,
     NetworkSizing,
@@ -20,11 +20,12 @@ from zoo.experiments.auto.runs import AutoRuns
 from zoo.experiments.scheduler import Task, named_outcome, schedule
 from zoo.experiments.workers.pool_plan import PoolPlan, workers_asked
 from zoo.inference.quick import is_converted
+from zoo.machine import system, timing
+from zoo.machine.timing import OutOfTime
+from zoo.store.auto_status import score_of
 from zoo.store.model_source import ModelSource
 from zoo.store.record import ENDED
 from zoo.store.run import Run
-from zoo.store.standing import score_of
-from zoo.timing import OutOfTime
 from zoo.training.costs import MixtureCosts, Speed, guessed_rate, guessed_reading
 from zoo.training.job import OUT_OF_TIME, Options
 from zoo.training.start import Request
@@ -108,7 +109,7 @@ class Networks:
         return ranked
 
     def _all(self) -> list[Run]:
-        return [run for run in self._runs.by_label().values() if run.record.is_trained]
+        return [run for run in self._runs.by_label().values() if run.record.is_neural]
 
     def _diverged(self) -> int:
         return sum(run.record.status == "diverged" for run in self._all())
@@ -223,7 +224,7 @@ class Networks:
         self._progress.tell("The time for networks is up.")
         for run in self._all():
             if run.record.status == "running":
-                with run.claimed(), self._options.follower.following(run, self._progress):
+                with run.claimed(), self._options.observer.observing(run, self._progress):
                     run.update(status="stopped", problem=OUT_OF_TIME)
 
 

@@ -98,4 +98,4 @@ def _handed_on(parent: ModelSource, overrides: Mapping[str, object]) -> dict[str
 def _networks_of(parent: ModelSource) -> list[ModelSource]:
     """Those that have a general recipe, which is named after their family."""
     held = starting_from.models_in(parent)
-    return [one for one in held if one.card.is_trained and not one.card.is_custom]
+    return [one for one in held if one.card.is_neural and not one.card.is_custom]

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 from data_prep.errors import listed
 from zoo.comparison.improvement import was_still_improving
+from zoo.store.auto_status import is_too_large
 from zoo.store.results import Results
 from zoo.store.run import Run
-from zoo.store.standing import is_too_large
 
 _LONGER = 4  # times the budget
 
@@ -15,7 +15,7 @@ def remarks(winner: Run, runs: Sequence[Run], minutes: float) -> list[str]:
     lines = [f"The winner is {winner.name}."]
     if too_large := [run.name for run in runs if is_too_large(run)]:
         lines.append(f"Too large to win: {listed(too_large)}.")
-    networks = [run.results() for run in runs if run.record.is_trained]
+    networks = [run.results() for run in runs if run.record.is_neural]
     longer = f"Run the command again with train.minutes={_LONGER * minutes:g} to give them longer."
     if not networks:
         lines.append(

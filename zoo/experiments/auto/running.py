@@ -5,7 +5,6 @@ from functools import partial
 
 from data_prep.errors import UserError
 from data_prep.progress import Progress
-from zoo import timing
 from zoo.experiments.auto import counted
 from zoo.experiments.auto.budget import Budget, OverrunWarning
 from zoo.experiments.auto.context_trials import choose_context_mixing
@@ -14,12 +13,13 @@ from zoo.experiments.auto.networks import Networks
 from zoo.experiments.auto.plan import AutoPlan
 from zoo.experiments.auto.runs import AutoRuns, has_won
 from zoo.experiments.scheduler import TaskProgress, named_outcome
-from zoo.formatting import duration
+from zoo.machine import timing
+from zoo.machine.timing import NO_DEADLINE, Deadline, OutOfTime, Stopwatch, Until
+from zoo.store.auto_status import best_of
 from zoo.store.model_source import Arrays
 from zoo.store.record import ENDED
 from zoo.store.run import Run
-from zoo.store.standing import best_of
-from zoo.timing import NO_DEADLINE, Deadline, OutOfTime, Stopwatch, Until
+from zoo.terminal.formatting import duration
 from zoo.training.devices import Cluster
 from zoo.training.job import Options
 from zoo.training.resume import resume
@@ -38,7 +38,7 @@ class Auto:
             raise UserError("auto gives each run one device: drop --devices and TF_CONFIG")
         self._plan, self._options, self._progress = plan, options, progress
         self._told: set[str] = set()
-        options.follower.warm_up()
+        options.observer.warm_up()
         budget = Budget(60 * plan.minutes, began)
         self.runs = AutoRuns(plan, budget, OverrunWarning(budget, progress))
         self._budget = self.runs.budget
@@ -86,7 +86,7 @@ class Auto:
             networks.train(None)
             return
         # Without an early mixture, a machine that got busy could leave nothing but the counts.
-        has_networks = any(run.record.is_trained for run in self.runs.by_label().values())
+        has_networks = any(run.record.is_neural for run in self.runs.by_label().values())
         early_work = 0 if _EARLY in self.runs.by_label() else mixing.costs.least()
         obstacle = networks.obstacle(mixing.costs, early_work)
         if not obstacle:

@@ -14,11 +14,11 @@ from data_prep.tokens import Prepared
 from zoo.experiments.auto.budget import Budget
 from zoo.experiments.auto.plan import AutoPlan
 from zoo.settings.scripts import AUTO
+from zoo.store.auto_status import runs_beside
 from zoo.store.record import AutoPlace
 from zoo.store.run import RUNS, Run, all_runs, check_name
 from zoo.store.run_text import TextLoader, tokenize
-from zoo.store.standing import runs_beside
-from zoo.training.checkpoints import Checkpoints
+from zoo.training.neural.checkpoints import Checkpoints
 from zoo.training.start import Request
 
 _LONGEST_NAME = 70  # which leaves room for each run's own label
@@ -91,7 +91,7 @@ def _spent_by_the_end_of(run: Run) -> float:
     """Work that was lost when it stopped does not count."""
     record = run.record
     seconds = record.seconds
-    if record.is_trained:
+    if record.is_neural:
         seconds = max(seconds, Checkpoints(run.folder).newest_position().seconds)
     return seconds + (record.auto.began if record.auto else 0)
 

@@ -15,10 +15,10 @@ from zoo.experiments.probe.tasks import UNASKED
 from zoo.layers.language_model import NeuralPredictor
 from zoo.layers.loss import softmax_nats
 from zoo.settings import Train
-from zoo.training.batches import Block
 from zoo.training.failures import Diverged
-from zoo.training.schedule import Schedule
-from zoo.training.trainer import Batch, Trainer
+from zoo.training.neural.batches import Block
+from zoo.training.neural.schedule import Schedule
+from zoo.training.neural.trainer import Batch, Trainer
 
 VALIDATION_SEQUENCES, TEST_SEQUENCES = 256, 1024  # at each length
 _ROWS, _WINDOW = 128, 24  # one shape for all lengths, so that scoring compiles once

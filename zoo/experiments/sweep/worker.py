@@ -17,7 +17,7 @@ from zoo.experiments.sweep.plan import describe
 from zoo.experiments.sweep.pruning import should_prune
 from zoo.experiments.sweep.study import SKIPPED, Sweep, Trial
 from zoo.store.run import RUNS, Run
-from zoo.training.fitter import Pruner
+from zoo.training.fitters.base import Pruner
 from zoo.training.job import Options
 from zoo.training.resume import resume
 from zoo.training.start import NewRun, SweepPlace

@@ -11,9 +11,9 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Self
 
 from data_prep.progress import Progress
-from zoo import children, timing
 from zoo.experiments.workers.sending import packed
-from zoo.timing import OutOfTime
+from zoo.machine import child_processes, timing
+from zoo.machine.timing import OutOfTime
 
 
 class Ended(NamedTuple):
@@ -94,7 +94,7 @@ class Pool:
                 getattr(progress, kind)(*values)
 
     def _start(self, place: int) -> None:
-        self._processes[place] = process = children.start(
+        self._processes[place] = process = child_processes.start(
             "zoo.experiments.workers.process",
             environment=self._environments[place],
             stdin=subprocess.PIPE,  # which it moves aside before it imports anything more

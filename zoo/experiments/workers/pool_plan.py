@@ -12,11 +12,12 @@ from numbers import Integral
 from data_prep.errors import UserError
 from data_prep.machine import thread_limits
 from data_prep.progress import Progress
-from zoo import backend, system
+from zoo import backend
 from zoo.experiments.workers.pool import Pool
 from zoo.experiments.workers.sending import can_be_sent
+from zoo.machine import system
 from zoo.settings import Recipe
-from zoo.settings.model import BorrowedSettings
+from zoo.settings.model import YardstickSettings
 from zoo.training.devices import Cluster, Hardware
 from zoo.training.job import FITTERS
 
@@ -98,7 +99,7 @@ def _gpus(recipes: Sequence[Recipe], hardware: Hardware) -> list[str]:
     count, models = 0, [recipe.model for recipe in recipes]
     if any(FITTERS[model.fitted_by].needs_keras for model in models):
         count = _gpus_of_backend(hardware)
-    if any(isinstance(one, BorrowedSettings) and one.gpu_name(hardware.device) for one in models):
+    if any(isinstance(one, YardstickSettings) and one.gpu_name(hardware.device) for one in models):
         count = max(count, 1)
     visible = os.environ.get("CUDA_VISIBLE_DEVICES")
     return visible.split(",")[:count] if visible else [*map(str, range(count))]

@@ -17,7 +17,7 @@ from typing import BinaryIO
 
 from data_prep.errors import UserError
 from data_prep.progress import Progress
-from zoo.signals import stopping_signals
+from zoo.machine.signals import stopping_signals
 
 _SECONDS_BETWEEN = 0.25  # two reports of the same task
 

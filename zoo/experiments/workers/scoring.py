@@ -5,11 +5,11 @@ from functools import partial
 
 from data_prep.machine import thread_limits
 from data_prep.progress import Progress
-from zoo import system
 from zoo.evaluation.entries import Batch, ScoreOptions, Scores, score_batch
 from zoo.experiments.workers.in_order import Work, in_order
 from zoo.experiments.workers.pool_plan import workers_asked
 from zoo.inference.quick import quick_text_model
+from zoo.machine import system
 from zoo.store.model_source import ModelSource
 from zoo.text_model import TextModel
 from zoo.training.devices import Hardware

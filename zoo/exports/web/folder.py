@@ -46,7 +46,7 @@ _NOTES = (
 
 def write(source: ModelSource, folder: Path) -> CardExample:
     card, tokenizer = source.card, source.tokenizer
-    if not card.is_trained:
+    if not card.is_neural:
         way_out = f"export its member {card.members[0].name}" if card.members else "train `lstm`"
         raise UserError(
             f"{source.name} ({card.family}) is no single network, which a web export needs: "

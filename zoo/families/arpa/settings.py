@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from zoo.settings.model import BorrowedSettings
+from zoo.settings.model import YardstickSettings
 
 if TYPE_CHECKING:
     from data_prep.tokenizers import Tokenizer
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 _USUAL_NAME = re.compile(r"\.(arpa|lm)(\.(gz|bz2|xz))?$", re.IGNORECASE)
 
 
-class ARPA(BorrowedSettings):
+class ARPA(YardstickSettings):
     """An n-gram model of words in the file `source`, which may be compressed."""
 
     stored_name = "arpa"

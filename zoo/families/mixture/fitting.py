@@ -13,7 +13,6 @@ import numpy as np
 
 from data_prep.progress import Progress
 from data_prep.tokens import Prepared
-from zoo import timing
 from zoo.contract import Predictor
 from zoo.families.mixture import matches, neural_cache
 from zoo.families.mixture.context_mixing.fitting import fit_mixer
@@ -31,9 +30,10 @@ from zoo.families.mixture.model import (
 from zoo.families.mixture.reader import Reader
 from zoo.families.mixture.settings import Mixture
 from zoo.families.ngram.settings import NGram
+from zoo.machine import timing
+from zoo.machine.threads import one_blas_thread
+from zoo.machine.timing import Deadline
 from zoo.settings.model import under
-from zoo.threads import one_blas_thread
-from zoo.timing import Deadline
 
 WEIGHING, FITTING = "weighing", "fitting the gate"  # tasks, in tokens and in steps
 FEWEST_GATE_TOKENS, FEWEST_GATE_STEPS = 4096, 60  # however short the time

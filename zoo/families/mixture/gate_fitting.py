@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from zoo.families.base.interpolation import mixture_weights
 from zoo.families.mixture import arrays
 from zoo.families.mixture.gate import Evidence, Gate
-from zoo.mixing import mixture_weights
 
 LEAST = 1e-37  # a probability that float32 still holds
 _UNITS = 32

@@ -7,8 +7,8 @@ import numpy as np
 from pydantic import Field
 
 from data_prep.progress import Progress
+from zoo.machine.timing import Deadline, TitledProgress
 from zoo.settings.model import CombinedSettings
-from zoo.timing import Deadline, Titled
 
 if TYPE_CHECKING:
     from data_prep.tokens import Prepared
@@ -47,7 +47,9 @@ class Mixture(CombinedSettings):
 
         settings = self
         if self.context_steps is None and _TRIAL not in arrays:
-            arrays[_TRIAL] = np.array(context_mixing_pays(prepared, Titled("trial", progress)))
+            arrays[_TRIAL] = np.array(
+                context_mixing_pays(prepared, TitledProgress("trial", progress))
+            )
         if self.context_steps is None and arrays[_TRIAL]:
             progress.note("Context mixing pays on this text, so the mixture has it.")
             settings = self.changed({"context_steps": USUAL_CONTEXT_STEPS})

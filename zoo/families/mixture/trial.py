@@ -14,8 +14,8 @@ from data_prep.tokens import Prepared, Stream
 from zoo.families.mixture.fitting import fit_mixture
 from zoo.families.mixture.model import MixtureModel
 from zoo.families.mixture.settings import Mixture
-from zoo.threads import one_blas_thread
-from zoo.timing import NO_DEADLINE
+from zoo.machine.threads import one_blas_thread
+from zoo.machine.timing import NO_DEADLINE
 
 CONTEXT_STEPS = 100
 _LEAST_GAIN = 0.02  # of the score, for which context mixing is kept

@@ -11,7 +11,7 @@ from data_prep.progress import Progress
 from zoo.families.ngram.discounting import discounted
 from zoo.families.ngram.model import NONE, Level, NGramModel, beginning_with, find, pick, walk
 from zoo.families.ngram.settings import NGram
-from zoo.system import memory_limit
+from zoo.machine.system import memory_limit
 
 CHUNK_TOKENS = 1 << 21
 _BYTES_PER_NGRAM = 80  # at the peak, while merging and smoothing

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 from pydantic import Field, NonNegativeInt, field_validator
 
 from data_prep.errors import UserError
-from zoo.settings.model import BorrowedSettings
+from zoo.settings.model import YardstickSettings
 
 if TYPE_CHECKING:
     from data_prep.tokenizers import Tokenizer
@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from zoo.families.pretrained.source import Source
 
 
-class Pretrained(BorrowedSettings):
+class Pretrained(YardstickSettings):
     """Any causal model that `transformers` knows, from the Hugging Face Hub or from a folder."""
 
     stored_name = "pretrained"

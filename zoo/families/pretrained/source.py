@@ -14,8 +14,9 @@ from typing import Any
 from data_prep import cache
 from data_prep.errors import UserError, listed
 from data_prep.tokenizers.pretrained import NEEDS_EXTRA, PretrainedTokenizer
-from zoo import backend, system
-from zoo.formatting import escape_controls, megabytes
+from zoo import backend
+from zoo.machine import system
+from zoo.terminal.formatting import escape_controls, megabytes
 
 _DESCRIPTION = ["config.json", "tokenizer.json", "tokenizer_config.json", "tokenizer.model"]
 _DESCRIPTION += ["vocab.json", "merges.txt", "special_tokens_map.json"]

@@ -10,9 +10,9 @@ import numpy as np
 from data_prep.progress import Progress
 from data_prep.tokens import Prepared
 from zoo.contract import Predictor
+from zoo.machine.timing import NO_DEADLINE, Deadline
 from zoo.settings import Recipe
 from zoo.store.run import Run
-from zoo.timing import NO_DEADLINE, Deadline
 from zoo.training.costs import Speed
 from zoo.training.devices import Hardware
 

@@ -10,14 +10,14 @@ from pathlib import Path
 
 import psutil
 
-from data_prep.machine import allowance
+from data_prep.machine import resource_limits
 
 PACKAGES = ("keras-lm-zoo", "keras", "tensorflow", "jax", "numpy", "sentencepiece", "mlflow")
 
 
 def cores() -> int:
     """Those that this process computes on."""
-    return allowance().cores
+    return resource_limits().cores
 
 
 def whole_cores() -> int:
@@ -27,7 +27,7 @@ def whole_cores() -> int:
 
 def memory_limit() -> int:
     """The bytes that this process and its workers may take in all."""
-    return int(min(allowance().memory, psutil.virtual_memory().total))
+    return int(min(resource_limits().memory, psutil.virtual_memory().total))
 
 
 def cpu_name() -> str:

@@ -12,7 +12,7 @@ import numpy as np
 from data_prep.errors import UserError
 from zoo import backend
 from zoo.settings import Train
-from zoo.training.candidates import Candidates
+from zoo.training.neural.softmax_candidates import Candidates
 
 _COUNTED_AT_ONCE = 1 << 21
 _MOST_STEPS_A_BLOCK, _MOST_TOKENS_A_BLOCK = 100, 1 << 19

@@ -7,13 +7,13 @@ from pathlib import Path
 import numpy as np
 
 from data_prep.tokens import Stream
-from zoo import eight_bits
 from zoo.evaluation.scorer import Score, quick_rows, score
+from zoo.layers import quantization
 from zoo.layers.language_model import NeuralPredictor, weights_of
 from zoo.settings import Train
 from zoo.store.files import DamagedFile, read_notes, write_arrays
 from zoo.training.failures import HOPELESS_LOSS, Diverged, check_finite
-from zoo.training.trainer import Trainer
+from zoo.training.neural.trainer import Trainer
 
 
 class Validation:
@@ -39,7 +39,7 @@ class Validation:
         # Judged against the file, which may be ahead of a checkpoint that was fallen back on.
         if self.best is None or result.nats / result.tokens < self.best.nats / self.best.tokens:
             if self._quantizes:
-                weights = {name: eight_bits.rounded(array) for name, array in weights.items()}
+                weights = {name: quantization.rounded(array) for name, array in weights.items()}
             write_arrays(self._weights_path, weights, {"step": step, **asdict(result)})
             self.best = result
         return result, self.best

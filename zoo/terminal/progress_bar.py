@@ -8,7 +8,7 @@ from rich import progress
 from rich.console import Console
 
 from data_prep.progress import Progress
-from zoo.formatting import duration, escape_controls
+from zoo.terminal.formatting import duration, escape_controls
 
 _LOG_SECONDS = 15.0
 

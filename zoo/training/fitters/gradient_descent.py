@@ -10,30 +10,31 @@ import numpy as np
 
 from data_prep.errors import UserError, listed
 from data_prep.progress import Progress
-from zoo import backend, system, timing
+from zoo import backend
 from zoo.families.base.settings import NeuralSettings
+from zoo.machine import system, timing
 from zoo.settings import Recipe, time_rule
 from zoo.store.files import read_arrays
 from zoo.store.run import Run
-from zoo.training import speed_trial
-from zoo.training.batches import Batches
-from zoo.training.candidates import ALWAYS_SCORED, Candidates
-from zoo.training.checkpoints import Checkpoints
 from zoo.training.costs import COMPILINGS_A_RUN, Speed
 from zoo.training.devices import Devices, Hardware
 from zoo.training.failures import Diverged, check_memory, out_of_memory, training_memory
-from zoo.training.fitter import FitResult, Fitter
-from zoo.training.schedule import UNBOUNDED, Schedule
+from zoo.training.fitters.base import FitResult, Fitter
+from zoo.training.neural import speed_trial
+from zoo.training.neural.batches import Batches
+from zoo.training.neural.checkpoints import Checkpoints
+from zoo.training.neural.schedule import UNBOUNDED, Schedule
+from zoo.training.neural.softmax_candidates import ALWAYS_SCORED, Candidates
 
 if TYPE_CHECKING:
     from zoo.layers.language_model import LanguageModel
-    from zoo.training.trainer import Trainer
+    from zoo.training.neural.trainer import Trainer
 
 _TIMED_CALLS = 4
 _LARGE_VOCABULARY, _BYTES_A_WEIGHT = 16_000, 32
 
 
-class GradientDescent(Fitter):
+class GradientDescentFitter(Fitter):
     needs_keras = True
     _timed: "Trainer | None" = None
 
@@ -81,7 +82,7 @@ class GradientDescent(Fitter):
 
     def fit(self, run: Run, progress: Progress) -> FitResult:
         from zoo.layers.language_model import load_weights
-        from zoo.training.loop import TrainingLoop
+        from zoo.training.neural.loop import TrainingLoop
 
         changes: dict[str, Any] = {}
         with self.devices.scope():

@@ -10,21 +10,19 @@ from keras import ops
 
 from data_prep.progress import Progress
 from data_prep.tokens import Stream
-from zoo.signals import deferred_stop
+from zoo.machine.signals import deferred_stop
+from zoo.machine.timing import NO_DEADLINE, Deadline
 from zoo.store.journal import Journal
 from zoo.store.run import Run
-from zoo.timing import NO_DEADLINE, Deadline
-from zoo.training.averaging import has_stalled
-from zoo.training.batches import Batches, Block
-from zoo.training.checkpoints import Checkpoints
 from zoo.training.failures import Stopped, check_finite
-from zoo.training.fitter import Pruner
-from zoo.training.position import Position
-from zoo.training.schedule import FEWEST_CHECKS, Schedule
-from zoo.training.snapshots import save_snapshot
-from zoo.training.train_metrics import TrainMetrics
-from zoo.training.trainer import Trainer
-from zoo.training.validation import Validation
+from zoo.training.fitters.base import Pruner
+from zoo.training.neural.averaging import has_stalled
+from zoo.training.neural.batches import Batches, Block
+from zoo.training.neural.checkpoints import Checkpoints, Position
+from zoo.training.neural.schedule import FEWEST_CHECKS, Schedule
+from zoo.training.neural.train_metrics import TrainMetrics
+from zoo.training.neural.trainer import Trainer, save_snapshot
+from zoo.training.neural.validation import Validation
 
 _SHARE_TO_WIND_DOWN = 0.08  # of the time so far: a run that ends at a high rate is much worse
 

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 
 from zoo.settings.train import Train, default_length
-from zoo.training.batches import Batches
+from zoo.training.neural.batches import Batches
 
 UNBOUNDED = 2**31 - 1  # steps, of a run that only its time budget ends
 FEWEST_CHECKS = 8

@@ -7,10 +7,10 @@ import numpy as np
 from keras import ops
 
 from zoo.evaluation.scorer import perplexity
-from zoo.training.batches import Batches
 from zoo.training.failures import HOPELESS_LOSS, Diverged
-from zoo.training.position import Position
-from zoo.training.trainer import Trainer
+from zoo.training.neural.batches import Batches
+from zoo.training.neural.checkpoints import Position
+from zoo.training.neural.trainer import Trainer
 
 
 class TrainMetrics:

@@ -4,15 +4,15 @@ import time
 from typing import cast
 
 from data_prep.progress import Progress
-from zoo import system
+from zoo.machine import system
 from zoo.settings.model import CountedSettings
 from zoo.store.files import write_arrays
 from zoo.store.run import Run
 from zoo.training.devices import Hardware
-from zoo.training.fitter import FitResult, Fitter
+from zoo.training.fitters.base import FitResult, Fitter
 
 
-class Counting(Fitter):
+class CountingFitter(Fitter):
     def start(self, hardware: Hardware) -> dict[str, str]:
         self.settings = cast(CountedSettings, self.recipe.model)
         self.settings.check_countable()

@@ -5,14 +5,14 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from data_prep.errors import UserError
-from zoo import system
 from zoo.backend import BACKENDS
 from zoo.families.base.settings import NeuralSettings
-from zoo.training.batches import Batches
-from zoo.training.schedule import Schedule
+from zoo.machine import system
+from zoo.training.neural.batches import Batches
+from zoo.training.neural.schedule import Schedule
 
 if TYPE_CHECKING:
-    from zoo.training.trainer import Trainer
+    from zoo.training.neural.trainer import Trainer
 
 _TRIAL_CALLS = 5
 _TRIAL_RATE = 1e-5  # so low that no model diverges

@@ -13,7 +13,7 @@ from zoo import backend
 from zoo.backend import Tensor
 from zoo.layers.language_model import LanguageModel
 from zoo.settings import Train
-from zoo.training.trainer import Batch, Outcome, Trainer
+from zoo.training.neural.trainer import Batch, Outcome, Trainer
 
 
 class SplitTrainer(Trainer):

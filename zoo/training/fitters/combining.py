@@ -8,20 +8,21 @@ from typing import cast
 import numpy as np
 
 from data_prep.progress import Progress
-from zoo import backend, system
+from zoo import backend
 from zoo.inference.quick import quick_predictor
+from zoo.machine import system
 from zoo.settings.model import CombinedSettings
 from zoo.store.files import DamagedFile, read_arrays, write_arrays
 from zoo.store.model_source import ModelSource
 from zoo.store.run import Run
 from zoo.training.costs import Speed
 from zoo.training.devices import Hardware
-from zoo.training.fitter import FitResult, Fitter
+from zoo.training.fitters.base import FitResult, Fitter
 
 _CHECKPOINT = "checkpoints/000000000000.npz"  # what was made before Ctrl-C
 
 
-class Combining(Fitter):
+class CombiningFitter(Fitter):
     def start(self, hardware: Hardware) -> dict[str, str]:
         self.settings = cast(CombinedSettings, self.recipe.model)
         if self.settings.members and hardware.backend not in (None, backend.default_name()):

@@ -4,27 +4,27 @@ import time
 from typing import cast
 
 from data_prep.progress import Progress
-from zoo import system
-from zoo.formatting import duration
+from zoo.machine import system
 from zoo.settings import Recipe
-from zoo.settings.model import BorrowedSettings
+from zoo.settings.model import YardstickSettings
 from zoo.store.files import write_arrays
 from zoo.store.run import Run
+from zoo.terminal.formatting import duration
 from zoo.training.costs import Speed, guessed_rate
 from zoo.training.devices import Hardware
-from zoo.training.fitter import FitResult, Fitter
+from zoo.training.fitters.base import FitResult, Fitter
 
 _SAMPLED_TOKENS, _SAMPLING_COST = 240, 12  # drawing a token takes as long as scoring so many
 
 
-class Borrowing(Fitter):
+class YardstickFitter(Fitter):
     @staticmethod
     def memory(recipe: Recipe, text_bytes: int) -> int:
         """Its weights, and as much again while they load."""
-        return 8 * cast(BorrowedSettings, recipe.model).parameter_count()
+        return 8 * cast(YardstickSettings, recipe.model).parameter_count()
 
     def start(self, hardware: Hardware) -> dict[str, str]:
-        self.settings = cast(BorrowedSettings, self.recipe.model)
+        self.settings = cast(YardstickSettings, self.recipe.model)
         self._download = self.settings.download_notice()
         self._gpu = self.settings.gpu_name(hardware.device)
         return system.describe(self.settings.library, self._gpu)

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from typing import TypeVar
 
-from data_prep.machine import allowance, thread_limits
+from data_prep.machine import resource_limits, thread_limits
 from data_prep.progress import Progress
 
 Result = TypeVar("Result")
@@ -16,7 +16,7 @@ Result = TypeVar("Result")
 
 def limit_libraries() -> None:
     """Hold their pools to our share of the cores. Left alone, most of them count the host's."""
-    cores = allowance().cores
+    cores = resource_limits().cores
     if cores >= (os.cpu_count() or 1):
         return
     for name, value in thread_limits(cores).items():

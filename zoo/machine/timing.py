@@ -76,7 +76,7 @@ class Deadline:
 NO_DEADLINE = Deadline()
 
 
-class Relay(Progress):
+class ProgressRelay(Progress):
     """Passes on all that it hears. Its subclasses listen in."""
 
     def __init__(self, progress: Progress) -> None:
@@ -92,7 +92,7 @@ class Relay(Progress):
         self._progress.advance(task, done, total, detail)
 
 
-class Titled(Relay):
+class TitledProgress(ProgressRelay):
     """Puts a title before the name of each task."""
 
     def __init__(self, title: str, progress: Progress) -> None:
@@ -103,7 +103,7 @@ class Titled(Relay):
         super().advance(f"{self._title}: {task}", done, total, detail)
 
 
-class Until(Relay):
+class Until(ProgressRelay):
     """Ends the work that reports to it, at its first report past the time `end`."""
 
     def __init__(self, end: float, progress: Progress) -> None:
@@ -116,7 +116,7 @@ class Until(Relay):
         super().advance(task, done, total, detail)
 
 
-class Forecast(Relay):
+class Forecast(ProgressRelay):
     """Tells when the task under way will end, at the pace that it has had."""
 
     def __init__(self, progress: Progress) -> None:
@@ -147,7 +147,7 @@ class UnlessLate(Forecast):
             raise OutOfTime
 
 
-class Stopwatch(Relay):
+class Stopwatch(ProgressRelay):
     """Learns from the reports of this process's work what a unit of each task costs."""
 
     def __init__(self, progress: Progress) -> None:

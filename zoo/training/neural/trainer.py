@@ -12,14 +12,16 @@ from keras import ops
 from zoo import backend
 from zoo.backend import Tensor
 from zoo.layers.head import Head
-from zoo.layers.language_model import LanguageModel
+from zoo.layers.language_model import LanguageModel, weights_of
 from zoo.layers.loss import softmax_nats
 from zoo.layers.precision import products_in
 from zoo.settings import Train
-from zoo.training.averaging import Average
-from zoo.training.batches import Block
+from zoo.store.files import write_arrays
+from zoo.store.run import Run
 from zoo.training.failures import Diverged
-from zoo.training.optimizers import optimizer_for
+from zoo.training.neural.averaging import Average
+from zoo.training.neural.batches import Block
+from zoo.training.neural.optimizers import optimizer_for
 
 Batch = dict[str, Tensor]
 
@@ -155,3 +157,11 @@ class Trainer(keras.Layer):
             variable.assign(value)
         self.state.assign(ops.cast(outcome.state, self.state.dtype))
         self.loss_sum.assign_add(outcome.loss)
+
+
+def save_snapshot(run: Run, trainer: Trainer, step: int, tokens_seen: int) -> None:
+    """Keep the weights of a step in train.keep_at, which can then be used as RUN@STEP."""
+    with trainer.averaged():
+        weights = weights_of(trainer.model)
+    (path := run.snapshot_path(step)).parent.mkdir(exist_ok=True)
+    write_arrays(path, weights, {"step": step, "tokens_seen": tokens_seen})

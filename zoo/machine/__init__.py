@@ -1,0 +1,1 @@
+"""The machine that zoo runs on: its cores, threads, processes, signals and clocks."""

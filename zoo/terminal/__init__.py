@@ -1,0 +1,1 @@
+"""Showing text and progress to a person."""

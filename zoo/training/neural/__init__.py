@@ -1,0 +1,1 @@
+"""The parts of training a network by gradients: batches, steps, schedules and checkpoints."""
