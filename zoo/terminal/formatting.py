@@ -68,3 +68,8 @@ def score_line(figures: Mapping[str, float], prefix: str = "") -> str:
     lossy, rate = figures[f"{prefix}bpb_lossy"], figures[f"{prefix}unknown_rate"]
     cause = f"{rate:.2%} of the tokens are unknown" if rate else "the text is folded"
     return f"{line}{lossy:.4f} bits per byte (lossy: {cause})"
+
+
+def counted(number: int, noun: str) -> str:
+    """Such as "1 core" or "2 cores"."""
+    return f"{number:,} {noun}" if number == 1 else f"{number:,} {noun}s"
