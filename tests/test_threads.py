@@ -13,7 +13,11 @@ def test_works_run_at_once_and_their_results_keep_their_order():
     both = threading.Barrier(2, timeout=60)
 
     def work(value):
-        return lambda _: (both.wait(), value)[1]
+        def wait_for_the_other(_):
+            both.wait()
+            return value
+
+        return wait_for_the_other
 
     assert at_once([work("a"), work("b")], [1, 1], 2, Progress()) == ["a", "b"]
 

@@ -18,7 +18,8 @@ def test_a_deadline_comes_nearer_when_the_machine_gets_busy_and_goes_back_after(
 def test_watching_the_load_takes_a_small_share_of_the_time(monkeypatch):
     clock = FakeClock(monkeypatch)
     for _ in range(10_000):
-        clock.work(0.01), timing.slowdown()
+        clock.work(0.01)
+        timing.slowdown()
     assert clock.now < 103
 
 

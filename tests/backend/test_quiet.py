@@ -26,7 +26,10 @@ recipe = zoo.Recipe(model=zoo.RNN())
 
 
 def quietly(*arguments):
-    """Without the tests' own settings, which hide the GPU and so the lines about it."""
+    """Run a command, and check that it prints no log lines.
+
+    It runs without the tests' own settings, which hide the GPU and so the lines about it.
+    """
     hidden = ("TF_", "CUDA_VISIBLE_DEVICES")
     environment = {key: value for key, value in os.environ.items() if not key.startswith(hidden)}
     done = shell(*arguments, env=environment | {"ZOO_CACHE_DIR": "cache"})

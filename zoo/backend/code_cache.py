@@ -19,17 +19,20 @@ from pathlib import Path
 from data_prep import cache
 
 SECTION = "compiled"
-KEPT = 50  # entries, of a few megabytes each
+KEPT = 50  # cache entries, of a few megabytes each
 # TensorFlow may number a graph's constants in another order each time, and then wants other code.
-_MOST_FILES = 8  # of an entry
-_ROOM_NEEDED = 1 << 29
+_MOST_FILES = 8  # in one entry
+_FREE_BYTES_NEEDED = 1 << 29
 _CHANGES_THE_CODE = re.compile("XLA_.*|JAX_.*|.*_THREADS|NPROC")
 
 _folder: Path | None = None
 
 
 def library_settings(backend: str) -> dict[str, str]:
-    """Make the folder. Returns the environment in which `backend` must be imported to use it."""
+    """Make this process's folder, and return the variables that point `backend` to it.
+
+    They must be set while the backend is imported.
+    """
     global _folder
     if os.environ.get("JAX_COMPILATION_CACHE_DIR" if backend == "jax" else "TF_XLA_FLAGS"):
         return {}  # the user's own choice stands
@@ -40,7 +43,7 @@ def library_settings(backend: str) -> dict[str, str]:
         return {}
     atexit.register(until_exit.close)
     # If TensorFlow fails to save its code, it fails to run it too.
-    if shutil.disk_usage(folder).free < _ROOM_NEEDED:
+    if shutil.disk_usage(folder).free < _FREE_BYTES_NEEDED:
         return {}
     _folder = folder
     if backend == "jax":
@@ -57,21 +60,24 @@ def library_settings(backend: str) -> dict[str, str]:
 
 @contextlib.contextmanager
 def compiling(program: Callable[[], bytes]) -> Iterator[None]:
-    """Around a function's first call. `program` gives its graph, by which its code is found.
+    """Wrap a function's first call: fetch its code from the cache before, and store it after.
 
-    The library still compares the graph and its own version, and compiles anew if they differ.
+    `program` returns the function's graph, by which its code is found. The library still compares
+    the graph and its own version, and compiles anew if they differ.
     """
     if _folder is None:
         yield
         return
-    folder, key = _folder, cache.key_of(hashlib.sha256(program()).hexdigest(), _machine())
+    folder = _folder
+    key = cache.key_of(hashlib.sha256(program()).hexdigest(), _machine())
     with contextlib.suppress(OSError):  # the cache only saves time, so it must not end a run
         _fetch(key, folder)
     before = set(folder.glob("*"))
     yield
     with contextlib.suppress(OSError):
         if made := set(folder.glob("*")) - before:
-            _store(key, made | before if len(before) < _MOST_FILES else made)
+            has_room = len(before) < _MOST_FILES
+            _store(key, (made | before) if has_room else made)
         for path in folder.glob("*"):  # a worker of a sweep would pile them up
             path.unlink()
 
@@ -95,14 +101,17 @@ def _store(key: str, paths: set[Path]) -> None:
 
 
 def _machine() -> list[object]:
-    """All that compiled code depends on, besides its graph. It is split among the cores."""
+    """Return all that compiled code depends on, besides its graph.
+
+    That includes the number of cores, because the code splits its work among them.
+    """
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     settings = {key: os.environ[key] for key in os.environ if _CHANGES_THE_CODE.fullmatch(key)}
     return [_processor(), cores, settings]
 
 
 def _processor() -> list[str]:
-    """Its instruction sets or, where the system does not list them, the name of this machine."""
+    """Return the processor's model and instruction sets, or else the name of this machine."""
     listed = []
     with contextlib.suppress(OSError):
         info = Path("/proc/cpuinfo").read_text()

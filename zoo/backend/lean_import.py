@@ -19,11 +19,12 @@ def is_own_process() -> bool:
     return run_as_module.startswith("zoo.") or entry_point == "zoo.cli.main"
 
 
-class _Refusal:
+class _ImportBlocker:
     """Makes some modules look absent to the thread that made it, unless they are loaded already."""
 
     def __init__(self, names: set[str]) -> None:
-        self._names, self._thread = names, threading.current_thread()
+        self._names = names
+        self._thread = threading.current_thread()
 
     def find_spec(self, name: str, *_: object) -> None:
         if name in self._names and threading.current_thread() is self._thread:
@@ -32,13 +33,16 @@ class _Refusal:
 
 @contextlib.contextmanager
 def lean_import(backend: str) -> Iterator[None]:
-    """Afterwards, the optional libraries can be imported as ever."""
-    refusal = _Refusal(_OPTIONAL if backend == "jax" else _OPTIONAL | _NEEDED_BY_JAX)
-    sys.meta_path.insert(0, refusal)
+    """Hide the optional libraries and pause garbage collection while `backend` is imported.
+
+    Afterwards, those libraries can be imported as usual.
+    """
+    blocker = _ImportBlocker(_OPTIONAL if backend == "jax" else _OPTIONAL | _NEEDED_BY_JAX)
+    sys.meta_path.insert(0, blocker)
     gc.disable()  # it would walk a million objects again and again, and find no garbage
     try:
         yield
     finally:
-        sys.meta_path.remove(refusal)
+        sys.meta_path.remove(blocker)
         gc.freeze()
         gc.enable()

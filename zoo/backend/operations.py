@@ -19,38 +19,47 @@ def seeded(seed: int) -> Iterator[None]:
     """Seed what Keras builds inside, and leave the caller's random generators as they were."""
     import keras
 
-    states = random.getstate(), np.random.get_state()
+    python_state = random.getstate()
+    numpy_state = np.random.get_state()
     keras.utils.set_random_seed(seed)
     try:
         yield
     finally:
-        random.setstate(states[0])
-        np.random.set_state(states[1])
+        random.setstate(python_state)
+        np.random.set_state(numpy_state)
 
 
 def compiled(function: Callable[..., Any], variables: Sequence[Any]) -> Callable[..., Any]:
-    """`function` compiled by XLA, reading the current values of `variables` at each call.
+    """Compile `function` with XLA. Each call reads the current values of `variables`.
 
     Its products are in full float32. Left alone, a GPU rounds their inputs to ten bits (TF32).
     """
-    if not on_jax():
-        import tensorflow as tf
+    if on_jax():
+        return _compiled_on_jax(function, variables)
+    return _compiled_on_tensorflow(function)
 
-        traces: dict[tuple[Any, ...], Any] = {}
 
-        def call(*arrays: Tensor) -> Any:
-            tensors = [tf.constant(a) if isinstance(a, np.ndarray) else a for a in arrays]
-            shapes = tuple(tuple(array.shape) for array in arrays)
-            if shapes not in traces:
-                traced = on_xla(function)
-                with _without_tf32():  # XLA reads the choice as it compiles, in the first call
-                    traces[shapes] = traced, traced.get_concrete_function(*tensors)
-                    return call(*tensors)
-            # Past the checks of the public call, which take longer than a small model's step.
-            concrete = traces[shapes][1]
-            return concrete._call_flat(tensors, concrete.captured_inputs)
+def _compiled_on_tensorflow(function: Callable[..., Any]) -> Callable[..., Any]:
+    import tensorflow as tf
 
-        return call
+    traces: dict[tuple[Any, ...], Any] = {}  # by the arguments' shapes
+
+    def call(*arrays: Tensor) -> Any:
+        tensors = [tf.constant(a) if isinstance(a, np.ndarray) else a for a in arrays]
+        shapes = tuple(tuple(array.shape) for array in arrays)
+        if shapes not in traces:
+            traced = on_xla(function)
+            with _without_tf32():  # XLA reads the choice as it compiles, in the first call
+                traces[shapes] = traced, traced.get_concrete_function(*tensors)
+                return call(*tensors)
+        # This skips the checks of the public call, which take longer than a small model's step.
+        _, concrete = traces[shapes]
+        return concrete._call_flat(tensors, concrete.captured_inputs)
+
+    return call
+
+
+def _compiled_on_jax(function: Callable[..., Any], variables: Sequence[Any]) -> Callable[..., Any]:
     import jax
     import keras
 
@@ -65,7 +74,7 @@ def compiled(function: Callable[..., Any], variables: Sequence[Any]) -> Callable
 
 @contextlib.contextmanager
 def uncompiled_step() -> Iterator[None]:
-    """Marks a TensorFlow step that XLA does not compile as a whole, as for cuDNN or LiteRT."""
+    """Mark a TensorFlow step that XLA does not compile as a whole, as for cuDNN or LiteRT."""
     token = _is_step_compiled.set(False)
     try:
         yield
@@ -78,7 +87,7 @@ def is_step_compiled() -> bool:
 
 
 def fused(function: Callable[..., Any], *tensors: Tensor) -> Any:
-    """`function(*tensors)`, without a gradient, compiled even where the step around it is not.
+    """Call `function` without a gradient, compiled even where the step around it is not.
 
     Outside XLA, TensorFlow runs int32 operations on the host, however large they are.
     """
@@ -90,7 +99,7 @@ def fused(function: Callable[..., Any], *tensors: Tensor) -> Any:
 
 
 def on_xla(function: Callable[..., Any]) -> Any:
-    """A function of TensorFlow's tensors, compiled by XLA."""
+    """Compile a function of TensorFlow's tensors with XLA."""
     import tensorflow as tf
 
     return tf.function(lambda *a: function(*a), jit_compile=True, autograph=False)
@@ -104,7 +113,10 @@ def gradient(function: Callable[[Any], Tensor], argument: Any) -> Any:
 def gradient_and_rest(
     function: Callable[[Any], tuple[Tensor, Any]], argument: Any
 ) -> tuple[Any, Any]:
-    """For a `function` that returns a scalar and something else: the gradient, and that."""
+    """Differentiate a `function` that returns a scalar and an auxiliary value.
+
+    The result is the scalar's gradient at `argument`, and the auxiliary value.
+    """
     if on_jax():
         import jax
 
@@ -118,7 +130,10 @@ def gradient_and_rest(
 
 
 def dense(gradient: Tensor) -> Tensor:
-    """TensorFlow keeps an embedding's gradient as rows, with repeated ids not yet summed."""
+    """Return a gradient as a dense tensor.
+
+    TensorFlow keeps an embedding's gradient as rows, with repeated ids not yet summed.
+    """
     if on_jax():
         return gradient
     import tensorflow as tf
@@ -147,7 +162,7 @@ def widening_matmul(a: Tensor, b: Tensor) -> Tensor:
 def scan(
     step: Callable[[Any, Any], tuple[Any, Any]], carry: Any, inputs: Any, reverse: bool = False
 ) -> tuple[Any, Any]:
-    """`jax.lax.scan` on either backend. Keras's own needs outputs shaped like the carry."""
+    """Run `jax.lax.scan` on either backend. Keras's scan needs outputs shaped like the carry."""
     if on_jax():
         import jax
 
@@ -164,18 +179,18 @@ def scan(
     def body(count: Tensor, carry: Any, outputs: Any) -> tuple[Tensor, Any, Any]:
         time = length - 1 - count if reverse else count
         new_carry, output = step(carry, at(time))
-        new_carry = nest.map_structure(lambda n, o: tf.ensure_shape(n, o.shape), new_carry, carry)
-        return (
-            count + 1,
-            new_carry,
-            nest.map_structure(lambda a, o: a.write(time, o), outputs, output),
+        new_carry = nest.map_structure(
+            lambda new, old: tf.ensure_shape(new, old.shape), new_carry, carry
         )
+        outputs = nest.map_structure(lambda array, value: array.write(time, value), outputs, output)
+        return count + 1, new_carry, outputs
 
-    after_one, example = step(carry, at(0))  # else only for its structure, and pruned
+    # In a longer scan this step only shows the outputs' structure, and is pruned from the graph.
+    after_one, example = step(carry, at(0))
     if first.shape[0] == 1:
         return after_one, nest.map_structure(lambda output: output[None], example)
     empty = nest.map_structure(
-        lambda o: tf.TensorArray(o.dtype, length, element_shape=o.shape), example
+        lambda output: tf.TensorArray(output.dtype, length, element_shape=output.shape), example
     )
     _, carry, outputs = tf.while_loop(
         lambda count, *_: count < length, body, (0, carry, empty), maximum_iterations=length

@@ -29,40 +29,12 @@ def default_name() -> str:
 def start(
     backend: str | None = None, device: str = "auto", devices: int = 1, in_cluster: bool = False
 ) -> str:
-    """Import Keras without the libraries' chatter, unless it is loaded. Returns the backend.
+    """Import Keras quietly, unless it is loaded already, and return the backend's name.
 
-    With no GPU, the CPU is made to stand for that many `devices`.
+    With no GPU, the CPU is divided into as many logical devices as `devices` asks for.
     """
     if "keras" not in sys.modules:
-        chosen = backend or default_name()
-        if chosen not in BACKENDS:
-            raise UserError(f"the backend cannot be {chosen!r}: choose tensorflow or jax")
-        if not is_installed(chosen):
-            package = "'.[jax]'" if chosen == "jax" else "."
-            raise UserError(
-                f"{chosen} is not installed: run `pip install {package}` in the project"
-            )
-        defaults = {
-            # Otherwise a step's scratch memory is handed back to the system, and faulted in anew.
-            "TF_CPU_ALLOCATOR_USE_BFC": "true",
-            # Otherwise JAX takes three quarters of the GPU, and a second worker finds no room.
-            "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
-        }
-        settings = {name: os.environ.get(name, value) for name, value in defaults.items()}
-        importing: contextlib.AbstractContextManager[None] = contextlib.nullcontext()
-        if is_own_process():  # a user's program keeps the libraries as they come
-            from zoo.backend import code_cache
-
-            settings |= code_cache.library_settings(chosen)
-            importing = lean_import(chosen)
-        try:
-            with environment(settings | {"KERAS_BACKEND": chosen}), muted(), importing:
-                _import(chosen, device, devices, in_cluster)
-        except Exception as error:
-            cause = " ".join(f"{type(error).__name__}: {error}".split())[:300]
-            raise UserError(
-                f"{chosen} does not start ({cause}): `zoo doctor` may say why"
-            ) from error
+        _import_quietly(backend or default_name(), device, devices, in_cluster)
     import keras
 
     running: str = keras.backend.backend()
@@ -87,8 +59,10 @@ def gpu_name() -> str | None:
     import tensorflow as tf
 
     gpus = tf.config.get_visible_devices("GPU")
-    details = tf.config.experimental.get_device_details(gpus[0]) if gpus else None
-    return None if details is None else str(details.get("device_name", "GPU"))
+    if not gpus:
+        return None
+    details = tf.config.experimental.get_device_details(gpus[0])
+    return str(details.get("device_name", "GPU"))
 
 
 def device_names() -> list[str]:
@@ -114,6 +88,33 @@ def on_jax() -> bool:
     import keras
 
     return bool(keras.backend.backend() == "jax")
+
+
+def _import_quietly(backend: str, device: str, devices: int, in_cluster: bool) -> None:
+    if backend not in BACKENDS:
+        raise UserError(f"the backend cannot be {backend!r}: choose tensorflow or jax")
+    if not is_installed(backend):
+        package = "'.[jax]'" if backend == "jax" else "."
+        raise UserError(f"{backend} is not installed: run `pip install {package}` in the project")
+    defaults = {
+        # Otherwise a step's scratch memory is handed back to the system, and faulted in anew.
+        "TF_CPU_ALLOCATOR_USE_BFC": "true",
+        # Otherwise JAX takes three quarters of the GPU, and a second worker finds no room.
+        "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
+    }
+    settings = {name: os.environ.get(name, value) for name, value in defaults.items()}
+    importing: contextlib.AbstractContextManager[None] = contextlib.nullcontext()
+    if is_own_process():  # a user's program keeps the libraries as they come
+        from zoo.backend import code_cache
+
+        settings |= code_cache.library_settings(backend)
+        importing = lean_import(backend)
+    try:
+        with environment(settings | {"KERAS_BACKEND": backend}), muted(), importing:
+            _import(backend, device, devices, in_cluster)
+    except Exception as error:
+        cause = " ".join(f"{type(error).__name__}: {error}".split())[:300]
+        raise UserError(f"{backend} does not start ({cause}): `zoo doctor` may say why") from error
 
 
 def _import(backend: str, device: str, devices: int, in_cluster: bool) -> None:

@@ -9,12 +9,12 @@ from zoo.backend.operations import Tensor
 from zoo.backend.startup import on_jax
 
 Arrays = dict[str, Tensor]
-Step = Callable[[Arrays, Tensor], Tensor]  # of a batch and a rate; returns whether to go on
+Step = Callable[[Arrays, Tensor], Tensor]  # takes a batch and a rate; returns whether to go on
 Steps = Callable[[Arrays, Tensor, int, int], int]
 
 
 def compiled_steps(step: Step, variables: Sequence[Any], is_xla: bool = True) -> Steps:
-    """The following loop, compiled. `step` may assign to `variables`.
+    """Return the following loop, compiled. `step` may assign to `variables`.
 
         def steps(batches, rates, start, stop):
             for index in range(start, stop):
@@ -61,7 +61,7 @@ def _on_jax(step: Step, variables: Sequence[Any]) -> Steps:
     def pure(values: list[Tensor], batches: Arrays, rates: Tensor, start: int, stop: int) -> Any:
         def body(carry: Any) -> Any:
             index, _, values = carry
-            batch = {name: _shared_out(array[index]) for name, array in batches.items()}
+            batch = {name: _sharded(array[index]) for name, array in batches.items()}
             with keras.StatelessScope(list(zip(variables, values, strict=True))) as scope:
                 goes_on = step(batch, rates[index])
             return index + 1, goes_on, [scope.get_current_value(one) for one in variables]
@@ -85,7 +85,7 @@ def _on_jax(step: Step, variables: Sequence[Any]) -> Steps:
 
 
 def _cached(function: Callable[..., Any], graph: Callable[..., bytes]) -> Callable[..., Any]:
-    """`function`, whose first call looks for its code in the cache, and else leaves it there."""
+    """Wrap `function`, so that its first call finds its code in the cache, or leaves it there."""
     from zoo.backend import code_cache
 
     has_compiled = False
@@ -101,8 +101,8 @@ def _cached(function: Callable[..., Any], graph: Callable[..., bytes]) -> Callab
     return call
 
 
-def _shared_out(rows: Tensor) -> Tensor:
-    """With several devices, JAX gives each its share of a batch's rows."""
+def _sharded(rows: Tensor) -> Tensor:
+    """Give each of JAX's devices its share of a batch's rows, if there are several devices."""
     from keras import distribution
 
     if devices := distribution.distribution():

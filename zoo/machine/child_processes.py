@@ -15,7 +15,7 @@ _PARENT = "ZOO_PARENT_PID"
 def start(
     module: str, *arguments: str, environment: Mapping[str, str], **streams: Any
 ) -> "subprocess.Popen[bytes]":
-    """With no standard input, unless one is given.
+    """Run `module` in a new Python process, which has no standard input unless one is given.
 
     On Windows, importing NumPy hangs while another thread waits on standard input.
     """

@@ -7,14 +7,15 @@ from collections.abc import Iterator
 
 
 def stopping_signals() -> list[signal.Signals]:
-    """Ctrl-C, SIGTERM and a closed terminal, but for any that is ignored, as under nohup."""
-    known = (getattr(signal, name, None) for name in ("SIGINT", "SIGTERM", "SIGHUP"))
-    return [number for number in known if number and signal.getsignal(number) != signal.SIG_IGN]
+    """Return Ctrl-C's signal, SIGTERM and SIGHUP, except any that is ignored, as under nohup."""
+    names = ("SIGINT", "SIGTERM", "SIGHUP")
+    known = [getattr(signal, name) for name in names if hasattr(signal, name)]
+    return [number for number in known if signal.getsignal(number) != signal.SIG_IGN]
 
 
 @contextlib.contextmanager
 def deferred_stop() -> Iterator[threading.Event]:
-    """Yields an event that the first signal sets. The second acts as it would have."""
+    """Yield an event that the first signal sets. A second signal has its usual effect."""
     asked = threading.Event()
     if threading.current_thread() is not threading.main_thread():
         yield asked

@@ -1,4 +1,4 @@
-"""Where and with what a run was made."""
+"""Facts about this machine and its software, which a run records and workers are sized by."""
 
 import contextlib
 import getpass
@@ -11,17 +11,18 @@ from pathlib import Path
 import psutil
 
 from data_prep.machine import resource_limits
+from zoo.terminal.formatting import counted
 
 PACKAGES = ("keras-lm-zoo", "keras", "tensorflow", "jax", "numpy", "sentencepiece", "mlflow")
 
 
 def cores() -> int:
-    """Those that this process computes on."""
+    """Return the number of logical cores that this process may compute on."""
     return resource_limits().cores
 
 
 def whole_cores() -> int:
-    """Those that runs can share out, which leaves out a core's second thread."""
+    """Return the number of cores that runs can share out, not counting a core's second thread."""
     return min(cores(), psutil.cpu_count(logical=False) or cores())
 
 
@@ -35,7 +36,7 @@ def cpu_name() -> str:
     with contextlib.suppress(OSError):
         if found := re.search(r"model name\s*: (.+)", Path("/proc/cpuinfo").read_text()):
             name = found[1]
-    return f"{name}, {cores()} core{'s' * (cores() != 1)}"
+    return f"{name}, {counted(cores(), 'core')}"
 
 
 def has_bfloat16_units() -> bool:

@@ -15,7 +15,10 @@ Result = TypeVar("Result")
 
 
 def limit_libraries() -> None:
-    """Hold their pools to our share of the cores. Left alone, most of them count the host's."""
+    """Limit the libraries' thread pools to our share of the cores.
+
+    Left alone, most of them start a thread for each of the host's cores.
+    """
     cores = resource_limits().cores
     if cores >= (os.cpu_count() or 1):
         return
@@ -34,12 +37,13 @@ def at_once(
     threads: int,
     progress: Progress,
 ) -> list[Result]:
-    """Their results, in order. Each must call `advance` often, which is where Ctrl-C ends it.
+    """Run the `works` on several threads, and return their results in order.
 
-    `progress` hears of them as of one work, whose size is the sum of their `sizes`.
+    Each must call `advance` often, which is where Ctrl-C ends it. `progress` sees them as one task,
+    whose size is the sum of their `sizes`.
     """
-    tally = _Tally(sizes, progress)
-    parts = [_Part(tally, number) for number in range(len(works))]
+    overall = _TotalProgress(sizes, progress)
+    parts = [_PartProgress(overall, number) for number in range(len(works))]
     if min(threads, len(works)) < 2:
         return [work(part) for work, part in zip(works, parts, strict=True)]
     with one_blas_thread(), ThreadPoolExecutor(threads) as pool:
@@ -47,32 +51,43 @@ def at_once(
             futures = [pool.submit(work, part) for work, part in zip(works, parts, strict=True)]
             return [future.result() for future in futures]
         finally:
-            tally.is_over = True
+            overall.is_over = True
 
 
 def one_blas_thread() -> contextlib.AbstractContextManager[object]:
-    """For small products. BLAS's other threads would only spin, on cores that others need."""
+    """Keep BLAS to one thread, for small products.
+
+    Its other threads would only spin, on cores that other work needs.
+    """
     from threadpoolctl import threadpool_limits
 
     return threadpool_limits(1, "blas")
 
 
-class _Tally:
+class _TotalProgress:
+    """Adds up the progress of works on several threads, and cancels them once it is over."""
+
     def __init__(self, sizes: Sequence[int], progress: Progress) -> None:
-        self.is_over, self._sizes, self._done = False, sizes, [0] * len(sizes)
-        self._progress, self._showing = progress, threading.Lock()
+        self.is_over = False
+        self._sizes = sizes
+        self._done = [0] * len(sizes)
+        self._progress = progress
+        self._lock = threading.Lock()
 
     def advance(self, part: int, task: str, share: float) -> None:
         if self.is_over:
             raise CancelledError
-        with self._showing:
+        with self._lock:
             self._done[part] = round(share * self._sizes[part])
             self._progress.advance(task, sum(self._done), sum(self._sizes))
 
 
-class _Part(Progress):
-    def __init__(self, tally: _Tally, number: int) -> None:
-        self._tally, self._number = tally, number
+class _PartProgress(Progress):
+    """Reports one work's progress to the total."""
+
+    def __init__(self, overall: _TotalProgress, number: int) -> None:
+        self._overall = overall
+        self._number = number
 
     def advance(self, task: str, done: int, total: int, detail: str = "") -> None:
-        self._tally.advance(self._number, task, done / max(total, 1))
+        self._overall.advance(self._number, task, done / max(total, 1))

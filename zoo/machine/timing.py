@@ -12,8 +12,10 @@ from dataclasses import dataclass
 
 from data_prep.progress import Progress
 
-_PROBE_SECONDS, _SECONDS_BETWEEN_PROBES, _PROBES = 0.04, 2.0, 5
-_SECONDS_FOR_A_PACE = 2
+_PROBE_SECONDS = 0.04
+_SECONDS_BETWEEN_PROBES = 2.0
+_PROBES = 5
+_SECONDS_FOR_A_PACE = 2  # a task must have run this long before its end is forecast
 _probes: deque[tuple[float, float]] = deque()  # the latest: when each was made, and its slowdown
 
 
@@ -22,22 +24,22 @@ class OutOfTime(Exception):
 
 
 def now() -> float:
-    """The time, as every process has it."""
+    """Return the time on the clock, which is the same in every process."""
     return time.time()
 
 
 def processor_seconds() -> float:
-    """Those of all the threads of this process, so far."""
+    """Return the processor seconds that all the threads of this process have used so far."""
     return time.process_time()
 
 
 def thread_seconds() -> float:
-    """The processor seconds of this thread alone."""
+    """Return the processor seconds that this thread alone has used so far."""
     return time.thread_time()
 
 
 def slowdown() -> float:
-    """The seconds that a processor second takes just now: 1 on an idle machine.
+    """Return the clock seconds that a processor second takes just now: 1 on an idle machine.
 
     It spins for a moment now and then, and sees how much of a core it is given.
     """
@@ -52,7 +54,9 @@ def slowdown() -> float:
 
 
 def _probe() -> tuple[float, float]:
-    began, used = time.perf_counter(), thread_seconds()
+    """Spin for a moment, and return the time and the slowdown that was seen."""
+    began = time.perf_counter()
+    used = thread_seconds()
     while time.perf_counter() - began < _PROBE_SECONDS:
         pass
     given = max(thread_seconds() - used, 1e-3)
@@ -68,7 +72,10 @@ class Deadline:
     work_after: float = 0  # processor seconds of other work, which must be done by then too
 
     def seconds_left(self) -> float:
-        """They shrink when the machine gets busier, if other work is to follow."""
+        """Return the seconds until the work is due, less those that the later work needs.
+
+        The later work needs more of them when the machine gets busier.
+        """
         later = self.work_after * slowdown() if self.work_after else 0
         return self.due - now() - later
 
@@ -77,10 +84,11 @@ NO_DEADLINE = Deadline()
 
 
 class ProgressRelay(Progress):
-    """Passes on all that it hears. Its subclasses listen in."""
+    """Forwards every report to another `Progress`. Subclasses act on the reports as they pass."""
 
     def __init__(self, progress: Progress) -> None:
-        self._progress, self.is_live = progress, progress.is_live
+        self._progress = progress
+        self.is_live = progress.is_live
 
     def tell(self, message: str) -> None:
         self._progress.tell(message)
@@ -121,18 +129,22 @@ class Forecast(ProgressRelay):
 
     def __init__(self, progress: Progress) -> None:
         super().__init__(progress)
-        self._task, self._first_time, self._first_done = "", 0.0, 0
+        self._task = ""
+        self._first_time = 0.0
+        self._first_done = 0
 
     def advance(self, task: str, done: int, total: int, detail: str = "") -> None:
         if task != self._task or done < self._first_done:
-            self._task, self._first_time, self._first_done = task, now(), done
+            self._task = task
+            self._first_time = now()
+            self._first_done = done
         seconds = now() - self._first_time
         if seconds >= _SECONDS_FOR_A_PACE and done > self._first_done:
             self.expect(task, now() + seconds * (total - done) / (done - self._first_done))
         super().advance(task, done, total, detail)
 
     def expect(self, task: str, end: float) -> None:
-        """For a subclass to act on."""
+        """Receive the forecast that `task` will end at the time `end`. A subclass acts on it."""
 
 
 class UnlessLate(Forecast):
@@ -153,23 +165,26 @@ class Stopwatch(ProgressRelay):
     def __init__(self, progress: Progress) -> None:
         super().__init__(progress)
         self._began = self._lap = processor_seconds()
-        self._task, self._done = "", 0
+        self._task = ""
+        self._done = 0
         self._seconds: dict[str, float] = {}
         self._units = Counter[str]()
 
     def advance(self, task: str, done: int, total: int, detail: str = "") -> None:
-        before, self._lap = self._lap, processor_seconds()
+        before = self._lap
+        self._lap = processor_seconds()
         if task == self._task and done >= self._done:
             self._seconds[task] = self._seconds.get(task, 0) + self._lap - before
             self._units[task] += done - self._done
-        self._task, self._done = task, done
+        self._task = task
+        self._done = done
         super().advance(task, done, total, detail)
 
     def seconds_a_unit(self, task: str) -> float:
-        """0 if the task was not seen to advance."""
+        """Return the processor seconds of one unit of `task`, or 0 if it never advanced."""
         return self._seconds[task] / self._units[task] if self._units[task] else 0
 
     def seconds_besides(self, *tasks: str) -> float:
-        """Those that have gone on anything else."""
+        """Return the processor seconds that have gone on anything other than these tasks."""
         spent = processor_seconds() - self._began
         return spent - sum(self._seconds.get(task, 0) for task in tasks)

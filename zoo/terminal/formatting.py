@@ -1,4 +1,4 @@
-"""Showing things: users' text stays text in a terminal, a spreadsheet or Markdown."""
+"""Formatting numbers, and escaping users' text for a terminal, a spreadsheet or Markdown."""
 
 import json
 import re
@@ -14,25 +14,29 @@ _NUMBER = re.compile(r"\s*[-+](\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?%?\s*")
 
 
 def escape_controls(text: str, keep: str = "") -> str:
-    """Control characters, but for those in `keep`, spelled out as \\n or \\x1b."""
-    return _UNSEEN.sub(lambda m: m[0] if m[0] in keep else ascii(m[0])[1:-1], text)
+    """Spell out control characters as \\n or \\x1b, except for those in `keep`."""
+    return _UNSEEN.sub(lambda match: match[0] if match[0] in keep else _escaped(match[0]), text)
+
+
+def _escaped(character: str) -> str:
+    return ascii(character)[1:-1]  # without the quotes
 
 
 def token_label(token: str) -> str:
-    """One token with no white space in it, so that ' a' and 'a' can be told apart."""
-    return re.sub(
-        r"\s", lambda m: "␣" if m[0] == " " else ascii(m[0])[1:-1], escape_controls(token)
-    )
+    """Show a token with its white space made visible, so that ' a' and 'a' can be told apart."""
+    label = escape_controls(token).replace(" ", "␣")
+    return re.sub(r"\s", lambda match: _escaped(match[0]), label)
 
 
 def is_formula(text: str) -> bool:
-    """Whether a spreadsheet would run it."""
+    """Whether a spreadsheet would run this text as a formula."""
     return bool(_FORMULA.match(text)) and not _NUMBER.fullmatch(text)
 
 
 def spreadsheet_cell(text: str) -> str:
-    """An apostrophe keeps a cell from being run as a formula."""
-    return "'" * is_formula(text) + escape_controls(text.replace("\r\n", "\n"), keep="\n\t")
+    """Make text safe for a cell. A leading apostrophe keeps it from being run as a formula."""
+    cell = escape_controls(text.replace("\r\n", "\n"), keep="\n\t")
+    return f"'{cell}" if is_formula(text) else cell
 
 
 def markdown(text: str) -> str:
@@ -50,7 +54,9 @@ def duration(seconds: float) -> str:
         return f"{seconds:.1f} s"
     if seconds < 100:
         return f"{seconds:.0f} s"
-    return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"
+    if seconds < 6000:
+        return f"{seconds / 60:.0f} min"
+    return f"{seconds / 3600:.1f} h"
 
 
 def megabytes(size: int) -> str:
@@ -65,11 +71,12 @@ def score_line(figures: Mapping[str, float], prefix: str = "") -> str:
     line = f"perplexity {perplexity_text(figures[f'{prefix}perplexity'])}, "
     if f"{prefix}bpb" in figures:
         return f"{line}{figures[f'{prefix}bpb']:.4f} bits per byte"
-    lossy, rate = figures[f"{prefix}bpb_lossy"], figures[f"{prefix}unknown_rate"]
+    lossy = figures[f"{prefix}bpb_lossy"]
+    rate = figures[f"{prefix}unknown_rate"]
     cause = f"{rate:.2%} of the tokens are unknown" if rate else "the text is folded"
     return f"{line}{lossy:.4f} bits per byte (lossy: {cause})"
 
 
 def counted(number: int, noun: str) -> str:
-    """Such as "1 core" or "2 cores"."""
+    """Return a number with its noun, such as "1 core" or "2 cores"."""
     return f"{number:,} {noun}" if number == 1 else f"{number:,} {noun}s"
