@@ -1,4 +1,4 @@
-"""A content-keyed cache of folders, each of which is checked before it is believed."""
+"""The cache: folders that are keyed by their content, and checked for damage before each use."""
 
 import atexit
 import contextlib
@@ -48,13 +48,14 @@ def scratch() -> contextlib.AbstractContextManager[Path]:
 
 
 def entry(section: str, key: str, fill: Callable[[Path], None]) -> Path:
-    """The folder for `key`, made by `fill` unless it is there and whole.
+    """Return the folder for `key`, which `fill` makes unless it is there and undamaged.
 
-    A second maker waits for the first. `clear` spares the folder until this process ends.
+    A second process that wants it waits for the first. `clear` spares the folder until this process
+    ends.
     """
     folder = cache_root() / section / key
     with _lock(folder):
-        if not _is_whole(folder):
+        if not _matches_manifest(folder):
             with scratch_in(folder.parent) as draft:
                 fill(draft)
                 _install(draft, folder)
@@ -63,12 +64,16 @@ def entry(section: str, key: str, fill: Callable[[Path], None]) -> Path:
 
 
 def existing(section: str, key: str, digests: Mapping[str, str] | None = None) -> Path | None:
-    """The folder for `key`, if it is whole or, given files' `digests`, if those files are."""
+    """Return the folder for `key` if it is there and undamaged, or else None.
+
+    With `digests`, only the files that it names are checked, against those digests.
+    """
     folder = cache_root() / section / key
     if not _KEY.fullmatch(key) or not folder.is_dir():
         return None
     with _lock(folder):
-        if not (_has_digests(folder, digests) if digests else _is_whole(folder)):
+        is_intact = _has_digests(folder, digests) if digests else _matches_manifest(folder)
+        if not is_intact:
             return None
         _lease(folder)
     return folder
@@ -99,7 +104,7 @@ def section_sizes() -> dict[str, int]:
 
 @dataclass
 class Leftovers:
-    """What `clear` left."""
+    """The paths that `clear` did not delete: entries in use, and files that are not ours."""
 
     in_use: list[Path] = field(default_factory=list)
     foreign: list[Path] = field(default_factory=list)
@@ -110,13 +115,16 @@ def clear(own_files: Callable[[Path], list[str]]) -> Leftovers:
 
     ZOO_CACHE_DIR may hold other things too.
     """
-    root, kept = cache_root(), Leftovers()
+    root = cache_root()
+    kept = Leftovers()
     clear_abandoned(root)
     for section in (root / name for name in SECTIONS):
         clear_abandoned(section)
         paths = sorted(section.glob("[!.]*"))
         locks = set(filter(_is_lock, paths))
-        for path in (path for path in paths if path not in locks):
+        for path in paths:
+            if path in locks:
+                continue
             if _is_entry(path) and not _delete_unless_in_use(path, own_files):
                 kept.in_use.append(path)
             elif os.path.lexists(path):
@@ -146,8 +154,9 @@ def _delete_spare_lock(path: Path) -> None:
             path.unlink()
 
 
-def _is_whole(folder: Path) -> bool:
-    if not (manifest := Manifest.read(folder)) or manifest.kind != "cache":
+def _matches_manifest(folder: Path) -> bool:
+    manifest = Manifest.read(folder)
+    if not manifest or manifest.kind != "cache":
         return False
     return manifest.unchanged(folder) == [*manifest.files]
 
@@ -165,7 +174,8 @@ def _has_digests(folder: Path, digests: Mapping[str, str]) -> bool:
 
 
 def _install(draft: Path, folder: Path) -> None:
-    (manifest := Manifest.of_all_in(draft, "cache")).write(draft)
+    manifest = Manifest.of_all_in(draft, "cache")
+    manifest.write(draft)
     if not folder.exists():
         draft.rename(folder)
         return
@@ -175,6 +185,7 @@ def _install(draft: Path, folder: Path) -> None:
 
 
 def _lease(folder: Path) -> None:
+    """Mark an entry as in use, so that no other process deletes it until this one ends."""
     root = cache_root()
     with _leasing:
         if root not in _leases or not _leases[root].is_dir():
@@ -194,7 +205,10 @@ def _other_leases() -> list[Path]:
 
 
 def _is_entry(path: Path) -> bool:
-    """A name alone proves nothing: other programs, too, name folders with 24 hex digits."""
+    """Whether a path is one of our entries, as its manifest or its lock shows.
+
+    A name alone proves nothing: other programs, too, name folders with 24 hex digits.
+    """
     is_marked = (path / MANIFEST).exists() or has_entry_lock(path)
     return is_marked and path.is_dir() and not path.is_symlink() and bool(_KEY.fullmatch(path.name))
 

@@ -64,7 +64,7 @@ CORPORA = {
 
 
 def fetch(name: str, progress: Progress) -> dict[str, Path]:
-    """Each split's file, from ZOO_DATA_DIR or else downloaded, with its checksum verified."""
+    """Return each split's file, from ZOO_DATA_DIR or else downloaded. Checksums are verified."""
     if name == BUILT_IN:
         return {"train": _python_reference()}
     if name not in CORPORA:
@@ -77,13 +77,17 @@ def fetch(name: str, progress: Progress) -> dict[str, Path]:
 
 
 def named_by(digest: str) -> str | None:
-    """The corpus whose training file has this checksum."""
+    """Return the name of the corpus whose training file has this checksum, if there is one."""
     return next((name for name, one in CORPORA.items() if one.sha256["train"] == digest), None)
 
 
 def _local(name: str, split: str) -> Path | None:
-    root, corpus = os.environ.get("ZOO_DATA_DIR"), CORPORA[name]
-    if not root or not (path := Path(root, name, corpus.file(split))).is_file():
+    root = os.environ.get("ZOO_DATA_DIR")
+    if not root:
+        return None
+    corpus = CORPORA[name]
+    path = Path(root, name, corpus.file(split))
+    if not path.is_file():
         return None
     if cache.file_digest(path) != corpus.sha256[split]:
         raise UserError(
@@ -95,7 +99,9 @@ def _local(name: str, split: str) -> Path | None:
 
 def _download(name: str, split: str, progress: Progress) -> Path:
     corpus = CORPORA[name]
-    url, file, digest = corpus.url.format(split), corpus.file(split), corpus.sha256[split]
+    url = corpus.url.format(split)
+    file = corpus.file(split)
+    digest = corpus.sha256[split]
 
     def fill(folder: Path) -> None:
         import pooch

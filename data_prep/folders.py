@@ -15,11 +15,15 @@ def files_in(folder: Path) -> list[str]:
 
 
 def checksum(path: Path) -> str:
-    """Size and CRC-32, which show damage or an edit about as fast as the file can be read."""
+    """Return a file's size and CRC-32.
+
+    They show damage or an edit about as fast as the file can be read.
+    """
     size = crc = 0
     with path.open("rb") as file:
         while block := file.read(1 << 20):
-            size, crc = size + len(block), zlib.crc32(block, crc)
+            size += len(block)
+            crc = zlib.crc32(block, crc)
     return f"{size}:{crc:08x}"
 
 

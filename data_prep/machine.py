@@ -29,17 +29,19 @@ class ResourceLimits:
 
 
 def resource_limits(root: Path = Path("/")) -> ResourceLimits:
-    """The tightest of affinity, control groups, Slurm and OMP_NUM_THREADS."""
+    """Return the tightest limits of affinity, control groups, Slurm and OMP_NUM_THREADS."""
     if hasattr(os, "sched_getaffinity"):
         usable = len(os.sched_getaffinity(0))
     else:
         usable = os.cpu_count() or 1
-    job_cores = min(_variable("SLURM_CPUS_PER_TASK"), _variable("SLURM_CPUS_ON_NODE"))
-    cores = min(usable, job_cores, _variable("OMP_NUM_THREADS"))
+    job_cores = min(_env_limit("SLURM_CPUS_PER_TASK"), _env_limit("SLURM_CPUS_ON_NODE"))
+    cores = min(usable, job_cores, _env_limit("OMP_NUM_THREADS"))
     for group in _control_groups(root, "cpu"):
         cores = min(cores, _cpu_quota(group))
 
-    job_megabytes = min(_variable("SLURM_MEM_PER_NODE"), _variable("SLURM_MEM_PER_CPU") * job_cores)
+    job_megabytes = min(
+        _env_limit("SLURM_MEM_PER_NODE"), _env_limit("SLURM_MEM_PER_CPU") * job_cores
+    )
     memory = job_megabytes * 2**20
     for group in _control_groups(root, "memory"):
         for name in ("memory.max", "memory.limit_in_bytes"):  # of version 2, and of version 1
@@ -48,17 +50,18 @@ def resource_limits(root: Path = Path("/")) -> ResourceLimits:
 
 
 def thread_limits(cores: int) -> dict[str, str]:
-    """The environment in which every library that starts computes on so many cores."""
+    """Return the environment variables that hold every library to this many cores."""
     return dict.fromkeys(THREAD_VARIABLES, str(cores))
 
 
 def _control_groups(root: Path, controller: str) -> Iterator[Path]:
-    """This process's own group and each one above it, since any of them may set a limit."""
+    """Yield this process's control group and each one above it, since any may set a limit."""
     for line in _text_of(root / "proc/self/cgroup").splitlines():
         _, controllers, path = line.split(":", 2)
         if controllers and controller not in controllers.split(","):  # version 2 names none
             continue
-        top, names = root / "sys/fs/cgroup" / controllers, path.strip("/").split("/")
+        top = root / "sys/fs/cgroup" / controllers
+        names = path.strip("/").split("/")
         # A container may be shown the host's path, but only its own part of the tree.
         while names and not os.path.isdir(top.joinpath(*names)):
             del names[0]
@@ -67,19 +70,20 @@ def _control_groups(root: Path, controller: str) -> Iterator[Path]:
 
 
 def _cpu_quota(group: Path) -> float:
-    """In cores."""
+    """Return how many cores' worth of time a control group may use."""
     quota, _, period = _text_of(group / "cpu.max").partition(" ")
     if not quota:  # version 1
-        quota, period = _text_of(group / "cpu.cfs_quota_us"), _text_of(group / "cpu.cfs_period_us")
+        quota = _text_of(group / "cpu.cfs_quota_us")
+        period = _text_of(group / "cpu.cfs_period_us")
     return _limit(quota) / _limit(period) if _limit(period) < math.inf else math.inf
 
 
-def _variable(name: str) -> float:
+def _env_limit(name: str) -> float:
     return _limit(os.environ.get(name, "").partition(",")[0])  # OpenMP lists one for each level
 
 
 def _limit(text: str) -> float:
-    """No limit is written as "max", -1, 0 or nothing."""
+    """Parse a limit. It is infinite where it is written as "max", -1, 0 or nothing."""
     with contextlib.suppress(ValueError):
         if int(text) > 0:
             return int(text)
@@ -87,7 +91,7 @@ def _limit(text: str) -> float:
 
 
 def _text_of(path: Path) -> str:
-    """Empty if there is no such file, as on other systems than Linux."""
+    """Return a file's text, or "" if there is no such file, as on systems other than Linux."""
     with contextlib.suppress(OSError):
         return path.read_text(errors="replace")
     return ""

@@ -15,7 +15,10 @@ Kind = Literal["run", "export", "sweep", "probe", "cache"]
 
 @dataclass(frozen=True)
 class Manifest:
-    """Written once, as the folder is made, so no killed process leaves it out of date."""
+    """The kind of a folder that we made, and the files in it that are ours.
+
+    It is written once, as the folder is made, so no killed process leaves it out of date.
+    """
 
     kind: Kind
     # Each file's checksum, or None for one that is ours whatever it has come to hold.
@@ -27,10 +30,10 @@ class Manifest:
 
     @classmethod
     def read(cls, folder: Path) -> Self | None:
-        """None if it is missing or damaged."""
+        """Return a folder's manifest, or None if that is missing or damaged."""
         try:
             stored = json.loads((folder / MANIFEST).read_bytes())
-            # The first had none, and no download is to be fetched again for want of it.
+            # An older cache's manifests state no kind, which must not cost a new download.
             kind: Kind = "cache" if stored.keys() <= {"files", "digest"} else stored["kind"]
             return cls(kind, dict(stored["files"]))
         except (AttributeError, KeyError, OSError, TypeError, ValueError):
@@ -40,7 +43,10 @@ class Manifest:
         (folder / MANIFEST).write_text(json.dumps(asdict(self)))
 
     def present(self, folder: Path) -> list[str]:
-        """In the manifest's order. None is reached through a link, or lies outside `folder`."""
+        """Return the listed files that are there, in the manifest's order.
+
+        A file that is reached through a link, or lies outside `folder`, does not count.
+        """
         plain = set(folders.files_in(folder))
         return [name for name in self.files if name in plain]
 

@@ -19,7 +19,7 @@ from data_prep.splitting.limits import FEWEST_BYTES
 from data_prep.splitting.records import count_documents
 from data_prep.splitting.split import Split, split_apart, split_by_place
 
-_MOST_COPIES = 0.99  # of the training text; what is left beyond that is scraps
+_MOST_COPIES = 0.99  # if a larger share of the training text is left out, only scraps remain
 
 
 @dataclass(frozen=True)
@@ -37,6 +37,8 @@ class TextSource:
 
 @dataclass(frozen=True)
 class TextSplit:
+    """The size and checksum of one split's cleaned file."""
+
     bytes: int
     documents: int
     digest: str
@@ -79,28 +81,33 @@ def prepare_text(
         bool(source.text) and reading.documents == "auto" and reading.rules.keeps_copies_apart
     )
     with finding(cache.cache_root(), reading.version, manifest_of) as finder:
-        files = _gather(source, finder, progress)
-        if not source.text and (corpus := corpora.CORPORA.get(source.corpus)):
+        files = _files_by_split(source, finder, progress)
+        if not source.text and source.corpus in corpora.CORPORA:
+            corpus = corpora.CORPORA[source.corpus]
             documents = corpus.documents if reading.documents == "auto" else reading.documents
             reading = replace(reading, documents=documents, exact=True)
             source = replace(source, valid_fraction=source.valid_fraction or corpus.valid_fraction)
         reading = reading.decided_for(files["train"])
-        if is_a_list := may_be_a_list and _is_a_list(files["train"], reading):
+        is_a_list = may_be_a_list and _is_a_list(files["train"], reading)
+        if is_a_list:
             reading = replace(reading, documents="lines")
         contents = {
             split: [(reading.format_of(file), cache.file_digest(file)) for file in paths]
             for split, paths in files.items()
         }
         # Validation text that is held out must come from the whole, wherever training is cut.
-        cut_later = (
-            source.max_bytes
-            if "valid" not in files and reading.rules.holds_out_before_cutting
-            else None
-        )
-        if cut_later:
+        later_max_bytes = None
+        if source.max_bytes and "valid" not in files and reading.rules.holds_out_before_cutting:
+            later_max_bytes = source.max_bytes
             source = replace(source, max_bytes=None)
-        rules = source.valid_fraction, source.max_bytes, source.repeats, sorted(_own_splits(source))
-        key = cache.key_of(contents, asdict(reading), *rules)
+        key = cache.key_of(
+            contents,
+            asdict(reading),
+            source.valid_fraction,
+            source.max_bytes,
+            source.repeats,
+            sorted(_own_splits(source)),
+        )
         folder = cache.entry("texts", key, lambda out: _fill(out, files, source, reading, progress))
         text = Text.open(folder)
         remarks = json.loads((folder / "remarks.json").read_bytes())
@@ -109,7 +116,9 @@ def prepare_text(
         choices.append(
             "Read as a list, each line on its own; data.documents=stream reads it as one"
         )
-    if source.text and (name := corpora.named_by(contents["train"][0][1])):
+    _, first_digest = contents["train"][0]
+    name = corpora.named_by(first_digest)
+    if source.text and name:
         choices.append(
             f"This is the benchmark {name}, read as a text of your own; data.corpus={name} "
             "keeps it as published, so that its scores compare with other people's"
@@ -119,7 +128,8 @@ def prepare_text(
             "Next to nothing in this text is new, so its repeats are taken to be the text, "
             "and validation text is held out by its place"
         )
-    text = _shortened(text, cut_later) if cut_later else text
+    if later_max_bytes:
+        text = _shortened(text, later_max_bytes)
     return replace(text, choices=[finder.shown(choice) for choice in choices])
 
 
@@ -128,7 +138,7 @@ def _in_order(files: dict[str, list[Path]]) -> list[Path]:
 
 
 def _own_splits(source: TextSource) -> set[str]:
-    """Those that the user brought. The rest are a named corpus's, which stands as published."""
+    """Return the splits that the user gave. The rest are a named corpus's, kept as published."""
     given = {split for split in ("valid", "test") if getattr(source, split)}
     return {"train", "valid", "test"} if source.text else given
 
@@ -138,13 +148,14 @@ def _is_a_list(files: list[Path], reading: Reading) -> bool:
         return False
     start = b""
     for chunk in TextReader(reading).read(files):
-        if len(start := start + chunk) > lists.SAMPLE_BYTES:
+        start += chunk
+        if len(start) > lists.SAMPLE_BYTES:
             break
     return lists.is_a_list(start)
 
 
 def _shortened(text: Text, max_bytes: int) -> Text:
-    """The same text with only the start of its training split."""
+    """Return the same text with only the start of its training split."""
 
     def fill(folder: Path) -> None:
         _write(folder / "train.txt", file_chunks(text.path("train")), max_bytes)
@@ -157,7 +168,9 @@ def _shortened(text: Text, max_bytes: int) -> Text:
     return Text.open(cache.entry("texts", cache.key_of(text.folder.name, max_bytes), fill))
 
 
-def _gather(source: TextSource, finder: Finder, progress: Progress) -> dict[str, list[Path]]:
+def _files_by_split(
+    source: TextSource, finder: Finder, progress: Progress
+) -> dict[str, list[Path]]:
     if [*source.text, *source.valid, *source.test].count("-") > 1:
         raise UserError("standard input can be read once: give '-' for one of the texts only")
     if not source.text:
@@ -180,12 +193,14 @@ def _fill(
     reading: Reading,
     progress: Progress,
 ) -> None:
+    """Read, clean and split the files into a new entry of the cache."""
     train, valid = folder / "train.txt", folder / "valid.txt"
     reader = TextReader(reading)
     for split, paths in files.items():
         limit = source.max_bytes if split == "train" else None
-        out, expected = folder / f"{split}.txt", sum(path.stat().st_size for path in paths)
-        _write(out, _watched(reader.read(paths), expected, progress), limit)
+        out = folder / f"{split}.txt"
+        expected = sum(path.stat().st_size for path in paths)
+        _write(out, _with_progress(reader.read(paths), expected, progress), limit)
         if not out.stat().st_size:
             raise UserError(f"{paths[0]} is empty: give a file with text in it")
     too_short = UserError(f"{files['train'][0]} is too short to split and train on: give more text")
@@ -211,7 +226,8 @@ def _is_one_short_line(path: Path) -> bool:
 
 def _split(folder: Path, source: TextSource, reading: Reading) -> Split:
     own = _own_splits(source) if reading.rules.keeps_copies_apart else set()
-    fraction, is_by_place = source.valid_fraction, "train" not in own or source.repeats == "keep"
+    fraction = source.valid_fraction
+    is_by_place = "train" not in own or source.repeats == "keep"
     if not reading.rules.keeps_records_whole:
         if is_by_place:
             return earlier.split_as_it_is(folder, fraction, reading.exact, own - {"train"})
@@ -233,7 +249,7 @@ def _write_facts(folder: Path, reading: Reading, how: Split) -> None:
     (folder / "text.json").write_text(json.dumps(facts, default=asdict))
 
 
-def _watched(chunks: Iterable[bytes], expected: int, progress: Progress) -> Iterator[bytes]:
+def _with_progress(chunks: Iterable[bytes], expected: int, progress: Progress) -> Iterator[bytes]:
     done = 0
     for chunk in chunks:
         done += len(chunk)
@@ -242,10 +258,13 @@ def _watched(chunks: Iterable[bytes], expected: int, progress: Progress) -> Iter
 
 
 def _write(out: Path, chunks: Iterable[bytes], limit: int | None) -> None:
+    if limit is not None:
+        chunks = blocks(chunks)  # no block ends inside a character
     with out.open("wb") as file:
-        for block in chunks if limit is None else blocks(chunks):  # which cut no character
+        for block in chunks:
             if limit and file.tell() + len(block) > limit:
-                if not (end := character_start(block, limit - file.tell())) and not file.tell():
+                end = character_start(block, limit - file.tell())
+                if end == 0 and file.tell() == 0:
                     raise UserError(f"data.max_bytes={limit} leaves no text to train on: raise it")
                 file.write(block[:end])
                 break

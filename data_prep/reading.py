@@ -17,9 +17,9 @@ from data_prep.files.formats import (
     DOCUMENT_EXTENSIONS,
     EXTENSIONS,
     RECORD_FORMATS,
+    describe_wrapped_text,
     extension,
     is_arrow_or_zstandard,
-    what_wraps_the_words,
 )
 from data_prep.files.pipes import Pipe, SampledLines
 from data_prep.rules import Rules
@@ -41,8 +41,8 @@ class Reading:
     encoding: str = "utf-8"
     exact: bool = False
     header: bool | None = None  # None goes by how the first row reads
-    # Of the rules for reading and splitting. The earlier ones are kept so that a run which began
-    # under them finds its text again.
+    # The version of the rules for reading and splitting. Earlier versions are kept so that a run
+    # which began under one finds its text again.
     version: int = 4
 
     @property
@@ -61,13 +61,13 @@ class Reading:
 
     @property
     def separator(self) -> str | None:
-        """What stands between two documents in a prompt, if anything can."""
+        """The text that stands between two documents in a prompt, or None if nothing can."""
         if self.documents == "lines":
             return "\n"
         return self.marker if self.splits_at_marker else None
 
     def entry_bytes(self, text: str) -> bytes:
-        """One line or record as it would stand in the cleaned text, with its end."""
+        """Return one line or record as it would stand in the cleaned text, with its end mark."""
         if self.documents == "stream":
             return text.encode() + b"\n"
         if self.documents == "lines":
@@ -93,7 +93,7 @@ class Reading:
         return self.format_of(path) in ("text", "jsonl") and path.suffix.lower() not in COMPRESSIONS
 
     def decided_for(self, files: Sequence[Path]) -> "Reading":
-        """With `documents="auto"` replaced by what suits the files."""
+        """Return this reading with `documents="auto"` replaced by what suits the files."""
         has_records = any(map(self.has_records, files))
         # By today's rules, since a run of any version may score a table.
         has_columns = any(map(replace(self, version=Reading.version).has_records, files))
@@ -114,7 +114,7 @@ class Reading:
 
 
 class TextReader:
-    """Reads files, and keeps what it chose in each.
+    """Reads files, and remembers what it chose in each, such as the column.
 
     `trained_on` is for text that a run scores: its columns are taken where a file has them.
     """
@@ -122,15 +122,17 @@ class TextReader:
     def __init__(self, reading: Reading, trained_on: Reading | None = None) -> None:
         # What is scored is read by today's rules, but cut into documents as the run's text was.
         latest = replace(reading, version=Reading.version) if trained_on else reading
-        self._reading, self._rules = reading, latest.rules
-        self.format_of, self._has_records = latest.format_of, latest.has_records
+        self._reading = reading
+        self._rules = latest.rules
+        self.format_of = latest.format_of
+        self._has_records = latest.has_records
         self._preferred = trained_on.columns if trained_on else ()
         self._selections: dict[Path, Selection] = {}
 
     def read(self, files: Iterable[Path]) -> Iterator[bytes]:
-        """UTF-8 in which END_BYTE closes each document; a single stream has none."""
+        """Yield the files as UTF-8 in which END_BYTE closes each document. A stream has none."""
         for file in files:
-            yield from arrange(self._content(file), self._reading)
+            yield from _as_documents(self._content(file), self._reading)
 
     def entries(
         self,
@@ -139,19 +141,23 @@ class TextReader:
         whole: bool = False,
         pipe: Pipe | None = None,
     ) -> Iterator[InputRow]:
-        """Each record, or each line without its end. Blank lines count, but for the last ones.
+        """Yield each record, or each line without its end. Only final blank lines are dropped.
 
-        `beside` and `whole` are as in `Selection`. With a `pipe`, the file is only its opening.
+        `beside` names other columns to read, by what each is for. With `whole`, rows come with
+        their fields and their source. With a `pipe`, `file` holds only the pipe's first bytes.
         """
         reading = self._reading
         selection = self._select(file)
         if self._has_records(file):
-            selection.beside, selection.whole, selection.is_shown = beside, whole, True
+            selection.beside = beside
+            selection.keeps_source = whole
+            selection.is_scoring = True
             yield from self._records(selection, pipe)
             return
         if beside:
+            column = next(iter(beside.values()))
             raise UserError(
-                f"{file} is read as plain text, which has no column {[*beside.values()][0]!r}: "
+                f"{file} is read as plain text, which has no column {column!r}: "
                 "give a table, or name its format with --format"
             )
         blanks: list[InputRow] = []
@@ -161,8 +167,8 @@ class TextReader:
             lines = io.StringIO(self._words(selection))
         for line in lines:
             text = line.removesuffix("\n") if reading.exact else line.rstrip("\r\n")
-            row = InputRow(text, {}, {"text": text}, line)
-            is_awaited = pipe and pipe.is_paused
+            row = InputRow(text, fields={"text": text}, source=line)
+            is_awaited = pipe is not None and pipe.is_paused
             if not (reading.exact or is_awaited or clean_entry(line)):
                 blanks.append(row)
                 continue
@@ -171,18 +177,18 @@ class TextReader:
             yield row
 
     def begins_with_mark(self, file: Path) -> bool:
-        """Whether a byte-order mark stands before what `entries` gives as their source."""
+        """Whether a byte-order mark stands before the source of the file's first entry."""
         if self.format_of(file) in (*BINARY_FORMATS, *DOCUMENT_EXTENSIONS.values()):
             return False
         return next(text_chunks(file, self._reading.encoding, True)).startswith("\ufeff")
 
     def remarks(self, files: Iterable[Path]) -> list[list[str]]:
-        """For each file, what has been chosen in it so far."""
+        """Return, for each file, the remarks on what has been chosen in it so far."""
         return [self._selections[f].remarks if f in self._selections else [] for f in files]
 
     @property
     def column(self) -> str | tuple[str, ...] | None:
-        """What was read, if it is the same in every table; else what was asked for."""
+        """The column that was read, if it is the same in every table; else the one asked for."""
         chosen = {tuple(s.columns) for s in self._selections.values() if s.columns}
         if len(chosen) != 1:
             return self._reading.column
@@ -191,23 +197,29 @@ class TextReader:
 
     def _select(self, file: Path) -> Selection:
         self._check_plain_text(file)
-        wanted, header = self._reading.columns, self._reading.header
-        self._selections[file] = Selection(file, wanted, self._preferred, header, self._rules)
+        self._selections[file] = Selection(
+            path=file,
+            wanted=self._reading.columns,
+            preferred=self._preferred,
+            header=self._reading.header,
+            rules=self._rules,
+        )
         return self._selections[file]
 
     def _check_plain_text(self, file: Path) -> None:
-        """Refuses a file that would pass for text, but is in a format that is not read."""
+        """Refuse a file that would pass for text, but is in a format that is not read."""
         is_assumed = self._reading.format == "auto" and self.format_of(file) == "text"
         if is_assumed and self._rules.knows_more_formats:
             start = next(byte_chunks(file))[:4096].decode(errors="replace")
-            if what := what_wraps_the_words(file, start):
+            if what := describe_wrapped_text(file, start):
                 raise UserError(f"{file} is {what}; --format text reads it as it stands")
 
     def _content(self, file: Path) -> Iterator[str]:
-        reading, selection = self._reading, self._select(file)
+        reading = self._reading
+        selection = self._select(file)
         if self._has_records(file):
             ending = END if reading.documents in ("records", "marker") else "\n"
-            return _joined(self._filled_records(selection), ending)
+            return _joined(self._nonempty_records(selection), ending)
         chunks = text_chunks(file, reading.encoding, reading.exact)
         if self.format_of(file) != "text":
             chunks = iter([self._words(selection)])
@@ -218,7 +230,8 @@ class TextReader:
         return chunks
 
     def _words(self, selection: Selection) -> str:
-        file, encoding = selection.path, self._reading.encoding
+        file = selection.path
+        encoding = self._reading.encoding
         kind = self.format_of(file)
         return readers.words(file, kind, encoding, self._rules, selection.remark_once)
 
@@ -228,9 +241,10 @@ class TextReader:
         tell = partial(selection.remark_once, _BOILERPLATE)
         return gutenberg.without_boilerplate(chunks, self._reading.marker, tell)
 
-    def _filled_records(self, selection: Selection) -> Iterator[str]:
+    def _nonempty_records(self, selection: Selection) -> Iterator[str]:
         empty = 0
-        for text, *_ in self._records(selection):
+        for row in self._records(selection):
+            text = row.text
             if gutenberg.may_have_boilerplate(text):
                 text = "".join(self._without_boilerplate(iter([text]), selection))
             if self._reading.exact or text.strip():
@@ -241,11 +255,13 @@ class TextReader:
             selection.remarks.append(f"{empty:,} record(s) with no text are left out")
 
     def _records(self, selection: Selection, pipe: Pipe | None = None) -> Iterator[InputRow]:
-        file, encoding, exact = selection.path, self._reading.encoding, self._reading.exact
+        file = selection.path
+        encoding = self._reading.encoding
+        exact = self._reading.exact
         kind = self.format_of(file)
-        lines: Lines = partial(text_lines, file, encoding, exact or selection.whole)
+        lines: Lines = partial(text_lines, file, encoding, exact or selection.keeps_source)
         if pipe:
-            lines = SampledLines(pipe, pipe.lines(file, encoding, exact or selection.whole))
+            lines = SampledLines(pipe, pipe.lines(file, encoding, exact or selection.keeps_source))
         if kind == "json":
             rows = records.json_file(selection, lines, text_chunks(file, encoding, exact))
         elif kind == "jsonl":
@@ -255,7 +271,8 @@ class TextReader:
         elif kind == "arrow":
             rows = records.arrow(selection)
         elif kind == "xlsx":
-            rows = delimited.table(selection, workbooks.sheet_lines(selection).__iter__, ",")
+            sheet = workbooks.sheet_lines(selection)
+            rows = delimited.table(selection, lambda: iter(sheet), ",")
         else:
             rows = delimited.table(selection, lines, "\t,;" if kind == "tsv" else ",;\t")
         for row in rows:
@@ -265,7 +282,7 @@ class TextReader:
 
 
 def merge_remarks(files: Sequence[Path], remarks: Sequence[Sequence[str]]) -> list[str]:
-    """Each remark once, after the files that it is true of."""
+    """Return each remark once, after the names of the files that it is true of."""
     about: dict[str, list[Path]] = {}
     for file, own in zip(files, remarks, strict=True):
         for remark in own:
@@ -276,22 +293,25 @@ def merge_remarks(files: Sequence[Path], remarks: Sequence[Sequence[str]]) -> li
     return [*told[:_MOST_REMARKS], f"(and {len(told) - _MOST_REMARKS:,} more such)"]
 
 
-def arrange(chunks: Iterable[str], reading: Reading) -> Iterator[bytes]:
-    """One file's text, cut into documents and cleaned."""
+def _as_documents(chunks: Iterable[str], reading: Reading) -> Iterator[bytes]:
+    """Yield one file's text, cut into documents and cleaned."""
     stream = reading.documents == "stream"
     if reading.documents == "lines":
         chunks = (chunk.replace("\n", END) for chunk in chunks)
     if reading.splits_at_marker:
         chunks = split_at_marker(chunks, reading.marker)
     if not (stream and reading.exact):
-        chunks = _closed(chunks)
+        chunks = _with_final_end(chunks)
     if not reading.exact:
         chunks = clean(chunks)
     for chunk in chunks:
-        yield (chunk.replace(END, "\n") if stream else chunk).encode("utf-8", "surrogateescape")
+        if stream:
+            chunk = chunk.replace(END, "\n")
+        yield chunk.encode("utf-8", "surrogateescape")
 
 
 def _joined(texts: Iterable[str], ending: str) -> Iterator[str]:
+    """Join the texts into large chunks, with `ending` after each text."""
     parts: list[str] = []
     size = 0
     for text in texts:
@@ -303,10 +323,11 @@ def _joined(texts: Iterable[str], ending: str) -> Iterator[str]:
     yield "".join(parts)
 
 
-def _closed(chunks: Iterable[str]) -> Iterator[str]:
+def _with_final_end(chunks: Iterable[str]) -> Iterator[str]:
     last = END
     for chunk in chunks:
-        last = chunk[-1:] or last
+        if chunk:
+            last = chunk[-1]
         yield chunk
     if last != END:
         yield END

@@ -13,7 +13,7 @@ _PREFIX = ".zoo-scratch-"
 
 @contextlib.contextmanager
 def scratch_in(parent: Path) -> Iterator[Path]:
-    """A new hidden folder in `parent`. It is deleted at the end, unless it has been renamed."""
+    """Yield a new hidden folder in `parent`. It is deleted at the end, unless it was renamed."""
     parent.mkdir(parents=True, exist_ok=True)
     clear_abandoned(parent)
     folder = parent.absolute() / f"{_PREFIX}{uuid.uuid4().hex}"
@@ -31,7 +31,7 @@ def scratch_folders(parent: Path) -> list[Path]:
 
 def clear_abandoned(parent: Path) -> None:
     for folder in scratch_folders(parent):
-        # That fails if its process is alive, or it is another user's.
+        # Taking the lock fails if the folder's process is alive, or is another user's.
         with contextlib.suppress(OSError), _locked(folder):
             shutil.rmtree(folder)
 

@@ -25,7 +25,8 @@ def lines_of(text: bytes) -> list[bytes]:
 
 
 def cut_line(line: bytes) -> list[bytes]:
-    pieces, start = [], 0
+    pieces = []
+    start = 0
     while len(line) - start > MAX_SEGMENT_BYTES:
         limit = start + MAX_SEGMENT_BYTES
         space = line.rfind(b" ", start + 1, limit)
@@ -36,7 +37,7 @@ def cut_line(line: bytes) -> list[bytes]:
 
 
 def blocks(chunks: Iterable[bytes]) -> Iterator[bytes]:
-    """The same bytes, regrouped so that every block ends where the rule cuts."""
+    """Yield the same bytes, regrouped so that every block ends where the rule cuts."""
     rest = b""
     for chunk in chunks:
         text = rest + chunk
@@ -55,11 +56,15 @@ def file_chunks(path: Path) -> Iterator[bytes]:
 
 
 def sample(path: Path, limit: int, places: int = 256) -> Iterator[bytes]:
-    """Segments from all over a cleaned file: all of it, or about `limit` bytes."""
-    size = path.stat().st_size
-    for block in blocks(file_chunks(path)) if size <= limit else _excerpts(path, limit, places):
-        for line in filter(None, lines_of(block)):
-            yield from cut_line(line)
+    """Yield segments from all over a cleaned file: all of it, or about `limit` bytes."""
+    if path.stat().st_size <= limit:
+        parts = blocks(file_chunks(path))
+    else:
+        parts = _excerpts(path, limit, places)
+    for part in parts:
+        for line in lines_of(part):
+            if line:
+                yield from cut_line(line)
 
 
 def _excerpts(path: Path, limit: int, places: int) -> Iterator[bytes]:

@@ -34,6 +34,8 @@ class Stream:
 
 @dataclass(frozen=True)
 class Prepared:
+    """A cleaned text with its tokenizer, and the token stream of each split."""
+
     folder: Path
     text: Text
     tokenizer: Tokenizer
@@ -82,12 +84,10 @@ def prepare_tokens(
     `at_least` raises the default size of a SentencePiece vocabulary.
     """
     if existing is None:
-        identity: object = (
-            kind,
-            vocab_size,
-            0 if vocab_size else at_least,
-            *[folding] * any(folding),
-        )
+        settings: list[object] = [kind, vocab_size, 0 if vocab_size else at_least]
+        if any(folding):
+            settings.append(folding)
+        identity: object = settings
     elif existing.is_dir():
         identity = tokenizer_digest(existing)
     elif existing.is_file():
@@ -112,7 +112,7 @@ def prepare_tokens(
 
 
 def encode_stream(chunks: Iterable[bytes], tokenizer: Tokenizer, reading: Reading) -> Stream:
-    """Cleaned text as a stream in memory."""
+    """Tokenize cleaned text into a stream that is held in memory."""
     ids, sizes, lost = zip(*_encoded(chunks, tokenizer, reading), strict=True)
     return Stream(np.concatenate(ids), sum(sizes), sum(lost), tokenizer.folds)
 
@@ -120,7 +120,7 @@ def encode_stream(chunks: Iterable[bytes], tokenizer: Tokenizer, reading: Readin
 def _encoded(
     chunks: Iterable[bytes], tokenizer: Tokenizer, reading: Reading
 ) -> Iterator[tuple[np.ndarray, int, int]]:
-    """The boundary, then each block's ids, its bytes, and how many of the ids lose text."""
+    """Yield the boundary and then each block: its ids, its size, and how many ids lose text."""
     yield np.array([boundary_of(tokenizer, reading)], id_type(tokenizer)), 0, 0
     for block in tokenizer.blocks(chunks):
         ids, lost = tokenizer.encode_block(block)
@@ -128,10 +128,12 @@ def _encoded(
 
 
 def _write(out: Path, text: Text, split: str, tokenizer: Tokenizer, progress: Progress) -> int:
+    """Write one split's ids to `out`, and return how many of them lose text."""
     done = lost = 0
     with out.open("wb") as file:
         for ids, size, unknown in _encoded(file_chunks(text.path(split)), tokenizer, text.reading):
             file.write(ids.tobytes())
-            done, lost = done + size, lost + unknown
+            done += size
+            lost += unknown
             progress.advance("tokenizing", done, text.splits[split].bytes)
     return lost

@@ -31,7 +31,7 @@ JOINERS = r"[\p{WB=MidLetter}\p{WB=MidNumLet}\p{WB=Single_Quote}\-‐‑--[.․�
 HEBREW = r"[\p{WB=Hebrew_Letter}]"
 LONGEST_WORD = 32  # characters
 _SAMPLE_BYTES = 16 << 20
-_RULES = 2  # of what a word is, so that no list is taken from the cache of earlier ones
+_RULES_VERSION = 2  # part of the cache's key: raise it when what counts as a word changes
 _unspaced = re.compile(f"[{UNSPACED}]+")
 
 
@@ -41,7 +41,10 @@ def is_unspaced(text: str) -> bool:
 
 @functools.cache
 def word_pattern() -> regex.Pattern[str]:
-    """Letters with their marks, and joiners between them; or one letter of an unspaced script."""
+    """Return the pattern of a word: letters with their marks, and joiners between them.
+
+    In a script without spaces, each letter is a word.
+    """
     letters = rf"(?:{LETTERS}(?!\ufe0f){MARKS}*)+"  # U+FE0F makes an emoji of what it follows
     joiner = rf'(?:{JOINERS}|(?<={HEBREW})"(?={HEBREW}))'
     word = rf"{letters}(?:{joiner}{letters})*(?:(?<={HEBREW})')?"
@@ -49,7 +52,7 @@ def word_pattern() -> regex.Pattern[str]:
 
 
 def last_word(text: str) -> str:
-    """The word that the text ends inside, if any. In an unspaced script it never does."""
+    """Return the word that the text ends inside, or "". Unspaced scripts never have one."""
     tail = text[-2 * LONGEST_WORD :]
     for match in word_pattern().finditer(tail):
         if not is_unspaced(match[0]) and _open_end().fullmatch(tail[match.end() - 1 :]):
@@ -63,7 +66,7 @@ def may_be_in_a_word(character: str) -> bool:
 
 @functools.cache
 def _open_end() -> regex.Pattern[str]:
-    """The last letter of a word that may go on, and the joiner after it, if any."""
+    """Return the pattern of the last letter of a word that may go on, with any joiner after it."""
     return regex.compile(rf'.{JOINERS}?|{HEBREW}"', regex.VERSION1)
 
 
@@ -73,15 +76,18 @@ def _in_a_word() -> regex.Pattern[str]:
 
 
 def words_of(text: Text) -> list[str]:
-    """Those of the training text, the commonest first.
+    """Return the words of the training text, the commonest first.
 
-    One that stands there only once, or has a digit, might give away a name or a number.
+    A word that stands there only once, or has a digit, is left out: it might give away a name or a
+    number.
     """
 
     def fill(folder: Path) -> None:
-        write_words(folder, _counted(sample(text.path("train"), _SAMPLE_BYTES)))
+        write_words(folder, _commonest_words(sample(text.path("train"), _SAMPLE_BYTES)))
 
-    folder = cache.entry("tokens", cache.key_of(WORD_LIST, _RULES, text.digests["train"]), fill)
+    folder = cache.entry(
+        "tokens", cache.key_of(WORD_LIST, _RULES_VERSION, text.digests["train"]), fill
+    )
     return words_in((folder / WORD_LIST).read_bytes())
 
 
@@ -94,10 +100,11 @@ def words_in(packed: bytes) -> list[str]:
     return gzip.decompress(packed).decode().split("\n")[:-1]
 
 
-def _counted(segments: Iterable[bytes]) -> list[str]:
+def _commonest_words(segments: Iterable[bytes]) -> list[str]:
     counts: Counter[str] = Counter()
     find = word_pattern().findall
-    for chunk, count in Counter(b" ".join(segments).replace(END_BYTE, b" ").split()).items():
+    text = b" ".join(segments).replace(END_BYTE, b" ")
+    for chunk, count in Counter(text.split()).items():
         for word in find(chunk.decode()):
             counts[word] += count
     repeated = (word for word, count in counts.most_common() if count > 1)

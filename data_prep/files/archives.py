@@ -24,12 +24,13 @@ MAX_FILES = 100_000
 _TAR_ENDINGS = (".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tbz2", ".tar.xz", ".txz", ".tar.zst")
 _HAS_UTF_8_NAME = 0x800  # a flag of a zip archive's member
 _UNICODE_NAME = 0x7075  # an extra field of one
+_UNDECODED_BYTE = re.compile("[\udc80-\udcff]")  # as `tarfile` leaves one in a name
 _DAMAGE = (EOFError, ValueError, lzma.LZMAError, tarfile.TarError, zipfile.BadZipFile, zlib.error)
 
 
 class _Unpacked(NamedTuple):
     files: int
-    links: list[str]  # which were left out
+    links: list[str]  # the names of the links and devices, which were left out
     garbled_names: int
 
 
@@ -38,8 +39,9 @@ def is_archive(path: Path) -> bool:
 
 
 def unpack(archive: Path, folder: Path, rules: Rules) -> list[str]:
-    """Makes only plain files, and only inside `folder`. Returns remarks on what was odd."""
-    kind, unpacker = ("zip", _unzip) if archive.suffix.lower() == ".zip" else ("tar", _untar)
+    """Unpack an archive into plain files inside `folder`, and return remarks on what was odd."""
+    kind = "zip" if archive.suffix.lower() == ".zip" else "tar"
+    unpacker = _unzip if kind == "zip" else _untar
     folder.mkdir()
     try:
         files, links, garbled = unpacker(archive, folder, rules)
@@ -61,7 +63,9 @@ def unpack(archive: Path, folder: Path, rules: Rules) -> list[str]:
         ) from None
     if sum(path.is_file() for path in folder.rglob("*")) < files:
         raise UserError(f"{archive} holds several files under one name: unpack it and rename them")
-    remarks = [f"Left out of {archive}, as links or devices: {listed(links)}"] if links else []
+    remarks = []
+    if links:
+        remarks.append(f"Left out of {archive}, as links or devices: {listed(links)}")
     if garbled:
         remarks.append(
             f"{garbled:,} name(s) in {archive} are not in UTF-8, and may look garbled here; "
@@ -76,17 +80,21 @@ def name_in_zip(member: zipfile.ZipInfo) -> str:
 
 
 def check_unpacked_size(path: Path, content: IO[bytes]) -> None:
-    """For a document that is a zip archive inside."""
+    """Refuse a document that is a zip archive inside, if it would unpack to too much."""
     with zipfile.ZipFile(content) as opened:
         sizes = [member.file_size for member in opened.infolist()]
     _check_limits(path, sum(sizes), len(sizes), "save it as plain text or CSV")
 
 
 def _stated_name(member: zipfile.ZipInfo) -> str | None:
-    """None if the name is in the code page of some computer, which the archive does not record."""
+    """Return a member's name, or None if the archive does not say how that is encoded.
+
+    Such a name is in the code page of whichever computer packed it.
+    """
     if member.flag_bits & _HAS_UTF_8_NAME:
         return member.filename
-    name, extra = member.orig_filename.encode("cp437"), member.extra
+    name = member.orig_filename.encode("cp437")
+    extra = member.extra
     while len(extra) >= 4:
         field, size = struct.unpack("<HH", extra[:4])
         if field == _UNICODE_NAME:
@@ -99,14 +107,19 @@ def _stated_name(member: zipfile.ZipInfo) -> str | None:
 
 
 def _unzip(archive: Path, folder: Path, rules: Rules) -> _Unpacked:
-    """`zipfile` makes no links, keeps every name inside `folder`, and trusts no stated size."""
-    files, links, garbled = [], [], 0
+    """Unpack a zip archive.
+
+    `zipfile` makes no links, keeps every name inside `folder`, and trusts no stated size.
+    """
+    files, links = [], []
+    garbled = 0
     with zipfile.ZipFile(archive) as opened:
         for member in opened.infolist():
-            if rules.unpacks_as_packed:
-                garbled += _stated_name(member) is None
+            if rules.decodes_archive_names:
+                if _stated_name(member) is None:
+                    garbled += 1
                 member.filename = name_in_zip(member)
-            if rules.unpacks_as_packed and stat.S_ISLNK(member.external_attr >> 16):
+            if rules.decodes_archive_names and stat.S_ISLNK(member.external_attr >> 16):
                 links.append(member.filename)
             elif not member.is_dir():
                 files.append(member)
@@ -116,14 +129,18 @@ def _unzip(archive: Path, folder: Path, rules: Rules) -> _Unpacked:
 
 
 def _untar(archive: Path, folder: Path, rules: Rules) -> _Unpacked:
-    """`extractall` would make links and devices, and give files their stored permissions."""
-    size, files, links, garbled = 0, 0, [], 0
+    """Unpack a tar archive, one member at a time.
+
+    `extractall` would make links and devices, and give files their stored permissions.
+    """
+    size = files = garbled = 0
+    links = []
     with _seekable(archive, folder.parent) as file, tarfile.open(fileobj=file) as opened:
         for count, member in enumerate(opened, 1):
             size += member.size
             _check_limits(archive, size, count)
             name = member.name
-            if rules.unpacks_as_packed and re.search("[\udc80-\udcff]", name):  # undecoded bytes
+            if rules.decodes_archive_names and _UNDECODED_BYTE.search(name):
                 name = name.encode(errors="surrogateescape").decode("cp437")  # as zipfile does
                 garbled += 1
             if member.isfile() and (content := opened.extractfile(member)):
@@ -145,7 +162,7 @@ def _untar(archive: Path, folder: Path, rules: Rules) -> _Unpacked:
 
 @contextlib.contextmanager
 def _seekable(archive: Path, scratch: Path) -> Iterator[IO[bytes]]:
-    """The archive as `tarfile` can read it, which knows every compression but Zstandard."""
+    """Open an archive for `tarfile`, which knows every compression but Zstandard."""
     if archive.suffix.lower() != ".zst":
         with archive.open("rb") as file:
             yield file

@@ -14,14 +14,15 @@ _MOST_HELD_BACK = 1 << 20
 
 
 def normalize(text: str) -> str:
-    """LF line ends and composed accents, with nothing trimmed: what a prompt gets."""
+    """Give text LF line ends and composed accents, and trim nothing. A prompt gets only this."""
     return unicodedata.normalize("NFC", text.replace("\r\n", "\n").replace("\r", "\n"))
 
 
 def clean(chunks: Iterable[str]) -> Iterator[str]:
     """Normalize, and drop trailing spaces, blank lines around documents and empty documents."""
     # Cleaning twice changes nothing, so each chunk's tail is cleaned again with the next chunk.
-    held, skip = END, 1
+    held = END  # as if a document had just ended, so that the first one's start is trimmed too
+    skip = 1  # that END is not part of the text
     for chunk in chunks:
         text = normalize(held + chunk)
         if any(blank + "\n" in text for blank in _BLANKS):
@@ -30,9 +31,8 @@ def clean(chunks: Iterable[str]) -> Iterator[str]:
         if END in text:
             first, *whole, last = text.split(END)
             trimmed = (document.lstrip("\n").rstrip(_BLANKS + "\n") for document in whole)
-            text = END.join(
-                [first.rstrip(_BLANKS + "\n"), *filter(None, trimmed), last.lstrip("\n")]
-            )
+            documents = [document for document in trimmed if document]
+            text = END.join([first.rstrip(_BLANKS + "\n"), *documents, last.lstrip("\n")])
         cut = max(len(text.rstrip(_BLANKS + "\n")) - _HELD_BACK, len(text) - _MOST_HELD_BACK, 0)
         if cut:
             yield text[skip:cut]
@@ -42,22 +42,25 @@ def clean(chunks: Iterable[str]) -> Iterator[str]:
 
 
 def clean_entry(text: str) -> str:
-    """One document, cleaned as it would be in a file."""
+    """Clean one document as it would be cleaned in a file."""
     return "".join(clean([text + END])).removesuffix(END)
 
 
 def split_at_marker(chunks: Iterable[str], marker: str) -> Iterator[str]:
-    """Put END for each marker, which takes with it the line ends of a line of its own."""
+    """Replace each marker with END. A line end just before or after it goes with it."""
     separator = re.compile(f"\n?{re.escape(marker)}\n?")
     held = ""
     for chunk in chunks:
-        text, start, parts = held + chunk, 0, []
-        undecided = len(text) - len(marker) - 1
-        for match in separator.finditer(text) if marker in text else ():
-            if match.start() >= undecided:
-                break
-            parts += [text[start : match.start()], END]
-            start = match.end()
+        text = held + chunk
+        start = 0
+        parts = []
+        undecided = len(text) - len(marker) - 1  # a marker from here on may go on in the next chunk
+        if marker in text:
+            for match in separator.finditer(text):
+                if match.start() >= undecided:
+                    break
+                parts += [text[start : match.start()], END]
+                start = match.end()
         cut = max(start, undecided)
         yield "".join([*parts, text[start:cut]])
         held = text[cut:]

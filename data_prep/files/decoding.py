@@ -13,13 +13,13 @@ from pathlib import Path
 from typing import IO, Any, AnyStr
 
 from data_prep.errors import UserError
-from data_prep.files.formats import COMPRESSIONS, what_instead
+from data_prep.files.formats import COMPRESSIONS, describe_binary
 
 Lines = Callable[[], Iterator[str]]  # each call starts at the file's first line
 CHUNK_BYTES = 1 << 20
 MAX_RECORD_CHARACTERS = 1 << 24
 MAX_WHOLE_BYTES = 1_000_000_000  # of a file that is parsed in memory
-_MARKS = {  # the first begins as the second does
+_BYTE_ORDER_MARKS = {  # UTF-32 is tried first, since its mark begins as UTF-16's does
     "utf-32": (codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE),
     "utf-16": (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE),
     "utf-8": (codecs.BOM_UTF8,),
@@ -38,12 +38,12 @@ OPENERS: dict[str, Callable[..., Any]] = dict(
 
 
 def text_chunks(path: Path, encoding: str, exact: bool) -> Iterator[str]:
-    """The text without its byte-order mark and with LF line ends, unless it is to stay `exact`."""
+    """Yield a file's text. Unless `exact`, it gets LF line ends and loses its byte-order mark."""
     return decoded(path, byte_chunks(path), encoding, exact)
 
 
 def decoded(path: Path, chunks: Iterable[bytes], encoding: str, exact: bool) -> Iterator[str]:
-    """As `text_chunks`, of the file's bytes. An empty chunk is their end."""
+    """Decode the `chunks` of a file's bytes, as `text_chunks` does. An empty chunk ends them."""
     try:
         b" ".decode(encoding, "ignore")
     except (LookupError, ValueError):
@@ -52,7 +52,8 @@ def decoded(path: Path, chunks: Iterable[bytes], encoding: str, exact: bool) -> 
         ) from None
     decoder = codecs.getincrementaldecoder(encoding)()
     newlines = io.IncrementalNewlineDecoder(None, translate=not exact)
-    offset, line = 0, 1
+    offset = 0
+    line = 1
     for chunk in chunks:
         try:
             text = newlines.decode(decoder.decode(chunk, final=not chunk), final=not chunk)
@@ -71,7 +72,9 @@ def decoded(path: Path, chunks: Iterable[bytes], encoding: str, exact: bool) -> 
                 f"{path} is a binary file, not text (a NUL on line {line}); "
                 "if it is UTF-16, say so with --encoding utf-16-le"
             )
-        yield text if exact or offset else text.removeprefix("\ufeff")
+        if offset == 0 and not exact:
+            text = text.removeprefix("\ufeff")
+        yield text
         offset += len(chunk)
         line += text.count("\n")
 
@@ -83,7 +86,8 @@ def text_lines(path: Path, encoding: str, exact: bool) -> Iterator[str]:
 
 def line_lists(path: Path, chunks: Iterable[str]) -> Iterator[list[str]]:
     """For each chunk of a file's text, the lines that it completes."""
-    rest, number = "", 0
+    rest = ""
+    number = 0
     for chunk in chunks:
         if not (number or rest):
             chunk = chunk.removeprefix("\ufeff")  # never part of a record, even when exact
@@ -107,7 +111,10 @@ def whole_bytes(path: Path) -> bytes:
 
 def marked_encoding(start: bytes) -> str | None:
     """The encoding that a file's byte-order mark names, if it has one."""
-    return next((name for name, marks in _MARKS.items() if start.startswith(marks)), None)
+    for name, marks in _BYTE_ORDER_MARKS.items():
+        if start.startswith(marks):
+            return name
+    return None
 
 
 def too_large(path: Path, place: str) -> UserError:
@@ -120,7 +127,8 @@ def too_large(path: Path, place: str) -> UserError:
 def _limited(path: Path, chunks: Iterator[AnyStr]) -> Iterator[AnyStr]:
     size = 0
     for chunk in chunks:
-        if (size := size + len(chunk)) > MAX_WHOLE_BYTES:
+        size += len(chunk)
+        if size > MAX_WHOLE_BYTES:
             raise UserError(
                 f"{path} is over the limit of {MAX_WHOLE_BYTES:,} bytes for its format: split it, "
                 "or save it as plain text or CSV"
@@ -129,9 +137,9 @@ def _limited(path: Path, chunks: Iterator[AnyStr]) -> Iterator[AnyStr]:
 
 
 def _known_cause(path: Path, encoding: str) -> UserError | None:
-    """Why a file did not decode, if its name or its first bytes tell."""
+    """Return an error that says why a file did not decode, if its name or first bytes tell."""
     start = next(byte_chunks(path))[:4096]
-    if what := what_instead(path, start):
+    if what := describe_binary(path, start):
         return UserError(f"{path} is {what}")
     if marked := marked_encoding(start):
         if codecs.lookup(encoding).name == marked:

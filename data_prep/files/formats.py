@@ -36,8 +36,8 @@ PLAIN_EXTENSIONS = {
 }
 EXTENSIONS = PLAIN_EXTENSIONS | WORKBOOK_EXTENSIONS | DOCUMENT_EXTENSIONS | ARROW_EXTENSIONS
 
-# These decode as text, but most of that is not their words. Each with its extensions, how it
-# begins, and the way out.
+# These formats decode as text, but most of that is not their words. Each has its extensions, a
+# pattern for how it begins, and what the user can do instead.
 _WRAPPED = {
     "a mailbox (mbox)": (".mbox .mbx", r"From \S+ .*\d:\d\d.*\r?\n[\w-]+:", "save its letters"),
     "an e-mail": (".eml .emlx", None, "save it"),
@@ -80,27 +80,29 @@ _SIGNATURES = {
 
 
 def extension(path: Path) -> str:
-    """The extension under any compression's, in lower case."""
-    return (path.with_suffix("") if path.suffix.lower() in COMPRESSIONS else path).suffix.lower()
+    """Return a file's extension in lower case, passing over that of any compression."""
+    if path.suffix.lower() in COMPRESSIONS:
+        path = path.with_suffix("")
+    return path.suffix.lower()
 
 
 def is_arrow_or_zstandard(path: Path) -> bool:
     return extension(path) in ARROW_EXTENSIONS or path.suffix.lower() == ".zst"
 
 
-def what_wraps_the_words(path: Path, start: str) -> str | None:
-    """What a file that does decode is, and the way out, if it is no plain text all the same."""
+def describe_wrapped_text(path: Path, start: str) -> str | None:
+    """Say what a file is and what to do about it, if it decodes but is not plain text."""
     for what, (names, opening, action) in _WRAPPED.items():
         if extension(path) in names.split() or (opening and re.match(opening, start)):
             return f"{what}, which is not read: {action} as plain text"
     if start.startswith("%PDF-"):
         return _SIGNATURES[b"%PDF-"]
     # Many a .doc or .xls file from a web site is a page inside.
-    return what_instead(path, b"") if extension(path) in (".doc", ".xls") else None
+    return describe_binary(path, b"") if extension(path) in (".doc", ".xls") else None
 
 
-def what_instead(path: Path, start: bytes) -> str | None:
-    """What a file that did not decode is, and the way out, if its name or first bytes tell."""
+def describe_binary(path: Path, start: bytes) -> str | None:
+    """Say what a file that did not decode is and what to do, if its name or first bytes tell."""
     by_name = (what for names, what in _NOT_READ.items() if extension(path) in names.split())
     by_start = (what for signature, what in _SIGNATURES.items() if start.startswith(signature))
     return next(by_name, None) or next(by_start, None)

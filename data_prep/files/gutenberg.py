@@ -36,7 +36,10 @@ def may_have_boilerplate(text: str) -> bool:
 def without_boilerplate(
     chunks: Iterable[str], separator: str, on_found: Callable[[], None]
 ) -> Iterator[str]:
-    """A file may join several books, and other text. Boilerplate never crosses a `separator`."""
+    """Yield the text without each book's head and licence, and call `on_found` for each.
+
+    A file may join several books, and other text. Boilerplate never crosses a `separator`.
+    """
     text = ""
     given = 0  # 1 where `text` opens with a character that has been yielded, to tell a line's start
     is_between_books = True  # whether `text` opens where a head may
@@ -50,37 +53,47 @@ def without_boilerplate(
             start, end = marker.span()
             if marker["start"]:
                 start = _start_of_head(text, start, separator, is_between_books)
-                end = credit.end() if (credit := _CREDIT.match(text, end)) else end
+                if credit := _CREDIT.match(text, end):
+                    end = credit.end()
             elif marker["end"]:
                 end = _end_of_licence(text, end, separator)
             on_found()
             yield text[given:start]
-            text, given = _BLANK_LINES.sub("", text[end:], count=1), 0
+            text = _BLANK_LINES.sub("", text[end:], count=1)
+            given = 0
             is_between_books = not marker["start"]
-        if (cut := len(text) - unseen - _REACH - 1) > 1:
+        cut = len(text) - unseen - _REACH - 1
+        if cut > 1:
             yield text[given:cut]
-            text, given, is_between_books = text[cut - 1 :], 1, False
+            text = text[cut - 1 :]
+            given = 1
+            is_between_books = False
     yield text[given:]
 
 
 def _start_of_head(text: str, marker: int, separator: str, is_between_books: bool) -> int:
     earliest = max(marker - _REACH, 0)
     is_all_head = is_between_books and not earliest
-    if (last := text.rfind(separator, earliest, marker)) >= 0:
-        earliest, is_all_head = last + len(separator), True
+    last_separator = text.rfind(separator, earliest, marker)
+    if last_separator >= 0:
+        earliest = last_separator + len(separator)
+        is_all_head = True
     if head := _HEAD.search(text[earliest:marker]):
         return earliest + head.start()
     return earliest if is_all_head else marker
 
 
 def _end_of_licence(text: str, start: int, separator: str) -> int:
-    """At its last line if that is a known one, or else at the next book or document."""
+    """Find the licence's end: its last line if that is known, or the next book or document."""
     after = text[start : start + 2 * _REACH].partition(separator)[0]
     following = next((m for m in _MARKER.finditer(after) if m["start"]), None)
-    after = after[: following.start()] if following else after
+    if following:
+        after = after[: following.start()]
     if last_lines := list(_LAST_LINE_OF_LICENCE.finditer(after, 0, _REACH)):
         return start + last_lines[-1].end()
     if following or len(after) < _REACH:
         return start + len(after)
     mention = after.rfind("Gutenberg", 0, _REACH)  # other text follows, and is kept
-    return start + (max(after.find("\n\n", mention), 0) if mention >= 0 else 0)
+    if mention < 0:
+        return start
+    return start + max(after.find("\n\n", mention), 0)

@@ -20,14 +20,18 @@ def is_pipe(name: str) -> bool:
 
 
 class Pipe:
-    """A thread reads ahead, so that `is_paused` can tell whether asking for more would wait."""
+    """Standard input or a named pipe, read as it arrives.
+
+    A thread reads ahead, so that `is_paused` can tell whether asking for more would wait.
+    """
 
     def __init__(self, name: str) -> None:
         self.is_paused = False  # whether the line that was last given is the last for now
-        self._arrived, self._has_ended = bytearray(), False
+        self._arrived = bytearray()
+        self._has_ended = False
         self._error: OSError | None = None
         self._changed = threading.Condition()
-        # With no buffer, whose lock the thread would still hold when Python exits.
+        # The file has no buffer, because the thread would still hold its lock when Python exits.
         if name == STANDARD_INPUT:
             if sys.stdin is None:
                 raise UserError("standard input is closed: pipe some text into it, or name a file")
@@ -37,18 +41,19 @@ class Pipe:
         threading.Thread(target=self._read_ahead, args=[file], daemon=True).start()
 
     def opening(self) -> bytes:
-        """Its first line at least, from which to tell what it holds. This is still to be read."""
+        """Return the first line at least, to tell what the pipe holds. Nothing is consumed."""
         with self._changed:
             self._changed.wait_for(lambda: b"\n" in self._arrived or self._can_hold_no_more())
             self._changed.wait_for(self._can_hold_no_more, _A_MOMENT)
             return bytes(self._arrived)
 
     def chunks(self) -> Iterator[bytes]:
-        """Whatever has arrived, each time, and then one empty chunk."""
+        """Yield the bytes as they arrive, and then one empty chunk."""
         while True:
             with self._changed:
                 self._changed.wait_for(lambda: self._arrived or self._has_ended)
-                chunk, self._arrived = bytes(self._arrived), bytearray()
+                chunk = bytes(self._arrived)
+                self._arrived = bytearray()
                 self._changed.notify_all()
             if self._error and not chunk:
                 raise self._error
@@ -57,7 +62,7 @@ class Pipe:
                 return
 
     def lines(self, opening: Path, encoding: str, exact: bool) -> Iterator[str]:
-        """Each with its line end, once it is whole. `opening` is a file of its first bytes."""
+        """Yield each line with its end, once it is whole. `opening` holds the first bytes."""
         for lines in line_lists(opening, decoded(opening, self.chunks(), encoding, exact)):
             blanks = []
             while lines and not lines[-1].strip():
@@ -66,11 +71,13 @@ class Pipe:
             yield from lines[:-1]
             self.is_paused = not self._goes_on_within(0)
             yield from lines[-1:]
-            if blanks:  # which do not count if the end is just behind them
+            if blanks:  # blank lines do not count if the pipe ends just after them
                 self.is_paused = not self._goes_on_within(_A_MOMENT)
                 yield from reversed(blanks)
 
     def _goes_on_within(self, seconds: float) -> bool:
+        """Whether another line of text arrives, or the pipe ends, within this time."""
+
         def goes_on() -> bool:
             last_end = self._arrived.rfind(b"\n") + 1
             return self._has_ended or bool(_FILLED_LINE.search(self._arrived, 0, last_end))

@@ -32,7 +32,7 @@ _SPLIT_WORDS = {
     "test": "test",
 }
 # In capitals the name may go on, as in LICENSE-MIT; licence-plates.txt is someone's text.
-_ABOUT_THE_FOLDER = re.compile(r"(?i:read_?me|licen[cs]e|copying)(\.|$)|(README|LICEN[CS]E)[-_]")
+_README_OR_LICENCE = re.compile(r"(?i:read_?me|licen[cs]e|copying)(\.|$)|(README|LICEN[CS]E)[-_]")
 _DATASETS_CACHE = re.compile(r"cache-[0-9a-f]{16}.*\.arrow")  # Hugging Face's working copies
 
 
@@ -47,11 +47,12 @@ class Finder:
         manifest_of: ManifestFinder,
     ) -> None:
         self.remarks: list[str] = []
-        # Says, of a pipe's name, whether to leave it open. Its file then has only its opening.
+        # Given a pipe's name, says whether to leave it open. Its file then has only its start.
         self.leaves_open: Callable[[Path], bool] = lambda _: False
         self.open_pipes: dict[Path, Pipe] = {}  # by that file
         self._new_scratch = lambda: stack.enter_context(scratch_in(scratch_parent))
-        self._rules, self._manifest_of = Rules(version), manifest_of
+        self._rules = Rules(version)
+        self._manifest_of = manifest_of
         self._copies: dict[Path, Path] = {}  # of pipes and archives, by the user's name for them
 
     def files(self, names: Sequence[str], purpose: str = "Files") -> list[Path]:
@@ -61,11 +62,14 @@ class Finder:
         return files
 
     def splits(self, names: Sequence[str]) -> dict[str, list[Path]]:
-        """One folder's files by split if their names say so, else all as training text."""
-        files, folder = self.files(names), Path(names[0]).expanduser()
+        """Sort one folder's files into splits if their names say so. Else all are for training."""
+        files = self.files(names)
+        folder = Path(names[0]).expanduser()
         folder = self._copies.get(folder, folder)
+        if len(names) != 1 or not folder.is_dir():
+            return {"train": files}
         splits: dict[str, list[Path]] = {}
-        for file in files if len(names) == 1 and folder.is_dir() else ():
+        for file in files:
             words = re.findall("[a-z]+", str(file.relative_to(folder)).lower())
             if named := [_SPLIT_WORDS[word] for word in words if word in _SPLIT_WORDS]:
                 splits.setdefault(named[-1], []).append(file)
@@ -80,7 +84,7 @@ class Finder:
         return splits
 
     def shown(self, text: object) -> str:
-        """With the paths of our temporary copies as the user knows them."""
+        """Return `text` with the paths of our temporary copies replaced by the user's names."""
         text = str(text)
         for original, copy in self._copies.items():
             text = text.replace(str(copy), str(original))
@@ -111,8 +115,10 @@ class Finder:
             path = glob.escape(str(self._unpacked(archive))) / path.relative_to(archive)
         matches = map(Path, sorted(glob.glob(str(path), recursive=True)))
         root = Path(*itertools.takewhile(lambda part: not glob.has_magic(part), path.parts))
-        if not (files := self._without_ours(root, filter(Path.is_file, matches))):
+        files = self._without_ours(root, filter(Path.is_file, matches))
+        if not files:
             raise UserError(f"no text at {name!r}: name a file, a folder or a glob that exists")
+        # A name that begins with - or ~ could be taken for standard input or a home folder.
         return self._all([str(file.absolute() if str(file)[0] in "-~" else file) for file in files])
 
     def _unpacked(self, archive: Path) -> Path:
@@ -124,22 +130,23 @@ class Finder:
     def _in_folder(self, folder: Path) -> list[Path]:
         paths = (path for path in sorted(folder.rglob("*")) if not _is_hidden(path, folder))
         visible = self._without_ours(folder, filter(Path.is_file, paths))
-        readmes = visible if self._rules.skips_readmes_and_exports else []
-        about = set(filter(_is_about_the_folder, readmes))
-        known = [file for file in visible if self._is_read(file) and file not in about]
+        readmes: set[Path] = set()
+        if self._rules.skips_readmes_and_exports:
+            readmes = set(filter(_is_readme_or_licence, visible))
+        known = [file for file in visible if self._is_read(file) and file not in readmes]
         # Beside other text, a .json file is far more often metadata than more of it.
         files = [file for file in known if extension(file) != ".json"] or known
-        others = sorted(set(visible).difference(files, about))
+        others = sorted(set(visible).difference(files, readmes))
         if not files:
             rest = "Name a folder with text in it"
             if visible:
-                rest = f"It has {self._how_to_read(folder, others or sorted(about))}"
+                rest = f"It has {self._how_to_read(folder, others or sorted(readmes))}"
+            but = " but its README or licence" if readmes else ""
             raise UserError(
-                f"{folder} holds no text file, table, web page or document"
-                f"{' but its README or licence' if about else ''}. {rest}"
+                f"{folder} holds no text file, table, web page or document{but}. {rest}"
             )
-        if about:
-            self.remarks.append(f"Left out, as a README or licence: {listed(sorted(about))}")
+        if readmes:
+            self.remarks.append(f"Left out, as a README or licence: {listed(sorted(readmes))}")
         if others:
             self.remarks.append(f"Left out of {folder}: {self._how_to_read(folder, others)}")
         return files
@@ -153,18 +160,19 @@ class Finder:
         return extension(file) in (EXTENSIONS if self._rules.reads_documents else PLAIN_EXTENSIONS)
 
     def _how_to_read(self, folder: Path, files: list[Path]) -> str:
-        endings = ("".join(file.suffixes[-1 - (file.suffix in COMPRESSIONS) :]) for file in files)
-        types = Counter(endings).most_common()
+        types = Counter(map(_ending, files)).most_common()
         pattern = Path(glob.escape(self.shown(folder)), "**", f"*{types[0][0]}")
         counts = listed(f"{count:,} {kind or 'other'}" for kind, count in types)
         return f"{counts} file(s); to read such files, name a glob: {shlex.quote(str(pattern))}"
 
     def _without_ours(self, root: Path, files: Iterable[Path]) -> list[Path]:
-        """Runs, sweeps, exports and MLflow's store often lie beside the text, in `root`."""
-        depth, kept, ours = len(root.parts), [], []
+        """Leave out runs, sweeps, exports and MLflow's store, which often lie beside the text."""
+        depth = len(root.parts)
+        kept, ours = [], []
 
         @functools.cache
         def owner(folder: Path) -> Path | None:
+            """Return the outermost folder of ours below `root` that holds this one, if any."""
             if len(folder.parts) <= depth:
                 return None
             return owner(folder.parent) or (folder if self._is_left_out(folder) else None)
@@ -190,7 +198,10 @@ class Finder:
 def finding(
     scratch_parent: Path, version: int, manifest_of: ManifestFinder = Manifest.read
 ) -> Iterator[Finder]:
-    """The files that were found last until the end, and errors name them as the user would."""
+    """Yield a `Finder`, whose temporary copies last until the block ends.
+
+    An error that is raised inside names the files as the user would.
+    """
     with contextlib.ExitStack() as stack:
         finder = Finder(stack, scratch_parent, version, manifest_of)
         try:
@@ -200,11 +211,17 @@ def finding(
             raise
 
 
+def _ending(file: Path) -> str:
+    """Return a file's suffix, with the one before it if it is compressed, as in ".txt.gz"."""
+    count = 2 if file.suffix in COMPRESSIONS else 1
+    return "".join(file.suffixes[-count:])
+
+
 def _is_hidden(path: Path, folder: Path) -> bool:
     is_office_lock = path.name.startswith("~$") and extension(path) not in PLAIN_EXTENSIONS
     return is_office_lock or any(part.startswith(".") for part in path.relative_to(folder).parts)
 
 
-def _is_about_the_folder(file: Path) -> bool:
+def _is_readme_or_licence(file: Path) -> bool:
     is_text = EXTENSIONS.get(extension(file)) not in RECORD_FORMATS
-    return is_text and bool(_ABOUT_THE_FOLDER.match(file.name))
+    return is_text and bool(_README_OR_LICENCE.match(file.name))

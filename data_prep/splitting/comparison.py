@@ -1,4 +1,4 @@
-"""Held-out text beside the rest, in whichever records show its copies."""
+"""Comparing held-out text with the rest, by whichever kind of record shows its copies best."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -17,6 +17,8 @@ _SCATTERED_SHARE = 0.1  # of a stream in copies that its passages hide, from whi
 
 @dataclass(frozen=True)
 class Comparison:
+    """Some held-out records, the text that was searched for them, and the copies found there."""
+
     held: Records
     numbers: np.ndarray  # of the held records that were looked for
     text: Records
@@ -28,13 +30,14 @@ class Comparison:
         return self.held.sizes[self.numbers]
 
     def mean(self, values: np.ndarray) -> float:
-        """Of a value for each held record, by their bytes."""
+        """Return the mean of a value for each held record, weighted by the records' bytes."""
         return float(np.average(values, weights=self.sizes))
 
     def copied_share(self, among: np.ndarray) -> float:
         """How much of the held text stands in the records that a mask chooses."""
         copies = self.copies
-        shares = np.minimum(copies.shares @ among.astype(float), 1) * (copies.counts(among) > 0)
+        is_copied = copies.counts(among) > 0
+        shares = np.minimum(copies.shares @ among.astype(float), 1) * is_copied
         # A common passage, such as a licence, says nothing of the text, unless it has little else.
         if self.held.kind == "passages" and self.mean(~copies.is_common) >= LEAST_NEW_SHARE:
             return float(np.average(shares, weights=self.sizes * ~copies.is_common))
@@ -42,31 +45,38 @@ class Comparison:
 
 
 def of_tail(text: Records, fraction: float) -> Comparison:
+    """Compare the last `fraction` of a text with what stands before it."""
+
     def compare(kind: Kind) -> Comparison:
         records = text if kind == text.kind else Records.of(text.path, kind)
         records, tail = places.with_tail(records, fraction, at_any_byte=False)
         numbers = np.flatnonzero(tail)
-        return Comparison(records, numbers, records, ~tail, find_copies(records, numbers, records))
+        copies = find_copies(records, numbers, records)
+        return Comparison(held=records, numbers=numbers, text=records, rest=~tail, copies=copies)
 
-    return _most_telling(compare, text.kind)
+    return _by_best_kind(compare, text.kind)
 
 
 def of_files(path: Path, other: Path, kind: Kind, most_bytes: float = np.inf) -> Comparison:
-    """The records of one file, or an even sample of about `most_bytes`, in another file."""
+    """Compare one file's records, or an even sample of about `most_bytes`, with another file."""
 
     def compare(kind: Kind) -> Comparison:
-        held, text = Records.of(path, kind), Records.of(other, kind)
+        held = Records.of(path, kind)
+        text = Records.of(other, kind)
         numbers = np.arange(len(held))
         if held.ends[-1] > most_bytes and len(held) > 1:
             numbers = numbers[places.spread_evenly(held, most_bytes / held.ends[-1])]
         rest = np.ones(len(text), bool)
         return Comparison(held, numbers, text, rest, find_copies(held, numbers, text))
 
-    return _most_telling(compare, kind)
+    return _by_best_kind(compare, kind)
 
 
-def _most_telling(compare: Callable[[Kind], Comparison], kind: Kind) -> Comparison:
-    """A stream that looks like running text may yet repeat its lines one by one, far apart."""
+def _by_best_kind(compare: Callable[[Kind], Comparison], kind: Kind) -> Comparison:
+    """Compare by `kind`, or by lines if those show many copies that passages hide.
+
+    A stream that looks like running text may yet repeat its lines one by one, far apart.
+    """
     first = compare(kind)
     if kind != "passages":
         return first

@@ -19,15 +19,20 @@ if TYPE_CHECKING:
     from scipy import sparse
 
 # What stands in more than one record in fifty is common, within these bounds on its count.
-_COMMON_SHARE, _COMMON_COUNTS = 0.02, (8, 32)
-_LONG_COPY, _LONG_SHARE = 100, 0.1  # so many letters and this share of a long record make a copy
+_COMMON_SHARE = 0.02
+_COMMON_COUNTS = (8, 32)
+# So many letters, and this share of a long record on top of them, make a copy.
+_LONG_COPY = 100
+_LONG_SHARE = 0.1
 _FEWEST_WINDOWS = 3  # fewer may be shared by the luck of which are taken
-_BYTES_A_STEP, _LARGEST_STEP = 2_000_000, 16  # a larger text is compared by fewer of its windows
+# A larger text is compared by fewer of its windows: one in `step`.
+_BYTES_A_STEP = 2_000_000
+_LARGEST_STEP = 16
 
 
 @dataclass(frozen=True)
 class Copies:
-    """Of some held records, in the order that they were given."""
+    """Where some held records have copies in a text. Each array has a row for each of them."""
 
     # [held records, the text's records]: how much of the held one's own text is in the other.
     shares: sparse.csr_array
@@ -37,27 +42,35 @@ class Copies:
     is_found: np.ndarray  # the whole of it stands in the text, be it common or not
 
     def counts(self, among: np.ndarray) -> np.ndarray:
-        """How often each stands in the records that a mask chooses. Two halves count as once."""
+        """Return how often each held record stands in the records that a mask chooses.
+
+        Two halves count as once.
+        """
         total = self.shares @ among.astype(float)
         return np.where(total >= self.needed, np.maximum(np.rint(total), 1), 0).astype(int)
 
 
 def most_copies(text: Records) -> int:
-    """What stands more often than this is common."""
+    """Return the count above which something is common in this text."""
     return int(np.clip(_COMMON_SHARE * len(text), *_COMMON_COUNTS))
 
 
 def find_copies(held: Records, numbers: np.ndarray, text: Records) -> Copies:
-    """The copies in `text` of some of `held`, by rising `numbers`. The two may be one text."""
+    """Find the copies in `text` of the `held` records that have these rising `numbers`.
+
+    `held` and `text` may be the same.
+    """
     from scipy import sparse
 
     size = max(held.ends[-1], text.ends[-1])
     step = int(np.clip(size // _BYTES_A_STEP, 1, _LARGEST_STEP))
     tallies = _tallies(held, numbers, text, step)
-    shares, needed = sparse.csr_array((len(numbers), len(text))), np.full(len(numbers), 0.5)
+    shares = sparse.csr_array((len(numbers), len(text)))
+    needed = np.full(len(numbers), 0.5)
     for name, tally in tallies.items():
         pairs, own, other_own = tally.shared_letters()
-        shared, smaller = pairs.data, np.minimum(own[pairs.row], other_own[pairs.col])
+        shared = pairs.data
+        smaller = np.minimum(own[pairs.row], other_own[pairs.col])
         larger = np.maximum(own[pairs.row], other_own[pairs.col])
         # A few words stand in a longer record by chance, so they must be most of both.
         is_copy = shared > np.where(shared >= WINDOW, smaller, larger) / 2
@@ -81,8 +94,9 @@ def find_copies(held: Records, numbers: np.ndarray, text: Records) -> Copies:
 
 
 def _tallies(held: Records, numbers: np.ndarray, text: Records, step: int) -> dict[str, Tally]:
-    """One for each kind of fingerprint, from one reading of the text."""
-    own_blocks, most = list(fingerprints(held, held.mask(numbers), step)), most_copies(text)
+    """Return a `Tally` for each kind of fingerprint, from one reading of the text."""
+    own_blocks = list(fingerprints(held, held.mask(numbers), step))
+    most = most_copies(text)
     tallies = {
         name: Tally([block[name] for block in own_blocks], numbers, text, most)
         for name in own_blocks[0]

@@ -7,13 +7,14 @@ from typing import NamedTuple
 import numpy as np
 
 from data_prep.segments import blocks
-from data_prep.splitting.letters import END, Letters, spread
+from data_prep.splitting.letters import END, Letters, mix_bits
 from data_prep.splitting.records import Records
 
 WINDOW = 32  # letters, by which is meant their bytes
 
 _IS_MARK = np.array([byte < 128 and not chr(byte).isalnum() for byte in range(256)])
-_IS_MARK[END], _IS_MARK[ord(" ")] = True, False
+_IS_MARK[END] = True
+_IS_MARK[ord(" ")] = False
 _ENDS_A_LABEL = np.isin(np.arange(256), list(b":]\t"))
 _HANDLE = re.compile(rb"(@\w+) ")
 
@@ -27,14 +28,15 @@ class Fingerprints(NamedTuple):
 def fingerprints(
     records: Records, chosen: np.ndarray, step: int
 ) -> Iterator[dict[str, Fingerprints]]:
-    """A block at a time, the "phrases" and "windows" of the records that a mask chooses.
+    """Yield the "phrases" and "windows" of the records that a mask chooses, a block at a time.
 
     Phrases find a short text under any prefix. Windows find a long one that was edited or wrapped
     anew, and one in `step` of them is taken. Running text repeats its phrases by nature, so
     passages have windows alone.
     """
     numbers = np.flatnonzero(chosen)
-    ends, offset = np.cumsum(records.sizes[numbers]), 0
+    ends = np.cumsum(records.sizes[numbers])
+    offset = 0
     for block in map(_with_plain_labels, blocks(records.text_of(chosen))):
         letters = Letters(block)
         parts = {"windows": _windows(letters, step)}
@@ -44,13 +46,16 @@ def fingerprints(
         found = {}
         for name, (hashes, at, lengths) in parts.items():
             owners = np.searchsorted(ends[first:last], offset + letters.places[at], "right")
-            found[name] = Fingerprints(spread(hashes), numbers[first + owners], lengths)
+            found[name] = Fingerprints(mix_bits(hashes), numbers[first + owners], lengths)
         yield found
         offset += len(block)
 
 
 def _windows(letters: Letters, step: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Runs of letters within one document. Each belongs to the record that its middle is in."""
+    """Return the hashes, places and weights of runs of letters that lie within one document.
+
+    A run's place is its middle, so it belongs to the record that its middle is in.
+    """
     hashes = letters.window_hashes(WINDOW)
     # Chosen by their hashes, so that a copy has the same ones wherever it stands.
     starts = np.flatnonzero(hashes <= np.uint64((2**64 - 1) // step))
@@ -60,9 +65,9 @@ def _windows(letters: Letters, step: int) -> tuple[np.ndarray, np.ndarray, np.nd
 
 
 def _phrases(block: bytes, letters: Letters) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The words between marks of punctuation and numbers, but for labels and handles.
+    """Return the hashes, starts and lengths of the words between punctuation and numbers.
 
-    Those say only who spoke, as a number often says only when.
+    Labels and handles are left out. They say only who spoke, as a number often says only when.
     """
     codes, places = letters.codes, letters.places
     is_digit = codes - np.uint8(ord("0")) < 10
@@ -91,6 +96,6 @@ def _marks(block: bytes, letters: Letters) -> np.ndarray:
 
 
 def _with_plain_labels(block: bytes) -> bytes:
-    """With a colon after each handle and for each wide one. Every byte keeps its place."""
+    """Put an ASCII colon after each handle and for each wide colon. Every byte keeps its place."""
     block = block.replace("：".encode(), b":  ")
     return _HANDLE.sub(rb"\1:", block)

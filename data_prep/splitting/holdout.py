@@ -14,17 +14,18 @@ _SPARE_DOCUMENTS = 10  # looked at in a small text, in case the hash picks none 
 
 
 @dataclass(frozen=True)
-class Choice:
-    """Masks of a text's records."""
+class Holdout:
+    """Masks of a text's records: those held out for validation, and their copies, left out."""
 
     held: np.ndarray
     left_out: np.ndarray
 
 
-def new_documents(text: Records, fraction: float) -> Choice | None:
-    """Those whose keys are in the lowest `fraction` of all keys, and that the rest do not say.
+def new_documents(text: Records, fraction: float) -> Holdout | None:
+    """Hold out the documents whose keys are in the lowest `fraction`, and that are new.
 
-    None if the text has next to nothing new.
+    A document is new if the rest of the text does not say it. The result is None if the text has
+    next to nothing new.
     """
     size = text.ends[-1]
     keys, firsts, repeats = np.unique(text.keys, return_index=True, return_counts=True)
@@ -33,8 +34,9 @@ def new_documents(text: Records, fraction: float) -> Choice | None:
     drawn = firsts[fits][: max(picked, _SPARE_DOCUMENTS)]
     if not len(drawn):
         return None
-    numbers = np.sort(drawn)  # `order` lists their places here, from the lowest key up
-    copies, order = find_copies(text, numbers, text), np.searchsorted(numbers, drawn)
+    numbers = np.sort(drawn)
+    order = np.searchsorted(numbers, drawn)  # their places in `numbers`, from the lowest key up
+    copies = find_copies(text, numbers, text)
     times = 1 + copies.counts(np.ones(len(text), bool))
     # Text that differs in its prefix is drawn once for each form of it, but counts once.
     is_first = ~_has_an_earlier_copy(copies, numbers, order) | (times == 1)
@@ -54,8 +56,11 @@ def new_documents(text: Records, fraction: float) -> Choice | None:
     return _with_copies_left_out(text, numbers, rows, copies)
 
 
-def new_part_of_tail(found: Comparison) -> Choice | None:
-    """The records of the tail that the text before it does not say. None if next to none are."""
+def new_part_of_tail(found: Comparison) -> Holdout | None:
+    """Hold out those records of the tail that the text before it does not say.
+
+    The result is None if next to none of them are new.
+    """
     text, sizes, copies = found.text, found.sizes, found.copies
     times = 1 + copies.counts(found.rest)
     usual = _usual_times(times, copies.is_common, text)
@@ -63,9 +68,9 @@ def new_part_of_tail(found: Comparison) -> Choice | None:
     if _is_next_to_nothing(sizes[is_rare].sum(), found.mean(is_rare)):
         return None
     # A common line is an item that was seen. A common passage is part of what stands around it.
-    is_held = is_rare | copies.is_common if text.kind == "passages" else is_rare
+    is_held = (is_rare | copies.is_common) if text.kind == "passages" else is_rare
     if usual == 1 and sizes[~is_held].sum() <= NEGLIGIBLE_SHARE * sizes.sum():
-        return Choice(~found.rest, np.zeros(len(text), bool))
+        return Holdout(held=~found.rest, left_out=np.zeros(len(text), bool))
     rows = np.flatnonzero(is_held)[::-1]
     if usual > 1:
         rows = _within(rows, sizes * times, _most_with_copies(sizes.sum(), usual))
@@ -87,7 +92,11 @@ def _usual_times(times: np.ndarray, is_common: np.ndarray, text: Records) -> int
 
 
 def _most_with_copies(wanted_bytes: float, times: int) -> float:
-    """Training loses each such record altogether, so it gives up less, if that leaves a score."""
+    """Return how many bytes to hold out, copies included, where records stand several `times`.
+
+    Training loses each such record altogether, so it gives up less than is wanted, if that still
+    leaves enough for a score.
+    """
     return float(np.clip(1.5 * FEWEST_BYTES * times, wanted_bytes / 3, wanted_bytes))
 
 
@@ -100,7 +109,7 @@ def _has_an_earlier_copy(copies: Copies, numbers: np.ndarray, order: np.ndarray)
 
 
 def _within(rows: np.ndarray, costs: np.ndarray, most_bytes: float) -> np.ndarray:
-    """The first of the rows that fit, and at least one."""
+    """Return the first of the rows whose costs fit in `most_bytes`, and at least one."""
     return rows[: max(np.searchsorted(np.cumsum(costs[rows]), most_bytes, "right"), 1)]
 
 
@@ -112,7 +121,7 @@ def _is_next_to_nothing(new_bytes: int, new_share: float) -> bool:
 
 def _with_copies_left_out(
     text: Records, numbers: np.ndarray, rows: np.ndarray, copies: Copies
-) -> Choice:
+) -> Holdout:
     held = text.mask(numbers[rows])
     copied = rows[copies.counts(~held)[rows] > 0]
-    return Choice(held, text.mask(copies.shares[copied].indices) & ~held)
+    return Holdout(held, text.mask(copies.shares[copied].indices) & ~held)

@@ -14,7 +14,8 @@ from data_prep.segments import blocks, file_chunks
 
 END = END_BYTE[0]
 # A document's side of the split follows from its hash, so none of these may ever change.
-_BASE, _MODULUS = 0x9E3779B97F4A7C15, 1 << 64
+_BASE = 0x9E3779B97F4A7C15
+_MODULUS = 1 << 64
 _IGNORED = b" \t\n\r\f\v.,;:!?\"'`*_-"
 _IGNORED_WIDE = re.compile("[\u00a0\u3000«»‐–—‘’“”„…、。，！？]")
 _LOWER_CASE = bytes(0 if byte in _IGNORED else bytes([byte]).lower()[0] for byte in range(256))
@@ -32,7 +33,10 @@ class Letters:
         self.codes = lowered[self.places]
 
     def hashes(self, starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
-        """Of codes[start:end], as the sum of code * base ** position: equal wherever it stands."""
+        """Return the hash of each codes[start:end], which is the same wherever it stands.
+
+        It is a polynomial hash: the sum of code * base ** position.
+        """
         return (self._sums[ends] - self._sums[starts]) * _powers(len(self.codes), -1)[starts]
 
     def window_hashes(self, length: int) -> np.ndarray:
@@ -63,11 +67,13 @@ def units(path: Path, marks: bytes) -> Iterator[Units]:
     """The stretches of a cleaned file that end in one of `marks`, a block at a time."""
     offset = open_start = open_hash = open_letters = 0  # of the unit that a block leaves open
     for block in blocks(file_chunks(path)):
-        raw, letters = np.frombuffer(block, np.uint8), Letters(block)
+        raw = np.frombuffer(block, np.uint8)
+        letters = Letters(block)
         stops = np.flatnonzero(np.logical_or.reduce([raw == mark for mark in marks]))
         starts, ends = np.append(0, stops + 1), np.append(stops, len(raw))
         first, last = (np.searchsorted(letters.places, at) for at in (starts, ends))
-        hashes, counts = letters.hashes(first, last), last - first
+        hashes = letters.hashes(first, last)
+        counts = last - first
         hashes[0] = (open_hash + int(hashes[0]) * pow(_BASE, open_letters, _MODULUS)) % _MODULUS
         counts[0] += open_letters
         open_hash, open_letters = int(hashes[-1]), int(counts[-1])
@@ -75,19 +81,26 @@ def units(path: Path, marks: bytes) -> Iterator[Units]:
             hashes[i] = zlib.crc32(block[starts[i] : stops[i]])  # Morse code is all punctuation
         is_indented = np.isin(raw[starts[:-1]], list(b" \t"))
         starts = np.append(open_start, starts[1:] + offset)
-        yield Units(starts[:-1], starts[1:], spread(hashes[:-1]), counts[:-1], is_indented)
-        offset, open_start = offset + len(block), starts[-1]
+        yield Units(
+            starts=starts[:-1],
+            ends=starts[1:],
+            keys=mix_bits(hashes[:-1]),
+            letters=counts[:-1],
+            is_indented=is_indented,
+        )
+        offset += len(block)
+        open_start = starts[-1]
 
 
-def spread(hashes: np.ndarray) -> np.ndarray:
-    """So that every bit depends on all the letters (the last step of SplitMix64)."""
+def mix_bits(hashes: np.ndarray) -> np.ndarray:
+    """Make every bit of a hash depend on all its letters, by the last step of SplitMix64."""
     for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
         hashes = (hashes ^ (hashes >> np.uint64(shift))) * np.uint64(factor)
     return hashes ^ (hashes >> np.uint64(31))
 
 
 def _wide_lowered(block: bytes) -> bytes:
-    """Beyond ASCII: lower case, and spaces for punctuation. Every byte keeps its place."""
+    """Beyond ASCII, lower the case and blank the punctuation. Every byte keeps its place."""
     if block.replace(END_BYTE, b"").isascii():
         return block
     places, widths, characters = _wide_characters(block)
@@ -114,7 +127,7 @@ def _wide_characters(block: bytes) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
 @functools.cache
 def _table_of(pattern: re.Pattern[str]) -> np.ndarray:
-    """By code point, whether a character matches. Looking it up is faster than searching a text."""
+    """Return a table of which code points match. A look-up is faster than searching a text."""
     table = np.zeros(1 << 16, bool)
     table[[*map(ord, pattern.findall("".join(map(chr, range(1 << 16)))))]] = True
     return table

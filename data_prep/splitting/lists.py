@@ -19,10 +19,11 @@ _TIME = re.compile(r"\d\d:\d\d|\d{4}-\d\d-\d\d|^\[?\d{10}")
 
 
 def is_a_list(start: bytes) -> bool:
-    """From the start of its cleaned text: are its lines nearly all short, or in order?"""
+    """Whether the lines at the start of a cleaned text are nearly all short, or are sorted."""
     lines = [line.decode(errors="ignore") for line in lines_of(start[:SAMPLE_BYTES])[:-1]]
     files = start[: SAMPLE_BYTES - 1].rstrip(END_BYTE).count(END_BYTE) + 1
-    if len(lines) < (_FEWEST_LINES if files == 1 else files * _FEWEST_LINES_A_FILE):
+    fewest_lines = _FEWEST_LINES if files == 1 else files * _FEWEST_LINES_A_FILE
+    if len(lines) < fewest_lines:
         return False
     if _is_a_log(lines):  # whose order matters
         return False
@@ -31,13 +32,12 @@ def is_a_list(start: bytes) -> bool:
     rising = sum(
         "" < a.lower() <= b.lower() and a[0].isalpha() for a, b in itertools.pairwise(lines)
     )
-    return (rising >= most and len({*lines}) >= _FEWEST_LINES) or (
-        short >= most and not _is_wrapped(lines)
-    )
+    is_sorted = rising >= most and len(set(lines)) >= _FEWEST_LINES
+    return is_sorted or (short >= most and not _is_wrapped(lines))
 
 
 def are_lines_independent(start: bytes) -> bool:
-    """From the start of a stream: could its lines, such as queries, as well be in another order?
+    """Whether the lines at the start of a stream, such as queries, could be in any order.
 
     Prose has paragraphs or runs on, code has indents and a log has times. In other running text,
     the way that a line begins tells how the next one does.
@@ -52,7 +52,8 @@ def are_lines_independent(start: bytes) -> bool:
     openings = [line[:3] for line in lines]
     order = sorted(range(len(lines)), key=lambda number: zlib.crc32(b"%d" % number**3))
     shuffled = [openings[number] for number in order]
-    pairs, by_chance = (len(set(itertools.pairwise(some))) for some in (openings, shuffled))
+    pairs = len(set(itertools.pairwise(openings)))
+    by_chance = len(set(itertools.pairwise(shuffled)))
     return pairs >= _MOST * by_chance
 
 
@@ -64,11 +65,13 @@ def is_indented(start: bytes) -> bool:
 
 def _run_on(lines: list[str]) -> bool:
     """Whether most lines stop in mid-sentence, where the next word would not have fitted."""
-    lengths, full = [*map(len, lines)], 0
+    lengths = [len(line) for line in lines]
+    full = 0
     for number, (line, following) in enumerate(itertools.pairwise(lines)):
         word = following.partition(" ")[0] if " " in following else following[:1]
         width = max(lengths[max(number - 5, 0) : number + 6])
-        full += len(f"{line} {word}") > width and line[-1:] not in ".!?。！？"
+        if len(f"{line} {word}") > width and line[-1:] not in ".!?。！？":
+            full += 1
     return full > _FULL_LINES * len(lines)
 
 
@@ -81,7 +84,7 @@ def _width(line: str) -> int:
 
 
 def _is_wrapped(lines: list[str]) -> bool:
-    """Prose in a narrow column: each line ends where the next word would not have fitted."""
+    """Whether this is prose in a narrow column, whose lines end where no more words fit."""
     widest = statistics.quantiles(map(len, lines), n=20)[-1]
     full = sum(len(f"{a} {b.partition(' ')[0]}") > widest for a, b in itertools.pairwise(lines))
     lengths = {len(line.split()) for line in lines}

@@ -1,4 +1,4 @@
-"""How much text is held out, and where from, whatever it says."""
+"""How much text is held out, and choosing it by its position, whatever it says."""
 
 import math
 from dataclasses import replace
@@ -20,12 +20,12 @@ def default_fraction(size: int) -> float:
 
 
 def steady_fraction(size: int) -> float:
-    """The default, rounded down to a tenth, a twentieth, a fortieth…, which few edits change."""
+    """Round the default fraction down to a tenth, a twentieth…, so that few edits change it."""
     return _FRACTION / 2 ** math.ceil(math.log2(_FRACTION / default_fraction(size)))
 
 
 def spread_evenly(text: Records, fraction: float) -> np.ndarray:
-    """A mask of documents, chosen by their place whatever they hold."""
+    """Return a mask of documents that are chosen by their place, whatever they hold."""
     # Multiples of the golden ratio follow no period that a file might have.
     draws = np.arange(1, len(text) + 1) * _GOLDEN % 1
     second_highest = np.partition(draws, -2)[-2]
@@ -33,7 +33,7 @@ def spread_evenly(text: Records, fraction: float) -> np.ndarray:
 
 
 def with_tail(text: Records, fraction: float, at_any_byte: bool) -> tuple[Records, np.ndarray]:
-    """A mask of the end of a text, and the text with a record's edge where that begins."""
+    """Return the text with a record's edge where its tail begins, and a mask of the tail."""
     start = min(_tail_start(text, fraction, at_any_byte), text.ends[-1] - 1)
     at = int(np.searchsorted(text.ends, start))
     if start and text.ends[at] != start:
@@ -43,15 +43,20 @@ def with_tail(text: Records, fraction: float, at_any_byte: bool) -> tuple[Record
 
 
 def _tail_start(text: Records, fraction: float, at_any_byte: bool) -> int:
-    """The start of a document near the place, or else of a line. Only a huge line is cut."""
+    """Return where the tail starts: at a document near the place, or else at a line.
+
+    Only a huge line is cut.
+    """
     size = int(text.ends[-1])
     place = max(int(size * (1 - fraction)) - 3, 0)
     # The tail may come out half as long as was wanted, or twice, or a few more lines.
     earliest = min(max(place - max(size - place, _NEAR_BYTES), size // 4), place)
     with text.path.open("rb") as file:
         file.seek(earliest)
-        behind, ahead = file.read(place - earliest), file.read((size - place) // 2 + 4)[:-1]
-    for mark in () if at_any_byte else (END_BYTE, b"\n", b" "):
+        behind = file.read(place - earliest)
+        ahead = file.read((size - place) // 2 + 4)[:-1]
+    marks = [] if at_any_byte else [END_BYTE, b"\n", b" "]
+    for mark in marks:
         if mark in ahead:
             return place + ahead.index(mark) + 1
         if mark in behind:

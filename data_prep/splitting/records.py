@@ -23,7 +23,10 @@ _PASSAGE_BYTES = 1000  # a longer paragraph is divided at the ends of its lines
 
 @dataclass(frozen=True)
 class Records:
-    """Record i is the bytes from `ends[i - 1]` up to `ends[i]`, with its end mark."""
+    """A cleaned file, cut into records.
+
+    Record i is the bytes from `ends[i - 1]` up to `ends[i]`, with its end mark.
+    """
 
     path: Path
     kind: Kind
@@ -46,7 +49,8 @@ class Records:
         all_ends, all_keys = np.concatenate(ends), np.concatenate(keys)
         if kind == "lines":  # a blank line goes with the one above it
             begins_one = np.append(True, np.diff(all_ends) > 1)
-            all_ends, all_keys = all_ends[np.append(begins_one[1:], True)], all_keys[begins_one]
+            all_ends = all_ends[np.append(begins_one[1:], True)]
+            all_keys = all_keys[begins_one]
         return cls(path, kind, all_ends, all_keys)
 
     def __len__(self) -> int:
@@ -90,7 +94,8 @@ def kind_of(path: Path, documents: str) -> Kind:
 
 
 def _passage_ends(path: Path) -> np.ndarray:
-    line_ends, document_ends, offset = [], [], 1
+    line_ends, document_ends = [], []
+    offset = 1  # an end lies just after its mark
     for chunk in file_chunks(path):
         raw = np.frombuffer(chunk, np.uint8)
         line_ends.append(offset + np.flatnonzero(raw == ord("\n")))

@@ -1,4 +1,4 @@
-"""Making a folder's train.txt, valid.txt and test.txt into an honest split."""
+"""Splitting a folder's text into train.txt, valid.txt and test.txt, keeping copies apart."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -29,7 +29,8 @@ class Split:
 def split_apart(folder: Path, documents: str, fraction: float | None) -> Split:
     """Hold out validation text that is new, or leave out the copies of that which is given."""
     train, valid, test = (folder / f"{name}.txt" for name in ("train", "valid", "test"))
-    split, kind = Split(), kind_of(train, documents)
+    split = Split()
+    kind = kind_of(train, documents)
     for given in (test, valid):
         if given.exists() and train.stat().st_size:
             _leave_out_copies(train, given, kind, split)
@@ -45,7 +46,8 @@ def split_by_place(
 ) -> Split:
     """Hold validation text out whatever it holds, and measure the copies of `checked` splits."""
     train, valid = folder / "train.txt", folder / "valid.txt"
-    split, kind = Split(), kind_of(train, documents)
+    split = Split()
+    kind = kind_of(train, documents)
     if not valid.exists():
         _hold_out_by_place(Records.of(train, kind), valid, fraction, at_any_byte, split)
     for name in sorted(checked):
@@ -78,16 +80,18 @@ def _leave_out_copies(train: Path, given: Path, kind: Kind, split: Split) -> Non
 def _hold_out_new_text(
     train: Path, valid: Path, documents: str, fraction: float | None, split: Split
 ) -> None:
-    text, size = Records.of(train, kind_of(train, documents)), train.stat().st_size
+    text = Records.of(train, kind_of(train, documents))
+    size = train.stat().st_size
     if text.kind == "documents":
         split.held_out = "whole documents"
         choice = holdout.new_documents(text, fraction or places.steady_fraction(size))
     else:
         split.held_out = "the tail"
         found = comparison.of_tail(text, fraction or places.default_fraction(size))
-        text, choice = found.text, holdout.new_part_of_tail(found)
+        text = found.text
+        choice = holdout.new_part_of_tail(found)
     if choice is None:
-        _hold_out_by_place(text, valid, fraction, False, split)
+        _hold_out_by_place(text, valid, fraction, at_any_byte=False, split=split)
         split.copied["valid"] = copied_share(valid, train, documents)
         split.is_all_repeats = split.copied["valid"] > 0.5
         return
@@ -101,7 +105,8 @@ def _hold_out_by_place(
 ) -> None:
     fraction = fraction or places.default_fraction(text.ends[-1])
     if text.kind == "documents":
-        split.held_out, held = "whole documents", places.spread_evenly(text, fraction)
+        split.held_out = "whole documents"
+        held = places.spread_evenly(text, fraction)
     else:
         split.held_out = "the tail"
         text, held = places.with_tail(text, fraction, at_any_byte)
@@ -116,7 +121,7 @@ def _count_left_out(text: Records, left_out: np.ndarray, split: Split) -> None:
 
 
 def _write(text: Records, chosen: np.ndarray, out: Path) -> None:
-    """`out` may be the text's own file."""
+    """Write the chosen records to `out`, which may be the text's own file."""
     if out == text.path and chosen.all():
         return
     with out.with_suffix(".new").open("wb") as file:

@@ -54,7 +54,11 @@ class Tally:
         np.add.at(self._own_letters, found.records, letters)
 
     def shared_letters(self) -> tuple[sparse.coo_array, np.ndarray, np.ndarray]:
-        """The own letters that each pair shares, that each held record has, and each other."""
+        """Return how many letters each pair of a held record and a record of the text shares.
+
+        Then come the letters of each held record, and of each record of the text. Common letters
+        count in none of the three.
+        """
         entries, records = np.concatenate(self._sightings, axis=1)
         is_common = self.is_common[entries]
         # These were noted before they turned out to be common.
@@ -67,18 +71,18 @@ class Tally:
         return (own @ sightings).tocoo(), own.sum(axis=1), self._own_letters - common
 
     def recurring_shares(self, is_same_text: bool) -> np.ndarray:
-        """For each held record: how many of its own fingerprints the other records have too."""
+        """Return the share of each held record's own fingerprints that other records have too."""
         elsewhere = self.counts - self._held_counts if is_same_text else self.counts
         is_own = ~self.is_common
         return self._held @ (is_own & (elsewhere > 0)) / np.maximum(self._held @ is_own, 1)
 
     def has_only(self, chosen: np.ndarray) -> np.ndarray:
-        """For each held record: whether it has fingerprints, and a mask chooses them all."""
+        """Return, for each held record, whether it has fingerprints and a mask chooses them all."""
         return (self._held.sum(axis=1) > 0) & (self._held @ ~chosen == 0)
 
 
 def _table(rows: np.ndarray, columns: np.ndarray, shape: tuple[int, int]) -> sparse.csr_array:
-    """1 at each place that is named, however often."""
+    """Return a sparse matrix with a 1 at each place that is named, however often."""
     from scipy import sparse
 
     return sparse.csr_array((np.ones(len(rows), np.float32), (rows, columns)), shape).sign()

@@ -7,19 +7,22 @@ from typing import Any, TypeGuard
 from data_prep.rules import Rules
 
 Turn = dict[str, Any]
-MESSAGES = "messages"  # an export's list of them
+MESSAGES = "messages"  # the name of the list in which a chat export keeps them
 _SPEAKER_FIELDS = ("role", "from", "speaker", "author")
 _TEXT_FIELDS = ("text", "content", "value", "message")
 
 
 def text_field(messages: Sequence[Turn]) -> list[str]:
-    """The field in which an export's messages have their words, if it is a usual one."""
+    """Return the field in which an export's messages have their words, as a list of one.
+
+    The list is empty if none of the usual fields has text.
+    """
     fields = [f for f in _TEXT_FIELDS if any(isinstance(m.get(f), str) for m in messages)]
     return fields[:1]
 
 
 def text_of(value: object, rules: Rules) -> str | None:
-    """The words of a list of turns or of a message's parts. None for any other value."""
+    """Return the words of a list of turns or of a message's parts, or None for other values."""
     if not _are_turns(value, rules):
         has_objects = isinstance(value, list) and any(isinstance(item, dict) for item in value)
         return _joined_parts(value, rules) if has_objects else None
@@ -31,18 +34,23 @@ def text_of(value: object, rules: Rules) -> str | None:
 
 
 def columns_of_turns(records: Iterable[dict[str, Any]], rules: Rules) -> dict[str, str]:
-    """For each list of turns, the column that has most of their words, and the list's name."""
+    """For each list of turns, map the column with most of its words to the list's name."""
     sizes: dict[str, Counter[str]] = {}
     for record in records:
         for name, turns in _lists_of_turns(record, rules):
             for field in _text_fields(rules):
                 size = sum(len(_field(turn, [field], rules) or "") for turn in turns)
                 sizes.setdefault(name, Counter())[field] += size
-    return {f"{name}.{max(own, key=own.__getitem__)}": name for name, own in sizes.items() if +own}
+    columns = {}
+    for name, size_by_field in sizes.items():
+        field, size = size_by_field.most_common(1)[0]
+        if size:
+            columns[f"{name}.{field}"] = name
+    return columns
 
 
 def with_turns_listed(record: dict[str, Any]) -> dict[str, Any]:
-    """ChatGPT exports a chat as a tree of messages by their ids. This makes a list of turns of it.
+    """Turn a chat that ChatGPT exported, as a tree of messages by id, into a list of turns.
 
     Each branch, as an edited question makes one, follows the one before.
     """
@@ -52,17 +60,23 @@ def with_turns_listed(record: dict[str, Any]) -> dict[str, Any]:
     if not all(isinstance(node, dict) and "children" in node for node in nodes.values()):
         return record
     roots = [key for key, node in nodes.items() if str(node.get("parent")) not in nodes]
-    pending, waiting, turns = [*roots, *nodes][::-1], dict(nodes), []
+    pending = [*roots, *nodes][::-1]  # a stack, with the first root on top
+    unvisited = dict(nodes)
+    turns = []
     while pending:
-        if node := waiting.pop(str(pending.pop()), None):
-            pending += node["children"][::-1] if isinstance(node["children"], list) else []
+        if node := unvisited.pop(str(pending.pop()), None):
+            if isinstance(node["children"], list):
+                pending += node["children"][::-1]
             if turn := _turn_of(node.get("message")):
                 turns.append(turn)
     return record | {"mapping": turns}
 
 
 def _turn_of(message: object) -> Turn | None:
-    if not isinstance(message, dict) or not isinstance(content := message.get("content"), dict):
+    if not isinstance(message, dict):
+        return None
+    content = message.get("content")
+    if not isinstance(content, dict):
         return None
     parts = content["parts"] if isinstance(content.get("parts"), list) else [content]
     texts = (part.get("text") if isinstance(part, dict) else part for part in parts)
@@ -98,13 +112,17 @@ def _lists_of_turns(record: dict[str, Any], rules: Rules) -> Iterator[tuple[str,
 
 
 def _field(turn: Turn, names: Sequence[str], rules: Rules) -> str | None:
-    values = (turn.get(name) for name in names)
-    texts = (v if isinstance(v, str) else _joined_parts(v, rules) for v in values)
-    return next(filter(None, texts), None)
+    """Return the text of the first of these fields that has any."""
+    for name in names:
+        value = turn.get(name)
+        text = value if isinstance(value, str) else _joined_parts(value, rules)
+        if text:
+            return text
+    return None
 
 
 def _joined_parts(parts: object, rules: Rules) -> str | None:
-    """Spans of one sentence, as Telegram has them, or blocks of text among pictures."""
+    """Join a message's parts: spans of a sentence, as in Telegram, or blocks among pictures."""
     if not isinstance(parts, list) or not all(isinstance(part, str | dict) for part in parts):
         return None
     objects = [part for part in parts if isinstance(part, dict)]
@@ -119,4 +137,5 @@ def _joined_parts(parts: object, rules: Rules) -> str | None:
     if not are_parts:
         return None
     texts = [part if isinstance(part, str) else part.get("text") for part in parts]
-    return ("\n" if are_blocks else "").join(text for text in texts if isinstance(text, str))
+    between = "\n" if are_blocks else ""
+    return between.join(text for text in texts if isinstance(text, str))

@@ -28,8 +28,8 @@ class InputRow(NamedTuple):
     text: str
     beside: Mapping[str, str] = {}  # the text of other columns, by what each is for
     fields: Mapping[str, object] = {}
-    source: str | None = None  # as the file has it, if that is a file of lines
-    header: str = ""  # the same, of what must stand before it
+    source: str | None = None  # the record as the file has it, if that is a file of lines
+    header: str = ""  # the table's header as the file has it
 
 
 @dataclass
@@ -42,9 +42,9 @@ class Selection:
     header: bool | None
     rules: Rules
     beside: Mapping[str, str] = field(default_factory=dict)  # other columns, by what each is for
-    whole: bool = False  # whether rows come with their fields and their source
+    keeps_source: bool = False  # whether rows come with their fields and their source
     may_lack_text: bool = False  # whether a record without the column is empty, and no fault
-    is_shown: bool = False  # whether the user sees each record's text, as beside its score
+    is_scoring: bool = False  # then the user sees each record's text, beside its score
     odd_records: int = 0
     odd_places: list[str] = field(default_factory=list)  # of the first of them, and of the latest
     columns: list[str] = field(default_factory=list)
@@ -57,13 +57,13 @@ class Selection:
         nested: Collection[str] = (),
         turns: Mapping[str, str] = {},
     ) -> list[str]:
-        """The wanted columns, else the preferred ones, else `text`, else the only one of text.
+        """Choose the wanted columns, else the preferred ones, else `text`, else the one of text.
 
         `sizes` has each column's `size_of_text`. `turns` has the column of each list of turns
         that holds their words, and the name of that list.
         """
         names = list(samples)
-        self.beside = {use: self._other(names, name) for use, name in self.beside.items()}
+        self.beside = {use: self._required_column(names, name) for use, name in self.beside.items()}
         samples = {name: samples[name] for name in names if name not in self.beside.values()}
         preferred = [_named([*samples], name) for name in self.preferred]
         if self.wanted:
@@ -71,7 +71,7 @@ class Selection:
         elif preferred and all(preferred):
             found = preferred
         elif self.rules.weighs_columns:
-            found = [self._with_the_words(samples, sizes, nested, turns)]
+            found = [self._column_with_most_words(samples, sizes, nested, turns)]
         else:
             found = [_named([*samples], "text") or self._only_text(samples, nested)]
         if None in found:
@@ -81,8 +81,10 @@ class Selection:
             raise UserError(f"{self.path} {problem}: choose with --column from {_offers(names)}")
         self.columns = list(dict.fromkeys(filter(None, found)))
         noun = "column" if len(self.columns) == 1 else "columns"
-        read, beside = (" and ".join(map(_cut, c)) for c in (self.columns, self.beside.values()))
-        self.remarks.append(f"reading the {noun} {read}" + (f", with {beside}" if beside else ""))
+        remark = f"reading the {noun} " + " and ".join(map(_quoted, self.columns))
+        if self.beside:
+            remark += ", with " + " and ".join(map(_quoted, self.beside.values()))
+        self.remarks.append(remark)
         return self.columns
 
     def remark_once(self, remark: str) -> None:
@@ -90,26 +92,31 @@ class Selection:
             self.remarks.append(remark)
 
     def note_odd_record(self, place: str, problem: str) -> None:
-        """Training stops, since the words may be in another field. Scoring shows each record."""
-        if not self.is_shown:
+        """Count a record that lacks its text, or refuse it unless the file is being scored.
+
+        Training stops, since the words may be in another field. Scoring shows each record, so it
+        can go on.
+        """
+        if not self.is_scoring:
             raise UserError(f"{self.path}, {place}: {problem}")
         if place not in self.odd_places:
             self.odd_records += 1
             self.odd_places[ODD_PLACES_SHOWN:] = [place]
 
-    def _other(self, names: list[str], wanted: str) -> str:
-        if not (found := _named(names, wanted) or _numbered(names, wanted)):
+    def _required_column(self, names: list[str], wanted: str) -> str:
+        found = _named(names, wanted) or _numbered(names, wanted)
+        if not found:
             raise UserError(f"{self.path} has no column {wanted!r}: choose from {_offers(names)}")
         return found
 
-    def _with_the_words(
+    def _column_with_most_words(
         self,
         samples: Samples,
         sizes: Mapping[str, int],
         nested: Collection[str],
         turns: Mapping[str, str],
     ) -> str | None:
-        """The text's column, if it leaves no doubt beside the others."""
+        """Return the text's column, or None if the other columns leave a doubt."""
         words = {name: size for name, size in sizes.items() if size and name in samples}
         words = {name: size for name, size in words.items() if not _KEY.fullmatch(name)}
 
@@ -119,9 +126,9 @@ class Selection:
         if named := _named([*samples], "text"):
             # It may be a title, say. Where it has no words to weigh, its name is all there is.
             largest = max(words, key=words.__getitem__, default=named)
-            if not self.is_shown and 0 < size_under(named) < _SLIVER * size_under(largest):
+            if not self.is_scoring and 0 < size_under(named) < _SLIVER * size_under(largest):
                 raise UserError(
-                    f"{self.path} has far more words in {_cut(largest)} than in {named!r}: "
+                    f"{self.path} has far more words in {_quoted(largest)} than in {named!r}: "
                     f"choose with --column from {_offers([*samples])}"
                 )
             return named
@@ -134,7 +141,7 @@ class Selection:
 
     def _only_text(self, samples: Samples, nested: Collection[str]) -> str | None:
         texts = [name for name, values in samples.items() if holds_text(values)]
-        if self.rules.passes_over_labels:
+        if self.rules.skips_label_columns:
             texts = [name for name in texts if not holds_labels(samples[name])]
         else:
             texts = [name for name in texts if name not in nested]
@@ -187,11 +194,12 @@ def _numbered(names: list[str], wanted: str) -> str | None:
 
 
 def _offers(names: list[str]) -> str:
+    """List the columns for an error message, giving the number of any whose name is too long."""
     return ", ".join(
-        repr(name) if len(name) <= LONGEST_NAME else f"{number} (which is {_cut(name)})"
+        repr(name) if len(name) <= LONGEST_NAME else f"{number} (which is {_quoted(name)})"
         for number, name in enumerate(names[:_MOST_OFFERED], 1)
     )
 
 
-def _cut(name: str) -> str:
+def _quoted(name: str) -> str:
     return repr(name if len(name) <= LONGEST_NAME else name[:LONGEST_NAME] + "…")

@@ -32,11 +32,21 @@ if TYPE_CHECKING:
     from _csv import Reader
 
 Rows = list[tuple[int, list[str]]]  # each with the number of its first line
+Rank = tuple[int, int]  # of a delimiter: one of the grades below, and a count that breaks ties
+
+_NAMES_THE_COLUMN = 2
+_TABLE = 1
+_NO_TABLE = 0
+_TABLE_BY_CHANCE = -1
 
 
 def table(selection: Selection, lines: Lines, delimiters: str) -> Iterator[InputRow]:
-    """With any of `delimiters`, of which the first is the usual one, and under any title."""
-    previous_limit, usual_delimiter = csv.field_size_limit(MAX_RECORD_CHARACTERS), delimiters[0]
+    """Yield a table's records, finding its delimiter and its header under any title.
+
+    The delimiter is one of `delimiters`, of which the first is the usual one.
+    """
+    usual_delimiter = delimiters[0]
+    previous_limit = csv.field_size_limit(MAX_RECORD_CHARACTERS)
     try:
         # Spreadsheets quote TSV fields; most programs do not, and leave lone quotes in them.
         quoted = usual_delimiter != "\t" or _is_quoted_tsv(lines, selection.rules)
@@ -45,9 +55,10 @@ def table(selection: Selection, lines: Lines, delimiters: str) -> Iterator[Input
         head = list(itertools.islice(lines(), SAMPLE_ROWS))
         delimiter, rows = _find_start(head, selection, delimiters, quoted)
         start = 1 if selection.header is False or not rows else rows[0][0]
-        if rows and selection.header is None and selection.rules.judges_headers:
+        if rows and selection.header is None and selection.rules.detects_headers:
             if with_header := _from_header(selection, rows):
-                rows, start = with_header, with_header[0][0]
+                rows = with_header
+                start = rows[0][0]
             else:
                 selection.header = False
                 delimiter, rows = _find_start(head, selection, delimiters, quoted)
@@ -59,27 +70,26 @@ def table(selection: Selection, lines: Lines, delimiters: str) -> Iterator[Input
         if not rows:
             return
         repeats = _repeats_of_header(selection, rows)
-        names = _choose(
-            selection, [rows[0], *(r for r in rows[1:] if plain_cells(r[1]) != repeats)]
-        )
+        has_header = selection.header is not False
+        _, first_row = rows[0]
+        sample = [row for _, row in rows[1:] if plain_cells(row) != repeats]
+        names = _choose_columns(selection, [first_row, *sample])
         indices = [names.index(name) for name in selection.columns]
-        titles = _titles(names, rows[0][1]) if selection.header is not False else names
+        titles = _titles(names, first_row) if has_header else names
         if delimiter != usual_delimiter:
             selection.remarks.append(f"its fields are separated by {delimiter!r}")
         if any(line.strip(f'"{delimiter} \r\n') for line in head[: start - 1]):
-            first = "the first record" if selection.header is False else "the header"
+            first = "the header" if has_header else "the first record"
             selection.remarks.append(f"line {start} is {first}; what stands above is left out")
         taken: list[str] = []  # the lines since the last record
         body = itertools.islice(lines(), start - 1, None)
-        reader = _reader(_noting(body, taken), delimiter, quoted, strict=True)
-        header = (
-            "" if selection.header is False else "".join(head[start - 1 :][: _lines(rows[0][1])])
-        )
-        records = _records(selection, reader, start, rows[0][1], max(indices), repeats)
+        reader = _reader(_recorded(body, taken), delimiter, quoted, strict=True)
+        header = "".join(head[start - 1 :][: _line_count(first_row)]) if has_header else ""
+        records = _records(selection, reader, start, first_row, max(indices), repeats)
         for row, lines_taken in records:
             text = "\n".join([row[i] for i in indices if i < len(row) and row[i]])
-            if selection.whole or selection.beside:
-                cells = [*row, *[""] * len(names)]
+            if selection.keeps_source or selection.beside:
+                cells = row + [""] * len(names)  # a row may be short
                 fields = dict(zip(titles, cells, strict=False))
                 beside = {use: cells[names.index(name)] for use, name in selection.beside.items()}
                 source = "".join(taken[-lines_taken:]) if lines_taken else "\n"
@@ -94,18 +104,19 @@ def table(selection: Selection, lines: Lines, delimiters: str) -> Iterator[Input
         csv.field_size_limit(previous_limit)
 
 
-def _noting(lines: Iterable[str], taken: list[str]) -> Iterator[str]:
+def _recorded(lines: Iterable[str], taken: list[str]) -> Iterator[str]:
+    """Yield the lines, and append each to `taken` as it goes."""
     for line in lines:
         taken.append(line)
         yield line
 
 
-def _lines(row: list[str]) -> int:
+def _line_count(row: list[str]) -> int:
     return 1 + len(re.findall(r"\r\n?|\n", "".join(row)))
 
 
 def _from_header(selection: Selection, rows: Rows) -> Rows | None:
-    """The rows from the header on, or None if the first is a record."""
+    """Return the rows from the header on, or None if the first row is a record."""
     (line, first), *rest = rows
     body = [row for _, row in rest if plain_cells(row) != plain_cells(first)]
     asked = [name for name in (*selection.wanted, *selection.beside.values()) if not name.isdigit()]
@@ -119,7 +130,9 @@ def _from_header(selection: Selection, rows: Rows) -> Rows | None:
                 return rows
             cells[i] = ""  # among the kinds of a message, "text" is a value: the others must tell
     verdict = headers.first_row_is(cells, body)
-    if len(first) == 1 and not is_usual_name(first[0]) and (lower := _name_under_a_title(rows)):
+    may_be_a_title = len(first) == 1 and not is_usual_name(first[0])
+    lower = _name_under_a_title(rows) if may_be_a_title else None
+    if lower:
         if not any(is_sentence(row[0]) for _, row in rows[:lower]):
             return rows[lower:]
         raise UserError(
@@ -141,7 +154,7 @@ def _name_under_a_title(rows: Rows) -> int | None:
 
 
 def _without_title(rows: Rows) -> Rows:
-    """Of a table with no header. A title has one field where the records have more."""
+    """Drop the title of a table with no header. A title has one field, and records have more."""
     for i, (_, row) in enumerate(rows[:TITLE_ROWS]):
         if len(row) > 1:
             is_table = 2 * sum(len(other) == len(row) for _, other in rows) > len(rows)
@@ -152,32 +165,30 @@ def _without_title(rows: Rows) -> Rows:
 
 
 def _repeats_of_header(selection: Selection, rows: Rows) -> list[str] | None:
-    """The cells of the rows to skip. In a list of words, the header's may well be one."""
+    """Return the cells by which a repeated header is known, or None if no row is skipped.
+
+    In a list of words none is, since the header's word may well be in the list.
+    """
     (_, first), *rest = rows
     is_word_list = len(first) == 1 and median_words([row[0] for _, row in rest]) <= 1
-    if selection.header is False or is_word_list or not selection.rules.judges_headers:
+    if selection.header is False or is_word_list or not selection.rules.detects_headers:
         return None
     return plain_cells(first)
 
 
 def _titles(names: list[str], header: list[str]) -> list[str]:
-    """The columns' names for output, where the first that has none is left without."""
+    """Return the columns' names for output. The first column that has no name gets ""."""
     unnamed = next((i for i, cell in enumerate(header) if not cell.strip()), None)
     return ["" if i == unnamed else name for i, name in enumerate(names)]
 
 
-def _choose(selection: Selection, rows: Rows) -> list[str]:
-    """Has the selection choose the text's columns, and returns the names of all."""
-    first = rows[0][1]
+def _choose_columns(selection: Selection, rows: list[list[str]]) -> list[str]:
+    """Have the selection choose the text's columns, and return the names of all the columns."""
     has_header = selection.header is not False
-    header = [cell.strip() if has_header else "" for cell in first]
-    body = [row for _, row in rows[has_header:]]
+    header = [cell.strip() if has_header else "" for cell in rows[0]]
+    body = rows[1:] if has_header else rows
     values = [[row[i] for row in body if i < len(row)] for i in range(len(header))]
-    # A column whose name is missing or taken goes by its number.
-    names = [
-        name if name and name not in header[:i] else str(i + 1) + " " * (str(i + 1) in header)
-        for i, name in enumerate(header)
-    ]
+    names = [_column_name(header, i) for i in range(len(header))]
     samples = {
         name: [] if has_header and name != cell else column
         for name, cell, column in zip(names, header, values, strict=True)
@@ -192,6 +203,16 @@ def _choose(selection: Selection, rows: Rows) -> list[str]:
     return names
 
 
+def _column_name(header: list[str], index: int) -> str:
+    """Return a column's name. One whose name is missing or taken goes by its number."""
+    name = header[index]
+    if name and name not in header[:index]:
+        return name
+    number = str(index + 1)
+    # Another column may have that number for its name.
+    return f"{number} " if number in header else number
+
+
 def _records(
     selection: Selection,
     reader: "Reader",
@@ -200,11 +221,18 @@ def _records(
     last_needed: int,
     repeats: list[str] | None,
 ) -> Iterator[tuple[list[str], int]]:
-    """The rows under the header, which must fit it, each with its number of lines unless empty."""
-    has_header, width = selection.header is not False, len(first)
+    """Yield the rows under the header, which must fit it.
+
+    Each comes with the number of lines that it takes in the file, or with 0 if it is empty.
+    """
+    has_header = selection.header is not False
+    width = len(first)
     filled = max(i for i, cell in enumerate(first, 1) if cell.strip()) if has_header else width
-    is_lenient, oddities = not selection.rules.checks_table_shape, set()
-    number, short, empty = start, 0, 0  # `empty` rows wait to see whether any record follows
+    is_lenient = not selection.rules.checks_table_shape
+    oddities: set[str] = set()
+    number = start  # the line on which the next row begins
+    short = 0  # how many fields the row before had, if they were too few
+    empty = 0  # empty rows, which wait to see whether any record follows
 
     def remark_once(oddity: str) -> None:
         if oddity not in oddities:
@@ -220,14 +248,16 @@ def _records(
             if repeats and row and row[0].strip(headers.PADDING).casefold() in repeats:
                 if plain_cells(row) == repeats:
                     remark_once("repeats the header: every such line is skipped")
-                    number, short = start + reader.line_num, 0
+                    number = start + reader.line_num
+                    short = 0
                     continue
                 if sorted(plain_cells(row)) == sorted(repeats):
                     raise UserError(
                         f"{selection.path}, line {number}: the header again, with its columns in "
                         "another order; give the files that were joined one by one"
                     )
-            is_misfit, is_empty = any(map(str.strip, row[width:])), not any(map(str.strip, row))
+            is_misfit = any(map(str.strip, row[width:]))
+            is_empty = not any(map(str.strip, row))
             if len(row) < filled and not (is_lenient or is_empty):
                 # Some programs drop empty cells from a row's end. But a row with no text, or one
                 # that the row before would complete, is half of a record that a line break split.
@@ -259,48 +289,74 @@ def _records(
 def _find_start(
     head: list[str], selection: Selection, delimiters: str, quoted: bool
 ) -> tuple[str, Rows]:
-    """The likeliest delimiter, and the filled rows from the header on."""
-    is_lenient, usual_delimiter = not selection.rules.checks_table_shape, delimiters[0]
-    name = next((name for name in selection.wanted if is_lenient or not name.isdigit()), "text")
+    """Return the likeliest delimiter, and the filled rows from the header on."""
     candidates = []
     for delimiter in delimiters:
-        reader = _reader(head, delimiter, quoted, strict=False)
-        every, number = [], 1
-        for row in reader:
-            every.append((number, row))
-            number = reader.line_num + 1
+        every = _numbered_rows(_reader(head, delimiter, quoted, strict=False))
         rows = [(line, row) for line, row in every if _filled(row)]
-        if selection.header is False:
-            rows = rows or [(line, row) for line, row in every if row]
+        if not rows and selection.header is False:
+            rows = [(line, row) for line, row in every if row]
         if not rows:
             return delimiter, []
-        width, count = Counter(len(row) for _, row in rows).most_common(1)[0]
-        named = [i for i, (_, row) in enumerate(rows) if any(same_name(c, name) for c in row)]
-        is_table = width > 1 and 2 * count > len(rows)
-        if selection.header is False:
-            # Another delimiter than the usual one may be no more than the sentences' punctuation.
-            is_sure = count == len(rows) and (count > 2 or bool(set(selection.wanted) - {"1"}))
-            is_table &= delimiter == usual_delimiter or (usual_delimiter == "," and is_sure)
-            candidates.append(((1, count) if is_table else (0, 0), delimiter, rows))
-        # Lower down, the name may be a value, as in a column of message types.
-        elif named and (named[0] == 0 or _is_under_a_title(rows, named, selection.rules)):
-            candidates.append(((2, len(rows[named[0]][1])), delimiter, rows[named[0] :]))
-        elif is_table:
-            # A title fills a row's first cell alone; a header may leave that one empty.
-            full = (
-                i
-                for i, (_, row) in enumerate(rows[:TITLE_ROWS])
-                if len(row) == width and _filled(row) + (not is_lenient and not row[0].strip()) > 1
-            )
-            first = next(full, 0)
-            # Under a header of one column, the sentences may all hold a semicolon.
-            is_unusual = first and delimiter != usual_delimiter and not is_lenient
-            is_chance = is_unusual and any(map(is_sentence, rows[first][1]))
-            candidates.append(((-1 if is_chance else 1, count), delimiter, rows[first:]))
-        else:
-            candidates.append(((0, 0), delimiter, rows))
+        rank, first = _rank_delimiter(rows, selection, delimiter, usual_delimiter=delimiters[0])
+        candidates.append((rank, delimiter, rows[first:]))
     _, delimiter, rows = max(candidates, key=lambda candidate: candidate[0])
     return delimiter, rows
+
+
+def _numbered_rows(reader: "Reader") -> Rows:
+    rows = []
+    line = 1
+    for row in reader:
+        rows.append((line, row))
+        line = reader.line_num + 1
+    return rows
+
+
+def _rank_delimiter(
+    rows: Rows, selection: Selection, delimiter: str, usual_delimiter: str
+) -> tuple[Rank, int]:
+    """Return the rank of the delimiter that gave these rows, and the index of the first row.
+
+    That is the table's own first row, under any title.
+    """
+    width, count = Counter(len(row) for _, row in rows).most_common(1)[0]
+    is_table = width > 1 and 2 * count > len(rows)
+    is_usual = delimiter == usual_delimiter
+    if selection.header is False:
+        # Another delimiter than the usual one may be no more than the sentences' punctuation.
+        is_sure = count == len(rows) and (count > 2 or bool(set(selection.wanted) - {"1"}))
+        if is_table and (is_usual or (usual_delimiter == "," and is_sure)):
+            return (_TABLE, count), 0
+        return (_NO_TABLE, 0), 0
+
+    is_lenient = not selection.rules.checks_table_shape
+    name = next((name for name in selection.wanted if is_lenient or not name.isdigit()), "text")
+    named = [i for i, (_, row) in enumerate(rows) if any(same_name(cell, name) for cell in row)]
+    # Lower down, the name may be a value, as in a column of message types.
+    if named and (named[0] == 0 or _is_under_a_title(rows, named, selection.rules)):
+        _, header = rows[named[0]]
+        return (_NAMES_THE_COLUMN, len(header)), named[0]
+    if not is_table:
+        return (_NO_TABLE, 0), 0
+
+    first = _first_full_row(rows, width, is_lenient)
+    # Under a header of one column, the sentences may all hold a semicolon.
+    if first > 0 and not is_usual and not is_lenient and any(map(is_sentence, rows[first][1])):
+        return (_TABLE_BY_CHANCE, count), first
+    return (_TABLE, count), first
+
+
+def _first_full_row(rows: Rows, width: int, is_lenient: bool) -> int:
+    """Return the index of the first row that is no title, or 0 if none is near the top."""
+    for i, (_, row) in enumerate(rows[:TITLE_ROWS]):
+        if len(row) != width:
+            continue
+        # A title fills a row's first cell alone; a header may leave that one empty.
+        needed = 2 if is_lenient or row[0].strip() else 1
+        if _filled(row) >= needed:
+            return i
+    return 0
 
 
 def _filled(row: list[str]) -> int:
@@ -309,10 +365,11 @@ def _filled(row: list[str]) -> int:
 
 def _is_under_a_title(rows: Rows, named: list[int], rules: Rules) -> bool:
     """Whether the first of the rows that hold the column's name is a header."""
-    (line, cells), above = rows[named[0]], [row for _, row in rows[: named[0]]]
+    line, cells = rows[named[0]]
+    above = [row for _, row in rows[: named[0]]]
     if named[0] >= TITLE_ROWS or any(len(c) >= LONGEST_NAME or NUMBER.fullmatch(c) for c in cells):
         return False
-    if not rules.judges_headers:
+    if not rules.detects_headers:
         return len(named) == 1
     if any(plain_cells(rows[i][1]) != plain_cells(cells) for i in named):
         return False
@@ -321,7 +378,8 @@ def _is_under_a_title(rows: Rows, named: list[int], rules: Rules) -> bool:
         full = [row for row in above if _filled(row) >= max(_filled(cells), 2)]
         return not any(headers.first_row_is(row, below) == "record" for row in full)
     # A list of words may hold that very word.
-    words, is_set_apart = median_words([row[0] for row in below]), line > named[0] + 1
+    words = median_words([row[0] for row in below])
+    is_set_apart = line > named[0] + 1
     return is_set_apart or words > 3 or all(len(row[0].split()) > words for row in above)
 
 

@@ -23,17 +23,18 @@ _NAME = re.compile(r"[^\W\d][\w #()/-]*")
 
 
 def first_row_is(first: Sequence[str], body: Sequence[Sequence[str]]) -> Verdict | None:
-    """What its cells agree on, each beside the column under it. None if they cannot tell."""
+    """Compare each cell with the column under it, and return the verdict that they agree on.
+
+    It is None if they disagree or cannot tell.
+    """
     cells = [cell.strip() for cell in first]
     columns = [
         [r[i].strip() for r in body if i < len(r) and r[i].strip()] for i in range(len(cells))
     ]
     # pandas leaves its index unnamed, and numbers the columns that have no names.
-    if (
-        (not cells[0] and columns[0][:1] == ["0"])
-        or cells[:2] == ["0", "1"]
-        and holds_text(columns[1])
-    ):
+    if not cells[0] and columns[0][:1] == ["0"]:
+        return "header"
+    if cells[:2] == ["0", "1"] and holds_text(columns[1]):
         return "header"
     pairs = [(cell, column) for cell, column in zip(cells, columns, strict=True) if cell]
     if any(_begins_the_count(cell, column) for cell, column in pairs[:1]):
@@ -60,7 +61,7 @@ def median_words(column: Sequence[str]) -> float:
 
 
 def plain_cells(row: Sequence[str]) -> list[str]:
-    """For comparing a row with the header."""
+    """Return a row's cells without padding or case, for comparing it with the header."""
     return [cell.strip(PADDING).casefold() for cell in row]
 
 
@@ -92,8 +93,6 @@ def _cell_is(cell: str, column: list[str]) -> Verdict | None:
         and len(cell.split()) < min(len(text.split()) for text in column)
     )
     is_code_name = "_" in cell and cell.isidentifier() and not any("_" in text for text in column)
-    return (
-        "header"
-        if is_code_name or (is_far_shorter and (is_number or _NAME.fullmatch(cell)))
-        else None
-    )
+    if is_code_name or (is_far_shorter and (is_number or _NAME.fullmatch(cell))):
+        return "header"
+    return None

@@ -42,13 +42,15 @@ def json_lines(selection: Selection, lines: Lines) -> Iterator[InputRow]:
 
 
 def json_file(selection: Selection, lines: Lines, chunks: Iterable[str]) -> Iterator[InputRow]:
-    """A list of records, an object around such a list, one record, or else JSON Lines."""
+    """Read a list of records, an object around such a list, one record, or else JSON Lines."""
     if not selection.rules.reads_whole_json or _begins_as_json_lines(lines()):
         return json_lines(selection, lines)
-    parts, size = [], 0
+    parts = []
+    size = 0
     for chunk in chunks:
         parts.append(chunk)
-        if (size := size + len(chunk)) > MAX_JSON_CHARACTERS:
+        size += len(chunk)
+        if size > MAX_JSON_CHARACTERS:
             raise UserError(
                 f"{selection.path} is over the limit of {MAX_JSON_CHARACTERS:,} characters for "
                 "JSON: save it as JSON Lines, one record a line, which may be of any size"
@@ -82,7 +84,7 @@ def parquet(selection: Selection) -> Iterator[InputRow]:
 
 
 def arrow(selection: Selection) -> Iterator[InputRow]:
-    """A stream, as Hugging Face's `datasets` writes one, or a file, as Feather is."""
+    """Read an Arrow stream, as Hugging Face's `datasets` writes, or a file, as Feather is."""
     import pyarrow
     import pyarrow.ipc
 
@@ -108,8 +110,8 @@ def arrow(selection: Selection) -> Iterator[InputRow]:
 
 
 def _needed(fields: list[str], selection: Selection) -> list[str]:
-    """Once the columns have been chosen, no others are read."""
-    if selection.whole or not selection.columns:
+    """Return the fields that must be read. Once the columns are chosen, no others are."""
+    if selection.keeps_source or not selection.columns:
         return fields
     chosen = [*selection.columns, *selection.beside.values()]
     return [name for name in fields if _has_any(name, chosen)] or fields
@@ -136,9 +138,11 @@ def _begins_as_json_lines(lines: Iterator[str]) -> bool:
 
 def _records_in(document: object, selection: Selection) -> list[Any]:
     """The list that makes up most of a JSON object, or else the object as the only record."""
-    lists, wanted = dict(_lists(document)), selection.wanted or ["text"]
+    lists = dict(_lists(document))
+    wanted = selection.wanted or ["text"]
     named = [name for name in lists if any(same_name(name, column) for column in wanted)]
-    if named and not any(isinstance(item, dict) for item in lists[named[0]]):  # a list a column
+    if named and not any(isinstance(item, dict) for item in lists[named[0]]):
+        # Each list is a column.
         rows = itertools.zip_longest(*(lists[name] for name in named))
         return [dict(zip(named, row, strict=True)) for row in rows]
     inside = [name for name in lists if _has_any(name, selection.wanted)]
@@ -149,9 +153,15 @@ def _records_in(document: object, selection: Selection) -> list[Any]:
     ):
         return [document]
     is_chat = selection.rules.reads_chats and chats.MESSAGES in lists
-    name, *others = inside or ([chats.MESSAGES] if is_chat else lists)
+    if inside:
+        candidates = inside
+    elif is_chat:
+        candidates = [chats.MESSAGES]
+    else:
+        candidates = list(lists)
+    name, *others = candidates
     if others:
-        names = ", ".join(map(repr, [name, *others][:30]))
+        names = ", ".join(map(repr, candidates[:30]))
         raise UserError(f"{selection.path} holds several lists: choose with --column from {names}")
     selection.remarks.append(f"the records are the list {name!r}")
     selection.wanted = [c.removeprefix(f"{name}.") for c in selection.wanted if c != name]
@@ -174,6 +184,7 @@ def _lists(value: object, name: str = "") -> Iterator[tuple[str, list[Any]]]:
 
 
 def _has_any(field: str, columns: Sequence[str]) -> bool:
+    """Whether any of the dotted `columns` is this field, or lies inside it."""
     return any(is_under(column, field) for column in columns)
 
 
@@ -191,7 +202,7 @@ def _leaves(value: object, name: str = "") -> Iterator[tuple[str, object]]:
 
 
 def _texts(selection: Selection, values: Callable[[], Values], unit: str) -> Iterator[InputRow]:
-    """Each record's text: its chosen fields, and the strings in a list, one to a line."""
+    """Yield each record's text: its chosen fields, and the strings in a list, one to a line."""
 
     def records() -> Iterator[tuple[int, Record, str | None]]:
         for number, value, source in values():
@@ -202,13 +213,17 @@ def _texts(selection: Selection, values: Callable[[], Values], unit: str) -> Ite
     def plain(record: Record) -> Record:
         return chats.with_turns_listed(record) if selection.rules.weighs_columns else record
 
-    if not (first := [plain(one) for _, one, _ in itertools.islice(records(), SAMPLE_ROWS)]):
+    first = [plain(record) for _, record, _ in itertools.islice(records(), SAMPLE_ROWS)]
+    if not first:
         return
-    columns = _choose(selection, first)
+    columns = _choose_columns(selection, first)
     for number, fields, source in records():
-        record, where = plain(fields), (selection, f"{unit} {number}")
-        beside = {use: _text(record, [name], *where) for use, name in selection.beside.items()}
-        yield InputRow(_text(record, columns, *where), beside, fields, source)
+        record = plain(fields)
+        place = f"{unit} {number}"
+        beside = {
+            use: _text(record, [name], selection, place) for use, name in selection.beside.items()
+        }
+        yield InputRow(_text(record, columns, selection, place), beside, fields, source)
     if odd := selection.odd_records:
         places = ", ".join(selection.odd_places[:ODD_PLACES_SHOWN])
         more = f" and {odd - ODD_PLACES_SHOWN:,} more" if odd > ODD_PLACES_SHOWN else ""
@@ -218,8 +233,8 @@ def _texts(selection: Selection, values: Callable[[], Values], unit: str) -> Ite
         )
 
 
-def _choose(selection: Selection, first: list[Record]) -> list[str]:
-    """Has the selection choose the text's columns, by the first records."""
+def _choose_columns(selection: Selection, first: list[Record]) -> list[str]:
+    """Have the selection choose the text's columns from the first records, and return them."""
     rules = selection.rules
     whole: dict[str, list[object]] = {}
     nested = set()
@@ -246,7 +261,8 @@ def _choose(selection: Selection, first: list[Record]) -> list[str]:
 
 def _text(record: Record, columns: list[str], selection: Selection, place: str) -> str:
     path = selection.path
-    if len(columns) == 1 and isinstance(value := record.get(columns[0]), str):
+    value = record.get(columns[0])
+    if len(columns) == 1 and isinstance(value, str):
         text = value
     else:
         found = [list(_strings(record, column, selection, place)) for column in columns]
@@ -264,7 +280,8 @@ def _text(record: Record, columns: list[str], selection: Selection, place: str) 
 def _strings(
     record: Record, column: str, selection: Selection, place: str
 ) -> Iterator[tuple[Position, str]]:
-    if isinstance(value := record.get(column), str):
+    value = record.get(column)
+    if isinstance(value, str):
         yield (), value
         return
     has_field = any(_has_any(name, [column]) for name in record)
@@ -280,12 +297,12 @@ def _strings(
 
 
 def _is_missing(value: object) -> bool:
-    """pandas has NaN for a missing text, and Python's `json` writes that as it is."""
+    """Whether a value is None or NaN. pandas has NaN for a missing text, and `json` writes it."""
     return value is None or (isinstance(value, float) and math.isnan(value))
 
 
 def _values(record: Record, column: str, rules: Rules) -> Iterator[tuple[Position, object]]:
-    """What stands under a dotted name, in order: of a list that is not one text, each item."""
+    """Yield the values under a dotted name, in order. A list that is not one text gives items."""
     pending: list[tuple[str, Position, object]] = [("", (), record)]
     while pending:
         name, position, value = pending.pop()
@@ -300,11 +317,12 @@ def _values(record: Record, column: str, rules: Rules) -> Iterator[tuple[Positio
 
 
 def _by_turn(columns: list[list[tuple[Position, str]]]) -> Iterator[tuple[Position, str]]:
-    """The columns in their order, but those that lie in one list go item by item."""
+    """Yield the columns' strings in order, but interleave those that lie in one list."""
     lists: dict[str | int, list[tuple[Position, str]]] = {}
     for number, strings in enumerate(columns):
         for position, string in strings:
-            lists.setdefault(position[0][0] if position else number, []).append((position, string))
+            outermost_list = position[0][0] if position else number
+            lists.setdefault(outermost_list, []).append((position, string))
     for strings in lists.values():
         depth = min(len(position) for position, _ in strings)
         yield from sorted(strings, key=lambda found: [i for _, i in found[0][:depth]])

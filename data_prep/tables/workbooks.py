@@ -21,7 +21,7 @@ def sheet_lines(selection: Selection) -> list[str]:
         with contextlib.closing(book):
             visible = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
             starts = {s.title: list(itertools.islice(_rows(s), SAMPLE_ROWS)) for s in visible}
-            name = _choose(starts, selection)
+            name = _choose_sheet(starts, selection)
             rows = list(_rows(book[name]))
     others = [repr(other) for other, start in starts.items() if other != name and any(start)]
     but = f", and not {listed(others)}" if others else ""
@@ -39,7 +39,7 @@ def _opened(selection: Selection) -> Any:
 
     class Reader(ExcelReader):
         def read_strings(self) -> None:
-            """openpyxl's own undoes one escape, after which text may look like another."""
+            """Read the strings as stored. openpyxl undoes one escape, which may reveal another."""
             if (part := self.package.find(SHARED_STRINGS)) is not None:
                 for _, node in iterparse(self.archive.open(part.PartName[1:])):
                     if node.tag == f"{{{SHEET_MAIN_NS}}}si":
@@ -53,7 +53,7 @@ def _opened(selection: Selection) -> Any:
 
 
 def _whole_characters(row: list[str], selection: Selection, number: int) -> list[str]:
-    """An escape is of 16 bits, so an emoji comes as two, which this joins."""
+    """Join the halves of each emoji. An escape holds 16 bits, so an emoji comes as two."""
     try:
         return [cell.encode("utf-16", "surrogatepass").decode("utf-16") for cell in row]
     except UnicodeError:
@@ -62,8 +62,8 @@ def _whole_characters(row: list[str], selection: Selection, number: int) -> list
         ) from None
 
 
-def _choose(starts: dict[str, list[list[str]]], selection: Selection) -> str:
-    """The first sheet that has the text's column, or else the one with the most text."""
+def _choose_sheet(starts: dict[str, list[list[str]]], selection: Selection) -> str:
+    """Choose the first sheet that has the text's column, or else the one with the most text."""
     wanted = [*selection.wanted, *selection.preferred, "text"]
     for column, (name, rows) in itertools.product(wanted, starts.items()):
         cells = itertools.chain(*rows[:TITLE_ROWS])
@@ -77,7 +77,7 @@ def _characters(cells: Iterable[str]) -> int:
 
 
 def _rows(sheet: Any) -> Iterator[list[str]]:
-    """Each without the empty cells at its end."""
+    """Yield a sheet's rows, each without the empty cells at its end."""
     from openpyxl.utils.escape import unescape
 
     sheet.reset_dimensions()  # some programs state a size that is too small
@@ -97,7 +97,7 @@ def _shown(value: object) -> str:
 
 
 def _as_csv(rows: list[list[str]]) -> list[str]:
-    """Without the empty columns to the left of the table, and the empty rows under it."""
+    """Return CSV lines, without the empty columns left of the table or the empty rows under it."""
     while rows and not rows[-1]:
         rows.pop()
     left = min((next(i for i, cell in enumerate(row) if cell) for row in rows if row), default=0)

@@ -31,7 +31,8 @@ def train_tokenizer(
     if kind == "word":
         newline = text.reading.documents != "stream" and any(b"\n" in c for c in file_chunks(train))
         return WordTokenizer.train(sample(train, _MOST_SAMPLE_BYTES), vocab_size, newline, folding)
-    limit = _MOST_SAMPLE_BYTES if (vocab_size or 0) > 32_768 else _SAMPLE_BYTES
+    is_large = vocab_size is not None and vocab_size > 32_768
+    limit = _MOST_SAMPLE_BYTES if is_large else _SAMPLE_BYTES
     return PieceTokenizer.train(sample(train, limit), vocab_size, kind, at_least)
 
 

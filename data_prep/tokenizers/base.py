@@ -1,4 +1,4 @@
-"""What every tokenizer does."""
+"""The base class of all tokenizers, and decoding their ids one at a time."""
 
 import codecs
 import json
@@ -29,14 +29,17 @@ class Tokenizer(ABC):
 
     @abstractmethod
     def encode_block(self, block: bytes) -> tuple[np.ndarray, int]:
-        """The ids of cleaned UTF-8 (see `segments`), and how many of them lose text."""
+        """Return the ids of a block of cleaned UTF-8, and how many of them lose text.
+
+        `data_prep.segments` says where a block may end.
+        """
 
     def blocks(self, chunks: Iterable[bytes]) -> Iterator[bytes]:
-        """The same bytes, regrouped so that no block ends inside a token."""
+        """Yield the same bytes, regrouped so that no block ends inside a token."""
         return blocks(chunks)
 
     def folded(self, text: str) -> str:
-        """As its tokens spell `text`."""
+        """Return `text` as this tokenizer's tokens spell it, which may be in lower case."""
         return text
 
     def save(self, folder: Path) -> None:
@@ -55,7 +58,7 @@ class Tokenizer(ABC):
         return "".join(map(decoder.push, ids)) + decoder.flush()
 
     def label(self, token_id: int) -> str:
-        """A token on its own, for people: parts of characters appear as <0xEA>."""
+        """Show one token to a person. Parts of characters appear as <0xEA>."""
         if token_id == self.end_id:
             return END_NAME
         spelling = self.spellings[token_id]

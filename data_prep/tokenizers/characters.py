@@ -1,4 +1,7 @@
-"""Characters, with bytes for unseen ones. With no alphabet, that is the byte tokenizer."""
+"""The character tokenizer, which spells unseen characters in bytes.
+
+With no alphabet, it is the byte tokenizer.
+"""
 
 from collections.abc import Iterable
 
@@ -21,7 +24,8 @@ class CharacterTokenizer(Tokenizer):
     newline_id = ord("\n")
 
     def __init__(self, alphabet: str, kind: str = "char") -> None:
-        self.kind, self.alphabet = kind, alphabet
+        self.kind = kind
+        self.alphabet = alphabet
         self.spellings = [*(bytes([b]) for b in range(256)), b"\n", *(c.encode() for c in alphabet)]
         self._ids = np.full(0x110000, -1, np.int32)
         self._ids[:128] = range(128)
@@ -36,12 +40,15 @@ class CharacterTokenizer(Tokenizer):
         return cls(alphabet)
 
     def encode_block(self, block: bytes) -> tuple[np.ndarray, int]:
-        ids = np.frombuffer(block, np.uint8).astype(np.int32)
-        starts = ids & 0xC0 != 0x80
+        byte_ids = np.frombuffer(block, np.uint8).astype(np.int32)
+        is_first_byte = byte_ids & 0xC0 != 0x80
         text = block.decode("utf-8", "surrogateescape")
-        known = self._ids[np.frombuffer(text.encode("utf-32-le", "surrogatepass"), np.uint32)]
-        known_at_byte = known[np.cumsum(starts) - 1]
-        return np.where(known_at_byte < 0, ids, known_at_byte)[starts | (known_at_byte < 0)], 0
+        code_points = np.frombuffer(text.encode("utf-32-le", "surrogatepass"), np.uint32)
+        # For each byte, the id of the character that it is part of; -1 if that has none.
+        character_ids = self._ids[code_points][np.cumsum(is_first_byte) - 1]
+        is_unseen = character_ids < 0
+        ids = np.where(is_unseen, byte_ids, character_ids)
+        return ids[is_first_byte | is_unseen], 0
 
     def _saved_fields(self) -> dict[str, object]:
         return {"alphabet": self.alphabet}

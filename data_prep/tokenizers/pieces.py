@@ -2,6 +2,7 @@
 
 import io
 import itertools
+import math
 import re
 from collections import Counter
 from collections.abc import Iterable
@@ -27,7 +28,8 @@ _FEWEST_DEFAULT_MERGES = 512
 
 class PieceTokenizer(Tokenizer):
     def __init__(self, model: bytes, kind: str) -> None:
-        self.kind, self._model = kind, model
+        self.kind = kind
+        self._model = model
         self._processor = processor = sentencepiece.SentencePieceProcessor(model_proto=model)
         self.spellings = [self._spell(i) for i in range(processor.vocab_size())]
         self.unknown_id = processor.unk_id()
@@ -103,7 +105,8 @@ class PieceTokenizer(Tokenizer):
         lengths = np.fromiter(map(len, encoded), np.int64, len(encoded))
         ids = np.fromiter(itertools.chain.from_iterable(encoded), np.int32, lengths.sum())
         ids = np.insert(ids, np.cumsum(lengths), joints)
-        return ids[ids >= 0], self._count_lost(segments, encoded) if self.kind == FOREIGN else 0
+        lost = self._count_lost(segments, encoded) if self.kind == FOREIGN else 0
+        return ids[ids >= 0], lost
 
     def label(self, token_id: int) -> str:
         # A character that has a piece of its own is never spelled by its byte.
@@ -116,7 +119,7 @@ class PieceTokenizer(Tokenizer):
         return [self._processor.piece_to_id(f"<0x{byte:02X}>") for byte in range(256)]
 
     def scores(self) -> dict[int, float]:
-        """Of the pieces that were learnt, by id."""
+        """Return SentencePiece's score of each piece that was learnt, by id."""
         reserved = {self.unknown_id, self.end_id, self.newline_id, *self.byte_ids()}
         return {
             i: self._processor.get_score(i) for i in range(self.vocab_size) if i not in reserved
@@ -127,6 +130,7 @@ class PieceTokenizer(Tokenizer):
         (folder / "tokenizer.model").write_bytes(self._model)
 
     def _cut_further(self, lines: list[bytes], ends: list[int]) -> tuple[list[bytes], np.ndarray]:
+        """Cut lines that are too long or hold U+2581. Return the segments and the ids between."""
         segments: list[bytes] = []
         joints: list[int] = []
         for line, ending in zip(lines, ends, strict=True):
@@ -142,11 +146,12 @@ class PieceTokenizer(Tokenizer):
         return segments, np.array(joints)
 
     def _count_lost(self, segments: list[bytes], encoded: list[list[int]]) -> int:
-        return sum(
-            max(ids.count(self._processor.unk_id()), 1)
-            for segment, ids in zip(segments, encoded, strict=True)
-            if segment and (self._processor.decode(ids) if ids else "").encode() != segment
-        )
+        lost = 0
+        for segment, ids in zip(segments, encoded, strict=True):
+            decoded = self._processor.decode(ids) if ids else ""
+            if segment and decoded.encode() != segment:
+                lost += max(ids.count(self._processor.unk_id()), 1)
+        return lost
 
     def _spell(self, token_id: int) -> bytes:
         piece: str = self._processor.id_to_piece(token_id)
@@ -161,5 +166,6 @@ def _alphabet_size(sample: list[bytes]) -> int:
 
 
 def _default_size(sample: list[bytes]) -> int:
-    """1,024 for a small alphabet, and as much more as a large one needs."""
-    return -(-(_RESERVED + _alphabet_size(sample) + _FEWEST_DEFAULT_MERGES) // 256) * 256
+    """Return 1,024 for a small alphabet, and as much more as a large one needs."""
+    needed = _RESERVED + _alphabet_size(sample) + _FEWEST_DEFAULT_MERGES
+    return math.ceil(needed / 256) * 256

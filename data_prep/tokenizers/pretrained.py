@@ -25,7 +25,7 @@ class PretrainedTokenizer(Tokenizer):
     only_spaces_end_words = True  # as in the published surprisals of these models
 
     def __init__(self, definition: dict[str, object], end_id: int, vocab_size: int) -> None:
-        """A model may have more logits, `vocab_size`, than its tokenizer has tokens."""
+        """`vocab_size` is the model's number of logits, which may exceed its number of tokens."""
         try:
             import tokenizers
         except ImportError:
@@ -41,7 +41,7 @@ class PretrainedTokenizer(Tokenizer):
         self.spaced = self.spellings[self._ids_of(["a"])[0][0]].startswith(b" ")
 
     def blocks(self, chunks: Iterable[bytes]) -> Iterator[bytes]:
-        """Its tokens may span line ends, so a text is not cut at those."""
+        """Yield blocks of the text. Tokens may span line ends, so the text is not cut at those."""
         rest = b""
         for chunk in chunks:
             rest += chunk
@@ -55,11 +55,15 @@ class PretrainedTokenizer(Tokenizer):
 
     def encode_block(self, block: bytes) -> tuple[np.ndarray, int]:
         documents = block.split(END_BYTE)
-        ids, lost = [], 0
-        for text, own in zip(documents, self._ids_of([*map(bytes.decode, documents)]), strict=True):
-            spelled = b"".join([self.spellings[i] for i in own])
-            lost += spelled not in (text, b" " * self.spaced + text)
-            ids += [*own, self.end_id]
+        encoded = self._ids_of([document.decode() for document in documents])
+        added_space = b" " if self.spaced else b""
+        ids: list[int] = []
+        lost = 0
+        for document, document_ids in zip(documents, encoded, strict=True):
+            spelled = b"".join([self.spellings[i] for i in document_ids])
+            if spelled not in (document, added_space + document):
+                lost += 1
+            ids += [*document_ids, self.end_id]
         return np.array(ids[:-1], np.int32), lost
 
     def _ids_of(self, texts: list[str]) -> list[list[int]]:

@@ -1,4 +1,4 @@
-"""Words between ASCII white space. Loses spacing, and words outside the vocabulary."""
+"""The word tokenizer, which splits at ASCII white space. It loses spacing and unknown words."""
 
 import itertools
 import re
@@ -23,6 +23,8 @@ WORD_OR_MARK = rf"{_IN_A_WORD}(?:['’.,\-]{_IN_A_WORD})*|\.+|-+|[{_MARKS}]"
 
 
 class Folding(NamedTuple):
+    """How text is simplified before it is split into words."""
+
     fold_case: bool = False
     split_punctuation: bool = False
 
@@ -36,7 +38,9 @@ class WordTokenizer(Tokenizer):
     unknown_id: int
 
     def __init__(self, words: list[str], folding: Folding = NO_FOLDING) -> None:
-        self.words, self.folding, self.folds = words, folding, any(folding)
+        self.words = words
+        self.folding = folding
+        self.folds = any(folding)
         self._ids = {word.encode(): i for i, word in enumerate(words)}
         self.end_id = self._ids[END_BYTE] = self._ids[END_NAME.encode()]
         self.newline_id = self._ids[NEWLINE_MARK] = self._ids.get(b"\n", self.end_id)
@@ -51,8 +55,10 @@ class WordTokenizer(Tokenizer):
         newline: bool,
         folding: Folding = NO_FOLDING,
     ) -> Self:
-        """The commonest words. With `newline`, a line end within a document is a word too."""
-        reserved = [END_NAME, UNKNOWN_NAME, *(["\n"] if newline else [])]
+        """Learn the commonest words. With `newline`, a line end in a document is a word too."""
+        reserved = [END_NAME, UNKNOWN_NAME]
+        if newline:
+            reserved.append("\n")
         room = (vocab_size or DEFAULT_WORD_LIMIT) - len(reserved)
         if room < 1:
             raise UserError(
@@ -72,7 +78,7 @@ class WordTokenizer(Tokenizer):
         return np.where(ids < 0, self.unknown_id, ids), int((ids < 0).sum())
 
     def split(self, line: str) -> list[bytes]:
-        """The words that its tokens stand for, known or not."""
+        """Return the words that a line's tokens stand for, whether they are known or not."""
         return _folded(line.encode(), self.folding).split()
 
     def folded(self, text: str) -> str:
@@ -82,13 +88,18 @@ class WordTokenizer(Tokenizer):
         return self.words[token_id]
 
     def _saved_fields(self) -> dict[str, object]:
-        return {"words": self.words} | ({"folding": self.folding._asdict()} if self.folds else {})
+        fields: dict[str, object] = {"words": self.words}
+        if self.folds:
+            fields["folding"] = self.folding._asdict()
+        return fields
 
 
 def _folded(block: bytes, folding: Folding) -> bytes:
     if not any(folding):
         return block
     text = block.decode("utf-8", "surrogateescape")
-    text = text.lower() if folding.fold_case else text
-    text = re.sub(WORD_OR_MARK, r" \g<0> ", text) if folding.split_punctuation else text
+    if folding.fold_case:
+        text = text.lower()
+    if folding.split_punctuation:
+        text = re.sub(WORD_OR_MARK, r" \g<0> ", text)
     return text.encode("utf-8", "surrogateescape")

@@ -20,7 +20,7 @@ def zipped(files):
 
 
 def zipped_with_raw_names(files):
-    """The names are bytes, and no flag says that they are UTF-8."""
+    """Return a zip archive whose names are these bytes, with no flag that they are UTF-8."""
     stand_ins = {name: bytes([65 + i]) * len(name) for i, name in enumerate(files)}
     content = zipped({stand_ins[name].decode(): text for name, text in files.items()})
     for name, stand_in in stand_ins.items():
@@ -92,7 +92,7 @@ def item(name, link, more=""):
 
 
 def epub(*chapters, files=None):
-    """Stored and listed backwards: only the spine has the order."""
+    """Return a book whose chapters are stored and listed backwards: only the spine is in order."""
     numbers = range(len(chapters))
     manifest = "".join(item(f"c{i}", f"{i}.xhtml") for i in numbers[::-1])
     spine = "".join(f'<itemref idref="c{i}"/>' for i in numbers)

@@ -91,7 +91,7 @@ def stock_answers(language, draw, count):
 
 
 def queries(language, draw, count):
-    """By Zipf's law, of 100,000."""
+    """Return queries that are drawn from 100,000 by Zipf's law."""
     ranks = (int(100_000 ** draw.random()) for _ in range(4 * count))
     return [own(language.phrase(random.Random(rank), 3 + rank % 8)) for rank in ranks]
 

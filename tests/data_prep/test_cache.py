@@ -15,12 +15,17 @@ from tests.helpers import STORED, long_except, start, story, wait_for
 from zoo.store.files import write_json
 
 ROOT = Path("cache")
+
+
+def flipped(data, draw):
+    at = draw.randrange(len(data))
+    return data[:at] + bytes([data[at] ^ 1]) + data[at + 1 :]
+
+
 DAMAGE = {
     "empty": lambda data, draw: b"",
     "cut": lambda data, draw: data[: draw.randrange(len(data)) & ~1],  # between two tokens
-    "flipped": lambda data, draw: (
-        data[: (at := draw.randrange(len(data)))] + bytes([data[at] ^ 1]) + data[at + 1 :]
-    ),
+    "flipped": flipped,
     "zeroed": lambda data, draw: bytes(len(data)),
     "longer": lambda data, draw: data + data,
     "deleted": lambda data, draw: None,

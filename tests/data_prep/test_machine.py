@@ -11,7 +11,7 @@ V2, V1 = "0::/slurm/job_7/step_0\n", "4:memory:/docker/ab/in\n2:cpu,cpuacct:/doc
 
 @pytest.fixture
 def allowed(tmp_path, monkeypatch):
-    """On a host of 64 cores, with these control groups and variables."""
+    """Gives the cores and gigabytes allowed on a host of 64 cores, under groups and variables."""
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(64), raising=False)
     for name in [name for name in os.environ if name.startswith(("SLURM_", "OMP_"))]:
         monkeypatch.delenv(name)

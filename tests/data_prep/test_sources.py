@@ -37,7 +37,8 @@ def archive(name, files):
 
 
 def tar(name, files, *others):
-    compression = {"tgz": "gz", "tar": ""}.get(ending := name.rpartition(".")[2].lower(), ending)
+    ending = name.rpartition(".")[2].lower()
+    compression = {"tgz": "gz", "tar": ""}.get(ending, ending)
     with tarfile.open(name, f"w:{compression}") as out:
         for member in others:
             out.addfile(member)

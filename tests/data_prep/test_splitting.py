@@ -45,7 +45,7 @@ class Writer:
         return " ".join(self.sentence() for _ in range(sentences))
 
     def copy(self, text):
-        """Rewrapped, with a line added, in capitals, or with a word changed."""
+        """Return the text rewrapped, with a line added, in capitals, or with a word changed."""
         middle = len(text) // 2
         return self.random.choice(
             [
@@ -63,10 +63,8 @@ def prepared(text, valid=None, test=None, reading=Reading(), **settings):  # noq
     paths = {}
     for name, content in {"text": text, "valid": valid, "test": test}.items():
         if isinstance(content, list):
-            content, file = (
-                "".join(json.dumps({"text": one}) + "\n" for one in content),
-                f"{name}.jsonl",
-            )
+            content = "".join(json.dumps({"text": one}) + "\n" for one in content)
+            file = f"{name}.jsonl"
         else:
             file = f"{name}.txt"
         if content:
@@ -105,9 +103,8 @@ def test_no_copy_crosses_a_split_whatever_the_order(seed):
         train, valid = ({family[text] for text in documents(sides[s])} for s in ("train", "valid"))
         assert valid and not train & valid
         assert train | valid == set(range(80))
-        assert sum(
-            map(len, map(documents, sides.values()))
-        ) + found.split.left_out_documents == len(texts)
+        kept = sum(len(documents(side)) for side in sides.values())
+        assert kept + found.split.left_out_documents == len(texts)
         held.append(valid)
     assert held[0] == held[1]
 
@@ -227,9 +224,8 @@ def test_a_second_edition_in_one_stream_is_left_out_where_it_copies_the_tail(scr
     revised = (wrapped(p[:150] + "x" + p[151:], 44) for p in paragraphs)
     text = "\n\n".join([*(wrapped(p, 70) for p in paragraphs), *revised])
     found, sides = prepared(text)
-    assert text.endswith(sides["valid"].rstrip()) and not windows(sides["train"], 40) & windows(
-        sides["valid"], 40
-    )
+    assert text.endswith(sides["valid"].rstrip())
+    assert not windows(sides["train"], 40) & windows(sides["valid"], 40)
     assert found.split.left_out_bytes == pytest.approx(found.splits["valid"].bytes, rel=0.1)
     sides["train"].encode()  # no character was cut
 

@@ -402,7 +402,8 @@ def test_any_table_gets_one_score_for_each_record_in_order(cli, stored, kind):
             pyarrow.parquet.write_table(pyarrow.Table.from_pylist(table), "a.parquet")
         elif kind.endswith("sv"):
             has_header = draw.random() < 0.6
-            write(f"a.{kind}", [names] * has_header + [list(row.values()) for row in table])
+            body = [list(row.values()) for row in table]
+            write(f"a.{kind}", [names, *body] if has_header else body)
             flags = flags if has_header else ["--no-header", "--column", names.index(column) + 1]
         else:
             write(

@@ -35,7 +35,7 @@ def words(path: Path, kind: str, encoding: str) -> str:
 
 
 def _of_page(page: str) -> str:
-    """A blank line between paragraphs, and no bullets, indents or padding of a browser's."""
+    """Return a page's text, with a blank line between paragraphs and no bullets or indents."""
     import lxml.html
     from inscriptis import Inscriptis
     from inscriptis.css_profiles import STRICT_CSS_PROFILE

@@ -7,7 +7,8 @@ from data_prep.errors import UserError, listed
 from data_prep.files.documents import pages, xhtml
 from data_prep.files.documents.packages import Element, Parts
 
-_CONTAINER, _ENCRYPTION = "META-INF/container.xml", "META-INF/encryption.xml"
+_CONTAINER = "META-INF/container.xml"
+_ENCRYPTION = "META-INF/encryption.xml"
 
 
 def words(path: Path, tell: Callable[[str], None]) -> str:
@@ -17,7 +18,8 @@ def words(path: Path, tell: Callable[[str], None]) -> str:
     chapters = {link: parts.find(link, contents) for link in _chapter_links(parts.xml(contents))}
     if missing := [link for link, name in chapters.items() if name is None]:
         tell(f"the book lacks {len(missing):,} of the chapters that it lists: {listed(missing)}")
-    names = dict.fromkeys(filter(None, chapters.values()))  # two links may lead into one file
+    # Two links may lead into one file.
+    names = dict.fromkeys(name for name in chapters.values() if name)
     if _encrypted(parts) & names.keys():
         raise UserError(f"{path} has chapters that are locked (DRM): give an open copy")
     texts = (_chapter(path, parts, name, tell) for name in names)
@@ -25,7 +27,7 @@ def words(path: Path, tell: Callable[[str], None]) -> str:
 
 
 def _chapter_links(contents: Element) -> Iterator[str]:
-    """Those of the spine, and then the pages outside it, in which older books keep their notes."""
+    """Yield the links of the spine, then of other pages, where older books keep their notes."""
     items = {item.get("id"): item for item in contents.iterfind("{*}manifest/{*}item")}
     for reference in contents.iterfind("{*}spine/{*}itemref"):
         item = items.get(reference.get("idref"))
@@ -33,8 +35,10 @@ def _chapter_links(contents: Element) -> Iterator[str]:
             yield reference.get("idref", "")
         elif _has_text(item):
             yield item.get("href", "")
-        elif (stand_in := items.get(item.get("fallback", ""))) is not None and _has_text(stand_in):
-            yield stand_in.get("href", "")
+        else:
+            fallback = items.get(item.get("fallback", ""))
+            if fallback is not None and _has_text(fallback):
+                yield fallback.get("href", "")
     for item in items.values():
         if "html" in item.get("media-type", "") and "nav" not in item.get("properties", "").split():
             yield item.get("href", "")
@@ -46,8 +50,9 @@ def _has_text(item: Element) -> bool:
 
 
 def _encrypted(parts: Parts) -> set[str | None]:
-    """The names of the encrypted parts. In many open books, the fonts are."""
-    if not (name := parts.find(_ENCRYPTION)):
+    """Return the names of the encrypted parts. Many open books encrypt their fonts."""
+    name = parts.find(_ENCRYPTION)
+    if not name:
         return set()
     return {parts.find(one.get("URI", "")) for one in parts.xml(name).iter("{*}CipherReference")}
 

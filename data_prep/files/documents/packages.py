@@ -17,7 +17,7 @@ Element = Any  # of lxml
 
 
 def package(path: Path) -> io.BytesIO:
-    """The file's content, if it is within the limits of an archive."""
+    """Return the file's content, if it unpacks within the limits of an archive."""
     content = whole_bytes(path)
     if content.startswith(_OLD_OFFICE):
         raise UserError(
@@ -29,7 +29,7 @@ def package(path: Path) -> io.BytesIO:
 
 
 class Parts:
-    """The parts of such a file, by their names."""
+    """The parts inside a .docx or .epub file, by their names."""
 
     def __init__(self, path: Path) -> None:
         self._archive = zipfile.ZipFile(package(path))
@@ -42,7 +42,8 @@ class Parts:
         for target in (unquote(link.partition("#")[0]), link):
             name = posixpath.join(posixpath.dirname(source), target.replace("\\", "/"))
             name = posixpath.normpath(name).lstrip("/")
-            if found := name if name in self._members else self._loose_names.get(_loosely(name)):
+            found = name if name in self._members else self._loose_names.get(_loosely(name))
+            if found:
                 return found
         return None
 

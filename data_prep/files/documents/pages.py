@@ -53,23 +53,26 @@ class _Layout:
         self._parts: list[str] = []
         self._gap = ""
 
-    def leave(self, gap: str) -> None:
+    def leave_gap(self, gap: str) -> None:
         self._gap = max(self._gap, gap, key=self._GAPS.index)
 
     def break_line(self) -> None:
-        self.leave("\n\n" if "\n" in self._gap else "\n")
+        self.leave_gap("\n\n" if "\n" in self._gap else "\n")
 
     def write(self, text: str, keeps_lines: bool) -> None:
         text = text.replace("\u00ad", "")  # a soft hyphen
         if keeps_lines:
-            self._put(lines := text.rstrip("\n"))
+            lines = text.rstrip("\n")
+            self._put(lines)
             for _ in text[len(lines) :]:
                 self.break_line()
             return
         text = _SPACES.sub(" ", text)
-        self.leave(" " if text.startswith(" ") else "")
+        if text.startswith(" "):
+            self.leave_gap(" ")
         self._put(text.strip(" "))
-        self.leave(" " if text.endswith(" ") else "")
+        if text.endswith(" "):
+            self.leave_gap(" ")
 
     def text(self) -> str:
         return "".join(self._parts[1:]) + "\n"
@@ -84,7 +87,10 @@ def of_file(path: Path, encoding: str, tell: Callable[[str], None]) -> str:
     try:
         page = whole_text(path, encoding)
     except UserError:
-        if encoding != "utf-8" or not (declared := xhtml.declared_encoding(whole_bytes(path))):
+        if encoding != "utf-8":
+            raise
+        declared = xhtml.declared_encoding(whole_bytes(path))
+        if not declared:
             raise
         page = whole_text(path, declared)
     if xhtml.is_xhtml(page) or ".xhtml" in path.name.lower():
@@ -95,7 +101,10 @@ def of_file(path: Path, encoding: str, tell: Callable[[str], None]) -> str:
 def words(
     page: str, tell: Callable[[str], None], linked: Callable[[str], str] = lambda _: ""
 ) -> str:
-    """A blank line between paragraphs, a tab between cells, and no bullets or indents."""
+    """Return a page's text, with a blank line between paragraphs and a tab between cells.
+
+    It has no bullets or indents. `linked` returns the style sheet that a link leads to.
+    """
     tree = LexborHTMLParser(page, scripting=True)
     styles = styles_of(tree, linked)
     layout = _laid_out(tree, styles, hides=True)
@@ -115,13 +124,14 @@ def _laid_out(tree: LexborHTMLParser, styles: dict[int, Style], hides: bool) -> 
         node, outer = pending.pop()
         is_shown = not hides or (outer.is_displayed and outer.is_visible)
         if isinstance(node, str):
-            layout.leave(node)
+            layout.leave_gap(node)
         elif node.is_text_node and is_shown:
             layout.write(node.text_content or "", outer.keeps_lines)
         elif node.is_text_node:
             layout.hidden_characters += len((node.text_content or "").strip())
-        elif node.is_element_node and (node.tag in _NO_TEXT or _is_furniture(node)):
-            layout.leave(" " if node.tag in _BOXES else "")
+        elif node.is_element_node and (node.tag in _NO_TEXT or _is_navigation(node)):
+            if node.tag in _BOXES:
+                layout.leave_gap(" ")
         elif node.is_element_node:
             style = styles.get(node.mem_id, {})
             inner = _handed_down(node, style, outer)
@@ -129,26 +139,30 @@ def _laid_out(tree: LexborHTMLParser, styles: dict[int, Style], hides: bool) -> 
             if takes_room and node.tag == "br":
                 layout.break_line()
             elif takes_room:
-                layout.leave(gap := _gap_around(node, style, outer))
+                gap = _gap_around(node, style, outer)
+                layout.leave_gap(gap)
                 pending.append((gap, outer))
             pending += [(child, inner) for child in reversed([*node.iter(include_text=True)])]
     return layout
 
 
 def _handed_down(node: LexborNode, style: Style, outer: _Inherited) -> _Inherited:
-    is_visible, keeps_lines = outer.is_visible, outer.keeps_lines or node.tag in _PREFORMATTED
+    is_visible = outer.is_visible
+    keeps_lines = outer.keeps_lines or node.tag in _PREFORMATTED
     if "visibility" in style and style["visibility"] != "inherit":
         is_visible = style["visibility"] not in ("hidden", "collapse")
     if "white-space" in style and style["white-space"] != "inherit":
         keeps_lines = style["white-space"].startswith(("pre", "break-spaces"))
-    is_displayed = outer.is_displayed and not _is_hidden(node, style)
     return _Inherited(
-        is_displayed, is_visible, keeps_lines, style.get("display") in ("flex", "grid")
+        is_displayed=outer.is_displayed and not _is_hidden(node, style),
+        is_visible=is_visible,
+        keeps_lines=keeps_lines,
+        has_block_children=style.get("display") in ("flex", "grid"),
     )
 
 
 def _is_hidden(node: LexborNode, style: Style) -> bool:
-    """What a reader can unfold, as in <details>, is not hidden."""
+    """Whether an element is hidden. One that a reader can unfold, as in <details>, is not."""
     if "display" in style:
         return style["display"] == "none"
     if node.tag == "dialog":
@@ -156,8 +170,8 @@ def _is_hidden(node: LexborNode, style: Style) -> bool:
     return node.attributes.get("hidden", "until-found") != "until-found"
 
 
-def _is_furniture(node: LexborNode) -> bool:
-    """Whether it is a menu, a button, or a mark such as the number of a note."""
+def _is_navigation(node: LexborNode) -> bool:
+    """Whether an element is a menu, a button, or a mark such as the number of a note."""
     if node.tag == "nav":  # one that was never closed has the rest of the page in it
         return node.css_first("main, article") is None
     if node.tag == "button":  # one that is a whole heading is a title that unfolds its section

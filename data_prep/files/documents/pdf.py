@@ -40,14 +40,13 @@ def words(path: Path, tell: Callable[[str], None]) -> str:
 
 
 def _with_whole_words(text: str) -> str:
-    """A split word keeps its hyphen if the text has it so elsewhere, as with "well-known"."""
+    """Join split words. One keeps its hyphen if the text has it so elsewhere, as "well-known"."""
     compounds = set(_COMPOUND.findall(text.lower()))
 
     def whole(halves: re.Match[str]) -> str:
         compound = "-".join(halves.groups())
-        is_its_own = (
-            compound.lower() in compounds or not halves[1][-1:].isalpha()
-        )  # or as in 1914-18
-        return compound if is_its_own else "".join(halves.groups())
+        is_seen_elsewhere = compound.lower() in compounds
+        follows_a_letter = halves[1][-1:].isalpha()  # in 1914-18, the hyphen does not
+        return compound if is_seen_elsewhere or not follows_a_letter else "".join(halves.groups())
 
     return _SPLIT_WORD.sub(whole, text)

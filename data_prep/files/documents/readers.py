@@ -22,7 +22,7 @@ _MARKUP = {"html": "tags", "srt": "timings", "vtt": "timings"}
 
 
 def words(path: Path, kind: str, encoding: str, rules: Rules, tell: Callable[[str], None]) -> str:
-    """The text of a document. `tell` gets a remark on how it is read, and on what it lacks."""
+    """Return the text of a document. `tell` gets remarks on how it is read and what it lacks."""
     way_out = f"; --format text keeps the {_MARKUP[kind]}" if kind in _MARKUP else ""
     tell(f"reading the words of {_KINDS[kind]}{way_out}")
     with parsing(path, kind):
@@ -35,7 +35,7 @@ def words(path: Path, kind: str, encoding: str, rules: Rules, tell: Callable[[st
 
 @contextlib.contextmanager
 def parsing(path: Path, kind: str) -> Iterator[None]:
-    """Turns whatever a library raises on a file that it cannot parse into one line."""
+    """Turn whatever a library raises on a file that it cannot parse into a one-line error."""
     try:
         with warnings.catch_warnings(action="ignore"):  # of styles and the like
             yield

@@ -19,7 +19,7 @@ class _Rule(NamedTuple):
 
 
 def styles_of(tree: LexborHTMLParser, linked: Callable[[str], str]) -> dict[int, Style]:
-    """The styles by each element's `mem_id`. `linked` gives the sheet that a link leads to.
+    """Return the styles by each element's `mem_id`. `linked` gives the sheet a link leads to.
 
     Rules are not ranked as a browser ranks them. Where two disagree, the one that shows wins.
     """
@@ -28,7 +28,8 @@ def styles_of(tree: LexborHTMLParser, linked: Callable[[str], str]) -> dict[int,
         with contextlib.suppress(SelectolaxError):  # as for p::before, which is no element
             for node in tree.css(selector):
                 known = styles.get(node.mem_id, {})
-                styles[node.mem_id] = known | style | _showing(known) | _showing(style)
+                showing = _without_hiding(known) | _without_hiding(style)
+                styles[node.mem_id] = known | style | showing
     for node in tree.css("[style]"):
         own = _declarations(node.attributes["style"] or "")
         styles[node.mem_id] = styles.get(node.mem_id, {}) | own
@@ -48,11 +49,16 @@ def _sheet_rules(sheet: str, always: bool) -> list[_Rule]:
 
 
 def _rules(parsed: list[Any], always: bool) -> Iterator[_Rule]:
-    """A rule that holds only on some devices may show an element, but never hides one."""
+    """Yield the rules of a parsed sheet. `always` says that the sheet holds on any screen.
+
+    A rule that holds only on some devices may show an element, but never hides one.
+    """
     for rule in parsed:
         if rule.type == "qualified-rule":
             style = _declarations(rule.content)
-            if style := style if always else _showing(style):
+            if not always:
+                style = _without_hiding(style)
+            if style:
                 yield _Rule(tinycss2.serialize(rule.prelude), style)
         elif rule.type == "at-rule" and rule.content:
             holds = always and _is_for_any_screen(tinycss2.serialize(rule.prelude))
@@ -71,5 +77,5 @@ def _declarations(content: str | list[Any]) -> Style:
     }
 
 
-def _showing(style: Style) -> Style:
+def _without_hiding(style: Style) -> Style:
     return {name: value for name, value in style.items() if value != _HIDING.get(name)}

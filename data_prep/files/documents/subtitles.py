@@ -37,7 +37,7 @@ def words(content: str, kind: str) -> str:
 
 
 def _cues(lines: list[str], is_webvtt: bool) -> Iterator[Cue]:
-    """A cue runs to the next timing, so that no stray blank line loses what follows it."""
+    """Yield the cues. Each runs to the next timing, so that a stray blank line loses nothing."""
     cue: Cue = []
     in_other_block = False
     for before, line, after in zip(["", *lines], lines, [*lines[1:], ""], strict=False):
@@ -62,7 +62,7 @@ def _is_label(line: str, may_be_a_name: bool) -> bool:
 
 
 def _shown(cue: Cue) -> Cue:
-    """The lines without markup, and without the blank ones at the end."""
+    """Return a cue's lines without markup, and without the blank ones at the end."""
     lines = (_MARKUP.sub("", part) for line in cue for part in _LINE_BREAK.split(line))
     shown = [_ENTITY.sub(lambda entity: html.unescape(entity[0]), line).strip() for line in lines]
     while shown and not shown[-1]:

@@ -23,14 +23,18 @@ _FORMULA_PARTS = {"num": "{}/", "den": "{}", "sub": "_{}", "sup": "^{}", "deg": 
 
 
 def words(path: Path) -> str:
-    """A blank line between paragraphs. Notes come last, in the order of their marks."""
+    """Return a document's text, with a blank line between paragraphs.
+
+    Notes come last, in the order of their marks.
+    """
     document = _Document(path)
     return "\n\n".join(filter(str.strip, document.paragraphs())) + "\n"
 
 
 class _Document:
     def __init__(self, path: Path) -> None:
-        self._path, self._parts = path, Parts(path)
+        self._path = path
+        self._parts = Parts(path)
         main = _relationships(self._parts, "").get("officeDocument", "word/document.xml")
         self._body = self._parts.xml(main).find("{*}body")
         if self._body is None:
@@ -89,7 +93,7 @@ class _Document:
                 yield from self._blocks(child)
 
     def _children(self, element: Element) -> Iterator[Element]:
-        """Those that are shown."""
+        """Yield the children of an element that Word shows."""
         if _name(element) == "AlternateContent":  # the same thing, for newer and older programs
             with_text = (one for one in element if one.find(".//{*}t") is not None)
             yield from [*with_text, *element][:1]
@@ -106,7 +110,8 @@ class _Document:
             return _is_on(element.find("{*}sdtPr/{*}showingPlcHdr"))
         if name != "r":
             return False
-        if (vanish := element.find("{*}rPr/{*}vanish")) is not None:
+        vanish = element.find("{*}rPr/{*}vanish")
+        if vanish is not None:
             return _is_on(vanish)
         style = element.find("{*}rPr/{*}rStyle")
         return style is not None and _value(style) in self._hidden_styles
@@ -133,7 +138,7 @@ class _Document:
         return ""
 
     def _follow_field(self, mark: str | None) -> None:
-        """A field is its code and then its result, and either may hold more fields."""
+        """Keep track of the open fields. Each has a code and then a result, and they may nest."""
         if mark == "begin":
             self._open_fields.append(True)
         elif mark == "separate":
@@ -148,9 +153,9 @@ class _Document:
             if name != "d":
                 return " ".join(items)
             between = _sign(element, "sepChr", "|")
-            return (
-                _sign(element, "begChr", "(") + between.join(items) + _sign(element, "endChr", ")")
-            )
+            opening = _sign(element, "begChr", "(")
+            closing = _sign(element, "endChr", ")")
+            return opening + between.join(items) + closing
         text = self._inside(element)
         if name in _FORMULA_PARTS and text:
             return _FORMULA_PARTS[name].format(text if text.isalnum() else f"({text})")
@@ -165,8 +170,10 @@ def _relationships(parts: Parts, source: str) -> dict[str, str]:
     """The names of the parts that a part links to, both by each link's id and by its type."""
     folder, _, file = source.rpartition("/")
     listing = parts.find(f"{folder}/_rels/{file}.rels")
+    if not listing:
+        return {}
     found = {}
-    for link in parts.xml(listing) if listing else ():
+    for link in parts.xml(listing):
         if target := parts.find(link.get("Target", ""), source):
             found[link.get("Id")] = found[link.get("Type", "").rpartition("/")[2]] = target
     return found
@@ -180,11 +187,12 @@ def _characters(element: Element) -> str:
     code = int(_value(element, "char") or "20", 16)
     if _value(element, "font") == "Symbol":
         return _SYMBOLS.get(chr(code % 256), " ")
-    return " " if code < 256 or 0xD800 <= code <= 0xF8FF else chr(code)  # or a font's own picture
+    is_a_fonts_own_picture = code < 256 or 0xD800 <= code <= 0xF8FF
+    return " " if is_a_fonts_own_picture else chr(code)
 
 
 def _name(element: Element) -> str:
-    """Without its namespace, which differs between the strict format and the usual one."""
+    """Return a tag without its namespace, which differs between the strict and usual formats."""
     return element.tag.rpartition("}")[2]
 
 

@@ -28,7 +28,10 @@ def is_xhtml(page: str) -> bool:
 
 
 def as_html(page: str) -> str:
-    """In HTML, <title/> never ends and so takes the rest of the page, and CDATA is a comment."""
+    """Rewrite XHTML so that a parser of HTML reads it as it was meant.
+
+    In HTML, <title/> never ends and so takes the rest of the page, and CDATA is a comment.
+    """
     rewriter = _Rewriter()
     rewriter.feed(page)
     rewriter.close()
@@ -36,7 +39,7 @@ def as_html(page: str) -> str:
 
 
 class _Rewriter(HTMLParser):
-    """Takes tags one by one, since many pages that claim to be XML would fail a parser of XML."""
+    """Copies a page tag by tag, since many that claim to be XML would fail a parser of XML."""
 
     def __init__(self) -> None:
         super().__init__()

@@ -57,7 +57,10 @@ def find_copies(text: Path, held: Path) -> Copies:
 
 
 def _are_telling(lines: Units) -> np.ndarray:
-    """Code, verse and prose repeat their short lines by nature, and code its indented ones."""
+    """Return a mask of the lines whose second appearance would be a copy.
+
+    Code, verse and prose repeat their short lines by nature, and code its indented ones.
+    """
     is_plain = (lines.letters > 0) & ~lines.is_indented
     _, kind, counts = np.unique(lines.keys, return_inverse=True, return_counts=True)
     is_formula = counts[kind] >= FORMULA_COUNT

@@ -24,9 +24,10 @@ def tail(path: Path, fraction: float, exact: bool) -> np.ndarray:
 
 
 def by_content(path: Path, fraction: float) -> np.ndarray:
-    """The documents whose keys are in the lowest `fraction` of all possible keys, each once.
+    """Return the spans of the documents whose keys are in the lowest `fraction`, each once.
 
-    Where that is none, or most of the text, it is the one of the lowest key that is not.
+    If that is no document, or most of the text, it takes the document of the lowest key that is not
+    most of the text.
     """
     threshold, chosen, size = np.uint64(fraction * (2**64 - 2**11)), [], path.stat().st_size
     largest = max(fraction, 0.5) * size
@@ -43,7 +44,7 @@ def by_content(path: Path, fraction: float) -> np.ndarray:
 
 
 def by_position(path: Path, fraction: float, documents: int) -> np.ndarray:
-    """Documents spread evenly through the text, whatever they hold."""
+    """Return the spans of documents that are spread evenly, whatever they hold."""
 
     # Multiples of the golden ratio follow no period that a file might have.
     def draws(first: int, count: int) -> np.ndarray:

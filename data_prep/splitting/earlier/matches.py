@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from data_prep.segments import file_chunks
-from data_prep.splitting.letters import END, Letters, spread
+from data_prep.splitting.letters import END, Letters, mix_bits
 
 LONGEST_GROWTH = 1536  # letters, on each side of a hit
 FORMULA_COUNT = 4  # what the held-out text has so often is a formula of its kind, such as a licence
@@ -24,7 +24,7 @@ _SIEVE_BITS = 24
 
 
 class Matches(NamedTuple):
-    """codes[starts:ends] equal the held-out letters that lie `shifts` further on."""
+    """Shared stretches: codes[starts:ends] equal the held-out letters `shifts` further on."""
 
     starts: np.ndarray
     ends: np.ndarray
@@ -41,7 +41,7 @@ class _Index:
         self._sieve[self.hashes >> np.uint64(64 - _SIEVE_BITS)] = True
 
     def find(self, hashes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Which of `hashes` are here, and their entries."""
+        """Return the indices of those `hashes` that are here, and their entries."""
         tried = np.flatnonzero(self._sieve[hashes >> np.uint64(64 - _SIEVE_BITS)])
         entries = np.searchsorted(self.hashes, hashes[tried]) % max(len(self.hashes), 1)
         is_here = self.hashes[entries] == hashes[tried]
@@ -80,7 +80,7 @@ class HeldLetters:
         return np.minimum(self._formula_before[last] - self._formula_before[first], ends - starts)
 
     def matches(self, letters: Letters, codes: np.ndarray) -> Matches:
-        """`codes` are those of `letters`, between margins."""
+        """Find what `letters` share with the held-out text. `codes` are theirs, with margins."""
         hits = []
         for index, (length, step) in ((self._short, _SHORT), (self._long, _LONG)):
             at, hashes = _windows(letters, length, step)
@@ -103,11 +103,11 @@ def _windows(letters: Letters, length: int, step: int) -> tuple[np.ndarray, np.n
     at = np.arange(0, len(letters.codes) - length + 1, step)
     document_ends = np.append(np.flatnonzero(letters.codes == END), len(letters.codes))
     at = at[document_ends[np.searchsorted(document_ends, at)] >= at + length]
-    return at, spread(letters.hashes(at, at + length))
+    return at, mix_bits(letters.hashes(at, at + length))
 
 
 def _merged(matches: Matches) -> Matches:
-    """Those of one shift that touch are one match."""
+    """Join the matches that have the same shift and touch."""
     order = np.lexsort((matches.starts, matches.shifts))
     starts, ends, shifts = (part[order] for part in matches)
     lanes = np.cumsum(np.diff(shifts, prepend=shifts[:1]) != 0) << 32

@@ -28,7 +28,7 @@ _CONTEXT_BYTES = 2 * LONGEST_GROWTH  # read around each block, so that its edge 
 
 
 def copied_passages(path: Path, held: HeldLetters) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """A block at a time: [2, N] spans of bytes in `path`, and of the held-out letters they copy."""
+    """Yield [2, N] spans of bytes in `path`, and of the held letters they copy, by blocks."""
     with path.open("rb") as file:
         for middle in range(0, path.stat().st_size, CHUNK_BYTES):
             offset = file.seek(max(middle - _CONTEXT_BYTES, 0))
@@ -45,7 +45,10 @@ def copied_passages(path: Path, held: HeldLetters) -> Iterator[tuple[np.ndarray,
 def _copies(
     matches: Matches, codes: np.ndarray, held: HeldLetters, grid: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Matches that follow one another in both texts, across small edits, make one passage."""
+    """Return the spans of the copied passages, in this text and in the held-out text.
+
+    Matches that follow one another in both texts, across small edits, make one passage.
+    """
     order = np.lexsort((matches.starts, (matches.shifts + grid) // _BAND))
     starts, ends, shifts = (part[order] for part in matches)
     document, size = _document_of(starts, np.flatnonzero(codes == END))

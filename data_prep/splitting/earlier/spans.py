@@ -10,7 +10,7 @@ from data_prep.splitting.letters import END
 
 
 def united(parts: Iterable[np.ndarray]) -> np.ndarray:
-    """In order, and with those that touch made one."""
+    """Return all the spans in order, with those that touch joined into one."""
     spans = np.concatenate([np.zeros((2, 0), np.int64), *parts], axis=1)
     starts, ends = spans[:, np.argsort(spans[0])]
     firsts = np.flatnonzero(starts > np.append(-1, np.maximum.accumulate(ends))[:-1])
@@ -22,7 +22,7 @@ def total(spans: np.ndarray) -> int:
 
 
 def widened(spans: np.ndarray, path: Path, marks: bytes) -> np.ndarray:
-    """With the whole of each line or document that is more than half within them."""
+    """Widen the spans to the whole of each line or document that is more than half in them."""
     if not spans.size:
         return spans
     edges = spans.T.ravel()
@@ -41,7 +41,7 @@ def widened(spans: np.ndarray, path: Path, marks: bytes) -> np.ndarray:
 
 
 def divided(path: Path, spans: np.ndarray) -> Iterator[tuple[bytes, bytes]]:
-    """A block at a time, the bytes inside the spans and those outside. No character is cut."""
+    """Yield the bytes inside the spans and those outside, by blocks. No character is cut."""
     edges, offset = spans.T.ravel(), 0
     for block in blocks(file_chunks(path)):
         raw = np.frombuffer(block, np.uint8)
