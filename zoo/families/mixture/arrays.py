@@ -8,16 +8,17 @@ from typing import Any
 
 import numpy as np
 
+from zoo.families.base import sorted_search
+
 Array = Any  # NumPy's, or a tensor
 Operations = Any  # this module, or its twin
-_FEW = 64
 
 arange, concatenate, shape, where = np.arange, np.concatenate, np.shape, np.where
 exp, log, sqrt = np.exp, np.log, np.sqrt
 maximum, minimum = np.maximum, np.minimum
 total, largest = np.add.reduce, np.maximum.reduce  # along an axis
 running_total, running_product = np.add.accumulate, np.multiply.accumulate
-nonzero, sort = np.flatnonzero, np.sort
+nonzero, sort, searchsorted = np.flatnonzero, np.sort, sorted_search.searchsorted
 
 
 def floats(x: Array) -> Array:
@@ -51,15 +52,6 @@ def reshape(x: Array, to: tuple[Any, ...]) -> Array:
 
 def transposed(x: Array) -> Array:
     return x.swapaxes(-1, -2)
-
-
-def searchsorted(keys: Array, wanted: Array) -> Array:
-    if wanted.size <= _FEW:
-        return keys.searchsorted(wanted)
-    # Searching in order is several times quicker, since each search finds its way in the cache.
-    order, found = wanted.argsort(None), np.empty(wanted.size, np.int64)
-    found[order] = keys.searchsorted(wanted.take(order))
-    return found.reshape(wanted.shape)
 
 
 def take(x: Array, index: Array, axis: int = 0) -> Array:

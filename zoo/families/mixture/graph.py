@@ -12,12 +12,14 @@ from zoo.contract import Predictor
 from zoo.families.mixture.gate_fitting import LEAST
 from zoo.families.mixture.model import MixtureModel, gate_in
 from zoo.families.mixture.reader import MOST_AT_ONCE, Member
+from zoo.families.ngram import graph as ngram_graph
 
 concatenate, where, reshape, cast, sort = tf.concat, tf.where, tf.reshape, tf.cast, tf.sort
 running_total, running_product = tf.math.cumsum, tf.math.cumprod
 exp, log, sqrt = tf.exp, tf.math.log, tf.sqrt
 maximum, minimum, total, largest = tf.maximum, tf.minimum, tf.reduce_sum, tf.reduce_max
 transposed = tf.linalg.matrix_transpose
+searchsorted = ngram_graph.searchsorted
 
 
 class MixtureGraph(tf.Module):
@@ -95,11 +97,6 @@ def arange(count: Tensor) -> Tensor:
 
 def nonzero(x: Tensor) -> Tensor:
     return tf.where(x)[:, 0]
-
-
-def searchsorted(keys: Tensor, wanted: Tensor) -> Tensor:
-    found = tf.searchsorted(keys, tf.reshape(wanted, [-1]), out_type=tf.int64)
-    return tf.reshape(found, tf.shape(wanted))
 
 
 def take(x: Tensor, index: Tensor, axis: int = 0) -> Tensor:

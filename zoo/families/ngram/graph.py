@@ -17,7 +17,7 @@ class LevelGraph(tf.Module):
     def refined(self, p: Tensor, contexts: Tensor) -> Tensor:
         contexts = tf.reshape(contexts, [-1])
         backoff = tf.gather(self.backoffs, contexts % self.backoffs.shape[0])  # NONE is the last
-        starts, stops = (_position(self.keys, (contexts + more) * self.size) for more in (0, 1))
+        starts, stops = (searchsorted(self.keys, (contexts + more) * self.size) for more in (0, 1))
         grams = tf.ragged.range(starts, stops)
         followers = tf.gather(self.keys, grams.values) % self.size
         places = tf.stack([grams.value_rowids(), followers], axis=1)
@@ -59,7 +59,7 @@ class NGramGraph(tf.Module):
                 contexts[:, :-1], [[0, 0], [1, 0]], constant_values=NONE if length else 0
             )
             wanted = tf.where((before != NONE) & (ids != NONE), before * self.size + ids, none)
-            index = _position(level.keys, wanted)
+            index = searchsorted(level.keys, wanted)
             contexts = tf.where(tf.gather(level.keys, index) == wanted, index, none)
         logits = tf.cast(tf.math.log(p), tf.float32)
         return (
@@ -72,6 +72,7 @@ def _extended(values: Tensor, last: float) -> tf.Variable:
     return tf.Variable(tf.concat([values, tf.constant([last], values.dtype)], 0), trainable=False)
 
 
-def _position(keys: Tensor, wanted: Tensor) -> Tensor:
+def searchsorted(keys: Tensor, wanted: Tensor) -> Tensor:
+    """`zoo.families.base.sorted_search.searchsorted`, on tensors."""
     found = tf.searchsorted(keys, tf.reshape(wanted, [-1]), out_type=tf.int64)
     return tf.reshape(found, tf.shape(wanted))

@@ -14,11 +14,10 @@ import numpy as np
 
 from data_prep.errors import UserError
 from zoo.contract import Measure, Predictor, State
+from zoo.families.base.sorted_search import searchsorted
 from zoo.families.ngram.discounting import discounted, estimated_totals
 
 NONE = -1  # no token, or no such n-gram
-_FEW = 1 << 16  # numbers, which fit in a core's cache
-_FEW_WANTED = 64
 
 
 @dataclass(frozen=True)
@@ -38,15 +37,7 @@ def find(keys: np.ndarray, wanted: np.ndarray) -> np.ndarray:
     """The index in sorted `keys` of each of `wanted`, or NONE."""
     if not len(keys):
         return np.full(wanted.shape, NONE)
-    flat, index = wanted.ravel(), np.empty(wanted.size, np.int64)
-    if len(keys) <= _FEW or len(flat) <= _FEW_WANTED:
-        index = keys.searchsorted(flat)
-    else:
-        # Searching in order is several times faster. On a long text, with its many repeats, so is
-        # the stable sort.
-        order = flat.argsort(kind="stable" if len(flat) > _FEW else None)
-        index[order] = keys.searchsorted(flat[order])
-    index = np.minimum(index.reshape(wanted.shape), len(keys) - 1)
+    index = np.minimum(searchsorted(keys, wanted), len(keys) - 1)
     return np.where(keys[index] == wanted, index, NONE)
 
 
