@@ -20,7 +20,7 @@ class TextModel:
     predictor: Predictor
     tokenizer: Tokenizer
     reading: Reading
-    # What its users have worked out about it, by their own keys.
+    # A cache for what other code works out about this model, each under a key of its own.
     kept: dict[object, object] = field(default_factory=dict, init=False, compare=False, repr=False)
 
     @property
@@ -28,11 +28,11 @@ class TextModel:
         return boundary_of(self.tokenizer, self.reading)
 
     def normalized(self, prompt: str) -> str:
-        """As the training text was, but not trimmed."""
+        """The prompt, normalized as the training text was, but not trimmed."""
         return checked(prompt) if self.reading.exact else normalize(checked(prompt))
 
     def entry_bytes(self, text: str) -> bytes:
-        """One line or record, closed by the boundary."""
+        """The bytes of one line or record, closed by the boundary."""
         entry = self.reading.entry_bytes(text)
         return entry[:-1] + END_BYTE if self.boundary_id == self.tokenizer.end_id else entry
 
@@ -43,18 +43,21 @@ class TextModel:
         return encode_stream(chunks, self.tokenizer, self.reading)
 
     def continuing_stream(self, cleaned: bytes) -> Stream:
-        """Of text that follows other text. A spaced tokenizer supplies the space between."""
-        stream = self.stream(cleaned.removeprefix(b" " * self.tokenizer.spaced))
-        return replace(stream, bytes=len(cleaned))
+        """The tokens of a text that follows other text."""
+        text = cleaned
+        if self.tokenizer.spaced:  # it supplies the space between the two texts itself
+            text = cleaned.removeprefix(b" ")
+        return replace(self.stream(text), bytes=len(cleaned))
 
     def prompt_ids(self, prompt: str) -> list[int]:
-        """The boundary, then the prompt."""
+        """The prompt's tokens, with the boundary before each document in it."""
         text = self.normalized(prompt)
         documents = text.split(self.reading.separator) if self.reading.separator else [text]
         return [i for part in documents for i in (self.boundary_id, *self.tokenizer.encode(part))]
 
 
 def checked(text: object) -> str:
+    """Returns the text, or refuses it if it is not a string of valid Unicode."""
     if not isinstance(text, str):
         given = f"the {type(text).__name__} {reprlib.repr(text)}"
         raise UserError(
@@ -68,6 +71,7 @@ def checked(text: object) -> str:
 
 
 def check_texts(texts: object) -> None:
+    """Refuse whatever is neither a text nor a collection of texts."""
     if hasattr(texts, "columns"):  # looping over it would give the columns' names
         raise UserError("this is a whole data frame: give the column that holds the text")
     if isinstance(texts, bytes) or not isinstance(texts, Iterable):

@@ -1,1 +1,1 @@
-"""What the families share."""
+"""The Keras code that the families share: the recurrence, dropout, the head and the loss."""

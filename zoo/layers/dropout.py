@@ -22,7 +22,7 @@ class Dropout(keras.Layer):
     def call(
         self, x: Tensor, rate: float | None = None, groups: Tensor = None, training: bool = False
     ) -> Tensor:
-        """Time is x's first axis. Elements with the same number in `groups` fall together."""
+        """Time is x's first axis. Elements with one number in `groups` are dropped together."""
         rate = self.rate if rate is None else rate
         if not training or not rate:
             return x

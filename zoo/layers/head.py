@@ -9,8 +9,10 @@ from zoo.layers.loss import mean_softmax_loss, sampled_softmax_loss, softmax_nat
 from zoo.layers.precision import product
 
 
-def embedding_layer(start: Initializers, vocab_size: int, width: int) -> keras.layers.Embedding:
-    layer = keras.layers.Embedding(vocab_size, width, start("embedding"), name="embedding")
+def embedding_layer(
+    initializers: Initializers, vocab_size: int, width: int
+) -> keras.layers.Embedding:
+    layer = keras.layers.Embedding(vocab_size, width, initializers("embedding"), name="embedding")
     layer.build(None)
     return layer
 
@@ -22,7 +24,12 @@ class Head(keras.Layer):
     """
 
     def __init__(
-        self, start: Initializers, embedding: keras.Layer, size: int, tied: bool, direct: int = 0
+        self,
+        initializers: Initializers,
+        embedding: keras.Layer,
+        size: int,
+        tied: bool,
+        direct: int = 0,
     ) -> None:
         super().__init__(name="head")
         self.size = size
@@ -31,14 +38,16 @@ class Head(keras.Layer):
         vocab_size, width = embedding.input_dim, embedding.output_dim
 
         def matrix(name: str, *shape: int) -> keras.Variable:
-            return self.add_weight(shape=shape, initializer=start("kernel"), name=name)
+            return self.add_weight(shape=shape, initializer=initializers("kernel"), name=name)
 
         with keras.name_scope(self.name):
             self.kernel = None if tied else matrix("kernel", size, vocab_size)
             projected = tied and size != width
             self.projection = matrix("projection", size, width) if projected else None
             self.direct = matrix("direct", direct, vocab_size) if direct else None
-            self.bias = self.add_weight(shape=(vocab_size,), initializer=start("bias"), name="bias")
+            self.bias = self.add_weight(
+                shape=(vocab_size,), initializer=initializers("bias"), name="bias"
+            )
 
     def call(self, features: Tensor) -> Tensor:
         logits = self.bias
@@ -74,7 +83,8 @@ class Head(keras.Layer):
             return ops.transpose(ops.take(matrix, ids, axis=1))
 
         x = features[:, : self.size]
-        x = x if self.projection is None else product(x, self.projection)
+        if self.projection is not None:
+            x = product(x, self.projection)
         rows = ops.take(self._table(), ids, axis=0) if self.kernel is None else columns(self.kernel)
         if self.direct is not None:
             x = ops.concatenate([x, features[:, self.size :]], axis=1)

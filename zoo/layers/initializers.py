@@ -11,11 +11,13 @@ _STOCK = {"embedding": "uniform", "kernel": "glorot_uniform", "recurrent": "orth
 
 @dataclass(frozen=True)
 class Initializers:
+    """Call it with a weight's role to get that weight's Keras initializer."""
+
     scheme: str
     scale: float
 
     def __call__(self, role: Role, width: int | None = None) -> Any:
-        """`width` is that of the recurrent layer that the weight belongs to, if any."""
+        """If the weight belongs to a recurrent layer, `width` is that layer's."""
         if self.scheme == "by_width" and (width or role == "embedding"):
             limit = width**-0.5 if width else self.scale
             return initializers.RandomUniform(-limit, limit)

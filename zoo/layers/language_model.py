@@ -61,19 +61,19 @@ class LanguageModel(keras.Model):
     # The rest is optional.
 
     def undecayed_weights(self) -> list[keras.Variable]:
-        """Those that AdamW leaves alone, besides any with "bias" in its name."""
+        """The weights that AdamW does not decay, besides any with "bias" in its name."""
         return []
 
     def gate_activations(self, tokens: Tensor) -> dict[str, dict[str, Tensor]]:
-        """For `zoo inspect`, by layer and gate: [T, H] as the model reads tokens [T]."""
+        """Each layer's gates, [T, H] each, as the model reads tokens [T]. For `zoo inspect`."""
         return {}
 
     def forget_gates(self, tokens: Tensor) -> dict[str, Tensor]:
-        """For `zoo inspect`, by layer: the share of its memory that each head keeps, [B, T, H]."""
+        """The share of its memory that each head keeps, [B, T, H] by layer. For `zoo inspect`."""
         return {}
 
     def recurrent_matrices(self) -> dict[str, dict[str, Tensor]]:
-        """For `zoo inspect`, by layer and gate."""
+        """The recurrent matrix of each gate of each layer. For `zoo inspect`."""
         return {}
 
     def as_stock_keras(self) -> keras.Model | None:
@@ -86,11 +86,15 @@ class LanguageModel(keras.Model):
 
 
 def weights_of(model: LanguageModel) -> dict[str, np.ndarray]:
-    """Named for people to read. They load by order, since Keras numbers unnamed layers anew."""
-    return {
-        f"{index:03}-{'-'.join(weight.path.split('/')[-2:])}": ops.convert_to_numpy(weight)
-        for index, weight in enumerate(model.weights)
-    }
+    """The model's weights, under names for people to read.
+
+    They are loaded by their order and not by name, since Keras numbers unnamed layers anew.
+    """
+    arrays = {}
+    for index, weight in enumerate(model.weights):
+        layer_and_name = "-".join(weight.path.split("/")[-2:])
+        arrays[f"{index:03}-{layer_and_name}"] = ops.convert_to_numpy(weight)
+    return arrays
 
 
 def load_weights(model: LanguageModel, arrays: Mapping[str, np.ndarray]) -> None:
@@ -101,6 +105,8 @@ def load_weights(model: LanguageModel, arrays: Mapping[str, np.ndarray]) -> None
 
 
 class NeuralPredictor(Predictor):
+    """A Keras model, compiled, behind the NumPy contract."""
+
     def __init__(self, model: LanguageModel) -> None:
         self.keras_model = model
         self._step = backend.compiled(model.call, model.variables)
@@ -120,7 +126,7 @@ class NeuralPredictor(Predictor):
         return np.asarray(nats), state
 
     def as_tensorflow(self) -> tuple[Any, Any, Any]:
-        """Matrices that were quantised are held as bytes."""
+        """The SavedModel holds quantised matrices as bytes, and `step` unpacks them."""
         import tensorflow as tf
 
         model = self.keras_model
@@ -139,4 +145,6 @@ class NeuralPredictor(Predictor):
             with keras.StatelessScope(unpacked):
                 return model.call(tokens, state)
 
-        return held, model.initial_state, step if any(packed) else model.call
+        if not any(packed):
+            return held, model.initial_state, model.call
+        return held, model.initial_state, step

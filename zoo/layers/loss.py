@@ -24,9 +24,8 @@ def softmax_nats(logits: Tensor, targets: Tensor) -> Tensor:
 
         def backward(upstream: Tensor) -> Tensor:
             is_target = ops.equal(ops.arange(logits.shape[-1], dtype="int32"), targets)
-            return (ops.exp(logits - log_total) - ops.cast(is_target, "float32")) * upstream[
-                :, None
-            ]
+            p = ops.exp(logits - log_total)
+            return (p - ops.cast(is_target, "float32")) * upstream[:, None]
 
         return (log_total - ops.take_along_axis(logits, targets, axis=-1))[:, 0], backward
 
@@ -41,32 +40,39 @@ def mean_softmax_loss(
     features [N, H], targets [N]; `kernel` is [H, V] or, `by_rows`, an embedding table [V, H].
     The gradients are taken while a block is at hand, so no logits are kept for the backward pass.
     """
-    count, size, dtype = features.shape[0], bias.shape[0], precision.current()
-    fewest = math.ceil(count * size / LOGITS_AT_ONCE)
+    count = features.shape[0]
+    vocab_size = bias.shape[0]
+    dtype = precision.current()
+    # The fewest blocks of equal size that keep each within the limit.
+    fewest = math.ceil(count * vocab_size / LOGITS_AT_ONCE)
     blocks = next(n for n in range(min(fewest, count), count + 1) if count % n == 0)
 
     def mean_and_gradients(features: Tensor, kernel: Tensor, bias: Tensor) -> tuple[Tensor, ...]:
         matrix = ops.cast(ops.transpose(kernel) if by_rows else kernel, dtype)  # [H, V]
 
-        def one(x: Tensor, wanted: Tensor) -> tuple[list[Tensor], Tensor]:
+        def one_block(x: Tensor, wanted: Tensor) -> tuple[list[Tensor], Tensor]:
+            """Its share of the mean and of the weights' gradients, and then x's gradient."""
             logits = product(x, matrix, dtype) + bias
             peak = ops.max(logits, axis=-1, keepdims=True)
             odds = ops.exp(logits - peak)
             total = ops.sum(odds, axis=-1, keepdims=True)
             nats = peak + ops.log(total) - ops.take_along_axis(logits, wanted[:, None], axis=-1)
-            is_target = ops.equal(ops.arange(size, dtype="int32"), wanted[:, None])
+            is_target = ops.equal(ops.arange(vocab_size, dtype="int32"), wanted[:, None])
+            # (softmax - one-hot) / N
             d_logits = odds * (1 / (total * count)) - ops.where(is_target, 1 / count, 0.0)
-            left, right = (d_logits, x) if by_rows else (x, d_logits)
-            d_kernel = product(ops.transpose(left), right, dtype)
+            if by_rows:
+                d_kernel = product(ops.transpose(d_logits), x, dtype)
+            else:
+                d_kernel = product(ops.transpose(x), d_logits, dtype)
             sums = [ops.sum(nats) / count, d_kernel, ops.sum(d_logits, axis=0)]
             return sums, product(d_logits, ops.transpose(matrix), dtype)
 
         def add_block(sums: list[Tensor], block: Any) -> tuple[list[Tensor], Tensor]:
-            more, d_x = one(*block)
+            more, d_x = one_block(*block)
             return [a + b for a, b in zip(sums, more, strict=True)], d_x
 
         if blocks == 1:
-            (mean, *d_weights), d_x = one(features, targets)
+            (mean, *d_weights), d_x = one_block(features, targets)
         else:
             zeros = [ops.zeros(()), ops.zeros_like(kernel), ops.zeros_like(bias)]
             cut = [ops.reshape(x, (blocks, -1, *x.shape[1:])) for x in (features, targets)]
@@ -83,28 +89,36 @@ def sampled_softmax_loss(
 
     features [N, H]; `rows` [N + C, H], `biases` and `ids` are the N targets', then the candidates'.
     """
-    count, dtype = features.shape[0], precision.current()
+    count = features.shape[0]
+    dtype = precision.current()
 
     def mean_and_gradients(x: Tensor, rows: Tensor, biases: Tensor) -> tuple[Tensor, ...]:
-        own = ops.sum(x * rows[:count], axis=-1, keepdims=True) + biases[:count, None]
+        # The logits of each row's target, [N, 1], and of the candidates, [N, C].
+        target = ops.sum(x * rows[:count], axis=-1, keepdims=True) + biases[:count, None]
         others = product(x, ops.transpose(rows[count:]), dtype) + biases[count:]
         # A row's target is counted exactly, so it must not be counted again as a candidate.
         others = ops.where(ops.equal(ids[:count, None], ids[count:]), -1e9, others + log_weights)
-        peak = ops.maximum(own, ops.max(others, axis=-1, keepdims=True))
-        own_odds, odds = ops.exp(own - peak), ops.exp(others - peak)
-        total = own_odds + ops.sum(odds, axis=-1, keepdims=True)
-        d_own, d_others = (own_odds / total - 1) / count, odds * (1 / (total * count))
-        d_x = d_own * rows[:count] + product(d_others, rows[count:], dtype)
-        d_rows = [d_own * x, product(ops.transpose(d_others), x, dtype)]
-        d_biases = [d_own[:, 0], ops.sum(d_others, axis=0)]
-        mean = ops.mean(peak + ops.log(total) - own)
+        peak = ops.maximum(target, ops.max(others, axis=-1, keepdims=True))
+        target_odds = ops.exp(target - peak)
+        other_odds = ops.exp(others - peak)
+        total = target_odds + ops.sum(other_odds, axis=-1, keepdims=True)
+
+        d_target = (target_odds / total - 1) / count
+        d_others = other_odds * (1 / (total * count))
+        d_x = d_target * rows[:count] + product(d_others, rows[count:], dtype)
+        d_rows = [d_target * x, product(ops.transpose(d_others), x, dtype)]
+        d_biases = [d_target[:, 0], ops.sum(d_others, axis=0)]
+        mean = ops.mean(peak + ops.log(total) - target)
         return mean, d_x, ops.concatenate(d_rows), ops.concatenate(d_biases)
 
     return _with_own_gradients(mean_and_gradients, features, rows, biases)
 
 
 def _with_own_gradients(function: Callable[..., Any], *arguments: Tensor) -> Tensor:
-    """For a `function` that returns a scalar, and then its gradient at each argument."""
+    """Call a `function` that returns a scalar and then its gradient at each argument.
+
+    The result is the scalar, and differentiating it gives those gradients.
+    """
 
     @ops.custom_gradient
     def value(*arguments: Tensor) -> tuple[Tensor, Callable[..., Any]]:

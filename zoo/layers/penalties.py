@@ -12,7 +12,11 @@ class ActivationPenalties(keras.Layer):
         self.on_size, self.on_change = on_size, on_change
 
     def call(self, dropped: Tensor, whole: Tensor, training: bool = False) -> Tensor:
-        """Both [T, B, H]: the output after dropout, which is passed on, and before."""
+        """Adds the losses, and returns `dropped`.
+
+        Both tensors are the layer's output, [T, B, H]: `dropped` after dropout, and `whole` before
+        it.
+        """
         if training and self.on_size:
             self.add_loss(self.on_size * ops.mean(ops.square(dropped)))
         if training and self.on_change and whole.shape[0] > 1:

@@ -26,6 +26,7 @@ def current() -> str:
 
 
 def product(a: Tensor, b: Tensor, dtype: str | None = None) -> Tensor:
+    """The matrix product a b, in `dtype` or else in the precision that `products_in` chose."""
     dtype = dtype or current()
     if len(a.shape) == 3 and len(b.shape) == 2:  # as one matrix of rows, it is a plain product
         rows = product(ops.reshape(a, (-1, a.shape[-1])), b, dtype)
@@ -34,7 +35,7 @@ def product(a: Tensor, b: Tensor, dtype: str | None = None) -> Tensor:
         return ops.matmul(a, b)
 
     @ops.custom_gradient
-    def both_ways(a: Tensor, b: Tensor) -> tuple[Tensor, Any]:
+    def with_own_gradient(a: Tensor, b: Tensor) -> tuple[Tensor, Any]:
         a, b = ops.cast(a, dtype), ops.cast(b, dtype)
 
         def backward(upstream: Tensor) -> tuple[Tensor, Tensor]:
@@ -44,4 +45,4 @@ def product(a: Tensor, b: Tensor, dtype: str | None = None) -> Tensor:
 
         return widening_matmul(a, b), backward
 
-    return both_ways(a, b)
+    return with_own_gradient(a, b)

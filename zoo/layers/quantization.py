@@ -13,6 +13,8 @@ _LARGEST_CODE = 127
 
 
 class Packed(NamedTuple):
+    """A matrix as one byte for each number, and the step that those are multiples of."""
+
     codes: np.ndarray  # int8
     step: float
 
@@ -29,7 +31,7 @@ def rounded(array: np.ndarray) -> np.ndarray:
 
 
 def packed(array: np.ndarray) -> Packed | None:
-    """None unless that gives the very same numbers back."""
+    """The matrix as bytes, or None if unpacking them would not give the very same numbers back."""
     if not _is_large(array) or len(np.unique(array.flat[:_LEAST_SIZE])) > 2 * _LARGEST_CODE + 1:
         return None
     if not array.min() < 0 < array.max() < np.inf:

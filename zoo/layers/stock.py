@@ -11,8 +11,9 @@ from zoo.backend import Tensor
 
 
 def model_around(body: Callable[..., Tensor], model: Any) -> keras.Model:
-    """Tokens in, logits out: `body(tokens, embed)` between `model`'s embedding and its head."""
-    head, tokens = model.head, keras.Input((None,), dtype="int32", name="tokens")
+    """A model from tokens to logits: `model`'s embedding, `body(tokens, embed)`, and its head."""
+    head = model.head
+    tokens = keras.Input((None,), dtype="int32", name="tokens")
     table, bias = (ops.convert_to_numpy(v) for v in (model.embedding.embeddings, head.bias))
     if head.kernel is None:
         # The stock tied layer has no bias, so that is one more column, which a constant 1 picks up.
@@ -35,7 +36,7 @@ def model_around(body: Callable[..., Tensor], model: Any) -> keras.Model:
 
 
 def call_with(layer: keras.Layer, x: Tensor, *weights: Any) -> Tensor:
-    """`layer(x)`, with the layer given `weights` once that call has built it."""
+    """Returns `layer(x)`, and gives the layer `weights` once that call has built it."""
     result = layer(x)
     layer.set_weights([ops.convert_to_numpy(weight) for weight in weights])
     return result
