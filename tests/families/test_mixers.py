@@ -32,7 +32,10 @@ def fresh(mixer, rows):
 
 
 def gradients(mixer, values, x, upstream):
-    """Of sum(output * upstream), at each weight, x, and `upstream`, where it is the output."""
+    """The gradients of sum(output * upstream) at each weight, at x and at `upstream`.
+
+    The last of those is the output itself.
+    """
     import keras
     from keras import ops
 

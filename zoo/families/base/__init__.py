@@ -1,1 +1,1 @@
-"""What families build on."""
+"""The settings and the Keras models that several families build on."""

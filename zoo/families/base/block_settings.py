@@ -24,7 +24,7 @@ class Blocks(Embedded):
     convolution: Annotated[int, Field(ge=1, le=32)] = 4  # its width in tokens
 
     def mixer(self, layer: int, name: str) -> "Mixer":
-        """That of the block at `layer`, which counts from 0."""
+        """A new mixer for the block at `layer`, which counts from 0."""
         raise NotImplementedError
 
     def mixer_parameters(self, layer: int) -> int:
@@ -46,11 +46,14 @@ class Blocks(Embedded):
         width, embedding = self.hidden_size, self.embedding_width
 
         def block(layer: int) -> int:
-            mlp = 3 * width * self.mlp_width(layer)
-            return width + self.mixer_parameters(layer) + (width + mlp if mlp else 0)
+            count = width + self.mixer_parameters(layer)  # the norm's gain, and the mixer
+            if mlp_width := self.mlp_width(layer):
+                count += width + 3 * width * mlp_width  # another gain, and SwiGLU's matrices
+            return count
 
+        widening = embedding * width if embedding != width else 0
         return {
-            "embedding": (vocab_size + width * (embedding != width)) * embedding,
+            "embedding": vocab_size * embedding + widening,
             **{f"block_{layer + 1}": block(layer) for layer in range(self.layers)},
             "norm": width,
             "head": self._head_parameters(width, embedding, vocab_size),

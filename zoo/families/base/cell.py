@@ -40,7 +40,7 @@ class Recurrent(Embedded):
     change_penalty: Annotated[float, Field(ge=0)] = 0.0
 
     def step(self, x: Tensor, r: Tensor, carry: Vectors) -> tuple[Vectors, Vectors]:
-        """From x = input W + b and r = h U, to the new carry and the gates.
+        """One step: from x = input W + b and r = h U, it returns the new carry and the gates.
 
         Whatever else `step_back` needs may follow the gates.
         """
@@ -60,9 +60,16 @@ class Recurrent(Embedded):
         return RecurrentModel(self, vocab_size)
 
     def optional_method(self, name: str) -> Any:
-        """`step_back`, `stock_layer` or `onnx_operator`, unless it is for another `step`."""
-        owner = next(kind for kind in type(self).__mro__ if {name, "step"} & vars(kind).keys())
-        return getattr(self, name) if name in vars(owner) else None
+        """The method `step_back`, `stock_layer` or `onnx_operator`, or None if there is none.
+
+        One that is inherited does not count once a subclass has replaced the `step` that it is for.
+        """
+        for kind in type(self).__mro__:
+            if name in vars(kind):
+                return getattr(self, name)
+            if "step" in vars(kind):
+                break
+        return None
 
     def floats_per_token(self, window: int) -> int:
         return 4 * sum(self.widths) * len(self.gate_names) + 2 * self.embedding_width
@@ -97,8 +104,9 @@ class Recurrent(Embedded):
 
     @property
     def dropout_rates(self) -> tuple[float, ...]:
-        """After the embedding, then after each layer."""
-        chosen = (self.input_dropout, *[self.between_dropout] * (self.layers - 1), None)
+        """The rate of dropout after the embedding, and then after each layer."""
+        between = [self.between_dropout] * (self.layers - 1)
+        chosen = (self.input_dropout, *between, self.dropout)
         return tuple(self.dropout if rate is None else rate for rate in chosen)
 
     def parameters_by_layer(self, vocab_size: int) -> dict[str, int]:

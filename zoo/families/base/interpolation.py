@@ -6,7 +6,7 @@ _ROUNDS = 60
 
 
 def mixed(nats: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """nats [parts, tokens], weights [parts] -> nats [tokens]."""
+    """The nats [tokens] of the weighted mean, from the parts' nats [parts, tokens]."""
     least = nats.min(axis=0)
     return least - np.log(weights @ np.exp(least - nats))
 

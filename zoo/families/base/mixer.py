@@ -16,7 +16,7 @@ EPSILON = 1e-5
 
 
 class Part(keras.Layer):
-    """A layer that makes its weights at once."""
+    """A layer of a block, which makes its weights as it is constructed."""
 
     def __init__(self, settings: Blocks, name: str) -> None:
         super().__init__(name=name)
@@ -30,7 +30,10 @@ class Part(keras.Layer):
             return self.add_weight(shape, start or self.start("kernel"), name=name)
 
     def output_matrix(self, name: str, *shape: int) -> keras.Variable:
-        """One that adds to the residual stream. It starts at 0, so the block starts as nothing."""
+        """A matrix whose product is added to the residual stream.
+
+        Under the default `init` it starts at 0, so the block starts by changing nothing.
+        """
         return self.matrix(name, *shape, start="zeros" if self.start.scheme == "keras" else None)
 
     def vector(self, name: str, values: np.ndarray) -> keras.Variable:
@@ -39,9 +42,10 @@ class Part(keras.Layer):
 
 
 class Mixer(Part):
-    """Begins with a causal convolution of `channels` values. A subclass gives `call` and `step`.
+    """A layer that mixes along time. A subclass gives `call` and `step`.
 
-    Its state is the convolution's last inputs, and then a memory of the shapes given.
+    It begins with a causal convolution of `channels` values. Its state is that convolution's
+    `recent` inputs, and then a memory of the shapes given.
     """
 
     def __init__(
@@ -61,24 +65,27 @@ class Mixer(Part):
         raise NotImplementedError
 
     def step(self, memory: Memory, inputs: Memory) -> tuple[Memory, Tensor]:
-        """The step form: one token, with inputs [B, ...]."""
+        """The step form: it takes one token's inputs [B, ...] to the new memory and an output."""
         raise NotImplementedError
 
     def chunk(self, memory: Memory, inputs: Memory) -> tuple[Memory, Tensor]:
-        """The parallel form: the same for many tokens at once, with inputs [B, T, ...]."""
+        """The parallel form: it does what `step` does for many tokens at once, [B, T, ...]."""
         raise NotImplementedError
 
     def convolve(self, x: Tensor, recent: Tensor) -> tuple[Tensor, Tensor]:
         """Each channel's weighted sum of its own last few values, and the new `recent`."""
-        padded, kept = ops.concatenate([recent, x], axis=1), self.state_shapes[0][0]
+        padded = ops.concatenate([recent, x], axis=1)
+        kept = self.state_shapes[0][0]
         taps = ops.unstack(ops.convert_to_tensor(self.taps))[::-1]
         terms = (tap * padded[:, kept - ago : -ago or None] for ago, tap in enumerate(taps))
         return sum(terms), padded[:, -kept:]
 
     def recur(self, memory: Memory, inputs: Memory) -> tuple[Memory, Tensor]:
+        """Run the recurrence over inputs [B, T, ...], in whichever form suits their length."""
         # An export does not know its length, and so cannot cut it into chunks.
-        form = self.in_steps if inputs[0].shape[1] in (None, 1) else self.in_chunks
-        return form(memory, inputs)
+        if inputs[0].shape[1] in (None, 1):
+            return self.in_steps(memory, inputs)
+        return self.in_chunks(memory, inputs)
 
     def in_steps(self, memory: Memory, inputs: Memory) -> tuple[Memory, Tensor]:
         memory, outputs = scan(self.step, memory, tuple(ops.swapaxes(x, 0, 1) for x in inputs))
@@ -100,7 +107,7 @@ class Mixer(Part):
 
 
 def split(x: Tensor, *sizes: int) -> list[Tensor]:
-    """Along the last axis: parts of these sizes, and the rest."""
+    """Cut the last axis into parts of these sizes, and one more that holds the rest."""
     ends = np.cumsum([0, *sizes]).tolist()
     return [x[..., start:end] for start, end in zip(ends, [*ends[1:], None], strict=True)]
 
@@ -111,6 +118,7 @@ def by_head(x: Tensor, heads: int) -> Tensor:
 
 
 def heads_joined(x: Tensor) -> Tensor:
+    """[B, T, heads, P] -> [B, T, heads * P]."""
     return ops.reshape(x, (*ops.shape(x)[:2], x.shape[2] * x.shape[3]))
 
 

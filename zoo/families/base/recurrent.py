@@ -19,10 +19,16 @@ from zoo.layers.recurrence import Carry, Recurrence
 
 
 class RecurrentModel(LanguageModel):
-    """The state is every layer's vectors side by side: [B, carry_size * the sum of the widths]."""
+    """A model of recurrent layers.
+
+    Its state is every layer's vectors side by side: [B, carry_size * the sum of the widths].
+    """
 
     def __init__(
-        self, settings: Recurrent, vocab_size: int, kind: Callable[..., Recurrence] = Recurrence
+        self,
+        settings: Recurrent,
+        vocab_size: int,
+        layer_class: Callable[..., Recurrence] = Recurrence,
     ) -> None:
         super().__init__(name=settings.short_name())
         self.cell, self.widths = settings, settings.widths
@@ -30,7 +36,7 @@ class RecurrentModel(LanguageModel):
             settings.initializers(), vocab_size, settings.embedding_width
         )
         self.stack = [
-            kind(settings, input_size, width, f"{self.name}_{number}")
+            layer_class(settings, input_size, width, f"{self.name}_{number}")
             for number, (input_size, width) in enumerate(settings.layer_sizes, 1)
         ]
         self.dropout = Dropout(settings.dropout, same_along_time=settings.locked_dropout)
@@ -45,6 +51,7 @@ class RecurrentModel(LanguageModel):
         return ops.zeros((batch_size, self.cell.carry_size * sum(self.widths)))
 
     def carries(self, state: Tensor) -> list[Carry]:
+        """Cut the state into each layer's carry."""
         ends = itertools.accumulate((self.cell.carry_size * w for w in self.widths), initial=0)
         layers = (state[:, start:end] for start, end in itertools.pairwise(ends))
         return [tuple(ops.split(layer, self.cell.carry_size, axis=-1)) for layer in layers]
@@ -52,14 +59,11 @@ class RecurrentModel(LanguageModel):
     def features(
         self, tokens: Tensor, state: Tensor, training: bool = False
     ) -> tuple[Tensor, Tensor]:
-        tokens, ids = ops.transpose(tokens), None
-        is_undropped = not (self.rates[0] or self.token_dropout.rate)
-        if (
-            training
-            and is_undropped
-            and 2 * self.embedding.input_dim < math.prod(n or 0 for n in tokens.shape)
-        ):
-            x, ids = ops.copy(self.embedding.embeddings), tokens  # fewer rows than the window has
+        tokens = ops.transpose(tokens)  # [T, B]
+        ids = None
+        if training and self._table_is_cheaper(tokens):
+            x = ops.copy(self.embedding.embeddings)  # [V, E]
+            ids = tokens
         else:
             x = self.embedding(tokens)  # [T, B, E]
             x = self.token_dropout(x, groups=tokens[..., None], training=training)
@@ -67,13 +71,22 @@ class RecurrentModel(LanguageModel):
         vectors: list[Tensor] = []
         for layer, carry, rate in zip(self.stack, self.carries(state), self.rates[1:], strict=True):
             whole, carry = layer(x, carry, ids=ids, training=training)  # [T, B, H]
-            x, ids = self.dropout(whole, rate=rate, training=training), None
+            x = self.dropout(whole, rate=rate, training=training)
+            ids = None  # only the first layer can be given the table
             vectors += carry
         x = self.penalties(x, whole, training=training)
         return ops.transpose(x, (1, 0, 2)), ops.concatenate(vectors, axis=-1)
 
+    def _table_is_cheaper(self, tokens: Tensor) -> bool:
+        """Whether the first layer should project the embedding table, and not the whole window."""
+        if self.rates[0] or self.token_dropout.rate:  # which need the window itself
+            return False
+        window_rows = math.prod(size or 0 for size in tokens.shape)
+        return 2 * self.embedding.input_dim < window_rows
+
     def gate_activations(self, tokens: Tensor) -> dict[str, dict[str, Tensor]]:
-        x, activations = self.embedding(tokens[:, None]), {}
+        x = self.embedding(tokens[:, None])
+        activations = {}
         for layer, carry in zip(self.stack, self.carries(self.initial_state(1)), strict=True):
             activations[layer.name] = {k: gate[:, 0] for k, gate in layer.gates(x, carry).items()}
             x, _ = layer(x, carry)
@@ -81,10 +94,11 @@ class RecurrentModel(LanguageModel):
 
     def recurrent_matrices(self) -> dict[str, dict[str, Tensor]]:
         names = self.cell.gate_names
-        blocks = {
-            layer.name: ops.split(layer.recurrent_kernel, len(names), 1) for layer in self.stack
-        }
-        return {name: dict(zip(names, each, strict=True)) for name, each in blocks.items()}
+        matrices = {}
+        for layer in self.stack:
+            by_gate = ops.split(layer.recurrent_kernel, len(names), 1)
+            matrices[layer.name] = dict(zip(names, by_gate, strict=True))
+        return matrices
 
     def train_on_cudnn(self) -> None:
         for layer in self.stack:

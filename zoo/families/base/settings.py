@@ -23,7 +23,7 @@ class NeuralSettings(ModelSettings):
         raise UserError(f"{type(self).__name__} needs a method build(vocab_size, boundary_id)")
 
     def build_model(self, vocab_size: int, boundary_id: int, seed: int) -> "LanguageModel":
-        """`build`, seeded, with all its weights made and its shapes checked."""
+        """Call `build` under a seed, make all the model's weights, and check its shapes."""
         from zoo import backend
 
         backend.start()
@@ -48,7 +48,10 @@ class NeuralSettings(ModelSettings):
         return NeuralPredictor(model)
 
     def tokens_in_state(self) -> int:
-        """How many, if the state is just the last tokens. Only then can batches be shuffled."""
+        """How many tokens the state is, if it is only the last few, and otherwise 0.
+
+        Only a model with such a state can have its batches shuffled.
+        """
         return 0
 
     def floats_per_token(self, window: int) -> int:
@@ -65,7 +68,7 @@ class NeuralSettings(ModelSettings):
 
 
 class Embedded(NeuralSettings):
-    """What the built-in neural families share."""
+    """The settings that the built-in neural families share: an embedding, a body and a head."""
 
     has_sampled_softmax = True
 

@@ -14,6 +14,8 @@ from zoo.layers.language_model import LanguageModel
 
 
 class WindowedModel(LanguageModel):
+    """The base of CBOW and the MLP, which see only the last `context` tokens."""
+
     def __init__(self, settings: Windowed, vocab_size: int, boundary_id: int) -> None:
         super().__init__(name=settings.short_name())
         self.context, self.boundary_id = settings.context, boundary_id
@@ -27,7 +29,10 @@ class WindowedModel(LanguageModel):
         return ops.zeros((batch_size, self.context), "int32") + self.boundary_id
 
     def windows(self, tokens: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
-        """The embeddings of each position's context, oldest first: [B, T, context, E]."""
+        """Returns the embeddings of each place's context, and the new state.
+
+        The embeddings are [B, T, context, E], with the oldest token of a context first.
+        """
         seen = ops.concatenate([state, tokens], axis=1)
         shifted = [seen[:, 1 + i : (1 + i - self.context) or None] for i in range(self.context)]
         return self.embedding(ops.stack(shifted, axis=-1)), seen[:, -self.context :]

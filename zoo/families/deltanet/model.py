@@ -29,6 +29,8 @@ from zoo.layers.precision import product
 
 
 class DeltaNetMixer(Mixer):
+    """The gated delta rule: S <- a S + beta k (v - a S' k)', which is read as o = S' q."""
+
     def __init__(self, settings: DeltaNet, name: str) -> None:
         width, heads = settings.hidden_size, settings.heads
         size = width // heads
@@ -49,7 +51,8 @@ class DeltaNetMixer(Mixer):
         qkv, gate, beta, step = split(product(x, self.project), 3 * width, width, heads)
         qkv, recent = self.convolve(qkv, recent)
         q, k, v = (by_head(part, heads) for part in split(silu(qkv), width, width))
-        q, k = _unit(q) / (width // heads) ** 0.5, _unit(k)
+        q = _l2_norm(q) / (width // heads) ** 0.5
+        k = _l2_norm(k)
         beta = self.largest_beta * ops.sigmoid(beta)
         log_a = -ops.exp(self.log_rate) * ops.softplus(step + self.step_bias)
         memory, o = self.recur(memory, (q, k, v, beta[..., None], log_a))
@@ -57,14 +60,18 @@ class DeltaNetMixer(Mixer):
         return y, recent, memory, {"forget": ops.exp(log_a), "beta": beta}
 
     def step(self, memory: Memory, inputs: Memory) -> tuple[Memory, Tensor]:
-        (S,), (q, k, v, beta, log_a) = memory, inputs
-        S = ops.exp(log_a)[..., None, None] * S
-        S = S + outer(k, beta * (v - read(S, k)))  # the delta rule: mend what k now reads
+        (S,) = memory
+        q, k, v, beta, log_a = inputs
+        a = ops.exp(log_a)[..., None, None]
+        S = a * S
+        S = S + outer(k, beta * (v - read(S, k)))  # the delta rule: move what k reads towards v
         return (S,), read(S, q)
 
     def chunk(self, memory: Memory, inputs: Memory) -> tuple[Memory, Tensor]:
-        (S,), (q, k, v, beta, log_a) = memory, inputs
-        left, M = map(ops.exp, log_decays(log_a))
+        (S,) = memory
+        q, k, v, beta, log_a = inputs
+        G, log_M = log_decays(log_a)
+        left, M = ops.exp(G), ops.exp(log_M)
         # What a token writes depends on what the earlier ones wrote: (I + A) u = errors.
         A = ops.einsum("bihn,bjhn->bhij", beta * k, k) * M
         errors = beta * (v - left[..., None] * read_all(S, k))
@@ -73,7 +80,7 @@ class DeltaNetMixer(Mixer):
         return (S,), o
 
 
-def _unit(x: Tensor) -> Tensor:
+def _l2_norm(x: Tensor) -> Tensor:
     return x * ops.rsqrt(ops.sum(x * x, axis=-1, keepdims=True) + 1e-6)
 
 
@@ -88,7 +95,9 @@ def _unit_lower_inverse(A: Tensor) -> tuple[Tensor, Any]:
     i, j = np.indices((length, length))
 
     def joining(size: int) -> Tensor:
-        return A * ((i > j) & (i // size ^ j // size == 1)).astype("float32")
+        """The entries of A that lead from one block of this size to the other of its pair."""
+        is_in_the_other_block = ((i // size) ^ (j // size)) == 1
+        return A * ((i > j) & is_in_the_other_block).astype("float32")
 
     inverse = np.eye(length, dtype="float32") - joining(1)
     for doublings in range(1, (length - 1).bit_length()):

@@ -15,16 +15,18 @@ class LSTM(Recurrent):
     def step(self, x: Tensor, r: Tensor, carry: Vectors) -> tuple[Vectors, Vectors]:
         from keras import ops
 
+        c_before = carry[1]
         i, f, g, o = ops.split(x + r, 4, axis=-1)
         i, f, g, o = ops.sigmoid(i), ops.sigmoid(f), ops.tanh(g), ops.sigmoid(o)
-        c = f * carry[1] + i * g
+        c = f * c_before + i * g
         h = o * ops.tanh(c)
-        return (h, c), (i, f, g, o, carry[1])
+        return (h, c), (i, f, g, o, c_before)
 
     def step_back(self, memo: Vectors, d_next: Vectors) -> tuple[Vectors, Vectors]:
         from keras import ops
 
-        (i, f, g, o, c_before), (d_h, d_c) = memo, d_next
+        i, f, g, o, c_before = memo
+        d_h, d_c = d_next
         tanh_c = ops.tanh(f * c_before + i * g)
         d_c = d_c + d_h * o * (1 - tanh_c * tanh_c)
         d_gates = [
@@ -33,7 +35,7 @@ class LSTM(Recurrent):
             d_c * i * (1 - g * g),
             d_h * tanh_c * o * (1 - o),
         ]
-        # The cell's gradient passes back through the forget gate alone: why it lasts.
+        # The cell's gradient passes back through the forget gate alone, which is why it lasts.
         return (ops.concatenate(d_gates, axis=-1),), (ops.zeros_like(d_h), d_c * f)
 
     def first_bias(self) -> tuple[float, ...] | None:
@@ -48,5 +50,5 @@ class LSTM(Recurrent):
         return layers.LSTM(width, **options)
 
     def onnx_operator(self) -> tuple[str, list[int], dict[str, Any]]:
-        """Its name, our gates in its order, and its attributes."""
+        """The ONNX operator's name, our gates in its order, and its attributes."""
         return "LSTM", [0, 3, 1, 2], {}

@@ -49,18 +49,24 @@ class Mamba2Mixer(Mixer):
         x = by_head(x, self.heads)
         delta = ops.softplus(delta + self.step_bias)  # [B, T, heads]
         log_a = -delta * ops.exp(self.log_rate)
-        memory, y = self.recur(memory, (C, B, delta[..., None] * x, log_a))
+        v = delta[..., None] * x
+        memory, y = self.recur(memory, (C, B, v, log_a))
         y = heads_joined(y + self.skip[:, None] * x)
         y = product(rms_norm(y * silu(z)) * self.gain, self.merge)
         return y, recent, memory, {"forget": ops.exp(log_a), "step": delta}
 
     def step(self, memory: Memory, inputs: Memory) -> tuple[Memory, Tensor]:
-        (S,), (C, B, v, log_a) = memory, inputs  # all heads share B and C
-        S = ops.exp(log_a)[..., None, None] * S + outer(B[:, None], v)
-        return (S,), read(S, C[:, None])
+        (S,) = memory
+        C, B, v, log_a = inputs  # all heads share B and C
+        a = ops.exp(log_a)[..., None, None]
+        S = a * S + outer(B[:, None], v)
+        y = read(S, C[:, None])
+        return (S,), y
 
     def chunk(self, memory: Memory, inputs: Memory) -> tuple[Memory, Tensor]:
-        (S,), (C, B, v, log_a) = memory, inputs
+        (S,) = memory
+        C, B, v, log_a = inputs
         q, k = (ops.tile(x[:, :, None], (1, 1, self.heads, 1)) for x in (C, B))
-        S, y = write_and_read(S, q, k, v, *map(ops.exp, log_decays(log_a)))
+        G, log_M = log_decays(log_a)
+        S, y = write_and_read(S, q, k, v, left=ops.exp(G), M=ops.exp(log_M))
         return (S,), y

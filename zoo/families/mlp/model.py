@@ -26,9 +26,9 @@ class MLPModel(WindowedModel):
         self.head = Head(
             settings.initializers(),
             self.embedding,
-            settings.hidden_size,
-            settings.tied,
-            direct_size,
+            size=settings.hidden_size,
+            tied=settings.tied,
+            direct=direct_size,
         )
 
     def features(

@@ -26,12 +26,14 @@ class MLP(Windowed):
 
     def parameters_by_layer(self, vocab_size: int) -> dict[str, int]:
         joined = self.context * self.embedding_size
-        return {
+        counts = {
             "embedding": vocab_size * self.embedding_size,
             "hidden": (joined + 1) * self.hidden_size,
-            **({"direct": joined * vocab_size} if self.direct else {}),
-            "head": self._head_parameters(self.hidden_size, self.embedding_size, vocab_size),
         }
+        if self.direct:
+            counts["direct"] = joined * vocab_size
+        counts["head"] = self._head_parameters(self.hidden_size, self.embedding_size, vocab_size)
+        return counts
 
     def floats_per_token(self, window: int) -> int:
         return super().floats_per_token(window) + 4 * self.hidden_size

@@ -10,6 +10,8 @@ from zoo.layers.recurrence import Carry, Memo, Recurrence, Step, unroll
 
 
 class Mogrification(Recurrence):
+    """An LSTM layer that mogrifies its input and its hidden vector before each step."""
+
     def __init__(self, settings: Mogrifier, input_size: int, width: int, name: str) -> None:
         super().__init__(settings, input_size, width, name)
         self.map_scale = settings.map_scale
@@ -28,18 +30,24 @@ class Mogrification(Recurrence):
             ]
 
     def mogrify(self, x: Tensor, h: Tensor, maps: list[list[Tensor]]) -> tuple[Tensor, Tensor]:
+        """Odd rounds gate x by h, through a map Q. Even rounds gate h by x, through a map R."""
         for number, factors in enumerate(maps, 1):
-            mapped = h if number % 2 else x
-            for factor in factors:
-                mapped = ops.matmul(mapped, factor)
-            gate = 2 * ops.sigmoid(self.map_scale * mapped)
-            x, h = (gate * x, h) if number % 2 else (x, gate * h)
+            if number % 2:
+                x = 2 * ops.sigmoid(self._mapped(h, factors)) * x
+            else:
+                h = 2 * ops.sigmoid(self._mapped(x, factors)) * h
         return x, h
+
+    def _mapped(self, vector: Tensor, factors: list[Tensor]) -> Tensor:
+        for factor in factors:
+            vector = ops.matmul(vector, factor)
+        return self.map_scale * vector
 
     def stepping(self, inputs: Tensor, training: bool = False) -> tuple[Step, Tensor]:
         # The input now depends on the state, so its product cannot leave the loop.
         matrix = self.weight_drop(ops.convert_to_tensor(self.recurrent_kernel), training=training)
-        kernel, bias = ops.convert_to_tensor(self.kernel), ops.convert_to_tensor(self.bias)
+        kernel = ops.convert_to_tensor(self.kernel)
+        bias = ops.convert_to_tensor(self.bias)
         maps = [[ops.convert_to_tensor(factor) for factor in factors] for factors in self.maps]
 
         def step(carry: Carry, x: Tensor) -> tuple[Carry, Memo]:
@@ -51,5 +59,7 @@ class Mogrification(Recurrence):
     def call(
         self, inputs: Tensor, carry: Carry, ids: Tensor = None, training: bool = False
     ) -> tuple[Tensor, Carry]:
-        inputs = inputs if ids is None else ops.take(inputs, ids, axis=0)
-        return unroll(*self.stepping(inputs, training), carry)
+        if ids is not None:
+            inputs = ops.take(inputs, ids, axis=0)
+        step, sequence = self.stepping(inputs, training)
+        return unroll(step, sequence, carry)

@@ -30,7 +30,7 @@ class Mogrifier(LSTM):
         return RecurrentModel(self, vocab_size, Mogrification)
 
     def map_shapes(self, input_size: int, width: int) -> list[list[tuple[int, int]]]:
-        """For each round, its matrices. The first maps the hidden vector onto the input."""
+        """The shapes of each round's matrices. Round 1 maps the hidden vector onto the input."""
         ends = [(input_size, width) if i % 2 else (width, input_size) for i in range(self.rounds)]
         return [[(a, self.rank), (self.rank, b)] if self.rank else [(a, b)] for a, b in ends]
 

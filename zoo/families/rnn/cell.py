@@ -21,13 +21,15 @@ class RNN(Recurrent):
     def step_back(self, memo: Vectors, d_next: Vectors) -> tuple[Vectors, Vectors]:
         from keras import ops
 
-        (h,), (d_h,) = memo, d_next
+        (h,) = memo
+        (d_h,) = d_next
         slope = 1 - h * h if self.activation == "tanh" else ops.cast(h > 0, h.dtype)
         return (d_h * slope,), (ops.zeros_like(d_h),)
 
     def divergence_hint(self) -> str:
-        is_unbounded = self.activation == "relu"
-        return "ReLU lets the state grow without bound, and tanh does not" if is_unbounded else ""
+        if self.activation == "relu":
+            return "ReLU lets the state grow without bound, and tanh does not"
+        return ""
 
     def stock_layer(self, width: int, **options: Any) -> Any:
         from keras import layers
@@ -35,5 +37,5 @@ class RNN(Recurrent):
         return layers.SimpleRNN(width, self.activation, **options)
 
     def onnx_operator(self) -> tuple[str, list[int], dict[str, Any]]:
-        """Its name, our gates in its order, and its attributes."""
+        """The ONNX operator's name, our gates in its order, and its attributes."""
         return "RNN", [0], {"activations": [self.activation.title()]}

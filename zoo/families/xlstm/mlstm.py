@@ -26,6 +26,8 @@ _LARGEST_EXPONENT = 40.0
 
 
 class MLSTMMixer(Mixer):
+    """S <- f S + i k v' and n <- f n + i k, which are read as h = S' q / max(|q . n|, 1)."""
+
     def __init__(self, settings: XLSTM, name: str) -> None:
         width, heads = settings.hidden_size, settings.heads
         inner = settings.expansion * width
@@ -58,29 +60,37 @@ class MLSTMMixer(Mixer):
         return product(h * silu(z), self.merge), recent, memory, {"forget": ops.sigmoid(F)}
 
     def step(self, memory: Memory, inputs: Memory) -> tuple[Memory, Tensor]:
-        (S, n, m_before), (q, k, v, log_i, log_f) = memory, inputs
+        S, n, m_before = memory
+        q, k, v, log_i, log_f = inputs
         m = ops.stop_gradient(ops.maximum(log_f + m_before, log_i))
-        f, i = ops.exp(log_f + m_before - m)[..., None], ops.exp(log_i - m)[..., None]
+        f = ops.exp(log_f + m_before - m)[..., None]
+        i = ops.exp(log_i - m)[..., None]
         S = f[..., None] * S + outer(i * k, v)
         n = f * n + i * k
-        return (S, n, m), _normalised(read(S, q), ops.sum(q * n, axis=-1), m)
+        h = _normalised(read(S, q), ops.sum(q * n, axis=-1), m)
+        return (S, n, m), h
 
     def chunk(self, memory: Memory, inputs: Memory) -> tuple[Memory, Tensor]:
-        (S, n, m_before), (q, k, v, log_i, log_f) = memory, inputs
+        S, n, m_before = memory
+        q, k, v, log_i, log_f = inputs
         G, log_M = log_decays(log_f)
-        log_left, log_M = G + m_before[:, None], log_M + ops.swapaxes(log_i, 1, 2)[:, :, None]
+        log_left = G + m_before[:, None]
+        log_M = log_M + ops.swapaxes(log_i, 1, 2)[:, :, None]
         m = ops.stop_gradient(ops.maximum(log_left, ops.swapaxes(ops.max(log_M, axis=-1), 1, 2)))
-        left, M = ops.exp(log_left - m), ops.exp(log_M - ops.swapaxes(m, 1, 2)[..., None])
+        left = ops.exp(log_left - m)
+        M = ops.exp(log_M - ops.swapaxes(m, 1, 2)[..., None])
         # n is what S would hold if every value were 1, so it rides along as one more column.
         S = ops.concatenate([S, n[..., None]], axis=-1)
         v = ops.concatenate([v, ops.ones_like(v[..., :1])], axis=-1)
         S, o = write_and_read(S, q, k, v, left, M)
-        return (S[..., :-1], S[..., -1], m[:, -1]), _normalised(o[..., :-1], o[..., -1], m)
+        memory = (S[..., :-1], S[..., -1], m[:, -1])
+        return memory, _normalised(o[..., :-1], o[..., -1], m)
 
     def _within_heads(self, x: Tensor, matrices: Tensor) -> Tensor:
         return ops.einsum("bthp,hpn->bthn", by_head(x, self.heads), matrices)
 
 
 def _normalised(o: Tensor, q_dot_n: Tensor, m: Tensor) -> Tensor:
+    """h = o / max(|q . n|, 1)."""
     one = ops.exp(ops.minimum(-m, _LARGEST_EXPONENT))  # 1, on the scale of S and n
     return o * (1 / (ops.maximum(ops.abs(q_dot_n), one) + 1e-6))[..., None]

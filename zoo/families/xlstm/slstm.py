@@ -15,12 +15,15 @@ from zoo.layers.recurrence import unroll_for_training
 
 
 def cell_step(x: Tensor, r: Tensor, memory: Memory) -> tuple[Memory, Memory]:
-    """From x = input W + b and r = h R, to the new memory and the gates."""
+    """One step: from x = input W + b and r = h R, it returns the new memory and the gates."""
     _, c, n, m = memory
     log_i, F, Z, O = ops.split(x + r, 4, axis=-1)  # noqa: E741, the paper's letter
     log_kept = ops.where(n > 0, ops.log_sigmoid(F) + m, NEVER)  # at first there is nothing to keep
     m = ops.stop_gradient(ops.maximum(log_kept, log_i))
-    f, i, z, o = ops.exp(log_kept - m), ops.exp(log_i - m), ops.tanh(Z), ops.sigmoid(O)
+    f = ops.exp(log_kept - m)
+    i = ops.exp(log_i - m)
+    z = ops.tanh(Z)
+    o = ops.sigmoid(O)
     c = f * c + i * z
     n = f * n + i
     h = o * c / n
@@ -31,7 +34,8 @@ class SLSTMMixer(Mixer):
     def __init__(self, settings: XLSTM, name: str) -> None:
         width, heads = settings.hidden_size, settings.heads
         size = width // heads
-        super().__init__(settings, name, width, *[(width,)] * 4)
+        vector = (width,)
+        super().__init__(settings, name, width, vector, vector, vector, vector)  # h, c, n and m
         self.heads, self.width = heads, width
         self.convolution_bias = self.vector("convolution_bias", np.zeros(width))
         self.input_forget = self.matrix("input_forget", width, 2 * width)
@@ -51,14 +55,23 @@ class SLSTMMixer(Mixer):
             product(x, self.candidate_output),
         ]
         x = ops.swapaxes(ops.concatenate(halves, axis=-1) + self.gate_bias, 0, 1)  # [T, B, 4 d]
-        R, gates = self._block_diagonal(), {}
+        R = self._block_diagonal()
+        gates = {}
 
         def step(memory: Memory, x: Tensor) -> tuple[Memory, Memory]:
             memory, gates = cell_step(x, ops.matmul(memory[0], R), memory)
             return memory, (memory[0], *gates)
 
         if training:
-            h, *last = unroll_for_training(cell_step, None, x, R, ops.zeros_like(R[0]), {}, memory)
+            h, *last = unroll_for_training(
+                cell_step=cell_step,
+                cell_step_back=None,
+                x=x,
+                matrix=R,
+                bias=ops.zeros_like(R[0]),
+                extras={},
+                first=memory,
+            )
             memory = tuple(last)
         else:
             memory, (h, *each) = scan(step, memory, x)
