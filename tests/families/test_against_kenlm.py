@@ -22,7 +22,8 @@ def write_texts():
     def sentence():
         word, words = 0, []
         while not words or uniform() > 0.12:
-            word = (word * 7 * (uniform() < 0.6) + int(1 / (uniform() + 1e-4))) % 3000
+            base = word * 7 if uniform() < 0.6 else 0
+            word = (base + int(1 / (uniform() + 1e-4))) % 3000
             words.append(f"w{word}")
         return " ".join(words) + "\n"
 

@@ -1,4 +1,4 @@
-"""ARPA files, out and in."""
+"""Writing ARPA files that other tools can read, and reading those that they wrote."""
 
 import gzip
 import json
@@ -84,7 +84,7 @@ def exported(settings, text="story.txt"):
 
 
 def without_its_note(path):
-    """As the earlier exports were."""
+    """Make the export as the earlier ones were, with no note on its tokenizer."""
     path.write_bytes(path.read_bytes().partition(b"\n")[2])
     (path.parent / ".zoo-manifest.json").unlink()
     (path.parent / "export.json").write_text(json.dumps({"files": folders.checksums(path.parent)}))
@@ -132,7 +132,8 @@ def test_kenlms_least_order_is_met_and_its_greatest_is_named(order):
 
 @pytest.mark.parametrize("name", ["a.lm", "a.lm.gz", "lm_unpruned.gz", "a.arpabo", "lm.txt", "G"])
 def test_a_file_is_known_by_its_content(name, cli):
-    Path(name).write_bytes((gzip.compress if name.endswith(".gz") else bytes)(SMALL.encode()))
+    content = SMALL.encode()
+    Path(name).write_bytes(gzip.compress(content) if name.endswith(".gz") else content)
     Path("one.txt").write_text("a b\n")
     first, second = json_lines(cli("score", STORED / "bigram", name, "one.txt", "--json").out)
     assert second["log_probability"] == pytest.approx((-0.3 - 0.1 - 0.125 - 0.7) * math.log(10))
@@ -204,7 +205,7 @@ def test_we_give_kenlms_figures():
     ],
 )
 def test_a_pruned_file_is_scored_as_worked_by_hand_however_it_was_saved(content):
-    path = Path("my.ARPA" + ".gz" * content.startswith(b"\x1f"))
+    path = Path("my.ARPA.gz" if content.startswith(b"\x1f") else "my.ARPA")
     path.write_bytes(content)
     by_hand = {
         "a b": -0.3 - 0.1 + (-0.125 - 0.7),

@@ -1,3 +1,5 @@
+"""Counted models against their formulas by hand, and their limits."""
+
 from collections import Counter, defaultdict
 from pathlib import Path
 
@@ -82,11 +84,9 @@ def test_kneser_ney_by_hand(monkeypatch):
         lower, followers = p(gram[1:]) if len(gram) > 1 else 1 / 12, after[gram[:-1]]
         kept = {word: count - min(count, 3) / 2 for word, count in followers.items()}
         total = sum(followers.values())
-        return (
-            (kept.get(gram[-1], 0) + (total - sum(kept.values())) * lower) / total
-            if total
-            else lower
-        )
+        if not total:
+            return lower
+        return (kept.get(gram[-1], 0) + (total - sum(kept.values())) * lower) / total
 
     model, _ = fitted(zoo.NGram(order=3), train, valid, 12)
     expected = [p(gram) for gram in grams(valid, 3)]
@@ -116,7 +116,7 @@ def test_a_streams_first_tokens_go_by_plain_counts_by_hand(order, monkeypatch):
 
 
 def names_run(cli):
-    """A list of names, of which most begin with b, and that share."""
+    """Train on a list of names, of which most begin with b. Returns the share that do."""
     draw = np.random.default_rng(0).choice
     starts = draw(["ba", "di", "fu", "ke", "mo"], 1500, p=[0.8, 0.05, 0.05, 0.05, 0.05])
     names = [start + "".join(draw(["la", "ni", "ro", "su", "ty"], 2)) for start in starts]

@@ -16,31 +16,39 @@ from zoo.families.ngram.model import NONE, find, pick, walk
 
 
 def trie_of(path: Path, sections: list[Section], words: int) -> dict[str, np.ndarray]:
-    """In natural logarithms. Ids fall by one, as <s> and </s> become the one boundary, 0.
+    """The arrays of a `BackoffModel`, with the file's figures as natural logarithms.
 
-    A context that pruning took from the file is put back, with NaN for its own probability.
+    Ids fall by one, as <s> and </s> become the one boundary, 0. A context that pruning took from
+    the file is put back, with NaN for its own probability.
     """
-    size, arrays = words - 1, {}
+    size = words - 1
+    arrays = {}
     grams = [np.array(s.ids, np.int64).reshape(-1, n) for n, s in enumerate(sections, 1)]
-    # No sentence has these n-grams, which go on after its end or begin it again.
+    # An n-gram that goes on after a sentence's end, or begins it again, can never be used.
     kept = [(g[:, :-1] != END).all(1) & (g[:, 1:] != START).all(1) for g in grams]
     grams = [g[rows] for g, rows in zip(grams, kept, strict=True)]
     nodes = [np.zeros(len(g), np.int64) for g in grams]  # of each n-gram's first words
     for level, section in enumerate(sections):
+        # Every n-gram of this order or a higher one goes one word further down the trie.
         wanted = [
             n * size + np.maximum(g[:, level] - 1, 0)
             for n, g in zip(nodes[level:], grams[level:], strict=True)
         ]
         keys = np.unique(np.concatenate(wanted))
-        nodes[level:] = (find(keys, own) for own in wanted)
-        last, own = grams[level][:, -1], nodes[level]
-        _, firsts = np.unique(own * 2 + (last == START), return_index=True)
-        if len(firsts) < len(own):
+        nodes[level:] = (find(keys, of_an_order) for of_an_order in wanted)
+
+        # <s> and </s> share a node, which takes its backoff from <s> and its probability from </s>.
+        places = nodes[level]
+        last = grams[level][:, -1]
+        has_p, has_backoff = last != START, last != END
+        _, firsts = np.unique(np.where(has_p, 2 * places, 2 * places + 1), return_index=True)
+        if len(firsts) < len(places):
             line = np.delete(np.array(section.lines)[kept[level]], firsts)[0]
             raise malformed(path, line, f"this {level + 1}-gram stands twice")
-        log_p, backoffs = np.full(len(keys), np.nan), np.zeros(len(keys))
-        log_p[own[last != START]] = np.array(section.log_p)[kept[level]][last != START]
-        backoffs[own[last != END]] = np.array(section.backoffs)[kept[level]][last != END]
+        log_p = np.full(len(keys), np.nan)
+        log_p[places[has_p]] = np.array(section.log_p)[kept[level]][has_p]
+        backoffs = np.zeros(len(keys))
+        backoffs[places[has_backoff]] = np.array(section.backoffs)[kept[level]][has_backoff]
         arrays[f"keys_{level + 1}"] = keys
         arrays[f"log_p_{level + 1}"] = (log_p * math.log(10)).astype(np.float32)
         arrays[f"backoffs_{level + 1}"] = (backoffs * math.log(10)).astype(np.float32)
@@ -48,15 +56,18 @@ def trie_of(path: Path, sections: list[Section], words: int) -> dict[str, np.nda
 
 
 class BackoffModel(Predictor):
-    """The state is the last tokens. The file's figures stand, even if they do not sum to 1."""
+    """An ARPA file's model, whose state is the last tokens.
+
+    The file's figures are used as they stand, even if they do not sum to 1.
+    """
 
     tokens_per_call = 1 << 16
 
     def __init__(self, arrays: Mapping[str, np.ndarray]) -> None:
-        self._keys, self._log_p, self._backoffs = (
-            [arrays[f"{name}_{order}"] for order in range(1, len(arrays) // 3 + 1)]
-            for name in ("keys", "log_p", "backoffs")
-        )
+        orders = range(1, len(arrays) // 3 + 1)
+        self._keys = [arrays[f"keys_{order}"] for order in orders]
+        self._log_p = [arrays[f"log_p_{order}"] for order in orders]
+        self._backoffs = [arrays[f"backoffs_{order}"] for order in orders]
         self._size = len(self._keys[0])
 
     def initial_state(self, batch_size: int) -> State:
@@ -74,14 +85,14 @@ class BackoffModel(Predictor):
         return -log_p, self._after(tokens, state)
 
     def step(self, tokens: np.ndarray, state: State) -> tuple[np.ndarray, State]:
-        size, logits = self._size, np.tile(self._log_p[0], (tokens.size, 1))
+        size = self._size
+        logits = np.tile(self._log_p[0], (tokens.size, 1))
         for level, contexts in self._contexts(tokens, state):
             keys, log_p = self._keys[level], self._log_p[level]
             for row, context in enumerate(contexts.ravel()):
                 if context != NONE:
-                    grams = np.arange(
-                        *np.searchsorted(keys, [context * size, (context + 1) * size])
-                    )
+                    start, stop = np.searchsorted(keys, [context * size, (context + 1) * size])
+                    grams = np.arange(start, stop)
                     grams = grams[~np.isnan(log_p[grams])]
                     logits[row] += self._backoffs[level - 1][context]
                     logits[row, keys[grams] % size] = log_p[grams]
@@ -92,7 +103,7 @@ class BackoffModel(Predictor):
         return np.exp(log_p, dtype=np.float64), state
 
     def _contexts(self, tokens: np.ndarray, state: State) -> Iterator[tuple[int, np.ndarray]]:
-        """Each level from the second, with the context that each of `tokens` ends."""
+        """Yields each level from the second, and the context that ends at each of `tokens`."""
         steps = walk(self._keys[:-1], np.concatenate([state, tokens], axis=1), self._size)
         for level, (_, grams) in enumerate(steps, 1):
             yield level, grams[:, -tokens.shape[1] :]

@@ -57,7 +57,7 @@ def holds_ngrams(path: Path) -> bool:
 
 
 def head_of(path: Path) -> bytes:
-    """Empty if it cannot be read."""
+    """The first bytes of the file, decompressed, or none if it cannot be read."""
     with contextlib.suppress(*_DAMAGED), _opened(path) as file:
         return file.read(_HEAD_BYTES)
     return b""
@@ -74,7 +74,9 @@ def _other_format(head: bytes) -> str | None:
 
 class _Parser:
     def __init__(self, path: Path, file: BinaryIO) -> None:
-        self._path, self._file, self._number = path, file, 0
+        self._path = path
+        self._file = file
+        self._number = 0
         self._words = ["<s>", "</s>", "<unk>"]
         self._ids = {b"<s>": START, b"</s>": END, b"<unk>": UNKNOWN, b"<UNK>": UNKNOWN}
 
@@ -82,8 +84,28 @@ class _Parser:
         while self._line().removeprefix(b"\xef\xbb\xbf") != b"\\data\\":
             if self._number >= _MOST_SKIPPED:
                 raise self._error("there is still no \\data\\, so this is not an ARPA file")
+        counts, line = self._counts()
+        sections = []
+        for order, count in enumerate(counts, 1):
+            self._check_heading(line, f"\\{order}-grams:")
+            sections.append(self._section(order, count))
+            if order == 1 and not ({START, END} <= set(sections[0].ids)):
+                raise self._error("the 1-grams end without <s> or </s>, which sentences need")
+            line = self._line()
+        self._check_heading(line, "\\end\\")
+        unigrams = sections[0]
+        if UNKNOWN not in unigrams.ids:
+            unigrams.ids.append(UNKNOWN)
+            unigrams.log_p.append(_LEAST_LOG)
+            unigrams.backoffs.append(0)
+            unigrams.lines.append(0)
+        return self._words, sections
+
+    def _counts(self) -> tuple[list[int], bytes]:
+        """Read the header. Returns its count of each order's n-grams, and the line after it."""
         counts: list[int] = []
-        while stated := re.fullmatch(rb"ngram\s+(\d{1,30})\s*=\s*(\d{1,30})", line := self._line()):
+        line = self._line()
+        while stated := re.fullmatch(rb"ngram\s+(\d{1,30})\s*=\s*(\d{1,30})", line):
             counts.append(int(stated[2]))
             if int(stated[1]) != len(counts):
                 raise self._error(f"the count of order {len(counts)} should stand here")
@@ -91,27 +113,18 @@ class _Parser:
                 raise self._error(
                     f"the limit is order {MOST_ORDERS} and {MOST_NGRAMS:,} n-grams: prune the model"
                 )
+            line = self._line()
         if not counts:
             raise self._error("a count such as `ngram 1=100` should stand here")
-        sections = []
-        for order, count in enumerate([*counts, 0], 1):
-            heading = f"\\{order}-grams:" if order <= len(counts) else "\\end\\"
-            if line != heading.encode():
-                raise self._error(f"{heading} should stand here, by the header's counts")
-            if order <= len(counts):
-                sections.append(self._section(order, count))
-                if order == 1 and not ({START, END} <= set(sections[0].ids)):
-                    raise self._error("the 1-grams end without <s> or </s>, which sentences need")
-                line = self._line()
-        if UNKNOWN not in sections[0].ids:
-            for values, value in zip(
-                vars(sections[0]).values(), (UNKNOWN, _LEAST_LOG, 0, 0), strict=True
-            ):
-                values.append(value)
-        return self._words, sections
+        return counts, line
+
+    def _check_heading(self, line: bytes, heading: str) -> None:
+        if line != heading.encode():
+            raise self._error(f"{heading} should stand here, by the header's counts")
 
     def _section(self, order: int, count: int) -> Section:
-        section, ids = Section(), self._ids
+        section = Section()
+        ids = self._ids
         for done in range(count):
             fields = self._line().split()
             if fields[0].startswith(b"\\"):
@@ -144,7 +157,7 @@ class _Parser:
         return section
 
     def _line(self) -> bytes:
-        """The next that is not blank."""
+        """Read the next line that is not blank."""
         for _ in range(_MOST_SKIPPED):
             self._number += 1
             try:

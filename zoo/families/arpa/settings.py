@@ -24,7 +24,10 @@ class ARPA(YardstickSettings):
 
     @classmethod
     def is_its_file(cls, path: str) -> bool:
-        """By its content, whatever its name. A usual name counts too, so that a fault is told."""
+        """Whether the file holds n-grams, whatever its name.
+
+        A name such as a.arpa counts too, so that the user is told what is wrong with the file.
+        """
         from zoo.families.arpa.parsing import holds_ngrams
 
         path = os.path.expanduser(path)
@@ -41,15 +44,18 @@ class ARPA(YardstickSettings):
     def own_tokenizer(self) -> "Tokenizer":
         from zoo.families.arpa.source import tokenizer_of
 
-        return tokenizer_of(Path(self.source).expanduser(), self._contents()[0])
+        words, _ = self._contents()
+        return tokenizer_of(Path(self.source).expanduser(), words)
 
     def parameter_count(self) -> int:
-        return sum(len(array) for name, array in self._contents()[1].items() if "keys" in name)
+        _, trie = self._contents()
+        return sum(len(array) for name, array in trie.items() if "keys" in name)
 
     def load_on(self, use_gpu: bool, boundary_id: int) -> "Predictor":
         from zoo.families.arpa.model import BackoffModel
 
-        return BackoffModel(self._contents()[1])
+        _, trie = self._contents()
+        return BackoffModel(trie)
 
     def _contents(self) -> tuple[list[str], dict[str, Any]]:
         from zoo.families.arpa.source import parsed

@@ -26,30 +26,36 @@ def digest_of(path: Path) -> str:
 
 def parsed(path: Path, revision: str | None) -> tuple[list[str], dict[str, np.ndarray]]:
     """The words by id, and the trie."""
-    if revision not in (None, digest := digest_of(path)):
+    digest = digest_of(path)
+    if revision not in (None, digest):
         raise UserError(f"{path} has changed since it was scored: put it back, or start a new run")
     return _parsed(path, digest)
 
 
 def tokenizer_of(path: Path, words: list[str]) -> WordTokenizer:
-    """One that cuts a text into the file's words, folded if they are those of a folded run."""
+    """A tokenizer that cuts a text into the file's words, and folds it if their run did."""
     try:
         facts = naming.noted_in(head_of(path)) or _saved_beside(path)
         folding = Folding(**facts.get("folding", {}))
     except (TypeError, ValueError):
         raise malformed(path, 1, "the note on its tokenizer is damaged: export it again") from None
     if facts.get("kind", "word") != "word" or naming.NULL_BYTE in words:
-        is_in_its_export = (path.parent / "export.json").exists()
+        remedy = "name its export's folder"
+        if (path.parent / "export.json").exists():
+            remedy += f", {path.parent}"
         raise UserError(
             f"the words of {path} are tokens, such as BPE pieces or characters, and the file lacks "
-            f"their tokenizer: name its export's folder{f', {path.parent}' * is_in_its_export}"
+            f"their tokenizer: {remedy}"
         )
     unescaped = {naming.ESCAPED_UPPER_UNKNOWN: naming.UPPER_UNKNOWN}
     return WordTokenizer([unescaped.get(word, word) for word in words], folding)
 
 
 def _saved_beside(path: Path) -> dict[str, Any]:
-    """Earlier exports have no note in the file, so only their folder can tell."""
+    """The tokenizer.json of the export that the file is part of, if it is part of one.
+
+    Earlier exports have no note in the file, so only their folder can tell its tokenizer.
+    """
     try:
         listed = json.loads((path.parent / "export.json").read_bytes())["files"][path.name]
         is_as_exported = listed == folders.checksum(path)
@@ -68,8 +74,8 @@ def _parsed(path: Path, digest: str) -> tuple[list[str], dict[str, np.ndarray]]:
     @functools.cache
     def converted() -> dict[str, Any]:
         words, sections = read_arpa(path)
-        # A word that is spelled like our boundary can then never be typed.
-        own = [word + " " * (word == END_NAME) for word in words[2:]]
+        # A word that is spelled like our boundary gets a space, so that it can never be typed.
+        own = [f"{word} " if word == END_NAME else word for word in words[2:]]
         arrays: dict[str, Any] = trie_of(path, sections, len(words))
         arrays["words"] = np.frombuffer("\n".join([END_NAME, *own]).encode(), np.uint8)
         return arrays

@@ -20,7 +20,7 @@ _ALPHAS = np.logspace(-6, 1, 71)
 
 @dataclass
 class Counts:
-    """The trie of `zoo.families.ngram.model`, before smoothing."""
+    """The trie of `zoo.families.ngram.model`, with each n-gram's count, before smoothing."""
 
     vocab_size: int
     stop: int  # the token at which contexts stop, or NONE if they run on
@@ -28,9 +28,11 @@ class Counts:
     counts: list[np.ndarray] = field(default_factory=list)
 
     def parents(self, level: int) -> np.ndarray:
+        """For each n-gram of this level, the index of its context in the level before."""
         return self.keys[level] // self.vocab_size
 
     def contexts(self, level: int) -> int:
+        """How many contexts the n-grams of this level can have."""
         return len(self.keys[level - 1]) if level else 1
 
     def by_context(self, level: int, values: np.ndarray) -> np.ndarray:
@@ -46,7 +48,7 @@ def fit_ngram(
     is_stream: bool,
     progress: Progress,
 ) -> tuple[NGramModel, dict[str, float]]:
-    """The model, and figures about it for the run's metrics."""
+    """Count and smooth. Returns the model, and figures about it for the run's metrics."""
     # A context stops at the start of its document. Only Kneser-Ney reads on across the lines of
     # a stream, since add-alpha has no shorter context to fall back on at the start of a text.
     runs_on = is_stream and settings.smoothing == "kneser-ney"
@@ -60,14 +62,20 @@ def fit_ngram(
         figures[f"ngram/unseen_contexts_{order}"] = float(np.mean(totals == 0))
     if settings.smoothing == "kneser-ney":
         return kneser_ney(counts, boundary, progress), figures
-    alpha = settings.alpha or max(
-        _ALPHAS, key=lambda alpha: np.log((seen + alpha) / (totals + alpha * vocab_size)).sum()
-    )
+
+    def log_likelihood(alpha: float) -> float:
+        """The validation text's log-likelihood, by the counts of the top order."""
+        return np.log((seen + alpha) / (totals + alpha * vocab_size)).sum()
+
+    alpha = settings.alpha or max(_ALPHAS, key=log_likelihood)
     return add_alpha(counts, float(alpha), progress), {**figures, "ngram/alpha": float(alpha)}
 
 
 def count(ids: np.ndarray, order: int, vocab_size: int, stop: int, progress: Progress) -> Counts:
-    """One pass for each order. Memory follows the distinct n-grams, not the text."""
+    """Count the n-grams, in one pass for each order.
+
+    The memory that it takes grows with the distinct n-grams, and not with the text.
+    """
     result = Counts(vocab_size, stop)
     starts = range(1, len(ids), CHUNK_TOKENS)
     result.keys.append(np.arange(vocab_size))
@@ -82,16 +90,22 @@ def count(ids: np.ndarray, order: int, vocab_size: int, stop: int, progress: Pro
             progress.advance("counting", (level - 1) * len(ids) + start, (order - 1) * len(ids))
             lead = min(order, start)  # the tokens before the chunk, which are only its context
             chunk = np.asarray(ids[start - lead : start + CHUNK_TOKENS], np.int64)
-            steps = walks.get(start) or itertools.islice(
-                walk(result.keys, chunk[:-1], vocab_size), level - 1, None
-            )
+            steps = walks.get(start)
+            if steps is None:
+                from_the_root = walk(result.keys, chunk[:-1], vocab_size)
+                steps = itertools.islice(from_the_root, level - 1, None)
             # Walking from the root at every order is quadratic. Once the n-grams outweigh the
             # text, it costs little memory to carry on where the order before stopped.
             if known > len(ids):
                 walks[start] = steps
-            grams, chunk = next(steps)[1][lead - 1 :], chunk[lead - 1 :]
-            usable = (grams != NONE) & ((chunk[:-1] != stop) | (level == 1))
-            tallies.append(np.unique((grams * vocab_size + chunk[1:])[usable], return_counts=True))
+            _, grams = next(steps)
+            contexts = grams[lead - 1 :]  # of each token that is counted
+            chunk = chunk[lead - 1 :]
+            usable = contexts != NONE
+            if level > 1:  # a context may begin with the stop, but not run across it
+                usable &= chunk[:-1] != stop
+            found = (contexts * vocab_size + chunk[1:])[usable]
+            tallies.append(np.unique(found, return_counts=True))
             if sum(len(keys) for keys, _ in tallies[1:]) >= len(tallies[0][0]):
                 tallies = [_merged(tallies)]
                 _check_memory(known + len(tallies[0][0]), order)
@@ -104,39 +118,47 @@ def count(ids: np.ndarray, order: int, vocab_size: int, stop: int, progress: Pro
 
 
 def add_alpha(counts: Counts, alpha: float, progress: Progress) -> NGramModel:
-    """p(w | context) = (count + alpha) / (total + alpha V)."""
-    levels, order = [], len(counts.keys)
+    """Smooth by p(w | context) = (count + alpha) / (total + alpha V)."""
+    levels = []
+    order = len(counts.keys)
     openings = beginning_with(counts.stop, counts.keys)
     for level, keys in enumerate(counts.keys):
         progress.advance("smoothing", level, order)
-        used = counts.counts[level] * (level == order - 1)
-        if level:  # a shorter context serves only where it reaches back to the boundary
-            used[openings[level]] = counts.counts[level][openings[level]]
+        if level == order - 1:
+            used = counts.counts[level]
+        else:
+            used = np.zeros_like(counts.counts[level])
+            if level:  # a shorter context serves only where it reaches back to the boundary
+                used[openings[level]] = counts.counts[level][openings[level]]
         mass = alpha * counts.vocab_size
         totals = counts.by_context(level, used) + mass
-        weights, backoffs = used / totals[counts.parents(level)], mass / totals
+        weights = used / totals[counts.parents(level)]
+        backoffs = mass / totals
         levels.append(Level(keys, weights.astype(np.float32), backoffs.astype(np.float32)))
     return NGramModel(levels)
 
 
 def kneser_ney(counts: Counts, boundary: int, progress: Progress) -> NGramModel:
-    """Interpolated, with three discounts an order (Chen and Goodman 1998)."""
-    levels, size, order = [], counts.vocab_size, len(counts.keys)
+    """Smooth by interpolated Kneser-Ney, with three discounts an order (Chen and Goodman 1998)."""
+    levels = []
+    size = counts.vocab_size
+    order = len(counts.keys)
     openings = beginning_with(boundary, counts.keys)
     suffixes = np.zeros(size, np.int64)  # of each n-gram: itself less its first token
     for level, keys in enumerate(counts.keys):
         progress.advance("smoothing", level, order)
         used = counts.counts[level]
         if level + 1 < order:
-            # Below the top order, an n-gram counts once for each distinct token before it...
+            # Below the top order, an n-gram counts once for each distinct token before it. That
+            # is its continuation count.
             longer = counts.keys[level + 1]
             suffixes = find(keys, suffixes[longer // size] * size + longer % size)
             used = np.bincount(suffixes, minlength=len(keys))
-            if (
-                level and counts.stop != NONE
-            ):  # ...unless it starts a document, where there is none.
+            # One that starts a document has no token before it, and keeps its plain count.
+            if level and counts.stop != NONE:
                 used[openings[level]] = counts.counts[level][openings[level]]
-        levels.append(Level(keys, *discounted(used, counts.parents(level), counts.contexts(level))))
+        weights, backoffs = discounted(used, counts.parents(level), counts.contexts(level))
+        levels.append(Level(keys, weights, backoffs))
     if counts.stop == NONE and order > 2:
         return NGramModel(levels, boundary, counts.counts[-2][openings[-2]])
     return NGramModel(levels)
@@ -156,6 +178,7 @@ def _look_up(counts: Counts, ids: np.ndarray) -> Iterator[tuple[np.ndarray, np.n
 
 
 def _merged(tallies: list[tuple[np.ndarray, np.ndarray]]) -> tuple[np.ndarray, np.ndarray]:
+    """Join several tallies of (keys, counts) into one, in which each key stands once."""
     keys, counts = (np.concatenate(arrays) for arrays in zip(*tallies, strict=True))
     order = np.argsort(keys, kind="stable")  # which merges sorted runs
     keys = keys[order]

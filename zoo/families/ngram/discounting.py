@@ -10,7 +10,8 @@ def discounted(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each n-gram's weight and each context's backoff. `parents` gives each n-gram's context."""
     discount = _discounts(counts)[np.minimum(counts, 3)]
-    totals, freed = (np.bincount(parents, values, contexts) for values in (counts, discount))
+    totals = np.bincount(parents, counts, contexts)
+    freed = np.bincount(parents, discount, contexts)  # which goes to the shorter context
     backoffs = np.divide(freed, totals, out=np.ones(contexts), where=totals > 0)
     weights = (counts - discount) / np.maximum(totals, 1)[parents]
     return weights.astype(np.float32), backoffs.astype(np.float32)
@@ -22,7 +23,8 @@ def estimated_totals(weights: np.ndarray, backoffs: np.ndarray, parents: np.ndar
     A backoff is the sum of a context's discounts over its total. So discounts give counts, and
     rounding those to whole numbers gives better discounts.
     """
-    discounts, small = _PLAIN_DISCOUNTS.copy(), np.arange(4)
+    discounts = _PLAIN_DISCOUNTS.copy()
+    small = np.arange(4)
     totals = np.bincount(parents, minlength=len(backoffs)) / backoffs
     for _ in range(8):
         gaps = np.abs((weights * totals[parents])[:, None] - (small - discounts)[1:])

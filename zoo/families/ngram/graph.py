@@ -1,4 +1,4 @@
-"""`zoo.families.ngram.model` in TensorFlow operations."""
+"""The n-gram model of `zoo.families.ngram.model` in TensorFlow operations, for a SavedModel."""
 
 import tensorflow as tf
 
@@ -12,12 +12,15 @@ class LevelGraph(tf.Module):
         self.size = vocab_size
         # One more entry each, past every key, so that no lookup is out of range.
         self.keys = _extended(level.keys, tf.int64.max)
-        self.weights, self.backoffs = _extended(level.weights, 0), _extended(level.backoffs, 1)
+        self.weights = _extended(level.weights, 0)
+        self.backoffs = _extended(level.backoffs, 1)
 
     def refined(self, p: Tensor, contexts: Tensor) -> Tensor:
+        """weight + backoff * p, where `p` [N, V] is the distribution after the shorter contexts."""
         contexts = tf.reshape(contexts, [-1])
         backoff = tf.gather(self.backoffs, contexts % self.backoffs.shape[0])  # NONE is the last
-        starts, stops = (searchsorted(self.keys, (contexts + more) * self.size) for more in (0, 1))
+        starts = searchsorted(self.keys, contexts * self.size)
+        stops = searchsorted(self.keys, (contexts + 1) * self.size)
         grams = tf.ragged.range(starts, stops)
         followers = tf.gather(self.keys, grams.values) % self.size
         places = tf.stack([grams.value_rowids(), followers], axis=1)
@@ -40,7 +43,8 @@ class NGramGraph(tf.Module):
 
     def step(self, tokens: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
         seen = tf.concat([state, tokens], axis=1)
-        ids, order = tf.cast(seen, tf.int64), len(self.levels)
+        ids = tf.cast(seen, tf.int64)
+        order = len(self.levels)
         none = tf.constant(NONE, tf.int64)
         p = tf.fill([tf.size(tokens), self.size], tf.constant(1 / self.size, tf.float64))
         # At each position, the context that ends there: empty at first, a token longer each level.

@@ -44,7 +44,11 @@ def find(keys: np.ndarray, wanted: np.ndarray) -> np.ndarray:
 def walk(
     keys: Sequence[np.ndarray], ids: np.ndarray, vocab_size: int
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """For each level, and each position in `ids`: the context before it, and the n-gram it ends."""
+    """Walk down the trie with every position in `ids` at once.
+
+    For each level, it yields two indexes for each position: that of the context before it, and that
+    of the n-gram that ends there. NONE stands for one that the trie lacks.
+    """
     contexts = np.zeros(ids.shape, np.int64)
     for level_keys in keys:
         wanted = np.where((contexts != NONE) & (ids != NONE), contexts * vocab_size + ids, NONE)
@@ -55,6 +59,7 @@ def walk(
 
 
 def pick(values: np.ndarray, index: np.ndarray, otherwise: float) -> np.ndarray:
+    """Returns values[index], with `otherwise` wherever the index is NONE."""
     picked = np.full(index.shape, otherwise, np.float64)
     picked[index != NONE] = values[index[index != NONE]]
     return picked
@@ -62,7 +67,8 @@ def pick(values: np.ndarray, index: np.ndarray, otherwise: float) -> np.ndarray:
 
 def beginning_with(token: int, keys: Sequence[np.ndarray]) -> list[slice]:
     """For each level, its n-grams that begin with `token`. Sorted keys put them side by side."""
-    size, spans = len(keys[0]), [slice(token, token + 1)]
+    size = len(keys[0])
+    spans = [slice(token, token + 1)]
     for level_keys in keys[1:]:
         bounds = np.searchsorted(level_keys, [spans[-1].start * size, spans[-1].stop * size])
         spans.append(slice(*bounds.tolist()))
@@ -70,7 +76,7 @@ def beginning_with(token: int, keys: Sequence[np.ndarray]) -> list[slice]:
 
 
 class NGramModel(Predictor):
-    """The state is the last `order` tokens.
+    """A smoothed n-gram model. Its state is the last `order` tokens.
 
     Kneser-Ney's lower levels count distinct predecessors, not occurrences, as they only serve a
     longer context. But a text's first tokens have no longer context. So where contexts run on
@@ -89,12 +95,14 @@ class NGramModel(Predictor):
         self.openings: dict[int, tuple[int, Level]] = {}
         if opening_counts is None:
             return
-        counts, spans = opening_counts, beginning_with(boundary, [level.keys for level in levels])
+        counts = opening_counts
+        spans = beginning_with(boundary, [level.keys for level in levels])
         for length in range(len(levels) - 2, 0, -1):
             first, stop = spans[length - 1].start, spans[length - 1].stop
             keys = levels[length].keys[spans[length]] - first * self.vocab_size
             parents = keys // self.vocab_size
-            self.openings[length] = first, Level(keys, *discounted(counts, parents, stop - first))
+            weights, backoffs = discounted(counts, parents, stop - first)
+            self.openings[length] = first, Level(keys, weights, backoffs)
             counts = np.bincount(parents, counts, stop - first).astype(np.int64)
 
     @classmethod
@@ -104,7 +112,9 @@ class NGramModel(Predictor):
             for n in range(1, len(arrays) // 3 + 1)
         ]
         counts = arrays.get("opening_counts")
-        return cls(levels, boundary, _estimated(levels, boundary) if counts is None else counts)
+        if counts is None:
+            counts = _estimated_opening_counts(levels, boundary)
+        return cls(levels, boundary, counts)
 
     def arrays(self) -> dict[str, np.ndarray]:
         openings = {} if self._opening_counts is None else {"opening_counts": self._opening_counts}
@@ -124,7 +134,8 @@ class NGramModel(Predictor):
         for level, contexts in self._contexts(tokens, state):
             wanted = np.where(contexts != NONE, contexts * self.vocab_size + targets, NONE)
             weight = pick(level.weights, find(level.keys, wanted), 0)
-            p = weight + pick(level.backoffs, contexts, 1) * p
+            backoff = pick(level.backoffs, contexts, 1)
+            p = weight + backoff * p
         return -np.log(p), self._after(tokens, state)
 
     def step(self, tokens: np.ndarray, state: State) -> tuple[np.ndarray, State]:
@@ -136,26 +147,30 @@ class NGramModel(Predictor):
 
     def with_shares(self, sets: np.ndarray) -> Measure:
         """A set's probability has the same form as a token's, with the sum of its weights."""
-        size, kinds, back = self.vocab_size, *np.unique(sets, axis=1, return_inverse=True)
-        sums = {}
-        for level in (*self.levels, *(opening for _, opening in self.openings.values())):
+        size = self.vocab_size
+        distinct_sets, place_of_set = np.unique(sets, axis=1, return_inverse=True)
+        openings = [opening for _, opening in self.openings.values()]
+        sums = {}  # for each level, [contexts, distinct sets]
+        for level in (*self.levels, *openings):
             contexts, last = np.divmod(level.keys, size)
-            each = (
-                np.bincount(contexts, level.weights * k[last], len(level.backoffs)) for k in kinds.T
-            )
-            sums[id(level)] = np.stack([one.astype(np.float32) for one in each], 1)
+            by_set = []
+            for is_member in distinct_sets.T:
+                total = np.bincount(contexts, level.weights * is_member[last], len(level.backoffs))
+                by_set.append(total.astype(np.float32))
+            sums[id(level)] = np.stack(by_set, 1)
 
         def measure(
             tokens: np.ndarray, targets: np.ndarray, state: State
         ) -> tuple[np.ndarray, State]:
-            p = np.tile(np.append(1, kinds.sum(0)) / size, (*targets.shape, 1))
+            p = np.tile(np.append(1, distinct_sets.sum(0)) / size, (*targets.shape, 1))
             for level, contexts in self._contexts(tokens, state):
-                seen = contexts[is_seen := contexts != NONE]
+                is_seen = contexts != NONE
+                seen = contexts[is_seen]
                 own = pick(level.weights, find(level.keys, seen * size + targets[is_seen]), 0)
                 weights = np.column_stack([own, sums[id(level)][seen]])
                 p[is_seen] = weights + level.backoffs[seen, None] * p[is_seen]
             nats = -np.log(np.maximum(p, np.finfo(np.float64).tiny))
-            return nats[..., np.append(0, 1 + back)], self._after(tokens, state)
+            return nats[..., np.append(0, 1 + place_of_set)], self._after(tokens, state)
 
         return Measure(measure, self.tokens_per_call)
 
@@ -165,14 +180,18 @@ class NGramModel(Predictor):
                 "this model's contexts run on across lines, and an ARPA reader starts anew at "
                 "each: train it with data.documents=lines"
             )
-        size, found = self.vocab_size, list[tuple[np.ndarray, np.ndarray, np.ndarray | None]]()
+        size = self.vocab_size
+        found: list[tuple[np.ndarray, np.ndarray, np.ndarray | None]] = []
         # Of the order below: the keys, the probabilities, and the index of each n-gram's suffix.
-        keys, p, suffixes = np.zeros(0, np.int64), np.array([1 / size]), np.zeros(size, np.int64)
+        keys = np.zeros(0, np.int64)
+        p = np.array([1 / size])
+        suffixes = np.zeros(size, np.int64)
         for level, above in itertools.zip_longest(self.levels, self.levels[1:]):
             contexts = level.keys // size
             if found:
                 suffixes = find(keys, suffixes[contexts] * size + level.keys % size)
-            keys, p = level.keys, level.weights + level.backoffs[contexts] * p[suffixes]
+            keys = level.keys
+            p = level.weights + level.backoffs[contexts] * p[suffixes]
             found.append((keys, p, above.backoffs.astype(np.float64) if above else None))
         return found
 
@@ -185,26 +204,35 @@ class NGramModel(Predictor):
     def _distributions(
         self, tokens: np.ndarray, state: State, dtype: type[np.floating]
     ) -> np.ndarray:
-        """From the longest context down, so that all V tokens are gone over only once."""
-        size, kept, additions = self.vocab_size, np.ones(tokens.size, dtype), []
+        """The probability of every token to come, [B, T, V].
+
+        It works from the longest context down, so that all V tokens are gone over only once.
+        """
+        size = self.vocab_size
+        backoff = np.ones(tokens.size, dtype)  # the product of those of the longer contexts
+        additions = []
         rows = np.arange(tokens.size) * size
-        for level, contexts in list(self._contexts(tokens, state))[:0:-1]:
+        _, *above_unigrams = self._contexts(tokens, state)
+        for level, contexts in reversed(above_unigrams):
+            # The n-grams that continue a context stand side by side, from this key on.
             firsts = contexts.ravel() * size
             starts, stops = level.keys.searchsorted([firsts, firsts + size])
-            if (counts := stops - starts).any():
+            counts = stops - starts
+            if counts.any():
                 ends = counts.cumsum()
-                grams = np.arange(ends[-1]) + (stops - ends).repeat(counts)
-                cells = level.keys.take(grams) + (rows - firsts).repeat(counts)
-                additions.append((cells, level.weights.take(grams) * kept.repeat(counts)))
-                kept = np.where(counts, kept * level.backoffs[contexts.ravel()], kept)
+                grams = np.arange(ends[-1]) + (stops - ends).repeat(counts)  # all those ranges
+                cells = level.keys.take(grams) + (rows - firsts).repeat(counts)  # in p, made flat
+                additions.append((cells, level.weights.take(grams) * backoff.repeat(counts)))
+                backoff = np.where(counts, backoff * level.backoffs[contexts.ravel()], backoff)
         lowest = self.levels[0]
-        p = kept[:, None] * (lowest.weights.astype(dtype) + float(lowest.backoffs[0]) / size)
+        unigram_p = lowest.weights.astype(dtype) + float(lowest.backoffs[0]) / size
+        p = backoff[:, None] * unigram_p
         for cells, weights in additions:
             np.add.at(p.reshape(-1), cells, weights)
         return p.reshape(*tokens.shape, size)
 
     def _contexts(self, tokens: np.ndarray, state: State) -> Iterator[tuple[Level, np.ndarray]]:
-        """Each level, with the context that each of `tokens` ends for the token to come."""
+        """Yields each level, and the index of the context that ends at each of `tokens`."""
         yield self.levels[0], np.zeros(tokens.shape, np.int64)
         ids = np.concatenate([state, tokens], axis=1)
         steps = walk([level.keys for level in self.levels[:-1]], ids, self.vocab_size)
@@ -223,9 +251,10 @@ class NGramModel(Predictor):
         return np.concatenate([state, tokens], axis=1)[:, -len(self.levels) :]
 
 
-def _estimated(levels: list[Level], boundary: int) -> np.ndarray | None:
+def _estimated_opening_counts(levels: list[Level], boundary: int) -> np.ndarray | None:
     """The opening counts of a model that was stored without them, if it needs any."""
-    size, top = len(levels[0].keys), levels[-1]
+    size = len(levels[0].keys)
+    top = levels[-1]
     # Contexts run on if a pair of tokens that ends in the boundary has been continued.
     if len(levels) < 3 or (levels[2].backoffs[levels[1].keys % size == boundary] == 1).all():
         return None

@@ -16,7 +16,7 @@ _TOLERANCE = 2e-3  # nats; rounding stays far below it, and a misused cache goes
 
 
 class SlidingWindow(Predictor):
-    """The state is the tokens in the window. Once it is full, its older half is dropped.
+    """A network whose state is the tokens in its window. A full window drops its older half.
 
     So a token's context depends on the text alone, and not on how that was cut into calls.
     `start_ids` begin every window and every document, and are never scored. The network's cache
@@ -36,8 +36,8 @@ class SlidingWindow(Predictor):
     ) -> None:
         self._network, self._context, self._cached_up_to = network, context, cached_up_to
         self._start_ids, self._end_id = start_ids, end_id
-        # The caches that the last call left, by the tokens that they are of.
-        self._read: dict[tuple[int, bytes], Any] = {}
+        # The caches that the last call left, by their number of rows and their tokens.
+        self._caches: dict[tuple[int, bytes], Any] = {}
 
     @property
     def needs_a_framework(self) -> bool:
@@ -61,38 +61,45 @@ class SlidingWindow(Predictor):
     def _slide(
         self, tokens: np.ndarray, targets: np.ndarray, state: State, keep: Callable[..., Any]
     ) -> tuple[np.ndarray, State]:
-        earlier, self._read = self._read, {}
+        """Read `tokens`. Returns what `keep(logits, targets)` gives for each, and the state."""
+        earlier_caches = self._caches
+        self._caches = {}
         after = self.initial_state(len(tokens))
         results: dict[int, np.ndarray] = {}
-        for rows in self._alike(tokens, state):
-            window, parts, done = state[rows][:, state[rows[0]] != _EMPTY], [], 0
-            past = earlier.pop((len(rows), window.tobytes()), None)
+        for rows in self._groups_of_rows(tokens, state):
+            window = state[rows][:, state[rows[0]] != _EMPTY]
+            cache = earlier_caches.pop((len(rows), window.tobytes()), None)
             ids, places = self._with_starts(tokens[rows], is_first=not window.size)
             wanted = np.zeros_like(ids)
             wanted[:, places] = targets[rows]
+            parts = []
+            done = 0
             while done < ids.shape[1]:
                 if window.shape[1] == self._context:
-                    window, past = self._newer_half(window), None
+                    window = self._newer_half(window)
+                    cache = None
                 span = slice(done, done + self._context - window.shape[1])
                 new = ids[:, span]
-                window, count = np.concatenate([window, new], 1, dtype=np.int32), new.shape[1]
-                past = past if count <= self._cached_up_to else None
+                count = new.shape[1]
+                window = np.concatenate([window, new], 1, dtype=np.int32)
+                if count > self._cached_up_to:
+                    cache = None
                 output = self._network(
-                    self._tensor(window if past is None else new),
-                    cache=past,
+                    self._tensor(window if cache is None else new),
+                    cache=cache,
                     use_cache=self._cached_up_to > 0,
                     logits_to_keep=count,
                 )
-                past = getattr(output, "cache", None)
+                cache = getattr(output, "cache", None)
                 kept = keep(output.logits[:, -count:], self._tensor(wanted[:, span]))
                 parts.append(kept.cpu().numpy())
                 done += count
-            self._read[len(rows), window.tobytes()] = past
+            self._caches[len(rows), window.tobytes()] = cache
             after[rows, : window.shape[1]] = window
             results |= zip(rows, np.concatenate(parts, 1)[:, places], strict=True)
         return np.stack([results[row] for row in range(len(tokens))]), after
 
-    def _alike(self, tokens: np.ndarray, state: State) -> list[list[int]]:
+    def _groups_of_rows(self, tokens: np.ndarray, state: State) -> list[list[int]]:
         """Rows go together if they have read as much, and their documents begin in step."""
         shapes = [state == _EMPTY]
         if self._start_ids:
@@ -108,18 +115,25 @@ class SlidingWindow(Predictor):
         if not self._start_ids:
             return tokens, slice(None)
         start = [np.full(len(tokens), token) for token in self._start_ids]
-        columns, places = start * is_first, []
+        columns = list(start) if is_first else []
+        places = []
         for at, column in enumerate(tokens.T):
             if column[0] != self._end_id:
                 columns.append(column)
             elif at or not is_first:  # the boundary before a text ends nothing
-                columns += start if self._start_ids[0] == self._end_id else [column, *start]
+                if self._start_ids[0] != self._end_id:
+                    columns.append(column)
+                columns += start
             places.append(len(columns) - 1)
         return np.stack(columns, 1), places
 
     def _newer_half(self, window: np.ndarray) -> np.ndarray:
-        """Its oldest tokens give way to the start, unless a document has its own start there."""
-        half, size = window[:, self._context // 2 :].copy(), len(self._start_ids)
+        """The newer half of a full window, made to begin with the start.
+
+        Its oldest tokens give way to the start, unless a document has its own start there.
+        """
+        half = window[:, self._context // 2 :].copy()
+        size = len(self._start_ids)
         for at in range(size + 1):
             if tuple(half[0, at : at + size]) == self._start_ids:
                 return half[:, at:]
@@ -143,8 +157,11 @@ def exact_use_of_cache(network: Any, vocab_size: int, longest_context: int | Non
 
     def error(cached_up_to: float) -> float:
         window = SlidingWindow(network, context, cached_up_to)
-        state, parts = window.initial_state(len(ids)), []
-        for tokens in filter(np.size, np.split(ids, _CHECKED_CUTS, 1)):
+        state = window.initial_state(len(ids))
+        parts = []
+        for tokens in np.split(ids, _CHECKED_CUTS, 1):
+            if not tokens.size:  # the context is shorter than the cuts
+                continue
             logits, state = window.step(tokens, state)
             parts.append(torch.tensor(logits))
         found = torch.cat(parts, 1).log_softmax(-1)
@@ -156,6 +173,7 @@ def exact_use_of_cache(network: Any, vocab_size: int, longest_context: int | Non
         with contextlib.suppress(Exception):  # a cache that is misused raises every kind
             if error(cached_up_to) <= _TOLERANCE:
                 return cached_up_to
-    if not (worst := error(0)) <= _TOLERANCE:
+    worst = error(0)
+    if math.isnan(worst) or worst > _TOLERANCE:
         raise ValueError(f"read in parts, a text is up to {worst:.2g} nats a token from one pass")
     return 0

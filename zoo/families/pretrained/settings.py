@@ -49,7 +49,9 @@ class Pretrained(YardstickSettings):
         return self._opened().parameters
 
     def scoring_operations(self, tokens: int) -> float:
-        read_twice = max(tokens - self.context / 2, 0) * (tokens > self.context)
+        read_twice = 0.0
+        if tokens > self.context:  # the window slides, and its newer half is read again
+            read_twice = tokens - self.context / 2
         return 2 * self.parameter_count() * (tokens + read_twice)
 
     def download_notice(self) -> str | None:

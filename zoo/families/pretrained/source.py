@@ -37,7 +37,10 @@ def open_source(name: str, revision: str | None) -> "Source":
 
 
 class Source:
-    """Constructing this reads all but the weights, and refuses what could not be scored."""
+    """A pretrained model's files, in a folder or in the Hub's cache.
+
+    Constructing it reads all but the weights, and refuses a model that could not be scored.
+    """
 
     def __init__(self, name: str, revision: str, folder: Path) -> None:
         self.name, self.revision, self._folder = name, revision, folder
@@ -76,17 +79,22 @@ class Source:
         return PretrainedTokenizer(json.loads(text), end, size)
 
     def start_ids(self) -> tuple[int, ...]:
-        """What its tokenizer puts before a text, or else its start token, if that is no end."""
+        """The tokens that its tokenizer puts before a text.
+
+        If there are none, it is the model's start token, unless that is also its end token.
+        """
         theirs = self._their_tokenizer
         with _quietly(), _explained(f"the tokenizer of {self.name} does not open"):
             sample = theirs("a", return_special_tokens_mask=True)
         added = sample["special_tokens_mask"]
         if 0 in added and added[0]:
             return tuple(sample["input_ids"][: added.index(0)])
-        return () if theirs.bos_token_id in (None, theirs.eos_token_id) else (theirs.bos_token_id,)
+        if theirs.bos_token_id in (None, theirs.eos_token_id):
+            return ()
+        return (theirs.bos_token_id,)
 
     def download_notice(self) -> str | None:
-        """Given once, and only if there is something to download."""
+        """A line that gives the download's size. It comes once, and only if one is needed."""
         if self._is_announced or self._has_weights():
             return None
         self._is_announced = True
@@ -97,7 +105,7 @@ class Source:
         return f"{self.name} is a download of {megabytes(size)}, into Hugging Face's cache."
 
     def network(self, device: str) -> tuple[Any, float]:
-        """It comes with the most tokens that a call may bring and still use its cache."""
+        """Load the network. Also returns the most tokens that a call may bring to its cache."""
         import torch
         from transformers import AutoModelForCausalLM
 
@@ -118,7 +126,8 @@ class Source:
         if missing := sorted(report["missing_keys"]):  # which transformers fills at random
             raise UserError(f"{self.name} lacks {listed(missing, 2)}: choose a causal model")
         with _quietly(), _explained(f"{self.name} does not run"):
-            network, ids = network.to(device), torch.tensor([[0, 1, 0], [0, 1, 1]], device=device)
+            network = network.to(device)
+            ids = torch.tensor([[0, 1, 0], [0, 1, 1]], device=device)
             with torch.inference_mode():
                 first, second = network(ids, use_cache=False).logits[:, :2]
         if not torch.allclose(first, second, atol=1e-3):
@@ -147,7 +156,7 @@ class Source:
 
 
 def _in_folder(folder: Path, revision: str | None) -> Source:
-    """A folder has no commit, so the digest of its files stands for one."""
+    """The model in a folder. That has no commit, so the digest of its files is its revision."""
     files = sorted(file for pattern in _DESCRIPTION + _WEIGHTS for file in folder.glob(pattern))
     digest = _digest(tuple((file, file.stat().st_mtime_ns) for file in files))
     if revision not in (None, digest):
@@ -178,8 +187,9 @@ _source = functools.cache(Source)
 def _download(name: str, revision: str | None, patterns: list[str], **how: bool) -> Any:
     from huggingface_hub import errors, snapshot_download
 
+    fetches_weights = patterns == _WEIGHTS and not how
     try:
-        with _quietly(has_bar=patterns == _WEIGHTS and not how and sys.stderr.isatty()):
+        with _quietly(has_bar=fetches_weights and sys.stderr.isatty()):
             return snapshot_download(name, revision=revision, allow_patterns=patterns, **how)
     except errors.GatedRepoError:
         cause = "its makers restrict it: accept their terms on the Hub, and set HF_TOKEN"
@@ -196,6 +206,7 @@ def _download(name: str, revision: str | None, patterns: list[str], **how: bool)
 
 @contextlib.contextmanager
 def _explained(problem: str) -> Iterator[None]:
+    """Turn any error into a `UserError` that states `problem`, with the cause in brackets."""
     try:
         yield
     except Exception as error:  # transformers raises every kind
@@ -205,9 +216,11 @@ def _explained(problem: str) -> Iterator[None]:
 
 @contextlib.contextmanager
 def _quietly(has_bar: bool = False) -> Iterator[None]:
+    """Hold back warnings and logs, and unless `has_bar`, progress bars too."""
     from transformers.utils import logging as theirs
 
-    had_bars, level = theirs.is_progress_bar_enabled(), logging.root.manager.disable
+    had_bars = theirs.is_progress_bar_enabled()
+    level = logging.root.manager.disable
     with warnings.catch_warnings(action="ignore"):
         logging.disable(logging.ERROR)
         if not has_bar:
