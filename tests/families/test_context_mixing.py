@@ -59,10 +59,8 @@ BY_HAND = {
 def test_two_places_have_one_key_just_where_they_have_one_context(name):
     pieces = ["ab", "a", "7", "42", " ", ",", "\n", "\n", "a phrase that recurs"]
     text = "".join(np.random.default_rng(0).choice(pieces, 500))
-    kinds, now = (
-        TokenKinds.of([bytes([n]) for n in range(128)]),
-        np.arange(LOOK_BACK + 1, len(text)),
-    )
+    kinds = TokenKinds.of([bytes([n]) for n in range(128)])
+    now = np.arange(LOOK_BACK + 1, len(text))
     tokens = np.array([*text.encode()])
     keys = keys_of(Text(arrays, kinds, tokens, now), [name])[:, 0].tolist()
     contexts = [BY_HAND[name](text[at - 400 : at + 1]) for at in now]

@@ -79,7 +79,10 @@ def read(model, tokens):
 
 def test_every_distribution_sums_to_one_and_gives_each_token_something(model):
     tokens = np.stack([phrases(600, 1), phrases(600, 2), np.full(600, 3, np.int32)])
-    for one in filter(None, (model, model.without_recent_text(), model.for_text(phrases(1200, 1)))):
+    forms = [model, model.for_text(phrases(1200, 1))]
+    if forgetful := model.without_recent_text():
+        forms.append(forgetful)
+    for one in forms:
         p = read(one, tokens)
         np.testing.assert_allclose(p.sum(-1, dtype=np.float64), 1, atol=2e-6)
         assert p.min() > 0
@@ -210,11 +213,9 @@ def test_under_a_deadline_it_leaves_time_for_scoring_and_can_be_repeated(
     monkeypatch.setattr(fitting, "FEWEST_GATE_STEPS", 2)
     clock, bars, made = FakeClock(monkeypatch, load), Bars(), {}
     clock.charge_for_mixing(a_token=0.01, a_step=0.1)
-    train, valid, mixture = (
-        phrases(1500, 0),
-        phrases(3500, 1),
-        zoo.Mixture(gate_steps=40, context_steps=0),
-    )
+    train = phrases(1500, 0)
+    valid = phrases(3500, 1)
+    mixture = zoo.Mixture(gate_steps=40, context_steps=0)
     lowered = mixture.fit(prepared_of(train, valid), [], 0, made, Deadline(seconds), bars)
     scores = token_nats(mixture.combine(made, [], 0), valid)
     assert lowered.keys() == lowers
@@ -240,7 +241,7 @@ def test_it_is_never_worse_than_its_best_member_however_short_the_text(tokens):
 
 
 def match_length(text, place, context):
-    """Of the text up to `place` with `context`, both in reading order."""
+    """How many tokens the text up to `place` shares with the end of `context`."""
     pairs = zip(text[: place + 1][::-1], context[::-1][: matches.DEPTH], strict=False)
     return [*(a == b for a, b in pairs), False].index(False)
 
@@ -249,7 +250,7 @@ def match_length(text, place, context):
 def test_the_index_finds_the_longest_match_in_the_training_text(seed):
     text, asked = phrases(2000, seed), phrases(2300, seed)[2000:]
     index = matches.index_of(text, SIZE, Progress())
-    own = arrays.runs(index["text"], index["text_places"] + 1, matches.DEPTH)
+    own = arrays.slices(index["text"], index["text_places"] + 1, matches.DEPTH)
     np.testing.assert_array_equal(index["text_keys"], matches._keys(arrays, own))
     contexts = np.stack([asked[end - matches.DEPTH : end][::-1] for end in range(40, 300, 7)])
     found = matches.in_training_text(arrays, index, contexts)
@@ -266,7 +267,7 @@ def test_the_recent_places_are_the_latest_of_each_order_within_reach(reach):
     text = phrases(400, 3)
     history = np.concatenate([text[::-1], np.full(matches.DEPTH, SIZE)], dtype=np.int32)
     latest = np.arange(0, 400, 13)
-    contexts, reaches = arrays.runs(history, latest, matches.DEPTH), np.full(len(latest), reach)
+    contexts, reaches = arrays.slices(history, latest, matches.DEPTH), np.full(len(latest), reach)
     found = matches.in_recent_text(arrays, history, latest, contexts, reaches, SIZE)
     for now, followers, lengths, ages in zip(399 - latest, *found, strict=True):
         every = [
@@ -285,7 +286,7 @@ def test_candidates_are_distinct_and_the_longest_and_latest_come_first():
         row[0, ::-1] for row in candidates.candidates_of(arrays, [train, lately])
     )
     assert tokens[:2].tolist() == [5, 0] and is_recent[:3].tolist() == [False, True, False]
-    assert is_real.all() and len(set(tokens) - {19, 30}) == candidates.COUNT
+    assert is_real.all() and len(set(tokens) - {19, 30}) == candidates.CANDIDATES
 
 
 def test_decayed_counts_by_hand():

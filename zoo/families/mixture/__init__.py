@@ -1,1 +1,1 @@
-"""Networks, counts and copying under one gate."""
+"""A mixture of networks, n-gram counts and copying, weighted by one gate."""

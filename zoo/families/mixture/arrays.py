@@ -16,8 +16,9 @@ Operations = Any  # this module, or its twin
 arange, concatenate, shape, where = np.arange, np.concatenate, np.shape, np.where
 exp, log, sqrt = np.exp, np.log, np.sqrt
 maximum, minimum = np.maximum, np.minimum
-total, largest = np.add.reduce, np.maximum.reduce  # along an axis
-running_total, running_product = np.add.accumulate, np.multiply.accumulate
+copy, ones_like = np.copy, np.ones_like
+reduce_sum, reduce_max = np.add.reduce, np.maximum.reduce  # along an axis
+cumsum, cumprod = np.add.accumulate, np.multiply.accumulate
 nonzero, sort, searchsorted = np.flatnonzero, np.sort, sorted_search.searchsorted
 
 
@@ -41,7 +42,7 @@ def without_lowest_bits(x: Array, bits: Array) -> Array:
     return x >> bits
 
 
-def columns(vectors: list[Array]) -> Array:
+def column_stack(vectors: list[Array]) -> Array:
     """The matrix that has these as its columns."""
     return np.array(vectors).T
 
@@ -58,19 +59,19 @@ def take(x: Array, index: Array, axis: int = 0) -> Array:
     return x.take(index, axis)
 
 
-def runs(x: Array, starts: Array, length: int) -> Array:
+def slices(x: Array, starts: Array, length: int) -> Array:
     """Returns x[start : start + length] for each start."""
     view = np.ndarray((len(x) - length + 1, length), x.dtype, x, 0, x.strides * 2)
     return view[starts]
 
 
-def leading(is_true: Array) -> Array:
-    """How many along the last axis are true before the first that is not."""
+def count_leading(is_true: Array) -> Array:
+    """How many entries along the last axis are true before the first that is not."""
     first = is_true.argmin(-1)
     return where((first == 0) & is_true[..., 0], is_true.shape[-1], first)
 
 
-def squares(x: Array) -> Array:
+def sum_of_squares(x: Array) -> Array:
     """The sum of the squares along the last axis."""
     return np.vecdot(x, x)
 
@@ -79,12 +80,19 @@ def zeros(*sizes: Array) -> Array:
     return np.zeros(sizes, np.float32)
 
 
-def added(x: Array, index: Array, values: Array) -> Array:
-    """`x` with `values` added at the flat `index`, which may repeat. `x` itself is used up."""
+def ones(*sizes: Array) -> Array:
+    return np.ones(sizes, np.float32)
+
+
+def scatter_add(x: Array, index: Array, values: Array) -> Array:
+    """Returns `x` with `values` added at the flat `index`, which may repeat.
+
+    `x` itself may be changed, so it must not be used again.
+    """
     np.add.at(x.reshape(-1), index.ravel(), values.ravel())
     return x
 
 
-def cells(xp: Operations, tokens: Array, vocab_size: int) -> Array:
+def flat_index(xp: Operations, tokens: Array, vocab_size: int) -> Array:
     """tokens [N, Q] -> where each is in an array [N, V] that has been made flat."""
     return xp.arange(xp.shape(tokens)[0])[:, None] * vocab_size + tokens

@@ -8,7 +8,7 @@ import numpy as np
 from zoo.families.mixture.arrays import Array, Operations
 from zoo.families.mixture.matches import Matches
 
-COUNT = 16
+CANDIDATES = 16  # for each token to come, at most
 _TOKEN_BITS, _AGE_BITS, _RANK_BITS = 21, 21, 27  # each has room for any that the settings allow
 _LONGEST_WRITTEN_COPY = 12
 
@@ -18,7 +18,9 @@ _FAR_AGE = 30_000  # at which a match is about as far away as any
 
 
 class Candidates(NamedTuple):
-    tokens: Array  # [N, COUNT], all different where `is_real`
+    """The tokens that could be copied after each of N tokens."""
+
+    tokens: Array  # [N, CANDIDATES], all different where `is_real`
     is_real: Array
     is_recent: Array  # whether its longest match is in the recent text
 
@@ -26,13 +28,13 @@ class Candidates(NamedTuple):
 class Votes(NamedTuple):
     """Each match casts several kinds of vote for the token that followed it."""
 
-    counts: Array  # [N, kinds, COUNT]: for each candidate
+    counts: Array  # [N, kinds, CANDIDATES]: for each candidate
     totals: Array  # [N, kinds, 1]: for any token
     plain_kinds: int  # the first so many are plain counts, and the rest stand for a maximum
 
 
 def best_tokens(xp: Operations, tokens: Array, ranks: Array) -> tuple[Array, Array]:
-    """From each row, the COUNT different tokens of the highest rank, and those ranks.
+    """From each row, the CANDIDATES different tokens of the highest rank, and those ranks.
 
     A token has the highest rank that it comes with. A rank of 0 stands for no token.
     """
@@ -41,25 +43,30 @@ def best_tokens(xp: Operations, tokens: Array, ranks: Array) -> tuple[Array, Arr
     tokens = xp.without_lowest_bits(by_token, _RANK_BITS)
     ranks = xp.lowest_bits(by_token, _RANK_BITS)
     is_its_highest = tokens != xp.concatenate([tokens[:, 1:], tokens[:, :1] - 1], 1)
-    by_rank = xp.sort((ranks * 2**_TOKEN_BITS + tokens) * xp.ints(is_its_highest))[:, -COUNT:]
+    by_rank = xp.sort((ranks * 2**_TOKEN_BITS + tokens) * xp.ints(is_its_highest))[:, -CANDIDATES:]
     return xp.lowest_bits(by_rank, _TOKEN_BITS), xp.without_lowest_bits(by_rank, _TOKEN_BITS)
 
 
 def candidates_of(xp: Operations, sources: Sequence[Matches]) -> Candidates:
-    """The followers of the longest matches. Of equal ones, the latest come first."""
+    """The tokens that followed the longest matches. Of equally long matches, the latest win."""
     each_rank = []
     for _, lengths, ages in sources:
-        youth = 0 if ages is None else (2**_AGE_BITS - 1 - ages) * xp.minimum(lengths, 1)
-        each_rank.append(lengths * 2**_AGE_BITS + youth)
+        rank = lengths * 2**_AGE_BITS
+        if ages is not None:  # the low bits are higher for a later match, and 0 for none
+            rank = rank + (2**_AGE_BITS - 1 - ages) * xp.minimum(lengths, 1)
+        each_rank.append(rank)
     followers = xp.concatenate([matches.followers for matches in sources], 1)
     tokens, ranks = best_tokens(xp, followers, xp.concatenate(each_rank, 1))
-    return Candidates(tokens, ranks > 0, xp.lowest_bits(ranks, _AGE_BITS) > 0)
+    return Candidates(tokens, is_real=ranks > 0, is_recent=xp.lowest_bits(ranks, _AGE_BITS) > 0)
 
 
 def votes_of(xp: Operations, matches: Matches, tokens: Array) -> Votes:
-    """The votes of the longest matches come first, and then those of each least length."""
+    """Count the votes that the matches cast for each of the candidate `tokens`.
+
+    The first kind of vote is that of the longest matches. Then comes one for each least length.
+    """
     lengths = xp.floats(matches.lengths)[:, None]
-    is_longest = xp.floats(lengths >= xp.maximum(xp.largest(lengths, 2), 1)[..., None])
+    is_longest = xp.floats(lengths >= xp.maximum(xp.reduce_max(lengths, 2), 1)[..., None])
     plain = [is_longest, xp.floats(lengths >= _LEAST_LENGTHS)]
     extremes = [lengths * lengths]
     if matches.ages is not None:
@@ -71,7 +78,7 @@ def votes_of(xp: Operations, matches: Matches, tokens: Array) -> Votes:
     votes = xp.concatenate([*plain, *(extreme * extreme for extreme in extremes)], 1)
     is_for = xp.floats(xp.floats(matches.followers)[..., None] == xp.floats(tokens)[:, None])
     totals = votes @ np.ones((votes.shape[2], 1), np.float32)  # which is quicker than a sum
-    return Votes(votes @ is_for, totals, votes.shape[1] - len(extremes))
+    return Votes(votes @ is_for, totals, plain_kinds=votes.shape[1] - len(extremes))
 
 
 def is_running_away(xp: Operations, sources: Sequence[Matches]) -> Array:
@@ -85,4 +92,4 @@ def is_running_away(xp: Operations, sources: Sequence[Matches]) -> Array:
         signs.append(lengths >= _LONGEST_WRITTEN_COPY)
         if ages is not None:
             signs.append((lengths >= ages) & (ages > 0))
-    return xp.largest(xp.floats(xp.concatenate(signs, 1)), 1)[:, None]
+    return xp.reduce_max(xp.floats(xp.concatenate(signs, 1)), 1)[:, None]

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from zoo.families.mixture.arrays import Array, Operations, cells
+from zoo.families.mixture.arrays import Array, Operations, flat_index
 
 _HALF_LIVES_A_WINDOW = np.array([256, 32, 4])
 _SHORTEST_HALF_LIFE = 8
@@ -28,7 +28,7 @@ class Decay(NamedTuple):
         return cls(left[1:], of_each, of_each.sum(1))
 
     def first(self, xp: Operations, count: Array) -> "Decay":
-        """The same, for the first `count` tokens."""
+        """The decay over only the first `count` of the tokens."""
         of_earlier, of_each, of_all = map(xp.floats, self)
         return Decay(of_earlier[:count], of_each[:count, :count], of_all[:count])
 
@@ -46,7 +46,7 @@ class DecayedCounts(NamedTuple):
 
     def totals(self, xp: Operations) -> Array:
         """[N, H]: what the counts add up to."""
-        totals = xp.total(self.before, 2)[:, None] * self.decay.of_earlier + self.decay.of_all
+        totals = xp.reduce_sum(self.before, 2)[:, None] * self.decay.of_earlier + self.decay.of_all
         return xp.reshape(totals, (-1, HALF_LIVES))
 
     def counts(self, xp: Operations, asked: Array) -> Array:
@@ -63,15 +63,16 @@ class DecayedCounts(NamedTuple):
         by_row = xp.reshape(weights, (self._rows(xp), -1, HALF_LIVES))
         old = xp.reshape((by_row * self.decay.of_earlier) @ self.before, (-1, size))
         new = (self.decay.of_each @ by_row[..., None])[..., 0]  # [B, T, T]
-        tokens = self.tokens[:, None] + xp.ints(0 * new)
-        each = (-1, xp.shape(new)[2])
-        return xp.added(old, cells(xp, xp.reshape(tokens, each), size), xp.reshape(new, each))
+        tokens = self.tokens[:, None] + xp.ints(0 * new)  # broadcast to that shape
+        flat_rows = (-1, xp.shape(new)[2])  # [N, T]
+        index = flat_index(xp, xp.reshape(tokens, flat_rows), size)
+        return xp.scatter_add(old, index, xp.reshape(new, flat_rows))
 
     def after(self, xp: Operations) -> Array:
         """[B, H, V]: the counts after the last token."""
         old = self.before * self.decay.of_earlier[-1][:, None] + _TINY
         new = self.decay.of_each[-1] + xp.zeros(self._rows(xp), 1, 1)
-        return xp.added(old, self._starts(xp) + self.tokens[..., None], new)
+        return xp.scatter_add(old, self._starts(xp) + self.tokens[..., None], new)
 
     def _rows(self, xp: Operations) -> Array:
         return xp.shape(self.tokens)[0]

@@ -10,11 +10,11 @@ from typing import NamedTuple
 import numpy as np
 
 from zoo.families.mixture.arrays import Array, Operations
-from zoo.families.mixture.candidates import COUNT, Votes
+from zoo.families.mixture.candidates import CANDIDATES, Votes
 from zoo.families.mixture.gate import Features
 from zoo.families.mixture.parts import Parts
 
-# Those of a gate that lists none.
+# The features of a stored gate that does not list its own.
 FIRST_FEATURES = (
     *("model_probability", "model_doubt", "recent_probability", "frequency"),
     *("training_votes", "recent_votes", "model_sureness", "probability_of_the_rest"),
@@ -28,9 +28,9 @@ class Findings(NamedTuple):
     """What the parts and the matches have found for N tokens, from which the features are made."""
 
     parts: Parts
-    candidates: Array  # [N, COUNT]
-    is_real: Array  # [N, COUNT], as 0 or 1
-    p: Array  # [N, parts, COUNT]: of each candidate, under each part
+    candidates: Array  # [N, CANDIDATES]
+    is_real: Array  # [N, CANDIDATES], as 0 or 1
+    p: Array  # [N, parts, CANDIDATES]: of each candidate, under each part
     training_votes: Votes
     recent_votes: Votes | None
     last_tokens: Array  # [N, DEPTH], backwards
@@ -46,7 +46,7 @@ GATE: Features[Findings] = Features()
 
 
 def _log(xp: Operations, x: Array, floor: float) -> Array:
-    """The floor keeps it bounded, and says how small a value is as good as 0."""
+    """ln(x + floor). The floor keeps it bounded, and says how small a value is as good as 0."""
     return xp.log(x + floor)
 
 
@@ -64,25 +64,28 @@ def model_doubt(xp: Operations, found: Findings) -> list[Array]:
 
 @GATE.of_each_candidate
 def recent_probability(xp: Operations, found: Findings) -> list[Array]:
-    """How likely the neural cache and the decayed counts find it."""
+    """How likely the neural cache and the decayed counts find the candidate."""
     return [_log(xp, found.p[:, found.models :], floor=1e-5)]
 
 
 @GATE.of_each_candidate
 def frequency(xp: Operations, found: Findings) -> list[Array]:
-    """How common it is in the training text. A rare token that has come once tends to again."""
+    """How common the candidate is in the training text.
+
+    A rare token that has come once tends to come again.
+    """
     return [xp.take(found.log_frequencies, found.candidates)[:, None]]
 
 
 @GATE.of_each_candidate
 def training_votes(xp: Operations, found: Findings) -> list[Array]:
-    """How many matches in the training text vote for it, and what share of them that is."""
+    """How many matches in the training text vote for the candidate, and their share of all."""
     return _counts_and_shares(xp, found.training_votes)
 
 
 @GATE.of_each_candidate
 def recent_votes(xp: Operations, found: Findings) -> list[Array]:
-    """How many matches in the recent text vote for it, and what share of them that is."""
+    """How many matches in the recent text vote for the candidate, and their share of all."""
     return _counts_and_shares(xp, found.recent_votes) if found.recent_votes else []
 
 
@@ -91,8 +94,8 @@ def model_sureness(xp: Operations, found: Findings) -> list[Array]:
     """How sure each model is: its highest probability, and the chance that two draws agree."""
     measures = []
     for p in found.parts.models:
-        measures += [xp.largest(p, 1), xp.squares(p)]
-    return [xp.log(xp.columns(measures))]
+        measures += [xp.reduce_max(p, 1), xp.sum_of_squares(p)]
+    return [xp.log(xp.column_stack(measures))]
 
 
 @GATE.of_the_context
@@ -141,5 +144,5 @@ def _counts_and_shares(xp: Operations, votes: Votes) -> list[Array]:
 
 def _turnout(xp: Operations, votes: Votes) -> Array:
     has_a_vote = xp.minimum(votes.counts[:, :_KINDS_WITH_RIVALS], 1)
-    rivals = has_a_vote @ np.ones((COUNT, 1), np.float32)
+    rivals = has_a_vote @ np.ones((CANDIDATES, 1), np.float32)
     return _log(xp, xp.concatenate([votes.totals, rivals], 1)[..., 0], floor=1)

@@ -18,14 +18,14 @@ from zoo.families.mixture import matches, neural_cache
 from zoo.families.mixture.context_mixing.fitting import fit_mixer
 from zoo.families.mixture.features import GATE
 from zoo.families.mixture.gate import Evidence, Gate
-from zoo.families.mixture.gate_fitting import LEAST, Examples, fit_gate, fixed_gate, useful_steps
+from zoo.families.mixture.gate_fitting import LEAST_P, Examples, fit_gate, fixed_gate, useful_steps
 from zoo.families.mixture.model import (
     FOLDS,
     STRETCHES,
     MixtureModel,
     fold_of,
-    offers,
-    opening_of,
+    opening_digest,
+    target_probabilities,
 )
 from zoo.families.mixture.reader import Reader
 from zoo.families.mixture.settings import Mixture
@@ -49,7 +49,7 @@ _SCORING_SLOWNESS = 1.25  # it has more recent text to search, and may share its
 _TIMED_STEPS = 10
 _FLOOR = 1e-3  # of the weight is kept for the members, which give every token some probability
 
-Found = tuple[Examples, np.ndarray]  # and the position of each in the validation text
+PlacedExamples = tuple[Examples, np.ndarray]  # with each one's position in the validation text
 
 
 def fit_mixture(
@@ -68,7 +68,7 @@ def fit_mixture(
     arrays["gate_features"] = np.array(GATE.names())
     train, boundary = prepared.streams["train"].ids, prepared.boundary_id
     valid = np.asarray(prepared.streams["valid"].ids[: settings.gate_tokens + 1], np.int32)
-    # In tokens at the pace of weighing.
+    # The cost of scoring the held-out text, in tokens at the pace of weighing.
     held_out = round(_SCORING_SLOWNESS * held_out_tokens(prepared))
     with one_blas_thread():
         if members and settings.recent:
@@ -80,10 +80,12 @@ def fit_mixture(
         found += _passages(reader, valid[: tokens + 1], boundary, progress)
         examples, positions = _joined(found)
         spare = deadline.seconds_left() - held_out * seconds_a_token
-        steps = _steps_within(spare, settings.gate_steps, examples, len(members) + 1)
-        gates = _gates(examples, positions, tokens, len(members) + 1, seed, steps, progress)
+        member_count = len(members) + 1  # Kneser-Ney is a member too
+        steps = _steps_within(spare, settings.gate_steps, examples, member_count)
+        gates = _gates(examples, positions, tokens, member_count, seed, steps, progress)
     arrays |= {f"gate/{key}": np.stack([getattr(g, key) for g in gates]) for key in Gate._fields}
-    arrays |= {"fitted_tokens": np.array(tokens), "fitted_opening": opening_of(valid[: tokens + 1])}
+    arrays["fitted_tokens"] = np.array(tokens)
+    arrays["fitted_opening"] = opening_digest(valid[: tokens + 1])
     lowered: dict[str, object] = {}
     if tokens < len(valid) - 1:
         lowered["gate_tokens"] = tokens
@@ -97,7 +99,10 @@ def held_out_tokens(prepared: Prepared) -> int:
 
 
 def order_for(settings: Mixture, training_tokens: int) -> int:
-    return settings.order or (5 if training_tokens < _MOST_TOKENS_FOR_5_GRAMS else 3)
+    """The order of the mixture's Kneser-Ney model."""
+    if settings.order:
+        return settings.order
+    return 5 if training_tokens < _MOST_TOKENS_FOR_5_GRAMS else 3
 
 
 def as_counts(kneser_ney: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
@@ -112,7 +117,7 @@ def add_text_arrays(
     arrays: dict[str, np.ndarray],
     progress: Progress,
 ) -> None:
-    """Add those that follow from the training text alone, unless they are there."""
+    """Add the arrays that follow from the training text alone, unless they are there."""
     train, size = prepared.streams["train"].ids, prepared.tokenizer.vocab_size
     if not under("counts/", arrays):
         counted, _, _ = NGram(order=order_for(settings, len(train) - 1)).count(prepared, progress)
@@ -131,22 +136,29 @@ def parameters_by_part(arrays: Mapping[str, np.ndarray]) -> dict[str, int]:
     sizes = {f"{n}-grams": len(keys) for n, keys in under("counts/keys_", arrays).items()}
     gate = sum(folds[-1].size for folds in under("gate/", arrays).values())
     sizes |= {"text": len(arrays["text_places"]), "gate": gate}
-    if mixer := sum(weights.size for weights in under("mixer/gate/", arrays).values()):
+    mixer = sum(weights.size for weights in under("mixer/gate/", arrays).values())
+    if mixer:
         sizes["context mixing"] = mixer
     return sizes
 
 
 def _running_text(
     reader: Reader, ids: np.ndarray, held_out: int, deadline: Deadline, progress: Progress
-) -> tuple[list[Found], float]:
-    """Examples from the start of `ids` for as long as there is time, and a token's seconds."""
-    found, tokens, most = [], 0, len(ids) - 1
-    laps = [(timing.now(), tokens)]
+) -> tuple[list[PlacedExamples], float]:
+    """Read `ids` from its start, for as long as there is time.
+
+    Returns the examples, and the seconds that a token took.
+    """
+    found = []
+    tokens = 0
+    most = len(ids) - 1
+    laps = [(timing.now(), tokens)]  # a time, and the tokens that had been read by then
     progress.advance(WEIGHING, 0, most)
     for examples, positions in _read(reader, ids, np.arange(most)[None]):
         found.append((examples, positions))
-        now, tokens = timing.now(), tokens + len(positions)
-        # The first lap may have compiled a member.
+        now = timing.now()
+        tokens = tokens + len(positions)
+        # The pace is that of the latest laps, and not of the first, which may compile a member.
         while len(laps) > 1 and (laps[0][1] == 0 or now - laps[1][0] >= _SECONDS_FOR_A_PACE):
             del laps[0]
         then, tokens_then = laps[0]
@@ -162,13 +174,16 @@ def _running_text(
     return found, seconds_a_token
 
 
-def _passages(reader: Reader, ids: np.ndarray, boundary: int, progress: Progress) -> list[Found]:
+def _passages(
+    reader: Reader, ids: np.ndarray, boundary: int, progress: Progress
+) -> list[PlacedExamples]:
     """Examples from passages of `ids` that are read alone."""
     tokens = len(ids) - 1
     starts = np.flatnonzero(ids[: max(tokens - _PASSAGE, 0)] == boundary)
+    # An even number, since every second call forgets the recent text.
     calls = 2 * round(min(_PASSAGE_SHARE * tokens / _PASSAGE, len(starts)) / _ROWS + 0.49)
     chosen = starts[np.linspace(0, len(starts) - 1, calls * _ROWS).astype(int)]
-    found: list[Found] = []
+    found: list[PlacedExamples] = []
     for call, some in enumerate(chosen.reshape(_ROWS, -1).T):
         progress.advance("weighing passages", call, calls)
         positions = some[:, None] + np.arange(_PASSAGE)
@@ -176,21 +191,27 @@ def _passages(reader: Reader, ids: np.ndarray, boundary: int, progress: Progress
     return found
 
 
-def _joined(found: list[Found]) -> Found:
-    columns = zip(*((*evidence, p, at) for (evidence, p, _), at in found), strict=True)
-    *evidence, p, positions = map(np.concatenate, columns)
-    return Examples(Evidence(*evidence), p, np.ones(len(p), np.float32)), positions
+def _joined(found: list[PlacedExamples]) -> PlacedExamples:
+    by_field = zip(*(examples.evidence for examples, _ in found), strict=True)
+    evidence = Evidence(*map(np.concatenate, by_field))
+    p = np.concatenate([examples.p for examples, _ in found])
+    positions = np.concatenate([at for _, at in found])
+    return Examples(evidence, p, importance=np.ones(len(p), np.float32)), positions
 
 
 def _steps_within(seconds: float, most: int, examples: Examples, members: int) -> int:
-    """For each gate, by timing a few steps."""
+    """How many steps each gate can take in the time, judging by a few that are timed."""
     if seconds == math.inf or most <= FEWEST_GATE_STEPS:
         return most
-    rows, times = np.arange(len(examples.p)), [timing.now()]
-    fit_gate(
-        examples.at, rows, _floor(members), 0, _TIMED_STEPS, lambda: times.append(timing.now())
-    )
-    setting_up, a_step = times[1] - times[0], (times[-1] - times[1]) / (_TIMED_STEPS - 1)
+    times = [timing.now()]
+
+    def after_step() -> None:
+        times.append(timing.now())
+
+    rows = np.arange(len(examples.p))
+    fit_gate(examples.at, rows, _floor(members), 0, _TIMED_STEPS, after_step)
+    setting_up = times[1] - times[0]
+    a_step = (times[-1] - times[1]) / (_TIMED_STEPS - 1)
     affordable = (seconds / (FOLDS + 1) - setting_up) / max(a_step, 1e-9)
     return int(min(max(affordable, FEWEST_GATE_STEPS), most))
 
@@ -204,19 +225,26 @@ def _gates(
     most_steps: int,
     progress: Progress,
 ) -> list[Gate]:
-    """One without each fold, and one with all. The first `tokens` examples are the running text."""
-    alone = -np.log(examples.p[:tokens, :members] + LEAST).sum(0)
+    """Fit one gate without each fold, and a last one on all the examples.
+
+    The first `tokens` examples are the running text. If the gates do no better on it than the best
+    member alone, they all give that member the whole weight.
+    """
+    alone = -np.log(examples.p[:tokens, :members] + LEAST_P).sum(0)  # each member's nats
     fixed = [fixed_gate(examples, int(alone.argmin()))] * (FOLDS + 1)
     if tokens < STRETCHES:
         return fixed
     folds = fold_of(positions, tokens)
     rows = [np.flatnonzero(folds != fold) for fold in range(FOLDS + 1)]
-    steps, done = [min(most_steps, useful_steps(len(own))) for own in rows], itertools.count(1)
+    steps = [min(most_steps, useful_steps(len(own))) for own in rows]
+    done = itertools.count(1)
 
     def after_step() -> None:
         progress.advance(FITTING, next(done), sum(steps))
 
-    gates, nats, floor = [], 0.0, _floor(members)
+    gates = []
+    nats = 0.0
+    floor = _floor(members)
     for fold in range(FOLDS + 1):
         gates.append(fit_gate(examples.at, rows[fold], floor, seed, steps[fold], after_step))
         nats += examples.at(np.flatnonzero(folds[:tokens] == fold)).nats(gates[-1]).sum()
@@ -224,17 +252,19 @@ def _gates(
 
 
 def _floor(members: int) -> np.ndarray:
+    """The least weight of each member."""
     return np.full(members, _FLOOR / members)
 
 
-def _read(reader: Reader, ids: np.ndarray, positions: np.ndarray) -> Iterator[Found]:
+def _read(reader: Reader, ids: np.ndarray, positions: np.ndarray) -> Iterator[PlacedExamples]:
+    """Read `ids` at `positions` [B, T] from a cold start, and yield each window's examples."""
     rows, length = positions.shape
     window = MixtureModel.tokens_per_call // rows
     state = reader.first_state.flat(reader.xp).repeat(rows, 0)
     for start in range(0, length, window):
         at = positions[:, start : start + window]
         predictions, state = reader.read_flat(ids[at], state)
-        p = offers(predictions, ids[at + 1])
+        p = target_probabilities(predictions, ids[at + 1])
         yield Examples(predictions.evidence, p, np.ones(len(p), np.float32)), at.ravel()
 
 
@@ -245,5 +275,5 @@ def _predictions(members: Sequence[Predictor], ids: np.ndarray) -> np.ndarray:
     for some in starts:
         tokens = np.asarray(ids[(some + np.arange(32)) % len(ids)], np.int32)
         each = (one.probabilities(tokens, one.initial_state(_ROWS))[0] for one in members)
-        found.append(np.exp(sum(np.log(p + LEAST) for p in each) / len(members)))
+        found.append(np.exp(sum(np.log(p + LEAST_P) for p in each) / len(members)))
     return np.concatenate(found).reshape(-1, found[0].shape[-1])

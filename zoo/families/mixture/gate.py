@@ -28,12 +28,12 @@ class Features(Generic[Found]):
         self._of_candidates: set[str] = set()
 
     def of_the_context(self, feature: Feature[Found]) -> Feature[Found]:
-        """For one that returns arrays [N, numbers]."""
+        """Register a feature that returns arrays [N, numbers]."""
         self._functions[feature.__name__] = feature
         return feature
 
     def of_each_candidate(self, feature: Feature[Found]) -> Feature[Found]:
-        """For one that returns arrays [N, numbers, candidates]."""
+        """Register a feature that returns arrays [N, numbers, candidates]."""
         self._of_candidates.add(feature.__name__)
         return self.of_the_context(feature)
 
@@ -53,6 +53,8 @@ class Features(Generic[Found]):
 
 
 class Layers(NamedTuple):
+    """A gate's two hidden layers and its output, which its gradient needs."""
+
     of_context: Array  # [N, H]
     of_candidates: Array  # [N, candidates, H]
     softmax: Array  # [N, parts + candidates]
@@ -73,7 +75,8 @@ class Gate(NamedTuple):
     floor: Array  # [parts + candidates]: the least weight of each
 
     def layers(self, xp: Operations, evidence: Evidence) -> Layers:
-        units, (context, candidates, is_open) = self.parts.shape[0], evidence
+        context, candidates, is_open = evidence
+        units = self.parts.shape[0]
         # Each token has its own products, since a row's place in a matrix can change its rounding.
         projected = context[:, None] @ self.context + self.context_bias
         to_hidden, to_each = projected[..., :units], projected[..., units : 2 * units]
@@ -82,13 +85,16 @@ class Gate(NamedTuple):
         hidden = xp.maximum(to_hidden, 0)
         part_scores = hidden @ self.parts + to_parts
         each = xp.maximum(candidates @ self.candidate + to_each, 0)
-        own_scores = each @ self.candidate_out + candidates @ self.candidate_skip + to_candidates
+        skip = candidates @ self.candidate_skip
+        candidate_scores = each @ self.candidate_out + skip + to_candidates
 
-        scores = xp.concatenate([part_scores[:, 0], own_scores[..., 0]], 1) + (is_open - 1) * _SHUT
-        scores = xp.maximum(scores - xp.largest(scores, 1)[:, None], _LOWEST_SCORE)
+        # A softmax over the parts and the candidates that are open.
+        scores = xp.concatenate([part_scores[:, 0], candidate_scores[..., 0]], 1)
+        scores = scores + (is_open - 1) * _SHUT
+        scores = xp.maximum(scores - xp.reduce_max(scores, 1)[:, None], _LOWEST_SCORE)
         odds = xp.exp(scores) * is_open
-        return Layers(hidden[:, 0], each, odds / xp.total(odds, 1)[:, None])
+        return Layers(hidden[:, 0], each, odds / xp.reduce_sum(odds, 1)[:, None])
 
     def weights(self, xp: Operations, evidence: Evidence) -> Array:
-        """[N, parts + candidates]. Each row adds up to 1."""
-        return self.layers(xp, evidence).softmax * (1 - xp.total(self.floor, 0)) + self.floor
+        """The weight of each part and candidate, [N, parts + candidates]. A row adds up to 1."""
+        return self.layers(xp, evidence).softmax * (1 - xp.reduce_sum(self.floor, 0)) + self.floor

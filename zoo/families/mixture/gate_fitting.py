@@ -9,7 +9,7 @@ from zoo.families.base.interpolation import mixture_weights
 from zoo.families.mixture import arrays
 from zoo.families.mixture.gate import Evidence, Gate
 
-LEAST = 1e-37  # a probability that float32 still holds
+LEAST_P = 1e-37  # a probability that float32 still holds
 _UNITS = 32
 _BATCH, _MOST_PASSES = 256, 16
 _SAMPLE = 2048  # examples that set the features' scales and the first weights
@@ -21,6 +21,8 @@ _LEAST_SPREAD = 0.3  # standardising a feature that hardly varies would blow it 
 
 
 class Examples(NamedTuple):
+    """The N tokens that a gate is fitted on."""
+
     evidence: Evidence
     p: np.ndarray  # [N, parts + candidates]: what each gives the token that came
     importance: np.ndarray  # [N]: how many tokens each stands for
@@ -30,11 +32,11 @@ class Examples(NamedTuple):
         return Examples(evidence, self.p[rows], self.importance[rows])
 
     def nats(self, gate: Gate) -> np.ndarray:
-        return -np.log(np.vecdot(gate.weights(arrays, self.evidence), self.p) + LEAST)
+        return -np.log(np.vecdot(gate.weights(arrays, self.evidence), self.p) + LEAST_P)
 
 
 def useful_steps(examples: int) -> int:
-    """More would only learn so many examples by heart."""
+    """The most steps worth taking. More would only learn so many examples by heart."""
     return _MOST_PASSES * examples // _BATCH
 
 
@@ -46,21 +48,26 @@ def fit_gate(
     steps: int,
     after_step: Callable[[], object],
 ) -> Gate:
-    """To the examples in `rows` alone. `floor` is the least weight of each of the first parts."""
+    """Fit a gate to the examples in `rows` alone.
+
+    `floor` is the least weight of each of the first parts.
+    """
     random = np.random.default_rng(seed)
     sample = examples_at(random.choice(rows, min(_SAMPLE, len(rows)), replace=False))
     scales = _Scales.of(sample.evidence)
     gate = _first_gate(sample, floor, random)
     learnt = gate[:-1]  # all but the floor
-    means, squares = ([np.zeros_like(weight) for weight in learnt] for _ in range(2))
+    # Adam's running means of each gradient, and of its square.
+    means = [np.zeros_like(weight) for weight in learnt]
+    squares = [np.zeros_like(weight) for weight in learnt]
     decay = min(_EXAMPLES_FOR_A_DECAY_OF_1 / len(rows), _MOST_DECAY)
     for step in range(1, steps + 1):
         batch = examples_at(random.choice(rows, _BATCH))
-        slopes = gradient(gate, batch._replace(evidence=scales.standardised(batch.evidence)))
+        grads = gradient(gate, batch._replace(evidence=scales.standardised(batch.evidence)))
         rate = _LEARNING_RATE * min(step / _WARM_UP_STEPS, 1 - (step - 1) / steps)
-        for weight, slope, mean, square in zip(learnt, slopes, means, squares, strict=True):
-            mean += (1 - _BETA_1) * (slope - mean)
-            square += (1 - _BETA_2) * (slope**2 - square)
+        for weight, grad, mean, square in zip(learnt, grads, means, squares, strict=True):
+            mean += (1 - _BETA_1) * (grad - mean)
+            square += (1 - _BETA_2) * (grad**2 - square)
             if weight.ndim > 1:  # biases do not decay
                 weight *= 1 - rate * decay
             size = np.sqrt(square / (1 - _BETA_2**step)) + _EPSILON
@@ -70,40 +77,45 @@ def fit_gate(
 
 
 def gradient(gate: Gate, examples: Examples) -> list[np.ndarray]:
-    """Of the mean loss, for each of the gate's arrays but its floor. It is `Gate.layers` undone."""
-    (context, candidates, _), p, importance = examples
+    """The gradient of the mean loss at each of the gate's arrays but its floor.
+
+    It goes through `Gate.layers` backwards.
+    """
+    context, candidates, _ = examples.evidence
+    p, importance = examples.p, examples.importance
     hidden, each, softmax = gate.layers(arrays, examples.evidence)
     gated = softmax * (1 - gate.floor.sum())
     p_of_the_mixture = np.vecdot(gated + gate.floor, p)[:, None] + 1e-30
-    to_scores = gated * (np.vecdot(softmax, p)[:, None] - p) / p_of_the_mixture
-    to_scores *= (importance / importance.sum())[:, None]
-    to_parts, to_candidates = np.split(to_scores, [gate.parts.shape[1]], 1)
+    d_scores = gated * (np.vecdot(softmax, p)[:, None] - p) / p_of_the_mixture
+    d_scores *= (importance / importance.sum())[:, None]
+    d_parts, d_candidates = np.split(d_scores, [gate.parts.shape[1]], 1)
 
-    to_hidden = (to_parts @ gate.parts.T) * (hidden > 0)
-    to_each = (each > 0) * gate.candidate_out[:, 0]
-    to_each *= to_candidates[..., None]
-    to_projected = np.concatenate(
-        [to_hidden, to_each.sum(1), to_parts, to_candidates.sum(1, keepdims=True)], 1
+    d_hidden = (d_parts @ gate.parts.T) * (hidden > 0)
+    d_each = (each > 0) * gate.candidate_out[:, 0]
+    d_each *= d_candidates[..., None]
+    d_projected = np.concatenate(
+        [d_hidden, d_each.sum(1), d_parts, d_candidates.sum(1, keepdims=True)], 1
     )
     features = candidates.swapaxes(1, 2)
     return [
-        context.T @ to_projected,
-        to_projected.sum(0),
-        hidden.T @ to_parts,
-        (features @ to_each).sum(0),
-        each.reshape(to_candidates.size, -1).T @ to_candidates.reshape(-1, 1),
-        (features @ to_candidates[..., None]).sum(0),
+        context.T @ d_projected,  # context
+        d_projected.sum(0),  # context_bias
+        hidden.T @ d_parts,  # parts
+        (features @ d_each).sum(0),  # candidate
+        each.reshape(d_candidates.size, -1).T @ d_candidates.reshape(-1, 1),  # candidate_out
+        (features @ d_candidates[..., None]).sum(0),  # candidate_skip
     ]
 
 
 def fixed_gate(examples: Examples, part: int) -> Gate:
-    """One that gives all the weight to one part."""
+    """A gate that gives all the weight to one part."""
     return _first_gate(examples, np.eye(part + 1)[part], np.random.default_rng(0))
 
 
 def _first_gate(sample: Examples, floor: np.ndarray, random: np.random.Generator) -> Gate:
-    """It starts as the best fixed weights, whatever the context."""
-    (context, candidates, is_open), p, _ = sample
+    """The gate that fitting starts from. It gives the best fixed weights, whatever the context."""
+    context, candidates, is_open = sample.evidence
+    p = sample.p
     count, features = candidates.shape[1:]
     parts = p.shape[1] - count
     copied = p[:, parts:].sum(1) / np.maximum(is_open[:, parts:].sum(1), 1)
@@ -158,7 +170,7 @@ class _Scales(NamedTuple):
         )
 
     def folded_into(self, gate: Gate) -> Gate:
-        """The gate that does the same on features as they come."""
+        """The gate that does the same as `gate` on features that are not standardised."""
         context = gate.context * self.context.factor[:, None]
         candidate = gate.candidate * self.candidate.factor[:, None]
         skip = gate.candidate_skip * self.candidate.factor[:, None]

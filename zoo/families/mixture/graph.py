@@ -1,4 +1,8 @@
-"""A mixture on TensorFlow: `zoo.families.mixture.arrays` again, and the model traced with it."""
+"""A mixture on TensorFlow, for a SavedModel.
+
+This module has the operations of `zoo.families.mixture.arrays` again, and traces the model with
+itself as `xp`.
+"""
 
 import sys
 from dataclasses import replace
@@ -9,15 +13,17 @@ import tensorflow as tf
 
 from zoo.backend import Tensor
 from zoo.contract import Predictor
-from zoo.families.mixture.gate_fitting import LEAST
-from zoo.families.mixture.model import MixtureModel, gate_in
+from zoo.families.mixture.gate_fitting import LEAST_P
+from zoo.families.mixture.model import MixtureModel, stored_gate
 from zoo.families.mixture.reader import MOST_AT_ONCE, Member
 from zoo.families.ngram import graph as ngram_graph
 
 concatenate, where, reshape, cast, sort = tf.concat, tf.where, tf.reshape, tf.cast, tf.sort
-running_total, running_product = tf.math.cumsum, tf.math.cumprod
+cumsum, cumprod = tf.math.cumsum, tf.math.cumprod
 exp, log, sqrt = tf.exp, tf.math.log, tf.sqrt
-maximum, minimum, total, largest = tf.maximum, tf.minimum, tf.reduce_sum, tf.reduce_max
+maximum, minimum = tf.maximum, tf.minimum
+copy, ones_like = tf.identity, tf.ones_like
+reduce_sum, reduce_max = tf.reduce_sum, tf.reduce_max
 transposed = tf.linalg.matrix_transpose
 searchsorted = ngram_graph.searchsorted
 
@@ -29,22 +35,26 @@ class MixtureGraph(tf.Module):
         self.members: list[Any] = []
         members = [*map(self._member, model.predictors, model.reader.members)]
         on_tensorflow: dict[str, Any] = {"xp": sys.modules[__name__], "stored": self.stored}
-        mixer = model.reader.mixer and replace(model.reader.mixer, **on_tensorflow)
+        mixer = None
+        if model.reader.mixer:
+            mixer = replace(model.reader.mixer, **on_tensorflow)
         reader = replace(model.reader, members=members, mixer=mixer, **on_tensorflow)
         first_state = model.initial_state(1)
         # In a function, since a module would try to track and to save what it holds.
-        self._reader, self._first_state = lambda: reader, lambda: first_state
+        self._reader = lambda: reader
+        self._first_state = lambda: first_state
 
     def initial_state(self, batch_size: Tensor) -> Tensor:
         return tf.tile(self._first_state(), [batch_size, 1])
 
     def step(self, tokens: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
-        reader, (rows, count) = self._reader(), tf.unstack(tf.shape(tokens))
+        reader = self._reader()
+        rows, count = tf.unstack(tf.shape(tokens))
 
         def read_on(at: Tensor, state: Tensor, found: Any) -> tuple[Tensor, Tensor, Any]:
             some = tokens[:, at * MOST_AT_ONCE : (at + 1) * MOST_AT_ONCE]
             predictions, after = reader.read_flat(some, state)
-            weights = gate_in(self.stored).weights(reader.xp, predictions.evidence)
+            weights = stored_gate(self.stored).weights(reader.xp, predictions.evidence)
             p = predictions.parts.mixed(reader.xp, predictions.candidates.tokens, weights)
             by_time = tf.transpose(tf.reshape(p, [rows, -1, reader.vocab_size]), [1, 0, 2])
             return at + 1, tf.ensure_shape(after, state.shape), found.write(at, by_time)
@@ -54,7 +64,7 @@ class MixtureGraph(tf.Module):
             tf.float32, windows, infer_shape=False, element_shape=[None, None, reader.vocab_size]
         )
         _, state, found = tf.while_loop(lambda at, *_: at < windows, read_on, (0, state, found))
-        return tf.math.log(tf.transpose(found.concat(), [1, 0, 2]) + LEAST), state
+        return tf.math.log(tf.transpose(found.concat(), [1, 0, 2]) + LEAST_P), state
 
     def _member(self, predictor: Predictor, member: Member) -> Member:
         holder, _, step = predictor.as_tensorflow()
@@ -83,7 +93,7 @@ def without_lowest_bits(x: Tensor, bits: int) -> Tensor:
     return tf.bitwise.right_shift(x, bits)
 
 
-def columns(vectors: list[Tensor]) -> Tensor:
+def column_stack(vectors: list[Tensor]) -> Tensor:
     return tf.stack(vectors, 1)
 
 
@@ -103,15 +113,15 @@ def take(x: Tensor, index: Tensor, axis: int = 0) -> Tensor:
     return tf.gather(x, index, axis=axis)
 
 
-def runs(x: Tensor, starts: Tensor, length: int) -> Tensor:
+def slices(x: Tensor, starts: Tensor, length: int) -> Tensor:
     return tf.gather(x, ints(starts)[..., None] + np.arange(length))
 
 
-def leading(is_true: Tensor) -> Tensor:
+def count_leading(is_true: Tensor) -> Tensor:
     return ints(tf.reduce_sum(tf.math.cumprod(floats(is_true), -1), -1))
 
 
-def squares(x: Tensor) -> Tensor:
+def sum_of_squares(x: Tensor) -> Tensor:
     return tf.reduce_sum(x * x, -1)
 
 
@@ -119,6 +129,10 @@ def zeros(*sizes: Tensor) -> Tensor:
     return tf.zeros(sizes)
 
 
-def added(x: Tensor, index: Tensor, values: Tensor) -> Tensor:
+def ones(*sizes: Tensor) -> Tensor:
+    return tf.ones(sizes)
+
+
+def scatter_add(x: Tensor, index: Tensor, values: Tensor) -> Tensor:
     sums = tf.math.unsorted_segment_sum(values, index, tf.size(x, tf.int64))
     return x + tf.reshape(sums, tf.shape(x))

@@ -15,7 +15,7 @@ _PAST_EVERY_KEY = np.array([2 ** (KEY_BITS + PLACE_BITS)])
 
 
 class Index(NamedTuple):
-    """Each entry has a key in its high bits and a place in its low bits, and they are sorted.
+    """Sorted entries, each with a key in its high bits and a place in its low bits.
 
     So the places of one key stand side by side, from the latest to the earliest.
     """
@@ -44,7 +44,7 @@ class Index(NamedTuple):
         return keys, places
 
     def with_only_the_latest(self, count: int) -> "Index":
-        """Without the places of a key that come after its first `count`."""
+        """The same index, with only the latest `count` places of each key."""
         keys = self.entries >> PLACE_BITS
         is_kept = np.ones(len(keys), bool)
         is_kept[count:] = keys[count:] != keys[:-count]

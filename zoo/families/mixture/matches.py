@@ -59,27 +59,28 @@ def index_of(ids: np.ndarray, vocab_size: int, progress: Progress) -> dict[str, 
 
 
 def in_training_text(xp: Operations, index: Mapping[str, Array], contexts: Array) -> Matches:
-    """`contexts` [N, DEPTH] run backwards from the latest token."""
+    """Find matches for `contexts` [N, DEPTH], which run backwards from the latest token."""
     keys = index["text_keys"]
     own_row = xp.searchsorted(keys, _keys(xp, contexts))[:, None]
     near = own_row + np.arange(-_NEAREST // 2, _NEAREST // 2)
     inside = xp.minimum(xp.maximum(near, 0), keys.shape[0] - 1)
-    followers, lengths = _compared(
-        xp, index["text"], xp.take(index["text_places"], inside), contexts
-    )
+    places = xp.take(index["text_places"], inside)
+    followers, lengths = _compared(xp, index["text"], places, contexts)
     return Matches(followers, lengths * xp.ints(near == inside))
 
 
 def in_recent_text(
     xp: Operations, history: Array, now: Array, contexts: Array, reach: Array, vocab_size: int
 ) -> Matches:
-    """`history` is rows of text, backwards and end to end, and `now` [N] are places in it.
+    """Find matches for `contexts` [N, DEPTH] in the text that has just been read.
 
-    Each looks back by at most its `reach`, which keeps it within its own row.
+    `history` is rows of text, backwards and end to end, and `now` [N] are places in it. Each looks
+    back by at most its `reach`, which keeps it within its own row.
     """
     # Only places that share their last token with a context can match it.
     last_tokens = contexts[:, 0]
-    is_last = xp.added(xp.zeros(vocab_size + 1), last_tokens, xp.zeros(xp.shape(now)[0]) + 1) > 0
+    ones = xp.ones(xp.shape(now)[0])
+    is_last = xp.scatter_add(xp.zeros(vocab_size + 1), last_tokens, ones) > 0
     known = xp.nonzero(xp.take(is_last, history[:-DEPTH]))
     index = Index.of(xp, _recent_keys(xp, history, known), known[:, None])
     now = now[:, None]
@@ -95,20 +96,25 @@ def in_recent_text(
 
 def _compared(xp: Operations, text: Array, places: Array, contexts: Array) -> tuple[Array, Array]:
     """The token at each of `places` [N, P], and how far the text before it equals the context."""
-    found = xp.runs(text, places, DEPTH + 1)
-    return xp.ints(found[..., 0]), xp.leading(found[..., 1:] == contexts[:, None])
+    found = xp.slices(text, places, DEPTH + 1)
+    return xp.ints(found[..., 0]), xp.count_leading(found[..., 1:] == contexts[:, None])
 
 
 def _keys(xp: Operations, contexts: Array) -> Array:
-    """The lowest order's hash is in the highest bits, so a longer match is a nearer key."""
+    """The key of each context in the training text's index.
+
+    The lowest order's hash is in the highest bits, so a longer match is a nearer key.
+    """
     hashes = xp.without_lowest_bits(xp.ints(contexts) @ _HASHING, _POOR_BITS)
-    return xp.total(xp.lowest_bits(hashes, _BITS) * _PLACE_VALUES, 1)
+    return xp.reduce_sum(xp.lowest_bits(hashes, _BITS) * _PLACE_VALUES, 1)
 
 
 def _keys_along(text: np.ndarray) -> np.ndarray:
     """`_keys` of every context in a stretch of text, from a running sum, which is far quicker."""
-    text, count = text.astype(np.int64), len(text) - DEPTH + 1
-    sums, keys = np.zeros(count, np.int64), np.zeros(count, np.int64)
+    text = text.astype(np.int64)
+    count = len(text) - DEPTH + 1
+    sums = np.zeros(count, np.int64)
+    keys = np.zeros(count, np.int64)
     for shorter, order, bits in zip([0, *_ORDERS], _ORDERS, _BITS, strict=False):
         for back in range(shorter, order):
             sums += text[back : back + count] * _MULTIPLIERS[back]
@@ -118,6 +124,6 @@ def _keys_along(text: np.ndarray) -> np.ndarray:
 
 def _recent_keys(xp: Operations, history: Array, places: Array) -> Array:
     """[places, orders]: the hash of each context, with the number of its order above it."""
-    hashes = xp.ints(xp.runs(history, places, len(_RECENT_HASHING))) @ _RECENT_HASHING
+    hashes = xp.ints(xp.slices(history, places, len(_RECENT_HASHING))) @ _RECENT_HASHING
     orders = np.arange(len(_RECENT_ORDERS))
     return orders * 2**_RECENT_HASH_BITS + xp.lowest_bits(hashes, _RECENT_HASH_BITS)

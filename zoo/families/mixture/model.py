@@ -15,7 +15,7 @@ from zoo.families.mixture import arrays as xp
 from zoo.families.mixture.context_mixing.mixer import ContextMixer
 from zoo.families.mixture.features import FIRST_FEATURES
 from zoo.families.mixture.gate import Gate
-from zoo.families.mixture.gate_fitting import LEAST
+from zoo.families.mixture.gate_fitting import LEAST_P
 from zoo.families.mixture.reader import MOST_AT_ONCE, Member, Predictions, Reader
 from zoo.families.mixture.settings import Mixture
 from zoo.families.ngram.model import NGramModel
@@ -27,8 +27,11 @@ _OPENING = 64  # tokens by which that text is known again
 
 @dataclass(frozen=True, eq=False)
 class MixtureModel(Predictor):
+    """A fitted mixture: its `reader` gives the parts' predictions, and its gate weighs them."""
+
     tokens_per_call = MOST_AT_ONCE
-    most_rows, needs_one_row = 16, True
+    most_rows = 16
+    needs_one_row = True
 
     reader: Reader
     predictors: Sequence[Predictor]  # its own counts, and then its members
@@ -47,10 +50,11 @@ class MixtureModel(Predictor):
         features = [*stored.pop("gate_features", FIRST_FEATURES)]
         mixer = None
         if "mixer/index" in stored:
-            contexts, own = ([*stored.pop(f"mixer/{key}")] for key in ("contexts", "features"))
-            mixer = ContextMixer(xp, stored, contexts, own, settings.recent)
-        as_members = [*map(_as_member, predictors)]
-        reader = Reader(xp, stored, as_members, mixer, features, settings.recent)
+            contexts = [*stored.pop("mixer/contexts")]
+            mixer_features = [*stored.pop("mixer/features")]
+            mixer = ContextMixer(xp, stored, contexts, mixer_features, window=settings.recent)
+        as_members = [_as_member(predictor) for predictor in predictors]
+        reader = Reader(xp, stored, as_members, mixer, features, window=settings.recent)
         return cls(reader, predictors, settings.members)
 
     @property
@@ -65,7 +69,7 @@ class MixtureModel(Predictor):
 
     def step(self, tokens: np.ndarray, state: State) -> tuple[np.ndarray, State]:
         p, state = self.probabilities(tokens, state)
-        return np.log(p + LEAST), state
+        return np.log(p + LEAST_P), state
 
     def probabilities(self, tokens: np.ndarray, state: State) -> tuple[np.ndarray, State]:
         found = []
@@ -81,30 +85,41 @@ class MixtureModel(Predictor):
         p = np.empty(targets.shape, np.float32)
         for at in _windows(tokens):
             predictions, weights, state = self._weighed(tokens[:, at], state)
-            p[:, at] = np.vecdot(weights, offers(predictions, targets[:, at])).reshape(len(p), -1)
-        return -np.log(p + LEAST), state
+            of_each = target_probabilities(predictions, targets[:, at])
+            p[:, at] = np.vecdot(weights, of_each).reshape(len(p), -1)
+        return -np.log(p + LEAST_P), state
 
     def for_text(self, ids: np.ndarray) -> "MixtureModel":
-        length, known = (self.reader.stored[key] for key in ("fitted_tokens", "fitted_opening"))
-        if bytes(known) != bytes(opening_of(ids[: length + 1])):
+        stored = self.reader.stored
+        opening = opening_digest(ids[: stored["fitted_tokens"] + 1])
+        if bytes(opening) != bytes(stored["fitted_opening"]):
             return self
         return _CrossFitted(self.reader, self.predictors, self.names)
 
     def without_recent_text(self) -> "MixtureModel | None":
-        forgetful = replace(self, reader=replace(self.reader, forgets=True))
-        return forgetful if self.reader.window else None
+        if not self.reader.window:
+            return None
+        return replace(self, reader=replace(self.reader, forgets=True))
 
     def credits(self, ids: np.ndarray) -> dict[str, np.ndarray]:
-        model, ids = self.for_text(ids), np.asarray(ids, np.int32)[None]
-        state, found = model.initial_state(1), []
-        for at in _windows(ids[:, 1:]):
-            predictions, weights, state = model._weighed(ids[:, :-1][:, at], state)
-            given = weights * offers(predictions, ids[:, 1:][:, at])
+        model = self.for_text(ids)
+        row = np.asarray(ids, np.int32)[None]
+        tokens, targets = row[:, :-1], row[:, 1:]
+        state = model.initial_state(1)
+        found = []
+        for at in _windows(tokens):
+            predictions, weights, state = model._weighed(tokens[:, at], state)
+            given = weights * target_probabilities(predictions, targets[:, at])
             models, parts = len(predictions.parts.models), predictions.parts.totals.shape[1]
-            own, lately, copies = np.split(given, [models, parts], 1)
+            by_model, by_recent_tokens, by_candidate = np.split(given, [models, parts], 1)
             is_recent = predictions.candidates.is_recent
-            sums = [part.sum(1) for part in (copies * ~is_recent, copies * is_recent, lately)]
-            found.append(np.column_stack([own, *sums]) / (given.sum(1, keepdims=True) + LEAST))
+            columns = [
+                by_model,
+                (by_candidate * ~is_recent).sum(1),
+                (by_candidate * is_recent).sum(1),
+                by_recent_tokens.sum(1),
+            ]
+            found.append(np.column_stack(columns) / (given.sum(1, keepdims=True) + LEAST_P))
         names = ["Kneser-Ney", *(f"the run {name}" for name in self.names)]
         if self.reader.mixer:
             names += ["context mixing"]
@@ -121,13 +136,13 @@ class MixtureModel(Predictor):
 
     def _weighed(self, tokens: np.ndarray, state: State) -> tuple[Predictions, np.ndarray, State]:
         predictions, state = self.reader.read_flat(tokens, state)
-        return predictions, gate_in(self.reader.stored).weights(xp, predictions.evidence), state
+        return predictions, stored_gate(self.reader.stored).weights(xp, predictions.evidence), state
 
 
 class _CrossFitted(MixtureModel):
-    """For the text that the gate was fitted on: each stretch gets a gate that never saw it.
+    """The mixture for the text that its gate was fitted on.
 
-    The state's last number is the position in that text.
+    Each stretch gets a gate that never saw it. The state's last number is the position in the text.
     """
 
     def initial_state(self, batch_size: int) -> State:
@@ -137,36 +152,42 @@ class _CrossFitted(MixtureModel):
         return np.pad(super().writing_state(), [(0, 0), (0, 1)])
 
     def _weighed(self, tokens: np.ndarray, state: State) -> tuple[Predictions, np.ndarray, State]:
-        stored, first = self.reader.stored, state[:, -1:]
+        stored = self.reader.stored
+        first = state[:, -1:]
         predictions, state = self.reader.read_flat(tokens, state[:, :-1])
         positions = first.astype(np.int64) + np.arange(tokens.shape[1])
         folds = fold_of(positions.ravel(), int(stored["fitted_tokens"]))
         weights = np.empty_like(predictions.evidence.is_open)
         for fold in np.unique(folds):
-            own = gate_in(stored, fold).weights(xp, predictions.evidence)
+            own = stored_gate(stored, fold).weights(xp, predictions.evidence)
             weights[folds == fold] = own[folds == fold]
         return predictions, weights, np.concatenate([state, first + tokens.shape[1]], 1)
 
 
-def gate_in(stored: Mapping[str, Any], fold: int = FOLDS) -> Gate:
-    """The one that was fitted without that fold. The last was fitted on them all."""
+def stored_gate(stored: Mapping[str, Any], fold: int = FOLDS) -> Gate:
+    """The gate that was fitted without that fold. The last one was fitted on them all."""
     return Gate(*(stored[f"gate/{name}"][fold] for name in Gate._fields))
 
 
 def fold_of(positions: np.ndarray, fitted_tokens: int) -> np.ndarray:
-    """Past the fitted tokens, it is the one that no gate saw."""
+    """The fold of each position in the validation text.
+
+    Past the fitted tokens it is FOLDS, which picks the last gate, since no gate saw that text.
+    """
     stretches = positions * STRETCHES // fitted_tokens
     return np.where(stretches < STRETCHES, stretches % FOLDS, FOLDS)
 
 
-def opening_of(ids: np.ndarray) -> np.ndarray:
+def opening_digest(ids: np.ndarray) -> np.ndarray:
+    """A digest of a text's first tokens, by which the text is known again."""
     digest = hashlib.sha256(np.asarray(ids[:_OPENING], "<i4").tobytes()).digest()
     return np.frombuffer(digest, np.uint8)
 
 
-def offers(predictions: Predictions, targets: np.ndarray) -> np.ndarray:
+def target_probabilities(predictions: Predictions, targets: np.ndarray) -> np.ndarray:
     """[N, parts + candidates]: the probability that each gives the token that came."""
-    targets, candidates = targets.reshape(-1, 1), predictions.candidates
+    targets = targets.reshape(-1, 1)
+    candidates = predictions.candidates
     copied = (candidates.tokens == targets) & candidates.is_real
     return np.concatenate([predictions.parts.probabilities(xp, targets)[..., 0], copied], 1)
 

@@ -32,7 +32,7 @@ def keys_of(xp: Operations, stored: Mapping[str, Array], members: list[Array]) -
     """The members' predictions, each [N, V] -> keys of length 1, [N, KEY_SIZE]."""
     logs = sum(xp.log(xp.take(p, stored["key_tokens"], 1) + _LEAST_P) for p in members)
     keys = ((logs / len(members) - stored["key_mean"])[:, None] @ stored["key_map"])[:, 0]
-    return keys / xp.sqrt(xp.squares(keys) + _LEAST_SQUARE)[:, None]
+    return keys / xp.sqrt(xp.sum_of_squares(keys) + _LEAST_SQUARE)[:, None]
 
 
 def visible_keys(places: int, at_once: int) -> np.ndarray:
@@ -56,4 +56,4 @@ def cached_weights(
     weights *= xp.floats(history[:, None, 1 : places + 1] < size) * math.exp(-_SHARPNESS)
     followers = xp.minimum(xp.ints(history[:, None, :places]), size - 1)
     starts = xp.reshape(xp.arange(rows * count), (rows, count, 1)) * size
-    return xp.added(xp.zeros(rows * count, size), starts + followers, weights)
+    return xp.scatter_add(xp.zeros(rows * count, size), starts + followers, weights)

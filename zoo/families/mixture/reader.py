@@ -23,6 +23,8 @@ MOST_AT_ONCE = 256  # tokens in a row, since some of the work grows as their squ
 
 
 class Member(NamedTuple):
+    """A model inside the mixture, as the reader calls it."""
+
     read: Callable[[Array, Array], tuple[Array, Array]]  # tokens, state -> p [B, T, V], state
     first_state: np.ndarray  # of one row
 
@@ -46,6 +48,8 @@ class _Recent(NamedTuple):
 
 @dataclass(frozen=True)
 class Reader:
+    """Reads tokens and gathers all that the gate needs, on NumPy or on TensorFlow."""
+
     xp: Operations
     stored: Mapping[str, Array]
     members: Sequence[Member]  # the mixture's own Kneser-Ney comes first
@@ -63,16 +67,18 @@ class Reader:
         members, state = self._read_with_members(tokens, state)
         mixed, state = self._mix_contexts(tokens, members[0], recent, state)
         cache, state = self._look_in_the_cache(tokens, members[1:], recent, state)
-        decayed, state = self._count_lately(tokens, state)
+        decayed, state = self._decayed_counts(tokens, state)
         parts = self._parts([*members, *mixed], cache, decayed)
 
         # The matches, and the candidates that they name.
         history = xp.reshape(recent.history, (-1,))
-        contexts = xp.runs(history, recent.places, DEPTH)
+        contexts = xp.slices(history, recent.places, DEPTH)
         sources = [matches.in_training_text(xp, self.stored, contexts)]
         if self.window:
-            where = recent.places, contexts, recent.reach
-            sources.append(matches.in_recent_text(xp, history, *where, self.vocab_size))
+            recent_matches = matches.in_recent_text(
+                xp, history, recent.places, contexts, recent.reach, self.vocab_size
+            )
+            sources.append(recent_matches)
         candidates = candidates_of(xp, sources)
 
         # What the gate sees.
@@ -96,15 +102,16 @@ class Reader:
         return Predictions(parts, candidates, evidence), state
 
     def read_flat(self, tokens: Array, flat: Array) -> tuple[Predictions, Array]:
-        """The same, with the state as the one array that the contract asks for."""
+        """Like `read`, with the state as the one array that the contract asks for."""
         predictions, state = self.read(tokens, self.first_state.filled_from(self.xp, flat))
         return predictions, state.flat(self.xp)
 
     def _recent_text(self, tokens: Array, state: MixtureState) -> _Recent:
-        xp, (rows, count) = self.xp, (self.xp.shape(tokens)[0], self.xp.shape(tokens)[1])
+        xp = self.xp
+        rows, count = xp.shape(tokens)[0], xp.shape(tokens)[1]
         most = 0 if self.forgets else self.window
         # A short text pays for no more of the window than it fills.
-        used = xp.minimum(xp.largest(state.filled[:, 0], 0), most)
+        used = xp.minimum(xp.reduce_max(state.filled[:, 0], 0), most)
         backwards = xp.cast(tokens[:, ::-1], np.int32)
         history = xp.concatenate([backwards, state.window[:, : used + DEPTH]], 1)
         places = xp.arange(rows)[:, None] * (count + used + DEPTH) + xp.arange(count)[::-1]
@@ -134,7 +141,8 @@ class Reader:
     ) -> tuple[Array | None, MixtureState]:
         if not self._cache_places:
             return None, state
-        xp, (rows, count) = self.xp, (self.xp.shape(tokens)[0], self.xp.shape(tokens)[1])
+        xp = self.xp
+        rows, count = xp.shape(tokens)[0], xp.shape(tokens)[1]
         new = xp.reshape(neural_cache.keys_of(xp, self.stored, networks), (rows, count, KEY_SIZE))
         keys = xp.concatenate([new[:, ::-1], state.cache_keys[:, : recent.used]], 1)
         weights = neural_cache.cached_weights(
@@ -142,7 +150,7 @@ class Reader:
         )
         return weights, state._replace(cache_keys=pushed(xp, state.cache_keys, new))
 
-    def _count_lately(
+    def _decayed_counts(
         self, tokens: Array, state: MixtureState
     ) -> tuple[DecayedCounts | None, MixtureState]:
         if not self.window:
@@ -154,19 +162,25 @@ class Reader:
     def _parts(
         self, models: list[Array], cache: Array | None, decayed: DecayedCounts | None
     ) -> Parts:
-        xp, recent_totals = self.xp, []
+        xp = self.xp
+        recent_totals = []
         if cache is not None:
-            recent_totals.append(xp.total(cache, 1)[:, None])
+            recent_totals.append(xp.reduce_sum(cache, 1)[:, None])
         if decayed is not None:
             recent_totals.append(decayed.totals(xp))
         if self.forgets:
             recent_totals = [0 * total for total in recent_totals]
-        ones = xp.zeros(xp.shape(models[0])[0], len(models)) + 1
+        ones = xp.ones(xp.shape(models[0])[0], len(models))
         return Parts(models, cache, decayed, xp.concatenate([ones, *recent_totals], 1))
 
     def _is_open(self, found: Findings, sources: list[Matches], is_writing: Array) -> Array:
-        """[N, parts + candidates]: which may get weight. All but the members can copy."""
-        xp, members = self.xp, len(self.members)
+        """[N, parts + candidates]: 1 for each that may get weight, having something to offer.
+
+        All but the members can copy, so they are shut while the copying in a sample is running
+        away.
+        """
+        xp = self.xp
+        members = len(self.members)
         by_row = xp.reshape(is_running_away(xp, sources), (xp.shape(is_writing)[0], -1))
         may_copy = 1 - xp.reshape(is_writing * by_row, (-1, 1))
         has_an_offer = xp.concatenate([xp.floats(found.parts.totals > 0), found.is_real], 1)
@@ -174,7 +188,7 @@ class Reader:
 
     @cached_property
     def first_state(self) -> MixtureState:
-        """Of one row. In a text, the vocabulary's size stands for no token."""
+        """The state of one row that has read nothing. The vocabulary's size stands for no token."""
         size, mixer = self.vocab_size, self.mixer
         return MixtureState(
             is_writing=np.zeros((1, 1), np.float32),

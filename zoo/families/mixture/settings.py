@@ -47,9 +47,8 @@ class Mixture(CombinedSettings):
 
         settings = self
         if self.context_steps is None and _TRIAL not in arrays:
-            arrays[_TRIAL] = np.array(
-                context_mixing_pays(prepared, TitledProgress("trial", progress))
-            )
+            it_pays = context_mixing_pays(prepared, TitledProgress("trial", progress))
+            arrays[_TRIAL] = np.array(it_pays)
         if self.context_steps is None and arrays[_TRIAL]:
             progress.note("Context mixing pays on this text, so the mixture has it.")
             settings = self.changed({"context_steps": USUAL_CONTEXT_STEPS})

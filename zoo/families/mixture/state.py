@@ -6,9 +6,9 @@ from zoo.families.mixture.arrays import Array, Operations
 
 
 class MixtureState(NamedTuple):
-    """Each field has B rows. Whatever is kept for each token runs backwards from the latest.
+    """A mixture's state by name. Each field has B rows, and one that it has no use for is empty.
 
-    A field that a mixture has no use for is empty.
+    Whatever is kept for each token runs backwards from the latest.
     """
 
     is_writing: Array  # [B, 1]: 1 while it generates, when it must hold back from copying
@@ -24,14 +24,16 @@ class MixtureState(NamedTuple):
         return [*self[:-1], *self.members]
 
     def flat(self, xp: Operations) -> Array:
-        """[B, size] in float32, which holds whole numbers exactly up to 2 ** 24."""
+        """The state as one array [B, size], in float32, which is exact for integers to 2 ** 24."""
         rows = xp.shape(self.filled)[0]
         pieces = [xp.floats(xp.reshape(array, (rows, -1))) for array in self.arrays()]
         return xp.concatenate(pieces, 1)
 
     def filled_from(self, xp: Operations, flat: Array) -> "MixtureState":
-        """A state with the shapes and types of this one, which has one row, and `flat`'s values."""
-        rows, start, arrays = xp.shape(flat)[0], 0, []
+        """Undo `flat`. This state, which has one row, gives the shapes and the types."""
+        rows = xp.shape(flat)[0]
+        start = 0
+        arrays = []
         for like in self.arrays():
             piece = xp.reshape(flat[:, start : start + like.size], (rows, *like.shape[1:]))
             arrays.append(xp.cast(piece, like.dtype))
@@ -41,7 +43,7 @@ class MixtureState(NamedTuple):
 
 
 def pushed(xp: Operations, kept: Array, new: Array) -> Array:
-    """`kept` [B, S, ...] with `new` [B, T, ...] as its latest, less as many of its oldest."""
+    """Put `new` [B, T, ...] at the front of `kept` [B, S, ...], and drop as many of its oldest."""
     size, count = kept.shape[1], xp.shape(new)[1]
     latest = xp.cast(new[:, ::-1][:, :size], kept.dtype)
     after = xp.concatenate([latest, kept[:, : xp.maximum(size - count, 0)]], 1)

@@ -25,7 +25,10 @@ _STRETCHES, _BYTES_A_STRETCH = 4, 2000  # from all over the validation text
 
 
 def bits_per_byte(prepared: Prepared, context_steps: int, progress: Progress) -> float:
-    """Of a mixture with no members. Any tokens of one text give about the same sample."""
+    """The score of a mixture with no members, on a sample of the text.
+
+    The sample is about the same whatever the tokenizer, so the scores compare across tokenizers.
+    """
     sample = _sample(prepared)
     settings = Mixture(context_steps=context_steps, gate_steps=_GATE_STEPS)
     arrays: dict[str, np.ndarray] = {}
@@ -38,6 +41,7 @@ def bits_per_byte(prepared: Prepared, context_steps: int, progress: Progress) ->
 
 
 def pays(with_context_mixing: float, without: float) -> bool:
+    """Whether context mixing gains enough to be kept, given the score with it and without."""
     return with_context_mixing < (1 - _LEAST_GAIN) * without
 
 

@@ -26,13 +26,14 @@ def context(function: Context) -> Context:
 
 def keys_of(text: Text, names: Sequence[str]) -> Array:
     """[N, contexts]: the hash of each, which also tells one context from another."""
-    xp, hashes = text.xp, []
+    xp = text.xp
+    hashes = []
     for name in names:
         combined, *others = CONTEXTS[name](text)
         for other in others:
             combined = combined * _SCRAMBLER + other
         hashes.append(combined)
-    numbered = (xp.columns(hashes) * _SCRAMBLER + np.arange(1, len(names) + 1)) * _SCRAMBLER
+    numbered = (xp.column_stack(hashes) * _SCRAMBLER + np.arange(1, len(names) + 1)) * _SCRAMBLER
     # The high bits of a product are the well mixed ones.
     return xp.lowest_bits(xp.without_lowest_bits(numbered, 64 - KEY_BITS), KEY_BITS)
 
@@ -93,7 +94,7 @@ def like_line(text: Text) -> list[Array]:
 
 @context
 def like_two_lines(text: Text) -> list[Array]:
-    """The same, under a line that is like the one above. In a log, one event leads to the next."""
+    """`like_line`, with the form of the line above. In a log, one event leads to the next."""
     return [*like_line(text), text.without_numbers.between(*text.earlier_line(1))]
 
 
@@ -135,7 +136,7 @@ def word(text: Text) -> list[Array]:
 
 @context
 def field(text: Text) -> list[Array]:
-    """All since the last space, such as the beginning of an address or a path."""
+    """The text since the last space, such as the beginning of an address or a path."""
     return [text.exactly.since(text.field_start)]
 
 
@@ -159,7 +160,7 @@ def word_after_punctuation(text: Text) -> list[Array]:
 
 @context
 def column(text: Text) -> list[Array]:
-    """How far into the line it is. Its latest places are those in the lines above."""
+    """How far into the line the text is. Its latest places are those in the lines above."""
     return [text.column]
 
 

@@ -16,12 +16,12 @@ class Findings(NamedTuple):
 
     contexts: Sequence[str]
     last_token: Array  # [N]
-    candidates: Array  # [N, COUNT]
-    is_real: Array  # [N, COUNT], as 0 or 1
-    votes: Array  # [N, K, COUNT]: at how many of the context's places each candidate followed
+    candidates: Array  # [N, CANDIDATES]
+    is_real: Array  # [N, CANDIDATES], as 0 or 1
+    votes: Array  # [N, K, CANDIDATES]: at how many of the context's places each candidate followed
     turnout: Array  # [N, K]: how many places were found
     latest: Array  # [N, K]: the follower at the latest place, or V if there is none
-    is_latest: Array  # [N, K, COUNT]: whether that is the candidate, as 0 or 1
+    is_latest: Array  # [N, K, CANDIDATES]: whether that is the candidate, as 0 or 1
     nearness: Array  # [N, K]: of that place; 0 if it is far off or there is none
     kinds: TokenKinds
     log_frequencies: Array  # [V]
@@ -38,14 +38,17 @@ def has_followed(xp: Operations, found: Findings) -> list[Array]:
 
 @MIXER.of_each_candidate
 def odds(xp: Operations, found: Findings) -> list[Array]:
-    """If it has, the logarithm of its odds there, smoothed so that 1 of 1 is not certain."""
+    """The log-odds of a candidate at each context that it has followed.
+
+    They are smoothed, so that 1 of 1 is not certain.
+    """
     against = found.turnout[..., None] - found.votes
     return [xp.log((found.votes + 0.1) / (against + 0.3)) * xp.minimum(found.votes, 1)]
 
 
 @MIXER.of_each_candidate
 def followed_last(xp: Operations, found: Findings) -> list[Array]:
-    """Whether it followed each context the last time, and how near that was."""
+    """Whether the candidate followed each context the last time, and how near that was."""
     return [found.is_latest, found.is_latest * found.nearness[..., None]]
 
 
@@ -65,8 +68,9 @@ def step_from_the_digit_above(xp: Operations, found: Findings) -> list[Array]:
 
 @MIXER.of_each_candidate
 def kind(xp: Operations, found: Findings) -> list[Array]:
-    """How common it is, whether it is a line break, a word or a digit, and which digit."""
-    tokens, kinds = found.candidates[:, None], found.kinds
+    """How common the candidate is, whether it is a line break, word or digit, and which digit."""
+    tokens = found.candidates[:, None]
+    kinds = found.kinds
     digit = xp.take(kinds.digit, tokens)
     flags = [xp.take(kinds.breaks_the_line, tokens), xp.take(kinds.is_in_a_word, tokens)]
     flags += [digit != NO_DIGIT, digit == 0]
@@ -76,7 +80,7 @@ def kind(xp: Operations, found: Findings) -> list[Array]:
 @MIXER.of_the_context
 def turnout(xp: Operations, found: Findings) -> list[Array]:
     """How often each context has come, how near the last time was, and how many tokens followed."""
-    rivals = xp.total(found.is_real, 1)[:, None]
+    rivals = xp.reduce_sum(found.is_real, 1)[:, None]
     return [xp.log(1 + found.turnout), found.nearness, rivals / 8]
 
 

@@ -32,7 +32,7 @@ def fit_mixer(
     seed: int,
     progress: Progress,
 ) -> dict[str, np.ndarray]:
-    """Its arrays, given those of a mixture that has indexed its training text."""
+    """Returns context mixing's arrays, given those of a mixture that has indexed its text."""
     kinds = TokenKinds.of(spellings)._asdict()
     made = {f"mixer/kinds/{name}": array for name, array in kinds.items()}
     mixer = ContextMixer(xp, {**stored, **made}, [*CONTEXTS], MIXER.names(), window=0)
@@ -55,7 +55,8 @@ def fit_mixer(
         p = np.column_stack([~has_come.any(1), has_come]).astype(np.float32)
         return Examples(evidence, p, importance[now].astype(np.float32))
 
-    steps, done = min(steps, useful_steps(len(places))), itertools.count(1)
+    steps = min(steps, useful_steps(len(places)))
+    done = itertools.count(1)
 
     def after_step() -> None:
         progress.advance(MIXING_CONTEXTS, next(done), steps)

@@ -12,8 +12,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from zoo.families.mixture.arrays import Array, Operations, cells
-from zoo.families.mixture.candidates import COUNT, best_tokens
+from zoo.families.mixture.arrays import Array, Operations, flat_index
+from zoo.families.mixture.candidates import CANDIDATES, best_tokens
 from zoo.families.mixture.context_mixing.contexts import keys_of
 from zoo.families.mixture.context_mixing.features import MIXER, Findings
 from zoo.families.mixture.context_mixing.text import LOOK_BACK, Text
@@ -37,14 +37,16 @@ class History(NamedTuple):
 
 
 class Choices(NamedTuple):
-    """The gate's one whole part is any token that is no candidate."""
+    """What the gate chooses among. Its one whole part stands for any token that is no candidate."""
 
-    candidates: Array  # [N, COUNT]
+    candidates: Array  # [N, CANDIDATES]
     evidence: Evidence
 
 
 @dataclass(frozen=True)
 class ContextMixer:
+    """The part of a mixture that gives context mixing's distribution."""
+
     xp: Operations
     stored: Mapping[str, Array]  # the mixture's arrays
     contexts: Sequence[str]
@@ -55,7 +57,8 @@ class ContextMixer:
         self, tokens: Array, kneser_ney: Array, reach: Array, state: MixtureState
     ) -> tuple[Array, MixtureState]:
         """tokens [B, T] -> p [N, V] of the token after each, and the state."""
-        xp, tokens = self.xp, self.xp.ints(tokens)
+        xp = self.xp
+        tokens = xp.ints(tokens)
         keys = self.keys(tokens, xp.ints(state.context_text[:, : LOOK_BACK + 1]))
         short_keys = xp.lowest_bits(keys, _RECENT_KEY_BITS)
         by_row = xp.reshape(short_keys, (xp.shape(tokens)[0], -1, len(self.contexts)))
@@ -65,9 +68,8 @@ class ContextMixer:
 
         candidates, evidence = self.choices(history, xp.reshape(tokens, (-1,)))
         gate = Gate(*(self.stored[f"mixer/gate/{name}"] for name in Gate._fields))
-        p = self._spread(
-            candidates, evidence.is_open[:, 1:], gate.weights(xp, evidence), kneser_ney
-        )
+        weights = gate.weights(xp, evidence)
+        p = self._spread(candidates, evidence.is_open[:, 1:], weights, kneser_ney)
         return p, state._replace(
             context_text=pushed(xp, state.context_text, tokens),
             context_keys=pushed(xp, state.context_keys, by_row),
@@ -75,7 +77,8 @@ class ContextMixer:
 
     def keys(self, tokens: Array, before: Array) -> Array:
         """[N, K]: the contexts that end at `tokens` [B, T]. The text `before` runs backwards."""
-        xp, (rows, count) = self.xp, (self.xp.shape(tokens)[0], self.xp.shape(tokens)[1])
+        xp = self.xp
+        rows, count = xp.shape(tokens)[0], xp.shape(tokens)[1]
         forwards = xp.reshape(xp.concatenate([before[:, ::-1], tokens], 1), (-1,))
         starts = xp.arange(rows)[:, None] * (LOOK_BACK + 1 + count) + LOOK_BACK + 1
         now = xp.reshape(starts + xp.arange(count), (-1,))
@@ -88,7 +91,10 @@ class ContextMixer:
         return History(xp.where(is_found, followers, self._no_token), places[..., 0] - now)
 
     def choices(self, history: History, last_token: Array) -> Choices:
-        xp, size, contexts = self.xp, self._vocab_size, len(self.contexts)
+        """Pick the candidates from what followed the contexts, and make the gate's evidence."""
+        xp = self.xp
+        size = self._vocab_size
+        contexts = len(self.contexts)
         is_found = history.followers < size
         followers = xp.reshape(history.followers, (-1, contexts * PLACES))
         ranks = xp.reshape(self._ranks * xp.ints(is_found), (-1, contexts * PLACES))
@@ -104,32 +110,36 @@ class ContextMixer:
             candidates=candidates,
             is_real=is_real,
             votes=self._votes(followers, candidates, is_real),
-            turnout=xp.floats(xp.leading(is_found)),
+            turnout=xp.floats(xp.count_leading(is_found)),
             latest=latest,
             is_latest=xp.floats(xp.floats(latest)[..., None] == xp.floats(candidates)[:, None]),
             nearness=nearness,
             kinds=self._kinds,
             log_frequencies=self.stored["frequencies"],
         )
-        is_open = xp.concatenate([0 * is_real[:, :1] + 1, is_real], 1)
+        is_open = xp.concatenate([xp.ones_like(is_real[:, :1]), is_real], 1)
         return Choices(candidates, MIXER.evidence(xp, self.features, found, is_open))
 
     def _in_recent_text(
         self, tokens: Array, keys: Array, reach: Array, state: MixtureState
     ) -> History:
-        """`keys` are [B, T, K]."""
-        xp, contexts = self.xp, len(self.contexts)
-        rows, count, used = xp.shape(tokens)[0], xp.shape(tokens)[1], xp.largest(reach, 0)
+        """What followed each of the contexts `keys` [B, T, K] in the recent text."""
+        xp = self.xp
+        contexts = len(self.contexts)
+        rows = xp.shape(tokens)[0]
+        count = xp.shape(tokens)[1]
+        used = xp.reduce_max(reach, 0)
         # Each row's text runs backwards, and the rows are laid end to end.
         text = xp.concatenate([tokens[:, ::-1], xp.ints(state.context_text[:, :used])], 1)
         known = xp.concatenate([keys[:, ::-1], xp.ints(state.context_keys[:, :used])], 1)
         text, known = xp.reshape(text, (-1,)), xp.reshape(known, (-1,))
         now = xp.arange(rows)[:, None] * (count + used) + xp.arange(count)[::-1]
-        now, keys = xp.reshape(now, (-1, 1)), xp.reshape(keys, (-1, contexts))
+        now = xp.reshape(now, (-1, 1))
+        keys = xp.reshape(keys, (-1, contexts))
 
         # A sieve leaves out most of the keys that nobody asks for, so they need not be sorted.
         asked = xp.lowest_bits(keys, _SIEVE_BITS)
-        sieve = xp.added(xp.zeros(2**_SIEVE_BITS), asked, 0 * xp.floats(asked) + 1) > 0
+        sieve = xp.scatter_add(xp.zeros(2**_SIEVE_BITS), asked, xp.ones_like(xp.floats(asked))) > 0
         kept = xp.nonzero(xp.take(sieve, xp.lowest_bits(known, _SIEVE_BITS)))
         index = Index.of(xp, xp.take(known, kept), kept // contexts)
         places, is_found = index.before(xp, keys, now, np.arange(PLACES))
@@ -137,10 +147,10 @@ class ContextMixer:
         return self.history_in(text, places, is_found, now)
 
     def _with_training_text(self, recent: History, keys: Array, reach: Array) -> History:
-        """The training text fills up the places, as though it had come just before."""
+        """Fill up the places from the training text, as though that had come just before."""
         xp = self.xp
         is_recent = recent.followers < self._vocab_size
-        ranks = xp.maximum(np.arange(PLACES) - xp.leading(is_recent)[..., None], 0)
+        ranks = xp.maximum(np.arange(PLACES) - xp.count_leading(is_recent)[..., None], 0)
         places, is_found = Index(self.stored["mixer/index"]).before(xp, keys, 0, ranks)
         earlier = self.history_in(self.stored["text"], places, is_found, -reach[:, None])
         return History(
@@ -149,34 +159,37 @@ class ContextMixer:
         )
 
     def _votes(self, followers: Array, candidates: Array, is_real: Array) -> Array:
-        """followers [N, K PLACES] -> how often each context has each candidate, [N, K, COUNT]."""
-        xp, size, contexts = self.xp, self._vocab_size + 1, len(self.contexts)
+        """Count each context's votes for each candidate: [N, K PLACES] -> [N, K, CANDIDATES]."""
+        xp = self.xp
+        size = self._vocab_size + 1
+        contexts = len(self.contexts)
         rows = xp.shape(followers)[0]
         # The candidates are numbered from 1, and the votes for other tokens go to number 0.
-        numbers = np.arange(1, COUNT + 1, dtype=np.float32) * is_real
-        number_of = xp.added(xp.zeros(rows * size), cells(xp, candidates, size), numbers)
-        chosen = xp.ints(xp.take(number_of, cells(xp, followers, size)))
-        ballots = cells(xp, xp.reshape(chosen, (-1, PLACES)), COUNT + 1)
-        votes = xp.zeros(rows, contexts, COUNT + 1)
-        return xp.added(votes, ballots, xp.zeros(rows * contexts, PLACES) + 1)[..., 1:]
+        numbers = np.arange(1, CANDIDATES + 1, dtype=np.float32) * is_real
+        number_of = xp.scatter_add(xp.zeros(rows * size), flat_index(xp, candidates, size), numbers)
+        chosen = xp.ints(xp.take(number_of, flat_index(xp, followers, size)))
+        ballots = flat_index(xp, xp.reshape(chosen, (-1, PLACES)), CANDIDATES + 1)
+        votes = xp.zeros(rows, contexts, CANDIDATES + 1)
+        return xp.scatter_add(votes, ballots, xp.ones(rows * contexts, PLACES))[..., 1:]
 
     def _spread(self, candidates: Array, is_real: Array, weights: Array, others: Array) -> Array:
         """[N, V]: the weight that no candidate gets is shared out as `others` [N, V] would."""
-        xp, at = self.xp, cells(self.xp, candidates, self._vocab_size)
+        xp = self.xp
+        at = flat_index(xp, candidates, self._vocab_size)
         taken = xp.take(xp.reshape(others, (-1,)), at) * is_real
-        rest = xp.added(others * 1, at, -taken)
-        rest *= weights[:, :1] / xp.maximum(xp.total(rest, 1), _LEAST_TOTAL)[:, None]
-        p = xp.added(rest, at, weights[:, 1:])
-        return p / xp.total(p, 1)[:, None]  # in case that every token is a candidate
+        rest = xp.scatter_add(xp.copy(others), at, -taken)
+        rest *= weights[:, :1] / xp.maximum(xp.reduce_sum(rest, 1), _LEAST_TOTAL)[:, None]
+        p = xp.scatter_add(rest, at, weights[:, 1:])
+        return p / xp.reduce_sum(p, 1)[:, None]  # in case that every token is a candidate
 
     @property
     def keys_shape(self) -> tuple[int, int]:
-        """Of the keys in one row of the state."""
+        """The shape of the keys in one row of the state."""
         return min(self.window, _MOST_RECENT), len(self.contexts)
 
     @property
     def text_length(self) -> int:
-        """Of the text in one row of the state."""
+        """The length of the text in one row of the state."""
         return max(self.keys_shape[0], LOOK_BACK + 1)
 
     @cached_property

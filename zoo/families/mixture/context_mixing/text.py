@@ -14,32 +14,34 @@ _INVERSE_OF_BASE = int(np.uint64(pow(_BASE, -1, 2**64)).astype(np.int64))
 
 
 class Text:
-    """`tokens` run forwards, and `now` [N] are places in them, each past LOOK_BACK + 1 tokens.
+    """The lines, words and numbers that lead up to N places in a text.
 
-    Every attribute and method answers for each of those places. What ends there includes it.
+    `tokens` run forwards, and `now` [N] are the places, each past LOOK_BACK + 1 tokens. Every
+    attribute and method answers for each of them, and includes the token that stands there.
     """
 
     def __init__(self, xp: Operations, kinds: TokenKinds, tokens: Array, now: Array) -> None:
         self.xp, self._kinds, self._tokens = xp, kinds, tokens
-        self.end, self.horizon = now + 1, now + 1 - LOOK_BACK
+        self.end = now + 1
+        self.horizon = now + 1 - LOOK_BACK
         self.last_token = xp.take(tokens, now)
-        ones = 0 * tokens + 1
-        self.powers = xp.running_product(ones * _BASE)
-        self.inverse_powers = xp.running_product(ones * _INVERSE_OF_BASE)
+        ones = xp.ones_like(tokens)
+        self.powers = xp.cumprod(ones * _BASE)
+        self.inverse_powers = xp.cumprod(ones * _INVERSE_OF_BASE)
 
-        in_a_word, ends_in_a_word = self._are(kinds.is_in_a_word), self._are(kinds.ends_in_a_word)
-        in_a_number, ends_in_a_number = (
-            self._are(kinds.is_in_a_number),
-            self._are(kinds.ends_in_a_number),
-        )
+        in_a_word = self._look_up(kinds.is_in_a_word)
+        ends_in_a_word = self._look_up(kinds.ends_in_a_word)
+        in_a_number = self._look_up(kinds.is_in_a_number)
+        ends_in_a_number = self._look_up(kinds.ends_in_a_number)
         after_a_word, after_a_number = map(self._delayed, (ends_in_a_word, ends_in_a_number))
-        goes_on_a_word, goes_on_a_number = in_a_word & after_a_word, in_a_number & after_a_number
+        goes_on_a_word = in_a_word & after_a_word
+        goes_on_a_number = in_a_number & after_a_number
 
         self.exactly = Hashes(self, tokens, ones > 0)
-        self.without_numbers = Hashes(self, self._are(kinds.without_numbers), ~goes_on_a_number)
-        self.without_words = Hashes(self, self._are(kinds.without_words), ~goes_on_a_word)
-        self._line_breaks = Marks(self, self._are(kinds.breaks_the_line))
-        self._spaces = Marks(self, self._are(kinds.has_a_space))
+        self.without_numbers = Hashes(self, self._look_up(kinds.without_numbers), ~goes_on_a_number)
+        self.without_words = Hashes(self, self._look_up(kinds.without_words), ~goes_on_a_word)
+        self._line_breaks = Marks(self, self._look_up(kinds.breaks_the_line))
+        self._spaces = Marks(self, self._look_up(kinds.has_a_space))
         self._separators = Marks(self, ~in_a_word)
         self._word_starts = Marks(self, ends_in_a_word & ~goes_on_a_word)
         self._word_ends = Marks(self, after_a_word & ~in_a_word)
@@ -57,7 +59,7 @@ class Text:
 
     @cached_property
     def field_start(self) -> Array:
-        """A field runs from one space to the next."""
+        """Where the field began. A field runs from one space to the next."""
         return self.xp.maximum(self._spaces.latest() + 1, self.line_start)
 
     @cached_property
@@ -109,7 +111,8 @@ class Text:
         start, end = self.earlier_line(1)
         return self.xp.take(self._tokens, self.xp.minimum(start + self.column, end))
 
-    def _are(self, kind: Array) -> Array:
+    def _look_up(self, kind: Array) -> Array:
+        """Look up each of the text's tokens in one array of `TokenKinds`."""
         return self.xp.take(kind, self._tokens)
 
     def _delayed(self, values: Array) -> Array:
@@ -123,13 +126,17 @@ class Marks:
     def __init__(self, text: Text, is_marked: Array) -> None:
         xp = self._xp = text.xp
         self._horizon = text.horizon
-        self._counts = xp.running_total(xp.ints(is_marked))  # up to and with each place
+        self._counts = xp.cumsum(xp.ints(is_marked))  # up to and with each place
         self._count_now = xp.take(self._counts, text.end - 1)
         # The nth mark is at [n], and both ends of the text stand in for those that are missing.
         size = xp.shape(is_marked)[:1]
         self._places = xp.concatenate([np.zeros(1, np.int64), xp.nonzero(is_marked), size], 0)
 
     def latest(self, skipped: Array = 0) -> Array:
+        """The place of the latest mark, or of the one `skipped` marks before it.
+
+        The horizon stands in for a mark that lies beyond it.
+        """
         numbers = self._xp.maximum(self._count_now - skipped, 0)
         return self._xp.maximum(self._xp.take(self._places, numbers), self._horizon)
 
@@ -151,13 +158,14 @@ class Hashes:
     """
 
     def __init__(self, text: Text, values: Array, is_kept: Array) -> None:
-        xp, kept = text.xp, text.xp.ints(is_kept)
+        xp = text.xp
+        kept = xp.ints(is_kept)
         self._xp, self._end, self._horizon = xp, text.end, text.horizon
         self._is_kept, self._inverse_powers = is_kept, text.inverse_powers
         nothing = np.zeros(1, np.int64)
-        self._kept_before = xp.concatenate([nothing, xp.running_total(kept)], 0)
+        self._kept_before = xp.concatenate([nothing, xp.cumsum(kept)], 0)
         terms = (values + 1) * kept * xp.take(text.powers, self._kept_before[:-1])
-        self._sum_before = xp.concatenate([nothing, xp.running_total(terms)], 0)
+        self._sum_before = xp.concatenate([nothing, xp.cumsum(terms)], 0)
 
     def between(self, start: Array, end: Array) -> Array:
         xp = self._xp
@@ -169,7 +177,7 @@ class Hashes:
         return self.between(start, self._end)
 
     def of_last(self, count: int) -> Array:
-        """The hash of the last so many that are kept."""
+        """The hash of the last `count` values that are kept."""
         xp = self._xp
         first = xp.maximum(xp.take(self._kept_before, self._end) - count, 0)
         return self.since(xp.maximum(xp.take(self._kept_places, first), self._horizon))

@@ -13,7 +13,10 @@ _LETTER = r"[\w\ufffd]"  # the second stands for a byte of a letter that has no 
 
 
 class TokenKinds(NamedTuple):
-    """Each is [V + 1]. The last is for no token, which counts as a line break."""
+    """Facts about each token, as arrays [V + 1].
+
+    The last entry stands for no token, which counts as a line break.
+    """
 
     breaks_the_line: Array
     has_a_space: Array
