@@ -1,3 +1,5 @@
+"""Suggesting words as someone types, in several scripts, and counting the keys that it saves."""
+
 import math
 import random
 from pathlib import Path
@@ -28,7 +30,7 @@ def offered(model, prompt, count=3):
 
 
 def babble(seed=0):
-    """Of many words that begin alike."""
+    """A text of many words that begin alike."""
     draw = random.Random(seed)
     words = ["".join(draw.choices("abcd", k=draw.randint(1, 6))) for _ in range(150)]
     lines = (" ".join(draw.choices(words, range(150), k=8)) for _ in range(400))
@@ -38,11 +40,9 @@ def babble(seed=0):
 @pytest.mark.parametrize("kind", ["bpe", "unigram", "char"])
 def test_the_quick_search_agrees_with_scoring_every_word(kind):
     model, draw = counted(babble(), tokenizer__kind=kind), random.Random(1)
-    words, tokenizer, predictor = (
-        model.source.words,
-        model.source.tokenizer,
-        model.source.predictor(),
-    )
+    words = model.source.words
+    tokenizer = model.source.tokenizer
+    predictor = model.source.predictor()
     ends = [not (s[:1].isalnum() or s[:1] in b"'-" or s[0] > 127) for s in tokenizer.spellings]
 
     def probability(before, word):
@@ -101,7 +101,8 @@ def test_a_script_without_spaces_gets_what_could_follow():
         f"私は{draw.choice(['猫', '犬', '小鳥'])}が{draw.choice(['好きです', '苦手です'])}。\n"
         for _ in range(200)
     )
-    model = counted(text := "".join(lines), tokenizer__vocab_size=285)
+    text = "".join(lines)
+    model = counted(text, tokenizer__vocab_size=285)
     found = offered(model, "私は猫が", 2)
     assert {word[0] for word in found} == {"好", "苦"} and all(
         f"が{word}" in text for word in found

@@ -1,3 +1,5 @@
+"""The probability that a text begins so: its properties, its cost, and the examples that use it."""
+
 import functools
 import gc
 import itertools
@@ -91,7 +93,8 @@ def test_the_next_characters_and_the_end_sum_to_at_most_the_parent(model_of, kin
     """The end of a line stands for the end, as it does in these models."""
     model, is_lossless = model_of(kind), kind not in ("word", "foreign")
     alphabet = sorted({*story(), *korean(99), *("".join(NEW_TEXTS) if is_lossless else "")})
-    for text in (*TEXTS, *NEW_TEXTS * is_lossless):
+    texts = TEXTS + NEW_TEXTS if is_lossless else TEXTS
+    for text in texts:
         for parent in by_letter(model, text)[::2]:
             is_after_a_gap = not parent.text[-1:].strip()
             # The others drop such white space, so that it would be the same text again.
@@ -157,7 +160,9 @@ def test_against_every_sequence_of_a_tiny_vocabulary(kind):
         text, before = tokenizer.decode(ids), tokenizer.decode(ids[:-1])
         for end in range(len(before) + 1, min(len(text), 4) + 1):
             every[text[:end]] = every.get(text[:end], 0) + p
-            own[text[:end]] = own.get(text[:end], 0) + p * is_own(ids[:-1])
+            own.setdefault(text[:end], 0)
+            if is_own(ids[:-1]):
+                own[text[:end]] += p
     start = empty_prefix(model)
     assert len(own) == 4 + 4**2 + 4**3 + 4**4
     for text, expected in own.items():

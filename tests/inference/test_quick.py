@@ -85,7 +85,8 @@ def test_a_graph_that_is_slightly_off_is_not_used_or_tried_again(own_cache, monk
     real, calls = conversion.onnx_graph, []
 
     def off(model, vocab_size):
-        calls.append(weights := model.get_weights())
+        weights = model.get_weights()
+        calls.append(weights)
         model.set_weights([weight * 1.001 for weight in weights])
         graph = real(model, vocab_size)
         model.set_weights(weights)

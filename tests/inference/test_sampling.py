@@ -1,3 +1,5 @@
+"""Drawing text, and healing a prompt that ends inside a token."""
+
 import random
 import unicodedata
 from pathlib import Path
@@ -86,7 +88,10 @@ def captain(kind="bpe", **settings):
 
 
 def foreign_tokenizer():
-    """With SentencePiece's defaults, which put a space before a line and drop one after it."""
+    """The setting for a tokenizer that was trained with SentencePiece's defaults.
+
+    Those put a space before a line, and drop one after it.
+    """
     import sentencepiece
 
     lines = (f"Captain Marlowe says {line}" for line in story().splitlines())
@@ -102,10 +107,9 @@ def foreign_tokenizer():
 
 @pytest.mark.parametrize("kind", ["bpe", "unigram", "word", "char", "foreign"])
 def test_a_prompt_may_end_anywhere(kind):
-    model, opening = (
-        captain(kind, **foreign_tokenizer() if kind == "foreign" else {}),
-        "Captain Marlowe says",
-    )
+    settings = foreign_tokenizer() if kind == "foreign" else {}
+    model = captain(kind, **settings)
+    opening = "Captain Marlowe says"
     for end in range(1, len(opening)):
         assert model.generate(opening[:end], tokens=20, temperature=0).startswith(opening), end
         assert sum(p for _, p in model.next_tokens(opening[:end], 10**6)) == pytest.approx(1)

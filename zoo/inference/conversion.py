@@ -20,8 +20,9 @@ _PORTS = ("tokens", "state", "logits", "next_state")
 
 
 def onnx_graph(model: "LanguageModel", vocab_size: int) -> onnx.ModelProto:
-    """With batch and time left open, and the initial state in its metadata."""
-    graph, first = model.as_native_onnx() or converted(model), np.asarray(model.initial_state(1))[0]
+    """The model's graph, with batch and time left open and the initial state in its metadata."""
+    graph = model.as_native_onnx() or converted(model)
+    first = np.asarray(model.initial_state(1))[0]
     shapes = [("time",), first.shape, ("time", vocab_size), first.shape]
     for port, shape in zip([*graph.graph.input, *graph.graph.output], shapes, strict=True):
         kind = port.type.tensor_type.elem_type
@@ -32,8 +33,9 @@ def onnx_graph(model: "LanguageModel", vocab_size: int) -> onnx.ModelProto:
 
 
 def pack_weights(model: onnx.ModelProto) -> None:
-    """Matrices that were quantised are stored as bytes, which a runtime unpacks as it loads."""
-    graph, nodes = model.graph, []
+    """Store quantised matrices as bytes, which a runtime unpacks as it loads."""
+    graph = model.graph
+    nodes = []
     for stored in list(graph.initializer):
         if small := quantization.packed(numpy_helper.to_array(stored)):
             name = stored.name
@@ -47,7 +49,7 @@ def pack_weights(model: onnx.ModelProto) -> None:
 
 
 def add_nats(model: onnx.ModelProto) -> None:
-    """One more input, `targets`, and output, `nats`, so that scoring hands over no logits."""
+    """Add the input `targets` and the output `nats`, so that scoring hands over no logits."""
     graph, port = model.graph, helper.make_tensor_value_info
     graph.input.append(port("targets", TensorProto.INT32, ["batch", "time"]))
     graph.output.append(port("nats", TensorProto.FLOAT, ["batch", "time", 1]))
@@ -63,7 +65,7 @@ def add_nats(model: onnx.ModelProto) -> None:
 
 
 def converted(model: "LanguageModel") -> onnx.ModelProto:
-    """From `model.call` alone."""
+    """The graph that tf2onnx makes of `model.call`, with no use of a native one."""
     import tensorflow as tf
     from tf2onnx import optimizer, tf_loader, tfonnx
 
@@ -73,7 +75,8 @@ def converted(model: "LanguageModel") -> onnx.ModelProto:
     function = tf.function(lambda *a: model.call(*a), autograph=False).get_concrete_function(
         tf.TensorSpec([None, None], tf.int32), tf.TensorSpec([None, *state.shape[1:]], state.dtype)
     )
-    inputs, outputs = ([t.name for t in ends[:2]] for ends in (function.inputs, function.outputs))
+    inputs = [tensor.name for tensor in function.inputs[:2]]
+    outputs = [tensor.name for tensor in function.outputs[:2]]
     frozen = tf_loader.from_function(function, inputs, outputs)
     names = dict(zip(inputs + outputs, _PORTS, strict=True))
     ports = {"input_names": inputs, "output_names": outputs, "tensors_to_rename": names}
@@ -88,8 +91,12 @@ def converted(model: "LanguageModel") -> onnx.ModelProto:
 
 
 def _check(graph: onnx.ModelProto, model: "LanguageModel") -> None:
-    """tf2onnx reports success even on an operation that it does not know."""
-    tokens, state = np.eye(2, 5, dtype=np.int32), np.asarray(model.initial_state(2))
+    """Refuse a graph that does not give the model's results.
+
+    tf2onnx reports success even on an operation that it does not know.
+    """
+    tokens = np.eye(2, 5, dtype=np.int32)
+    state = np.asarray(model.initial_state(2))
     try:
         feed = {"tokens": tokens, "state": state}
         results = open_session(graph.SerializeToString()).run(None, feed)

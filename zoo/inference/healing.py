@@ -23,30 +23,42 @@ class Cut:
 
 
 def cuts_of(model: TextModel, prompt: str) -> list[Cut]:
-    tokenizer, text = model.tokenizer, model.normalized(prompt)
+    """The ways to cut the prompt into tokens to read and an end to take back, if any."""
+    tokenizer = model.tokenizer
+    text = model.normalized(prompt)
     whole = Cut(model.prompt_ids(text), "", np.arange(tokenizer.vocab_size))
-    line = text.rpartition(model.reading.separator or "\n")[2].rpartition("\n")[2]
+    last_document = text.rpartition(model.reading.separator or "\n")[2]
+    line = last_document.rpartition("\n")[2]
     if tokenizer.kind == "word":
-        # A known word stands as it is, and an unknown one may be the start of a known one.
-        is_unknown = whole.ids[-1] == tokenizer.unknown_id
-        word = re.split(r"\s", line, flags=re.ASCII)[-1] if is_unknown else ""
-        allowed = _completions(model, f" {tokenizer.folded(word)}") if word else np.array([])
-        return [
-            Cut(whole.ids[:-1], f" {tokenizer.folded(word)}", allowed) if len(allowed) else whole
-        ]
+        return [_cut_of_words(model, whole, line)]
     # A spaced tokenizer puts a space before a line, and may drop one from its end.
     cuts = []
-    for length in range(1, min(len(line), max(map(len, tokenizer.spellings))) + 1):
+    longest_token = max(map(len, tokenizer.spellings))
+    for length in range(1, min(len(line), longest_token) + 1):
         kept, rest = text[:-length], line[-length:]
-        rest = f" {rest}" if tokenizer.spaced and length == len(line) else rest
+        if tokenizer.spaced and length == len(line):
+            rest = f" {rest}"
         allowed = _completions(model, rest)
         if len(allowed) and not (tokenizer.spaced and kept.endswith(" ")):
             cuts.append(Cut(model.prompt_ids(kept), rest, allowed))
-    return cuts if cuts and tokenizer.spaced and line.endswith(" ") else [whole, *cuts]
+    if cuts and tokenizer.spaced and line.endswith(" "):
+        return cuts
+    return [whole, *cuts]
+
+
+def _cut_of_words(model: TextModel, whole: Cut, line: str) -> Cut:
+    """A known last word stands as it is, and an unknown one may be the start of a known one."""
+    word = re.split(r"\s", line, flags=re.ASCII)[-1]
+    if not word or whole.ids[-1] != model.tokenizer.unknown_id:
+        return whole
+    taken_back = f" {model.tokenizer.folded(word)}"
+    allowed = _completions(model, taken_back)
+    return Cut(whole.ids[:-1], taken_back, allowed) if len(allowed) else whole
 
 
 def _completions(model: TextModel, text: str) -> np.ndarray:
     """The tokens that begin with `text` and add to it, by id."""
-    start, spellings = text.encode(), model.tokenizer.spellings
+    start = text.encode()
+    spellings = model.tokenizer.spellings
     ids = Spellings.of(model).beginning_with(start).tolist()
     return np.array(sorted(token for token in ids if spellings[token] != start), np.int64)

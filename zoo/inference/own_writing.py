@@ -8,6 +8,9 @@ _SAMPLES, _TOKENS_EACH = 160, 128
 
 
 def own_writing(model: TextModel) -> Stream:
-    """Many short samples. One long one would fall into a loop, which is easy to predict."""
+    """A text that the model has written, as many short samples.
+
+    One long sample would fall into a loop, which is easy to predict.
+    """
     texts = continuations(model, "", Sampling(samples=_SAMPLES, tokens=_TOKENS_EACH, seed=0))
     return model.stream(b"".join(map(model.entry_bytes, texts)))

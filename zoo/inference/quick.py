@@ -1,9 +1,9 @@
 """A run's quickest predictor: its graph in the cache, or else the model as it was trained."""
 
 import contextlib
+import functools
 import hashlib
 from collections.abc import Callable
-from functools import cache as remembered
 from pathlib import Path
 
 import numpy as np
@@ -52,7 +52,8 @@ def is_converted(source: ModelSource) -> bool:
 
 
 def _key_of(source: ModelSource) -> str:
-    card, weights = source.card, digest_of(source.weights)
+    card = source.card
+    weights = digest_of(source.weights)
     settings = {key: value for key, value in card.settings.items() if key.startswith("model.")}
     return cache.key_of(card.family, settings, card.boundary_id, weights, _code_digest())
 
@@ -60,10 +61,11 @@ def _key_of(source: ModelSource) -> str:
 def _graph(source: ModelSource, tell: Callable[[str], None]) -> Path | None:
     if sum(array.nbytes for array in source.weights.values()) > _LARGEST_WEIGHTS:
         return None
-    card, key = source.card, _key_of(source)
+    card = source.card
+    key = _key_of(source)
 
     def fill(folder: Path) -> None:
-        """A model that will not convert leaves it empty, and so is not tried again."""
+        """Write the graph. If there is none, the empty folder keeps it from being tried again."""
         tell(f"Converting {source.name}, so that it starts at once from now on...")
         predictor = source.predictor()
         try:
@@ -73,14 +75,16 @@ def _graph(source: ModelSource, tell: Callable[[str], None]) -> Path | None:
         else:
             (folder / _GRAPH).write_bytes(graph)
 
-    can_convert = backend.default_name() == "tensorflow"
-    folder = (
-        cache.entry("converted", key, fill) if can_convert else cache.existing("converted", key)
-    )
+    folder: Path | None
+    if backend.default_name() == "tensorflow":  # only it can convert
+        folder = cache.entry("converted", key, fill)
+    else:
+        folder = cache.existing("converted", key)
     return folder / _GRAPH if folder and (folder / _GRAPH).exists() else None
 
 
 def _checked_graph(predictor: Predictor, vocab_size: int) -> bytes:
+    """The network's graph, serialized. Raises unless it scores as the network does."""
     from zoo.inference.conversion import add_nats, onnx_graph
     from zoo.inference.runtime import GraphPredictor
 
@@ -88,7 +92,9 @@ def _checked_graph(predictor: Predictor, vocab_size: int) -> bytes:
     add_nats(graph)
     serialized: bytes = graph.SerializeToString()
     ids = np.random.default_rng(0).integers(vocab_size, size=_CHECKED_SHAPE, dtype=np.int32)
-    tokens, targets, ours = ids[:, :-1], ids[:, 1:], GraphPredictor(serialized)
+    tokens = ids[:, :-1]
+    targets = ids[:, 1:]
+    ours = GraphPredictor(serialized)
     expected, _ = predictor.nats(tokens, targets, predictor.initial_state(len(ids)))
     first, state = ours.nats(tokens[:, :1], targets[:, :1], ours.initial_state(len(ids)))
     rest, _ = ours.nats(tokens[:, 1:], targets[:, 1:], state)
@@ -97,9 +103,9 @@ def _checked_graph(predictor: Predictor, vocab_size: int) -> bytes:
     return serialized
 
 
-@remembered
+@functools.cache
 def _code_digest() -> str:
-    """So that a release which corrects a model does not go on using its old graph."""
+    """A digest of the models' code, so that a corrected model does not use its old graph."""
     root = Path(__file__).parents[1]
     files = sorted(file for package in _CODE for file in (root / package).rglob("*.py"))
     return hashlib.sha256(b"".join(map(Path.read_bytes, files))).hexdigest()

@@ -16,6 +16,8 @@ _PROMPT_WINDOW = 64
 
 
 class Sampling(Settings):
+    """The settings of generating: how much to write, and how each token is drawn."""
+
     tokens: Annotated[int, Field(ge=0)] = 200
     samples: Annotated[int, Field(ge=1, le=1024)] = 1
     temperature: Annotated[float, Field(ge=0)] = 1.0  # 0 is greedy
@@ -38,16 +40,18 @@ def odds(logits: np.ndarray, sampling: Sampling) -> np.ndarray:
     if top_k or sampling.top_p:
         order = np.argsort(-shifted, axis=-1, kind="stable")
         ranked = np.take_along_axis(p, order, -1)
-        ranked[:, top_k or p.shape[1] :] = 0
+        if top_k:
+            ranked[:, top_k:] = 0
         if sampling.top_p:  # the fewest tokens that together reach top_p
             before = np.cumsum(ranked, -1) - ranked
-            ranked[before >= (sampling.top_p - 1e-7) * ranked.sum(-1, keepdims=True)] *= 0
+            enough = (sampling.top_p - 1e-7) * ranked.sum(-1, keepdims=True)
+            ranked[before >= enough] = 0
             ranked[:, 0] = 1
         np.put_along_axis(p, order, ranked, -1)
     return p
 
 
-class _Start:
+class _FirstTokens:
     """Every token that could be the first to go past a prompt, over all the prompt's cuts."""
 
     def __init__(self, model: TextModel, prompt: str, state: State) -> None:
@@ -63,9 +67,12 @@ class _Start:
 def draw_tokens(
     model: TextModel, prompt: str, sampling: Sampling
 ) -> tuple[list[str], Iterator[np.ndarray]]:
-    """For each sample, the end of the prompt that its first token repeats; then its tokens."""
+    """Returns the end of the prompt that each sample's first token repeats, and the draws.
+
+    The draws never end. Each is an array with the next token of every sample.
+    """
     random = np.random.default_rng(sampling.seed)
-    start = _Start(model, prompt, model.predictor.writing_state())
+    start = _FirstTokens(model, prompt, model.predictor.writing_state())
     # A lossless tokenizer's <unk> stands for no text at all.
     bars_unknown = model.tokenizer.kind in ("bpe", "unigram") or not sampling.allow_unknown
     barred = np.zeros(model.tokenizer.vocab_size, np.float32)
@@ -73,14 +80,18 @@ def draw_tokens(
         barred[model.tokenizer.unknown_id] = -np.inf
 
     def draw(rows: Iterable[np.ndarray]) -> list[int]:
-        """From running sums of odds. Few NumPy calls: together they cost as much as a model."""
+        """Draw a token from each row, which holds running sums of odds.
+
+        It makes few NumPy calls, since together they cost as much as a model's step.
+        """
         return [row.searchsorted(random.random() * row[-1], "right") for row in rows]
 
     def keep_drawing(tokens: np.ndarray, state: State) -> Iterator[np.ndarray]:
         while True:
             yield tokens
             logits, state = model.predictor.step(tokens[:, None], state)
-            tokens = np.array(draw(odds(logits[:, 0] + barred, sampling).cumsum(-1)), np.int32)
+            next_odds = odds(logits[:, 0] + barred, sampling)
+            tokens = np.array(draw(next_odds.cumsum(-1)), np.int32)
 
     first_odds = odds(start.logits[None] + barred[start.tokens], sampling)
     first = draw([*first_odds.cumsum(-1)] * sampling.samples)
@@ -90,12 +101,13 @@ def draw_tokens(
 
 
 def generate(model: TextModel, prompt: str, sampling: Sampling) -> Iterator[list[str]]:
-    """The continuation in pieces, one for each sample at a time, all whole characters."""
+    """Yields the next piece of every sample, a token at a time. A piece is whole characters."""
     repeated, draws = draw_tokens(model, prompt, sampling)
     # A word's token brings its own space, unless the prompt already ends in one.
     no_space = not prompt or prompt[-1].isspace()
     decoders = [StreamDecoder(model.tokenizer, no_space and not text) for text in repeated]
-    ended, end = [False] * sampling.samples, model.boundary_id
+    ended = [False] * sampling.samples
+    end = model.boundary_id
     for _, tokens in zip(range(sampling.tokens), map(np.ndarray.tolist, draws), strict=False):
         if sampling.stop_at_end:
             ended = [done or token == end for done, token in zip(ended, tokens, strict=True)]
@@ -107,6 +119,7 @@ def generate(model: TextModel, prompt: str, sampling: Sampling) -> Iterator[list
 
 
 def continuations(model: TextModel, prompt: str, sampling: Sampling) -> list[str]:
+    """The whole text that each sample adds to the prompt."""
     pieces = [[""] * sampling.samples, *generate(model, prompt, sampling)]
     return ["".join(sample) for sample in zip(*pieces, strict=True)]
 
@@ -114,7 +127,7 @@ def continuations(model: TextModel, prompt: str, sampling: Sampling) -> list[str
 def next_tokens(model: TextModel, prompt: str, count: int) -> list[tuple[str, float, str]]:
     """The likeliest tokens, each with its probability and the end of the prompt that it repeats."""
     check_count(count)
-    start = _Start(model, prompt, model.predictor.initial_state(1))
+    start = _FirstTokens(model, prompt, model.predictor.initial_state(1))
     shares = np.exp(log_softmax(start.logits))
     p = np.bincount(start.tokens, shares)  # a token that several cuts allow is listed once
     by_share = np.argsort(shares)
@@ -127,14 +140,15 @@ def next_tokens(model: TextModel, prompt: str, count: int) -> list[tuple[str, fl
 def read_texts(
     predictor: Predictor, texts: list[list[int]], state: State
 ) -> tuple[list[np.ndarray], list[State]]:
-    """For each text, from `state` on: the state after it, and ln p [V] of it with each next token.
+    """Read each text from `state`. Returns a row of log-probabilities and a state for each.
 
-    What the texts share is read once, and its probability left out. Only two shapes are ever
-    compiled, whatever their length.
+    A row [V] holds ln p of the text followed by each token. What the texts share is read once, and
+    its probability left out. Only two shapes are ever compiled, whatever the texts' length.
     """
     columns = list(zip(*texts, strict=False))
+    differing = (at for at, ids in enumerate(columns) if len(set(ids)) > 1)
     # The last shared token is read again for each text, which may end with it.
-    shared = next((i for i, ids in enumerate(columns) if len(set(ids)) > 1), len(columns)) - 1
+    shared = next(differing, len(columns)) - 1
     start = shared - shared % _PROMPT_WINDOW
     for window in np.array(texts[0][:start], np.int32).reshape(-1, 1, _PROMPT_WINDOW):
         _, state = predictor.nats(window, window, state)
@@ -142,7 +156,8 @@ def read_texts(
         _, state = predictor.step(np.array([[token]], np.int32), state)
     results, states = [], []
     for text in texts:
-        log_p, own = np.zeros(max(text) + 1), state
+        log_p = np.zeros(max(text) + 1)  # the first of these tokens is shared, and costs nothing
+        own = state
         for token in text[shared:]:
             logits, own = predictor.step(np.array([[token]], np.int32), own)
             log_p = log_p[token] + log_softmax(logits[0, 0].astype(np.float64))

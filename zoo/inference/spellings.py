@@ -14,7 +14,7 @@ _AFTER_ANY_TEXT = b"\xff\xff"
 
 
 class Spellings:
-    """In alphabetical order, the tokens with one beginning stand side by side."""
+    """The tokens in alphabetical order, where those with one beginning stand side by side."""
 
     def __init__(self, tokenizer: Tokenizer) -> None:
         self._by_id = by_id = [*tokenizer.spellings]
@@ -22,11 +22,14 @@ class Spellings:
         if tokenizer.unknown_id is not None:
             by_id[tokenizer.unknown_id] = _UNKNOWN
         order = sorted(range(len(by_id)), key=by_id.__getitem__)
-        self._ids, self._sorted = np.array(order), [by_id[token] for token in order]
+        self._ids = np.array(order)
+        self._sorted = [by_id[token] for token in order]
 
     @staticmethod
     def of(model: TextModel) -> "Spellings":
-        if not isinstance(found := model.kept.get(Spellings), Spellings):
+        """The model's spellings, which are sorted only once."""
+        found = model.kept.get(Spellings)
+        if not isinstance(found, Spellings):
             found = model.kept[Spellings] = Spellings(model.tokenizer)
         return found
 
@@ -34,6 +37,7 @@ class Spellings:
         return b"".join([self._by_id[token] for token in ids])
 
     def beginning_with(self, start: bytes) -> np.ndarray:
-        """Their ids. A token that is just `start` is among them."""
+        """The ids of the tokens that begin with `start`, or are just that."""
         first = bisect.bisect_left(self._sorted, start)
-        return self._ids[first : bisect.bisect_left(self._sorted, start + _AFTER_ANY_TEXT, first)]
+        stop = bisect.bisect_left(self._sorted, start + _AFTER_ANY_TEXT, first)
+        return self._ids[first:stop]

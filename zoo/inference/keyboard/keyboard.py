@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import math
 import threading
 from typing import NamedTuple
 
@@ -24,9 +25,18 @@ class Suggestion(NamedTuple):
     replaces: str  # the end of the prompt that it completes
 
 
+class _Line(NamedTuple):
+    ids: list[int]
+    unlisted_words: frozenset[str]
+
+
 class Keyboard:
+    """Suggests words for one model, and keeps the states and searches of the latest text."""
+
     def __init__(self, model: TextModel, lexicon: Lexicon) -> None:
-        self._model, self._lexicon, self._in_use = model, lexicon, threading.Lock()
+        self._model = model
+        self._lexicon = lexicon
+        self._in_use = threading.Lock()
         self._ids: list[int] = []
         self._states = {0: model.predictor.initial_state(1)}  # after so many of them
         self._line = functools.lru_cache(_KEPT_LINES)(self._read_line)
@@ -48,9 +58,10 @@ class Keyboard:
         self, text: str, following: list[tuple[str, float]], count: int
     ) -> list[tuple[str, float]]:
         """In a script without spaces, the text's last token may be the start of a longer one."""
-        ids = self._line(text.rpartition("\n")[2])[0]
+        ids = self._line(text.rpartition("\n")[2]).ids
         last = self._model.tokenizer.spellings[ids[-1]].decode(errors="replace")
-        if not is_unspaced(last) or last not in (self._lexicon.words or [last]):
+        words = self._lexicon.words
+        if not is_unspaced(last) or (words and last not in words):
             return following
         phrases = self._search(text[: -len(last)]).likeliest(last, count + 1)
         shares = {phrase[len(last) :]: p for phrase, p in phrases}
@@ -64,27 +75,29 @@ class Keyboard:
         # Tokens bring the space before them, so that is taken back too.
         *whole, last = before.removesuffix(" ").split("\n")
         lines = [*(self._line(f"{line}\n") for line in whole), self._line(last)]
-        ids = [self._model.boundary_id, *itertools.chain.from_iterable(one[0] for one in lines)]
-        typed_earlier = frozenset[str]().union(*(one[1] for one in lines))
+        ids = [self._model.boundary_id, *itertools.chain.from_iterable(one.ids for one in lines)]
+        typed_earlier = frozenset[str]().union(*(one.unlisted_words for one in lines))
         roots = self._lexicon.roots(before.endswith(" "), typed_earlier)
-        return Search(
-            self._model.predictor, self._lexicon, roots, ids[-1], self._state_after(ids[:-1])
-        )
+        state = self._state_after(ids[:-1])
+        return Search(self._model.predictor, self._lexicon, roots, ids[-1], state)
 
-    def _read_line(self, line: str) -> tuple[list[int], frozenset[str]]:
-        return self._model.prompt_ids(line)[1:], self._lexicon.missing_in(line)
+    def _read_line(self, line: str) -> _Line:
+        return _Line(self._model.prompt_ids(line)[1:], self._lexicon.missing_in(line))
 
     def _state_after(self, ids: list[int]) -> State:
-        """From the latest state that is kept of the same beginning."""
+        """The state after `ids`, read on from the latest kept state of the same beginning."""
         at = next(n for n in sorted(self._states, reverse=True) if ids[:n] == self._ids[:n])
         kept = {n: state for n, state in self._states.items() if n <= at}
         while at < len(ids):
             size = _WINDOW if len(ids) - at >= _WINDOW + _KEPT_STATES // 4 else 1
             tokens = np.array([ids[at : at + size]], np.int32)
-            kept[at + size] = self._model.predictor.nats(tokens, tokens, kept[at])[1]
+            _, kept[at + size] = self._model.predictor.nats(tokens, tokens, kept[at])
             at += size
         places = sorted(kept)
         latest, earlier = places[-_KEPT_STATES:], places[:-_KEPT_STATES]
-        windows = [*{-(-n // _WINDOW): n for n in reversed(earlier)}.values()][:_KEPT_STATES]
-        self._ids, self._states = ids, {n: kept[n] for n in (0, *windows, *latest)}
+        # Of the earlier states, the first in each of the latest windows is kept.
+        by_window = {math.ceil(n / _WINDOW): n for n in reversed(earlier)}
+        windows = list(by_window.values())[:_KEPT_STATES]
+        self._ids = ids
+        self._states = {n: kept[n] for n in (0, *windows, *latest)}
         return kept[at]

@@ -11,7 +11,10 @@ _DOUBLE = "ㅘㅗㅏ ㅙㅗㅐ ㅚㅗㅣ ㅝㅜㅓ ㅞㅜㅔ ㅟㅜㅣ ㅢㅡㅣ
 
 
 def keys_of(text: str) -> str:
-    """On the way to 하고, the screen shows 학: so a word is matched by its keys."""
+    """The keys that type the text.
+
+    A word is matched by its keys, since on the way to 하고 the screen shows 학.
+    """
     return text if text.isascii() else text.translate(_table())
 
 

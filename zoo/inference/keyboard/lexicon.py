@@ -33,7 +33,7 @@ class Branch(ABC):
     def next_tokens(self) -> np.ndarray: ...
 
     def is_match(self, typed: str) -> bool:
-        """Whether its own word begins so."""
+        """Whether the word that ends here begins as `typed`."""
         return self.word is not None and spelling_of(self.word).begins_as(spelling_of(typed))
 
 
@@ -48,16 +48,19 @@ def _keys(entry: _Entry) -> str:
 
 
 class _Listed(Branch):
+    """A branch of the words in a list."""
+
     def __init__(self, entries: Sequence[_Entry], depth: int) -> None:
-        """`entries` are sorted, and share so many tokens."""
-        self._entries, self._depth, self._branches = entries, depth, dict[int, Branch]()
+        """`entries` are sorted, and share their first `depth` tokens."""
+        self._entries, self._depth = entries, depth
+        self._branches: dict[int, Branch] = {}
         following = [one.tokens[depth] if depth < len(one.tokens) else _NONE for one in entries]
         self._following = np.array(following, np.int32)
         self.word = entries[following.index(_NONE)].word if _NONE in following else None
 
     @functools.cached_property
     def _sizes(self) -> np.ndarray:
-        """By token."""
+        """How many of the words go on with each token."""
         return np.bincount(self._following[self._following != _NONE])
 
     @functools.cached_property
@@ -85,7 +88,7 @@ class _Listed(Branch):
 
 
 class _Unlisted(Branch):
-    """For a model that has no word list: whatever its tokens can spell."""
+    """A branch of whatever the tokens can spell, for a model that has no word list."""
 
     def __init__(self, lexicon: "Lexicon", spelled: bytes, space: bytes) -> None:
         """`space` is what must still come before the word."""
@@ -96,11 +99,14 @@ class _Unlisted(Branch):
     @property
     def next_tokens(self) -> np.ndarray:
         is_over = len(self._spelled) > 3 * LONGEST_WORD or is_unspaced(self.word or "")
-        return self._lexicon.tokens_of_words(self._space)[: 0 if is_over else None]
+        if is_over:
+            return np.zeros(0, np.int64)
+        return self._lexicon.tokens_of_words(self._space)
 
     def matching(self, typed: str) -> tuple[np.ndarray, np.ndarray]:
         wanted = self._space + self._lexicon.tokenizer.folded(typed).encode()
-        rest, spellings = wanted[len(self._spelled) :], self._lexicon.spellings
+        rest = wanted[len(self._spelled) :]
+        spellings = self._lexicon.spellings
         tokens = self.next_tokens.tolist()
         whole = [token for token in tokens if spellings[token].startswith(rest)]
         short = [t for t in tokens if rest.startswith(spellings[t]) and rest != spellings[t]]
@@ -112,7 +118,7 @@ class _Unlisted(Branch):
 
 
 class Lexicon:
-    """With no `words`, it cannot tell a word from a non-word."""
+    """The words that a keyboard may offer. With no `words`, it offers non-words too."""
 
     def __init__(self, tokenizer: Tokenizer, words: Sequence[str] | None) -> None:
         self.tokenizer, self.spellings = tokenizer, tokenizer.spellings
@@ -133,18 +139,21 @@ class Lexicon:
         self.tokens_of_words = functools.cache(self._tokens_of_words)
 
     def roots(self, is_after_a_space: bool, typed_earlier: frozenset[str]) -> list[Branch]:
-        """`typed_earlier` are words that the list lacks."""
-        more = [self._typed_root(typed_earlier, is_after_a_space)] if typed_earlier else []
-        return [self._root(is_after_a_space), *more]
+        """The trees to search: that of the list, and one of the unlisted words `typed_earlier`."""
+        roots = [self._root(is_after_a_space)]
+        if typed_earlier:
+            roots.append(self._typed_root(typed_earlier, is_after_a_space))
+        return roots
 
     def with_own_apostrophes(self, text: str) -> str:
-        """A model that has read only one kind of apostrophe is given that kind."""
+        """The text with the model's kind of apostrophe, if the model has read only one kind."""
         if len(self._apostrophes) != 1:
             return text
         (own,) = self._apostrophes
         return text.replace("'", own).replace("’", own)
 
     def missing_in(self, line: str) -> frozenset[str]:
+        """The words of the line that the list lacks."""
         if self.words is None:
             return frozenset()
         found = word_pattern().findall(self.tokenizer.folded(line))
@@ -152,12 +161,14 @@ class Lexicon:
 
     def _new_root(self, is_after_a_space: bool) -> Branch:
         if self.words is None:
-            return _Unlisted(self, b"", b" " * (is_after_a_space or self.tokenizer.spaced))
+            space = b" " if is_after_a_space or self.tokenizer.spaced else b""
+            return _Unlisted(self, b"", space)
         return self._tree(self.words, is_after_a_space)
 
     def _tree(self, words: Iterable[str], is_after_a_space: bool) -> Branch:
-        tokenizer, words = self.tokenizer, [*words]
-        space = " " * (is_after_a_space and not tokenizer.spaced)
+        tokenizer = self.tokenizer
+        words = [*words]
+        space = " " if is_after_a_space and not tokenizer.spaced else ""
         ids = tokenizer.encode("".join(f"{space}{word}\n" for word in words))
         ends = [at for at, token in enumerate(ids) if token == tokenizer.newline_id]
         spans = zip(words, [-1, *ends], ends, strict=False)
@@ -168,7 +179,7 @@ class Lexicon:
         return _Listed(sorted(known, key=_keys), 0)
 
     def _tokens_of_words(self, space: bytes) -> np.ndarray:
-        """Those that begin with `space`, and otherwise could be inside a word."""
+        """The tokens that begin with `space`, and otherwise could be inside a word."""
         fitting = [
             token
             for token, (spelling, text) in enumerate(zip(self.spellings, self._texts, strict=True))

@@ -25,7 +25,7 @@ class Spelling(NamedTuple):
     accents: frozenset[tuple[int, str]] = frozenset()  # each after so many keys
 
     def begins_as(self, typed: "Spelling") -> bool:
-        """An accent may be left to come later, but one that was typed must be there."""
+        """Whether it begins as `typed`. An accent may come later, but a typed one must be there."""
         return self.keys.startswith(typed.keys) and typed.accents <= self.accents
 
 

@@ -23,13 +23,15 @@ Tokens = tuple[int, ...]
 
 
 class _Path(NamedTuple):
+    """Some tokens, their probability, and the words that begin with them."""
+
     p: float
     tokens: Tokens
     branch: Branch
 
 
 class Search:
-    """After `state`, the model has still to read `token`."""
+    """The search at one place in a text. After `state`, the model has still to read `token`."""
 
     def __init__(
         self,
@@ -49,7 +51,10 @@ class Search:
         }
 
     def likeliest(self, typed: str, count: int) -> list[tuple[str, float]]:
-        """A word counts only with a token that ends it, so "the" does not take in "there"."""
+        """The `count` likeliest words that begin as `typed`, each with its probability.
+
+        A word counts only with a token that ends it, so "the" does not take in "there".
+        """
         frontier, total = self._beginnings(typed)
         found: dict[str, float] = {}  # by word, as the list has it
         offered: dict[str, tuple[str, str]] = {}  # of words that look alike, the first and its form
@@ -58,19 +63,20 @@ class Search:
             while len(offered) < count and len(waiting) < _ROWS and frontier.has_more:
                 if waiting and frontier.is_word_next:
                     break
-                if isinstance(best := frontier.pop(), _Word):
+                best = frontier.pop()
+                if isinstance(best, _Word):
                     found[best.word] = found.get(best.word, 0) + best.p
                     form = as_typed(best.word, typed, self._listed)
                     offered.setdefault(with_plain_quotes(form), (best.word, form))
                 elif best.tokens in self._steps or not self._needs_a_step(best.branch):
-                    self._go_on(best, frontier)
+                    self._expand(best, frontier)
                 else:
                     waiting.append(best)
             if not waiting:
                 break
             self._step(waiting)
             for path in waiting:
-                self._go_on(path, frontier)
+                self._expand(path, frontier)
         shares = [(form, found[word] / total) for word, form in offered.values() if found[word]]
         return sorted(shares, key=lambda pair: -pair[1])
 
@@ -80,29 +86,33 @@ class Search:
         paths = [_Path(1.0, (), root) for root in self._roots]
         if not typed:
             for path in paths:
-                self._go_on(path, frontier)
+                self._expand(path, frontier)
             return frontier, 1.0
         total = 0.0
         while paths:
             self._step([path for path in paths if path.tokens not in self._steps])
-            longer, counted = [], dict[Tokens, np.ndarray]()
+            longer = []
+            counted: dict[Tokens, np.ndarray] = {}
             for path in paths:
-                p, (whole, partly) = self._steps[path.tokens][0], path.branch.matching(typed)
+                p, _ = self._steps[path.tokens]
+                whole, partly = path.branch.matching(typed)
                 frontier.add(path, whole, p)
                 new = np.setdiff1d(whole, counted[path.tokens]) if path.tokens in counted else whole
                 counted[path.tokens] = whole  # two trees may hold the same path
                 total += path.p * float(p[new].sum())
                 longer += [(path.p * float(p[token]), token, path) for token in partly.tolist()]
                 if path.branch.is_match(typed):
-                    total += frontier.add_word(path, self._ending(path))
+                    total += frontier.add_word(path, self._end_probability(path))
             likeliest = heapq.nlargest(_WIDEST, longer, key=lambda one: one[0])
             paths = [_Path(p, (*at.tokens, t), at.branch.after(t)) for p, t, at in likeliest]
         return frontier, total
 
-    def _go_on(self, path: _Path, frontier: "_Frontier") -> None:
+    def _expand(self, path: _Path, frontier: "_Frontier") -> None:
+        """Add the path's own word and its next tokens to the frontier."""
         if path.branch.word:
-            frontier.add_word(path, self._ending(path))
-        if len(tokens := path.branch.next_tokens):
+            frontier.add_word(path, self._end_probability(path))
+        tokens = path.branch.next_tokens
+        if len(tokens):
             frontier.add(path, tokens, self._steps[path.tokens][0])
 
     def _needs_a_step(self, branch: Branch) -> bool:
@@ -111,19 +121,22 @@ class Search:
     def _ends_by_itself(self, branch: Branch) -> bool:
         return self._is_every_token_a_word or not branch.word or is_unspaced(branch.word)
 
-    def _ending(self, path: _Path) -> float:
+    def _end_probability(self, path: _Path) -> float:
+        """The probability that the word ends after this path."""
         if self._ends_by_itself(path.branch):
             return 1.0
         return float(self._steps[path.tokens][0] @ self._ends)
 
     def _step(self, paths: Sequence[_Path]) -> None:
+        """Have the model read the last token of each path."""
         wanted = [*dict.fromkeys(path.tokens for path in paths)]
         for at in range(0, len(wanted), _ROWS):
             some = wanted[at : at + _ROWS]
             tokens = np.array([one[-1:] for one in some], np.int32)
             states = np.stack([self._steps[one[:-1]][1] for one in some])
             p, states = self._predictor.probabilities(tokens, states)
-            self._steps |= zip(some, zip(p[:, 0], np.asarray(states), strict=True), strict=True)
+            results = zip(p[:, 0], np.asarray(states), strict=True)
+            self._steps |= zip(some, results, strict=True)
 
 
 class _Word(NamedTuple):
@@ -148,7 +161,8 @@ class _Frontier:
 
     def add(self, path: _Path, tokens: np.ndarray, p: np.ndarray) -> None:
         if len(tokens):
-            best = int((own := p[tokens]).argmax())
+            own = p[tokens]
+            best = int(own.argmax())
             entry = path, tokens, own, best
             heapq.heappush(self._heap, (-path.p * float(own[best]), next(self._order), entry))
 
@@ -163,7 +177,8 @@ class _Frontier:
             return entry
         path, tokens, own, best = entry
         own[best] = 0
-        if own[second := int(own.argmax())] > 0:
+        second = int(own.argmax())
+        if own[second] > 0:  # the path waits again, with its next likeliest token
             entry = path, tokens, own, second
             heapq.heappush(self._heap, (-path.p * float(own[second]), next(self._order), entry))
         token = int(tokens[best])

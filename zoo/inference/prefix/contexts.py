@@ -44,25 +44,29 @@ class Context:
     tokens_since: tuple[int, ...]  # that the checkpoint has not read
 
     def __init__(self, parent: "Context | None", token: int, digest: int) -> None:
-        self.parent, self.token, self.digest, self.is_read = parent, token, digest, False
+        self.parent = parent
+        self.token = token
+        self.digest = digest
+        self.is_read = False
         self._children: dict[int, weakref.ref[Context]] = {}
 
     def after(self, token: int) -> "Context":
-        """The same one for all who ask, so that it is read once."""
+        """The context that is one token longer. All who ask get the same, so it is read once."""
         known = self._children.get(token)
-        if (child := known() if known else None) is None:
+        child = known() if known else None
+        if child is None:
             child = Context(self, token, _digest_after(self.digest, token))
             self._children[token] = weakref.ref(child)
         return child
 
     def log_p_with(self, tokens: np.ndarray | int) -> float:
-        """Of the sequence, and then any one of `tokens`."""
+        """The log-probability of the sequence followed by any one of `tokens`."""
         p = float(np.add.reduce(self.next_p.take(tokens), None, np.float64))
         return self.log_p + math.log(min(max(p, sys.float_info.min), 1))
 
 
 def digest_of(tokens: Iterable[int], before: int = 0) -> int:
-    """Tells sequences apart, without keeping their tokens."""
+    """A number that tells sequences apart, without keeping their tokens."""
     return functools.reduce(_digest_after, tokens, before)
 
 
@@ -71,24 +75,33 @@ def _digest_after(digest: int, token: int) -> int:
 
 
 class Reader:
+    """Runs the model over contexts, in batches."""
+
     def __init__(self, predictor: Predictor, boundary_id: int) -> None:
-        self._predictor, state = predictor, np.asarray(predictor.initial_state(1))
+        self._predictor = predictor
+        state = np.asarray(predictor.initial_state(1))
         self._is_large = state.nbytes > _LARGE_STATE_BYTES
         self._most_rows = min(max(_MOST_STATE_BYTES // max(state.nbytes, 1), 1), _MOST_ROWS)
         self.start = _unread(Checkpoint(state), boundary_id, 0.0, digest_of([boundary_id]))
 
     def after(self, context: Context, tokens: Sequence[int]) -> Context:
-        """Most of a long run is read here and now, which is quicker than a step for each token."""
-        if (windows := (len(tokens) - 2 * _STRIDE) // _WINDOW) > 0:
+        """The context that `tokens` lead to from `context`.
+
+        Most of a long run is read here and now, which is quicker than a step for each token.
+        """
+        windows = (len(tokens) - 2 * _STRIDE) // _WINDOW
+        if windows > 0:
             count = windows * _WINDOW + 1
-            context, tokens = self._after_windows(context, tokens[:count]), tokens[count:]
+            context = self._after_windows(context, tokens[:count])
+            tokens = tokens[count:]
         for token in tokens:
             context = context.after(token)
         return context
 
     def read(self, contexts: Iterable[Context]) -> None:
-        """These and all that lead to them, side by side."""
-        if not (wanted := [context for context in dict.fromkeys(contexts) if not context.is_read]):
+        """Read these contexts and all that lead to them, side by side."""
+        wanted = [context for context in dict.fromkeys(contexts) if not context.is_read]
+        if not wanted:
             return
         self.read(context.parent for context in wanted if context.parent)
         wanted = [context for context in wanted if not context.is_read]
@@ -98,16 +111,23 @@ class Reader:
             self._step(wanted[first : first + self._most_rows])
 
     def _inherit(self, context: Context) -> None:
-        if not (parent := context.parent):
+        """Give a context what it needs of its parent, and let the parent go."""
+        parent = context.parent
+        if not parent:
             return
-        checkpoint, tokens = parent.checkpoint, (*parent.tokens_since, context.token)
+        checkpoint = parent.checkpoint
+        tokens = (*parent.tokens_since, context.token)
         if len(tokens) > 2 * _STRIDE:
-            checkpoint, tokens = self._moved_on(checkpoint, tokens[:_STRIDE]), tokens[_STRIDE:]
+            checkpoint = self._moved_on(checkpoint, tokens[:_STRIDE])
+            tokens = tokens[_STRIDE:]
         context.log_p = parent.log_p_with(context.token)
-        context.checkpoint, context.tokens_since, context.parent = checkpoint, tokens, None
+        context.checkpoint = checkpoint
+        context.tokens_since = tokens
+        context.parent = None
 
     def _step(self, contexts: list[Context]) -> None:
-        rows, width = contexts, max(len(context.tokens_since) for context in contexts)
+        rows = contexts
+        width = max(len(context.tokens_since) for context in contexts)
         if self._predictor.needs_a_framework:  # which compiles anew for each shape
             rows = rows + rows[:1] * (_power_of_two(len(rows)) - len(rows))
             width = _power_of_two(width)
@@ -124,19 +144,23 @@ class Reader:
             context.is_read = True
 
     def _moved_on(self, checkpoint: Checkpoint, tokens: tuple[int, ...]) -> Checkpoint:
+        """The checkpoint that has also read `tokens`."""
         if not tokens:
             return checkpoint
         known = checkpoint.later.get(tokens)
-        if (later := known() if known else None) is None:
+        later = known() if known else None
+        if later is None:
             ids = np.array([tokens], np.int32)
-            later = Checkpoint(np.asarray(self._predictor.nats(ids, ids, checkpoint.state)[1]))
+            _, state = self._predictor.nats(ids, ids, checkpoint.state)
+            later = Checkpoint(np.asarray(state))
             checkpoint.later[tokens] = weakref.ref(later)
         return later
 
     def _after_windows(self, context: Context, tokens: Sequence[int]) -> Context:
-        """`tokens` are whole windows, and one more."""
+        """The context after `tokens`, which are whole windows and one token more."""
         self.read([context])
-        ids, log_p = np.array([tokens], np.int32), context.log_p_with(tokens[0])
+        ids = np.array([tokens], np.int32)
+        log_p = context.log_p_with(tokens[0])
         state = self._moved_on(context.checkpoint, context.tokens_since).state
         for at in range(0, len(tokens) - 1, _WINDOW):
             window, targets = ids[:, at : at + _WINDOW], ids[:, at + 1 : at + 1 + _WINDOW]
@@ -149,7 +173,9 @@ class Reader:
 def _unread(checkpoint: Checkpoint, token: int, log_p: float, digest: int) -> Context:
     """A context with no parent. The checkpoint has read all of it but its last token."""
     context = Context(None, token, digest)
-    context.log_p, context.checkpoint, context.tokens_since = log_p, checkpoint, (token,)
+    context.log_p = log_p
+    context.checkpoint = checkpoint
+    context.tokens_since = (token,)
     return context
 
 

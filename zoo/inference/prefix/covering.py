@@ -30,6 +30,8 @@ _A_BYTE = -math.log(256)  # the log-probability of each byte of an unknown word,
 
 
 class Cover(NamedTuple):
+    """Tokens that spell a beginning of a text, and each token that could then reach its end."""
+
     ids: Ids
     last_tokens: np.ndarray
     log_weight: float = 0.0  # of spelling the unknown words among them
@@ -45,10 +47,11 @@ class Tail(NamedTuple):
 
 
 class Covering:
-    """For tokens that are characters, bytes or pieces of words."""
+    """Finds the covers of a text, for tokens that are characters, bytes or pieces of words."""
 
     def __init__(self, model: TextModel) -> None:
-        self._tokenizer, self._spellings = model.tokenizer, Spellings.of(model)
+        self._tokenizer = model.tokenizer
+        self._spellings = Spellings.of(model)
         self.empty = Tail("", (), [Cover((), np.arange(model.tokenizer.vocab_size))])
         self.tail = functools.lru_cache(_KEPT_TAILS)(self._new_tail)
 
@@ -57,7 +60,10 @@ class Covering:
         return WordCovering(model) if model.tokenizer.kind == "word" else Covering(model)
 
     def longer(self, tail: Tail, character: str) -> Tail | None:
-        """With one more character. None if no token could join the two, which settles `tail`."""
+        """The tail with one more character.
+
+        It is None if no token could join the two, which settles the tokens of `tail`.
+        """
         if len(tail.text) >= _LONGEST_TAIL:
             return None
         longer = self.tail(tail.text + character)
@@ -73,7 +79,8 @@ class Covering:
         spelled = self._spellings.spelled(ids)
         if self._tokenizer.spaced and text.endswith(" ") and not spelled.endswith(b" "):
             spelled += b" "  # which the tokenizer dropped
-        # Those that were open, the text so far, and any that end inside the new character.
+        # A cover may begin as one of the shorter text's did, as that whole text, or as the new
+        # text's tokens do up to a place inside the new character.
         beginnings = [*(cover.ids for cover in shorter.covers), shorter.ids]
         beginnings += (ids[:count] for count in range(max(len(ids) - 4, 0), len(ids)))
         covers = []
@@ -81,7 +88,8 @@ class Covering:
             start = self._spellings.spelled(beginning)
             if spelled.startswith(start) and spelled != start:
                 last_tokens = self._spellings.beginning_with(spelled[len(start) :])
-                covers += [Cover(beginning, last_tokens)] if len(last_tokens) else []
+                if len(last_tokens):
+                    covers.append(Cover(beginning, last_tokens))
         return Tail(text, ids, covers or self.empty.covers)
 
     def _encoded(self, text: str) -> Ids:
@@ -91,29 +99,38 @@ class Covering:
 
 
 class WordCovering(Covering):
-    """For a vocabulary of words. <unk> may be any word, each byte as likely as any other."""
+    """Finds the covers of a text, for a vocabulary of words.
+
+    <unk> may be any word, in which each byte is as likely as any other.
+    """
 
     _tokenizer: WordTokenizer
 
     def longer(self, tail: Tail, character: str) -> Tail | None:
         if character in _WORD_ENDS:
             return None
-        is_worth_keeping = len(tail.text) < _LONGEST_TAIL
-        return (self.tail if is_worth_keeping else self._new_tail)(tail.text + character)
+        if len(tail.text) >= _LONGEST_TAIL:  # not worth a place in the cache
+            return self._new_tail(tail.text + character)
+        return self.tail(tail.text + character)
 
     def _new_tail(self, text: str) -> Tail:
-        unknown, ids = self._tokenizer.unknown_id, self._encoded(text)
-        if not (words := self._tokenizer.split(text.lstrip(_WORD_ENDS))):
+        unknown = self._tokenizer.unknown_id
+        ids = self._encoded(text)
+        words = self._tokenizer.split(text.lstrip(_WORD_ENDS))
+        if not words:
             any_word = np.append(self._spellings.beginning_with(b" "), unknown)
             return Tail(text, ids, [Cover((), np.array(ids) if ids else any_word)])
         # Where punctuation is split off, "well-" may be two words, or the start of one.
-        covers, read, log_weight = [], ids[: -len(words)], 0.0
+        covers = []
+        read = ids[: -len(words)]
+        log_weight = 0.0
         for at, (word, token) in enumerate(zip(words, ids[-len(words) :], strict=True)):
             if at >= len(words) - 2:
                 rest = b"".join(words[at:])
                 covers.append(Cover(read, self._spellings.beginning_with(b" " + rest), log_weight))
                 covers.append(Cover(read, np.array([unknown]), log_weight + len(rest) * _A_BYTE))
             if self._spellings.spelled([token]) != b" " + word:
-                token, log_weight = unknown, log_weight + (len(word) + 1) * _A_BYTE
+                token = unknown
+                log_weight = log_weight + (len(word) + 1) * _A_BYTE
             read += (token,)
         return Tail(text, read, covers, log_weight)

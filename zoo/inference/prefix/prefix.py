@@ -31,15 +31,22 @@ class Decoder:
     """What all the prefixes of one model share."""
 
     def __init__(self, model: TextModel) -> None:
-        self.model, self.covering = model, Covering.of(model)
-        self.reader, self.in_use = Reader(model.predictor, model.boundary_id), threading.Lock()
+        self.model = model
+        self.covering = Covering.of(model)
+        self.reader = Reader(model.predictor, model.boundary_id)
+        self.in_use = threading.Lock()
         self._line_end = END if model.reading.documents == "lines" else "\n"
 
     def advanced(self, place: Place, text: str) -> tuple[Place, list[int]]:
-        """The place after some more text, but for the tokens that this settles."""
-        (context, log_weight, tail), settled = place, list[int]()
+        """Returns the place after some more text, and the tokens that this settles.
+
+        The caller is left to add those tokens to the place's context.
+        """
+        context, log_weight, tail = place
+        settled: list[int] = []
         for character in text.replace("\n", self._line_end):
-            if (longer := self.covering.longer(tail, character)) is None:
+            longer = self.covering.longer(tail, character)
+            if longer is None:
                 settled += tail.ids
                 log_weight += tail.log_weight
                 longer = self.covering.tail(character)
@@ -69,7 +76,8 @@ class Prefix:
 
     @property
     def text(self) -> str:
-        pieces, backwards = self._pieces, []
+        pieces = self._pieces
+        backwards = []
         while pieces:
             pieces, piece = pieces
             backwards.append(piece)
@@ -97,20 +105,22 @@ class Prefix:
         return context.log_p_with(end)
 
     def _longer(self, text: str) -> "Prefix":
-        """One that is still to be weighed."""
-        decoder, (earlier, latest) = self._decoder, self._pieces
+        """The prefix with `text` added. Its log-probability is still to be set."""
+        decoder = self._decoder
+        earlier, latest = self._pieces
         new = decoder.model.normalized(self._last + checked(text))
         cut = _start_of_last_letter(new)
         place, settled = decoder.advanced(self._place, new[:cut])
         if settled:
-            place = Place(decoder.reader.after(place.settled, settled), *place[1:])
+            context = decoder.reader.after(place.settled, settled)
+            place = Place(context, place.log_weight, place.tail)
         pieces = (earlier, latest + text) if len(latest) < _PIECE else (self._pieces, text)
         # A line feed after this would be the same line end.
         last = "\r" if (self._last + text).endswith("\r") else new[cut:]
         return Prefix(decoder, pieces, place, last)
 
     def _terms(self) -> list["Term"]:
-        """Those of its probability, one for each cover."""
+        """The terms of the sum that is its probability, one for each cover."""
         last = self._decoder.model.normalized(self._last)
         (context, log_weight, tail), settled = self._decoder.advanced(self._place, last)
         context = self._hold(context, settled)
@@ -121,12 +131,16 @@ class Prefix:
         ]
 
     def _hold(self, context: Context, ids: Ids | list[int]) -> Context:
+        """The context after `ids`. This prefix keeps it alive, with those on the way to it."""
         for token in ids:
-            self._held.append(context := context.after(token))
+            context = context.after(token)
+            self._held.append(context)
         return context
 
 
 class Term(NamedTuple):
+    """One cover's share of a prefix's probability: p(context) p(any last token), weighted."""
+
     context: Context
     last_tokens: np.ndarray
     log_weight: float
@@ -134,13 +148,15 @@ class Term(NamedTuple):
 
 def empty_prefix(model: TextModel) -> Prefix:
     decoder = Decoder(model)
-    start = Prefix(decoder, ((), ""), Place(decoder.reader.start, 0.0, decoder.covering.empty), "")
-    start._whole, start._log_probability = decoder.reader.start, 0.0
+    place = Place(settled=decoder.reader.start, log_weight=0.0, tail=decoder.covering.empty)
+    start = Prefix(decoder, pieces=((), ""), place=place, last="")
+    start._whole = decoder.reader.start
+    start._log_probability = 0.0
     return start
 
 
 def extend(model: TextModel, prefixes: Iterable[Prefix], texts: Iterable[str]) -> list[Prefix]:
-    """Each prefix with its text, or all with one. The model reads them side by side."""
+    """Extend each prefix by its text, or all by one text. The model reads them side by side."""
     check_texts(texts)
     if not isinstance(prefixes, Iterable):
         raise UserError("extend takes a list of prefixes: for one, use its own method extend")
@@ -161,6 +177,7 @@ def extend(model: TextModel, prefixes: Iterable[Prefix], texts: Iterable[str]) -
 
 
 def _extended(decoder: Decoder, prefixes: Sequence[Prefix], texts: Sequence[str]) -> list[Prefix]:
+    """Extend prefixes that share a decoder, and sum each one's probability over its covers."""
     with decoder.in_use:
         longer = [prefix._longer(text) for prefix, text in zip(prefixes, texts, strict=True)]
         sums = [prefix._terms() for prefix in longer]
