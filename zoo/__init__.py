@@ -41,13 +41,18 @@ __all__ += ["LanguageModel", "LanguageModelLayer", "NeuralSettings", "Recurrent"
 __all__ += ["Documents", "Prefix", "TrainedModel", "load", "recipe", "resume", "run"]
 __all__ += ["compare", "race", "runs", "sweep"]
 __all__ += [kind.__name__ for kind in built_in_families().values()]
+# The module of each name that is imported on first use.
 _API = {
-    **dict.fromkeys(["compare", "runs"], "zoo.api.comparing"),
-    **dict.fromkeys(["TrainedModel", "load"], "zoo.api.model"),
-    **dict.fromkeys(["recipe", "resume", "run"], "zoo.api.training"),
     "Documents": "zoo.api.texts",
     "Prefix": "zoo.inference.prefix.prefix",
+    "TrainedModel": "zoo.api.model",
+    "compare": "zoo.api.comparing",
+    "load": "zoo.api.model",
     "race": "zoo.api.racing",
+    "recipe": "zoo.api.training",
+    "resume": "zoo.api.training",
+    "run": "zoo.api.training",
+    "runs": "zoo.api.comparing",
     "sweep": "zoo.api.sweeping",
 }
 _KERAS_CLASSES = {
@@ -57,7 +62,7 @@ _KERAS_CLASSES = {
 
 
 def __getattr__(name: str) -> Any:
-    # Imported on first use, so that `import zoo` is instant and leaves the backend undecided.
+    # Importing these late keeps `import zoo` instant, and leaves the backend undecided.
     if name in _KERAS_CLASSES:
         importlib.import_module("zoo.machine.threads").limit_libraries()
         importlib.import_module("zoo.backend").start()

@@ -23,7 +23,7 @@ def advice(cli, monkeypatch, *names):
     def fail(*_):
         raise OSError(errno.ENOSPC, "No space left on device", *names)
 
-    monkeypatch.setattr("zoo.api.tracking.sync", fail)
+    monkeypatch.setattr("zoo.api.housekeeping.sync", fail)
     return cli("sync", refused=True).err
 
 

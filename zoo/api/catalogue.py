@@ -1,4 +1,4 @@
-"""The recipes and the trained models that come with the package."""
+"""The recipes and the trained models that come with the package, for `zoo ls`, `show` and `cp`."""
 
 import json
 from collections.abc import Mapping
@@ -20,7 +20,7 @@ class RecipeListing:
     name: str
     description: str
     recipe: Recipe
-    ours: str = ""  # the figure that it reached, if it has a target
+    reached: str = ""  # the figure that it reached here, if it has a target
     verdict: str = ""
 
     @property
@@ -33,7 +33,7 @@ class RecipeListing:
 
     @property
     def vocab_size(self) -> int:
-        """The stated one, or else a usual one."""
+        """The size that the recipe states, or else a usual one for its kind of tokenizer."""
         return self.recipe.tokenizer.vocab_size or _USUAL_VOCABULARY[self.recipe.tokenizer.kind]
 
     @property
@@ -48,12 +48,13 @@ class RecipeListing:
 
     @property
     def fitted_keys(self) -> list[str]:
+        """The settings that the recipe leaves to be fitted to the text."""
         return text_rule.open_keys(self.recipe)
 
 
 @dataclass(frozen=True)
 class AblationListing:
-    """A script that sets `recipes`."""
+    """A script that sets `recipes`: several steps, each a change to the one before."""
 
     name: str
     description: str
@@ -69,6 +70,8 @@ class AblationListing:
 
 @dataclass(frozen=True)
 class ShippedListing:
+    """A trained model that comes with the package, such as zoo:shakespeare."""
+
     name: str
     description: str
     parameters: int
@@ -85,17 +88,22 @@ class AutoListing:
 
 
 def recipes() -> tuple[list[AblationListing], list[RecipeListing]]:
-    """The built-in scripts that set several recipes, and those that set one."""
-    results, ablations, listings = recorded_results(), [], []
+    """Returns the built-in scripts that set several recipes, and those that set one."""
+    results = recorded_results()
+    ablations = []
+    listings = []
     for name in built_in_paths():
         script, *others = load_scripts(name)
         if others:
             ablations.append(_ablation(name, [script, *others], {}))
             continue
-        target = script.recipe.target
-        reached = figure_and_verdict(target, results.get(name)) if target else ()
-        listings.append(RecipeListing(name, script.description, script.recipe, *reached))
-    return ablations, sorted(listings, key=lambda one: not one.is_for_any_text)
+        reached = verdict = ""
+        if script.recipe.target:
+            reached, verdict = figure_and_verdict(script.recipe.target, results.get(name))
+        listings.append(RecipeListing(name, script.description, script.recipe, reached, verdict))
+    general = [one for one in listings if one.is_for_any_text]
+    benchmarks = [one for one in listings if not one.is_for_any_text]
+    return ablations, general + benchmarks
 
 
 def shipped_models() -> list[ShippedListing]:
@@ -121,7 +129,8 @@ def listing_of(
 
 def copy_recipe(name: str, file: Path) -> Path:
     source = find_script(name)
-    file = file / source.name if file.is_dir() else file
+    if file.is_dir():
+        file = file / source.name
     if file.exists() or file.is_symlink():
         raise UserError(f"{file} exists: name a new file")
     file.parent.mkdir(parents=True, exist_ok=True)
@@ -142,5 +151,11 @@ def _ablation(name: str, scripts: list[Script], overrides: dict[str, str]) -> Ab
 def _shipped(name: str) -> ShippedListing:
     folder = shipped_folder(name)
     record = json.loads((folder / "run.json").read_bytes())
-    facts = record["description"], record["parameters"], record["metrics"]
-    return ShippedListing(name, *facts, record, folder / "README.md")
+    return ShippedListing(
+        name=name,
+        description=record["description"],
+        parameters=record["parameters"],
+        metrics=record["metrics"],
+        record=record,
+        readme=folder / "README.md",
+    )

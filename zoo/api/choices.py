@@ -1,4 +1,7 @@
-"""The names that a command line may hold. This is quick to import, so that help is instant."""
+"""The formats and recipe names that the command line's parser must know.
+
+Every command imports this, even for --help, so it stays apart from the rest and imports little.
+"""
 
 from typing import get_args
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from data_prep.errors import UserError
 from zoo.api.messages import Messages, tell
-from zoo.api.references import AnyRun, open_results
+from zoo.api.opening import AnyRun, open_results
 from zoo.comparison import ablation, summaries
 from zoo.comparison.advice import advice, verdict
 from zoo.comparison.leaderboard import differing_settings, leaderboard
@@ -25,16 +25,19 @@ if TYPE_CHECKING:
 
 
 def runs(experiment: str | None = None) -> "pd.DataFrame":
-    """This folder's runs, as `zoo runs --csv` gives them. Only those of one `group` compare."""
+    """Returns this folder's runs, as `zoo runs --csv` does. Only those of one `group` compare."""
     return Leaderboard.of_folder(experiment).frame()
 
 
 def compare(*runs: AnyRun | Iterable[AnyRun]) -> "pd.DataFrame":
-    """A row for each run, with the settings that differ and its `difference` from the first."""
-    lists = (
-        [one] if isinstance(one, str) or not isinstance(one, Iterable) else one for one in runs
-    )
-    return Comparison([run for some in lists for run in some]).frame()
+    """Returns a row for each run: the settings that differ, and its `difference` from the first."""
+    given: list[AnyRun] = []
+    for one in runs:
+        if isinstance(one, str) or not isinstance(one, Iterable):
+            given.append(one)
+        else:
+            given.extend(one)
+    return Comparison(given).frame()
 
 
 class Leaderboard:
@@ -50,19 +53,24 @@ class Leaderboard:
         return Leaderboard([run.results() for run in chosen], by_experiment=True)
 
     def table(self) -> Table:
-        """For people."""
+        """Returns the table for people to read, with a row for all the seeds of a recipe."""
         return leaderboard(self.ranking, self.ranking.best_first)
 
     def tables(self) -> list[Table]:
-        """The steps of an ablation, if it holds one, and the ranking unless those show it all."""
+        """Returns an ablation's steps, if there is one, and the ranking unless they show it all."""
         steps = ablation.steps_of(self.ranking)
-        tables = [ablation.steps_table(self.ranking, steps)] if steps else []
-        return tables if len(steps) == len(self.ranking.as_given) else [*tables, self.table()]
+        tables = []
+        if steps:
+            tables.append(ablation.steps_table(self.ranking, steps))
+        if len(steps) != len(self.ranking.as_given):
+            tables.append(self.table())
+        return tables
 
     def summaries(self) -> list[summaries.Summary]:
         return [*summaries.ranked_summaries(self.ranking).values()]
 
     def spreadsheet(self) -> Table:
+        """Returns the table for programs to read, with a row for each run."""
         return summaries.spreadsheet(self.summaries())
 
     def frame(self) -> "pd.DataFrame":
@@ -80,7 +88,7 @@ class Leaderboard:
         against: str = "tokens",
         remarks: Sequence[str] = (),
     ) -> None:
-        """Neither is written if the other's place would be refused."""
+        """Writes the plot, the page or both. Neither is written if the other's path is refused."""
         if page:
             check_page_path(page)
         if plot:
@@ -103,7 +111,7 @@ class Comparison(Leaderboard):
         super().__init__(self._results)
 
     def table(self) -> Table:
-        """A column for each row of the leaderboard."""
+        """Returns the leaderboard turned sideways, with the settings that differ below it."""
         columns = self.ranking.as_given
         table = leaderboard(self.ranking, columns).sideways()
         rows = list(table.rows)
@@ -121,9 +129,12 @@ class Comparison(Leaderboard):
 
     def verdicts(self) -> list[str]:
         first, *others = self.ranking.as_given
-        return [line for other in others if (line := verdict(first, other))]
+        lines = (verdict(first, other) for other in others)
+        return [line for line in lines if line]
 
     def links(self) -> tuple[dict[str, str], bool]:
-        """MLflow's pages of these runs, and whether its UI is running."""
-        tracker, are_all_runs = Tracker(Messages()), len(self._runs) == len(self._results)
-        return tracker.comparison_links(self._runs) if are_all_runs else {}, tracker.is_ui_running
+        """Returns the addresses of MLflow's pages for these runs, and whether its UI is running."""
+        tracker = Tracker(Messages())
+        are_all_runs = len(self._runs) == len(self._results)
+        links = tracker.comparison_links(self._runs) if are_all_runs else {}
+        return links, tracker.is_ui_running

@@ -1,4 +1,4 @@
-"""What this machine offers, and why a GPU that is present goes unused."""
+"""`zoo doctor`: what this machine offers, and why a GPU that is present goes unused."""
 
 import json
 import os
@@ -17,7 +17,7 @@ from zoo.store.run import RUNS, all_runs
 from zoo.terminal.formatting import megabytes
 from zoo.tracking.tracker import Tracker
 
-# In a process of their own, with the start-up lines that training hides left on.
+# Each lists a backend's GPUs in `d`, in a process of its own that hides no start-up message.
 _PROBES = {
     "tensorflow": "import tensorflow as t; "
     "d = [g.name for g in t.config.list_physical_devices('GPU')]",
@@ -27,6 +27,7 @@ _EXTRAS = {"tensorflow": "cuda", "jax": "jax-cuda"}
 
 
 def findings() -> Iterator[tuple[str, str]]:
+    """Yields the report's lines, each as a subject and what was found about it."""
     versions = system.versions()
     for package in ("python", *system.PACKAGES):
         yield package, versions.get(package, "not installed")
@@ -51,6 +52,7 @@ def findings() -> Iterator[tuple[str, str]]:
 
 
 def why_unused(name: str, complaints: Sequence[str]) -> str:
+    """Returns the likeliest reason that the backend `name` does not use the GPU."""
     hidden = os.environ.get("CUDA_VISIBLE_DEVICES")
     if hidden is not None and (not hidden.strip() or hidden.startswith("-")):
         return f"CUDA_VISIBLE_DEVICES={hidden!r} hides it: unset that"
@@ -81,6 +83,7 @@ def _nvidia_cards() -> list[str]:
 
 
 def _probe(name: str) -> tuple[list[str], list[str]]:
+    """Starts a backend, and returns the GPUs that it found and its complaints about them."""
     code = f"{_PROBES[name]}; import json; print(json.dumps(d))"
     environment = {**os.environ, "TF_CPP_MIN_LOG_LEVEL": "0"}
     command = [sys.executable, "-P", "-c", code]

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from zoo.api.messages import tell
-from zoo.api.references import AnyPath, path_of
+from zoo.api.opening import AnyPath, path_of
 from zoo.exports import folder as folders
 from zoo.exports.disclosure import disclosure
 from zoo.store.model_source import ModelSource
@@ -16,11 +16,16 @@ def export(
     force: bool,
     quantize: bool,
     lean: bool = False,
-    again: bool = False,
+    replace_same: bool = False,
 ) -> Path:
-    """`force` replaces any export in the folder, and `again` one of these very weights and form."""
+    """Writes the model into a folder, and says what the export discloses of its training text.
+
+    `force` replaces any export there, and `replace_same` only one of these very weights and form.
+    """
     destination = Path(path_of(folder, "a folder")).expanduser()
-    replace = force or (again and folders.holds_the_same(source, destination, format, quantize))
+    replace = force
+    if replace_same and not force:
+        replace = folders.holds_the_same(source, destination, format, quantize)
     written = folders.export(source, destination, str(format), replace, quantize, lean)
     tell(disclosure(source.record, source.words))
     return written

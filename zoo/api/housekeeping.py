@@ -1,22 +1,42 @@
-"""Deleting runs, and looking after the cache."""
+"""Looking after runs and the cache: `zoo sync`, `ui`, `rm` and `cache`."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from data_prep import cache
 from data_prep.errors import UserError, listed
 from zoo.api.messages import Messages, tell
-from zoo.api.references import open_run
-from zoo.experiments.sweep.running import follow_trial
+from zoo.api.opening import open_run
 from zoo.store import deletion
 from zoo.store.run import DamagedRun, Run, claim
 from zoo.tracking.tracker import Tracker
 
 
+def sync(
+    references: Sequence[str], register: str | None, send_text: bool
+) -> Iterator[tuple[str, str]]:
+    """Sends runs to MLflow, and yields each one's name and how it went.
+
+    With no references, it sends all of this folder's runs and probes.
+    """
+    if register is not None and not references:
+        raise UserError("--register needs a run: name one, as in `zoo sync latest --register NAME`")
+    runs = [open_run(reference) for reference in references]
+    return Tracker(Messages(), send_text=send_text).sync(runs, register)
+
+
+def serve_ui(port: int, show: Callable[[dict[str, str]], None]) -> None:
+    """Serves MLflow's UI until Ctrl-C, unless one is running already.
+
+    `show` is handed the leaderboards' addresses.
+    """
+    Tracker(Messages()).serve_ui(port, show)
+
+
 @dataclass(frozen=True)
 class Deletion:
-    """Of runs that have been found, and that nobody is training."""
+    """Runs that are about to be deleted: each has been found, and nobody is training it."""
 
     runs: dict[Path, Run | None]  # by folder; None for one that is damaged
 
@@ -24,7 +44,7 @@ class Deletion:
     def of(cls, references: Sequence[str]) -> "Deletion":
         runs = dict(map(_find, references))
         for folder in runs:
-            with claim(folder):
+            with claim(folder):  # which refuses a run that is being trained
                 pass
         return cls(runs)
 
@@ -33,7 +53,9 @@ class Deletion:
         return [folder.name for folder in self.runs]
 
     def carry_out(self) -> Iterator[str]:
-        """Here and in MLflow. Yields each name once its run is gone."""
+        """Deletes the runs, here and in MLflow. Yields each name once its run is gone."""
+        from zoo.experiments.sweep.running import follow_trial  # late: it imports all of training
+
         tracker = Tracker(Messages())
         for folder, run in self.runs.items():
             was_tracked = (folder / "mlflow.json").exists()
@@ -71,5 +93,5 @@ def clear_cache() -> None:
 
 
 def cache_sizes() -> tuple[Path, dict[str, int]]:
-    """Where the cache is, and the bytes in each of its parts."""
+    """Returns where the cache is, and the bytes in each of its parts."""
     return cache.cache_root(), cache.section_sizes()

@@ -21,36 +21,38 @@ from zoo.tracking.tracker import Tracker
 
 @dataclass(frozen=True)
 class Inspected:
+    """Where the pages of `zoo inspect` were written."""
+
     report: Path
     explorer: Path | None
-    link: str | None
+    link: str | None  # to the report in MLflow
 
 
 def inspect(
     source: ModelSource, files: InputFiles, output: Path | None, offline: bool, send_text: bool
 ) -> Inspected:
-    """With no `output`, the pages go into the model's folder, and to MLflow."""
+    """Writes the report. With no `output`, the pages go into the model's folder, and to MLflow."""
     tracker = Tracker(Messages(), offline, send_text)
-    # The package's own folder is not ours to write in.
-    folder = (
-        Path(REPORTS, source.path.name).absolute()
-        if is_shipped(source.path)
-        else source.path / REPORTS
-    )
+    if is_shipped(source.path):  # the package's own folder is not ours to write in
+        folder = Path(REPORTS, source.path.name).absolute()
+    else:
+        folder = source.path / REPORTS
     suffix = "" if source.step is None else f"-step-{source.step}"
-    path, explorer, link = output or folder / f"{_report_name(files)}{suffix}.html", None, None
+    path = output or folder / f"{_report_name(files)}{suffix}.html"
     check_output(path)
     write_output(path, report(source, files, tell).encode())
+    explorer = None
     if not (files.names or output) and has_embeddings(source):
         explorer = path.with_name(f"explorer{suffix}.html")
         write_output(explorer, explorer_page(Embeddings.of(source), source.name).encode())
+    link = None
     if source.run and not output:
         link = tracker.send(source.run, quote(path.name))
     return Inspected(path, explorer, link)
 
 
 def _report_name(files: InputFiles) -> str:
-    """Each text has its own report, and leaves the one on the validation text alone."""
+    """Names a report after its text, so that it leaves the one on the validation text alone."""
     name = re.sub(r"\W+", "-", text_name(files))[-50:].strip("-") or "text"
     return f"inspect-{name}" if files.names else "inspect"
 
@@ -81,5 +83,5 @@ def neighbourhoods(source: ModelSource, words: Sequence[str], count: int) -> lis
 
 
 def can_be_mapped(source: ModelSource) -> bool:
-    """Whether `zoo inspect` needs no text for it."""
+    """Whether `zoo inspect` can map the model's embeddings without being given a text."""
     return source.has_held_out_text or is_shipped(source.path)

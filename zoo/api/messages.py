@@ -1,4 +1,4 @@
-"""What a call says while it works, on standard error."""
+"""The messages and the progress bar that a call shows while it works, on standard error."""
 
 import contextlib
 import sys
@@ -19,7 +19,7 @@ def advice_if_disk_is_full(error: OSError) -> str | None:
 
 
 class Messages(Progress):
-    """Lines, and no bar."""
+    """A `Progress` that prints its messages, and shows no bar."""
 
     def tell(self, message: str) -> None:
         tell(message)
@@ -27,9 +27,8 @@ class Messages(Progress):
 
 @contextlib.contextmanager
 def shown_progress(quiet: bool = False) -> Iterator[Progress]:
-    from zoo.terminal.progress_bar import (
-        Terminal,  # importing Rich draws from the global random generator
-    )
+    # Imported late, because importing Rich draws from the global random generator.
+    from zoo.terminal.progress_bar import Terminal
 
     with Terminal() as terminal:
         yield Progress() if quiet else terminal

@@ -1,7 +1,10 @@
-"""A trained model, from Python."""
+"""`TrainedModel`: all that Python code can do with a model once it is trained."""
 
+import html
+import os
 import reprlib
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from numbers import Integral
 from pathlib import Path
@@ -11,10 +14,8 @@ import numpy as np
 
 from data_prep.errors import UserError
 from zoo.api import evaluating, exporting, typing
-from zoo.api.display import Page, Plot
 from zoo.api.messages import Messages, tell
-from zoo.api.opening import answering_model, open_on
-from zoo.api.references import AnyPath, AnyRun, open_model
+from zoo.api.opening import AnyPath, AnyRun, open_model, open_on_backend, quickest_model
 from zoo.api.texts import AnyText, files_of
 from zoo.comparison.ranking import Ranking
 from zoo.evaluation.lines import LineScore, score_lines
@@ -27,6 +28,7 @@ from zoo.reports import curves, plots
 from zoo.reports.embeddings import Embeddings
 from zoo.reports.inspection import report
 from zoo.settings import Recipe
+from zoo.store.files import write_output
 from zoo.store.model_source import ModelSource
 from zoo.text_model import TextModel, check_texts
 
@@ -36,16 +38,43 @@ if TYPE_CHECKING:
     from zoo.layers.language_model import LanguageModel
 
 
+@dataclass(frozen=True)
+class _NotebookOutput:
+    """Something that a notebook shows when it is the last value of a cell."""
+
+    _content: bytes = field(repr=False)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes it to a file. It replaces only a file that zoo wrote."""
+        write_output(Path(path), self._content)
+
+
+class Plot(_NotebookOutput):
+    def _repr_png_(self) -> bytes:
+        return self._content
+
+
+class Page(_NotebookOutput):
+    def _repr_html_(self) -> str:
+        # In a frame, so that the page's styles and the notebook's leave each other alone.
+        page = html.escape(self._content.decode())
+        style = "width:100%;height:700px;border:0"
+        return f'<iframe sandbox srcdoc="{page}" style="{style}"></iframe>'
+
+
 class TrainedModel:
-    """One model, whatever then becomes of its run. `zoo.run`, `resume` and `load` return one."""
+    """A trained model, as `zoo.run`, `zoo.resume` and `zoo.load` return it.
+
+    It stays the same model if its run is later resumed or deleted.
+    """
 
     def __init__(self, source: ModelSource, on_keras: bool = False) -> None:
         self.source = source
         self._is_on_keras = on_keras or not source.card.has_network
-        self._is_lent = False  # whether the caller has the Keras model, and so may change it
+        self._may_be_changed = False  # True once the caller has been handed the Keras model
 
     def __reduce__(self) -> tuple[object, ...]:
-        """Without its compiled predictors, so that it can go to a worker as a mixture's member."""
+        """Pickles it without its compiled predictors, so that a worker can put it in a mixture."""
         return TrainedModel, (self.source,)
 
     def __repr__(self) -> str:
@@ -58,7 +87,7 @@ class TrainedModel:
 
     @property
     def handle(self) -> str:
-        """What a command takes for it in the working folder."""
+        """The name or path by which a command, run in the working folder, finds this model."""
         return self.source.handle
 
     @property
@@ -84,10 +113,10 @@ class TrainedModel:
         import pandas as pd
 
         rows: dict[int, dict[str, float]] = {}
-        for entry in self.source.results.journal if self.source.results else []:
-            rows.setdefault(entry.step, {"step": entry.step, "tokens": entry.tokens}).update(
-                entry.metrics
-            )
+        journal = self.source.results.journal if self.source.results else []
+        for entry in journal:
+            row = rows.setdefault(entry.step, {"step": entry.step, "tokens": entry.tokens})
+            row.update(entry.metrics)
         return pd.DataFrame([*rows.values()])
 
     @property
@@ -98,7 +127,8 @@ class TrainedModel:
     def model(self) -> "LanguageModel":
         """The Keras model: `logits, state = model(tokens, model.initial_state(len(tokens)))`."""
         model = self.source.keras_model(self._as_trained.predictor, "has a Keras model")
-        self._is_on_keras = self._is_lent = True
+        self._is_on_keras = True
+        self._may_be_changed = True
         return model
 
     def encode(self, text: str) -> list[int]:
@@ -130,7 +160,7 @@ class TrainedModel:
         stop_at_end: bool = False,
         allow_unknown: bool = True,
     ) -> str:
-        """`prompt` and its continuation. A temperature of 0 is greedy."""
+        """Returns `prompt` with its continuation. A temperature of 0 is greedy."""
         sampling = Sampling(
             tokens=tokens,
             temperature=temperature,
@@ -151,18 +181,20 @@ class TrainedModel:
 
         It keeps what it has read, so calling it again after each key costs little.
         """
-        # A Keras model that was lent may have been changed since the last key.
-        keyboard = Keyboard(self._text_model, self._lexicon) if self._is_lent else self._keyboard
+        if self._may_be_changed:  # then what the last keyboard has read may be out of date
+            keyboard = Keyboard(self._text_model, self._lexicon)
+        else:
+            keyboard = self._keyboard
         return [(word, p) for word, p, _ in keyboard.suggest(prompt, count)]
 
     def prefix(self, text: str = "") -> Prefix:
         """The beginning of a text, which may stop inside a word, for a decoder to branch from."""
-        # A Keras model that was lent may have been changed since the last one.
-        start = empty_prefix(self._text_model) if self._is_lent else self._empty_prefix
+        # If the weights may have changed, what earlier prefixes have read may be out of date.
+        start = empty_prefix(self._text_model) if self._may_be_changed else self._empty_prefix
         return start.extend(text)
 
     def extend(self, prefixes: Iterable[Prefix], texts: Iterable[str]) -> list[Prefix]:
-        """Each prefix with its own text, or all with one. Many at once are quicker."""
+        """Extends each prefix by its own text, or all by one. Many at once are quicker."""
         return extend(self._text_model, prefixes, texts)
 
     @overload
@@ -186,14 +218,16 @@ class TrainedModel:
         end: bool = True,
         by_word: bool = False,
     ) -> LineScore | list[LineScore]:
-        """One text, or each of several on its own: from a boundary, its end included.
+        """Scores one text, or each of several on its own: from a boundary, its end included.
 
         `context` is read first and not scored. It is one string for all, or one for each.
         """
         if isinstance(lines, str):
             return self.score([lines], context=context, end=end, by_word=by_word)[0]
         check_texts(lines)
-        check_texts(context := "" if context is None else context)
+        if context is None:
+            context = ""
+        check_texts(context)
         lines = list(lines)
         contexts = [context] * len(lines) if isinstance(context, str) else context
         return list(
@@ -213,7 +247,7 @@ class TrainedModel:
         dynamic: bool = False,
         mix: "Sequence[TrainedModel | AnyPath] | TrainedModel | AnyPath" = (),
     ) -> Score:
-        """The score of the text at `path`, or else of a split: by default "test", if any.
+        """Scores the text at `path`, or else a split: by default "test", if any.
 
         `path` is whatever `zoo.run` takes as text, such as a list of files.
         """
@@ -223,18 +257,19 @@ class TrainedModel:
         evaluation = evaluating.evaluate(
             self.source, lambda: self._as_trained.predictor, files, split, method, Messages()
         )
-        if not self._is_lent:
-            evaluating.keep(self.source, evaluation, offline=self.run_id is None)
+        if not self._may_be_changed:
+            evaluating.save_with_run(self.source, evaluation, offline=self.run_id is None)
         return evaluation.score
 
     def evaluate_typing(
         self, path: AnyText | None = None, *, split: str | None = None
     ) -> dict[str, float]:
-        """As `zoo eval --typing`: `keystrokes_saved`, `top1` and `top3`, as shares."""
-        files, keyboard = files_of(path), Keyboard(self._text_model, self._lexicon)
+        """Returns `keystrokes_saved`, `top1` and `top3` as shares, as `zoo eval --typing` does."""
+        files = files_of(path)
+        keyboard = Keyboard(self._text_model, self._lexicon)
         found = typing.evaluate(self.source, lambda: keyboard, files, split, Messages())
-        if not self._is_lent:
-            typing.keep(self.source, found, offline=self.run_id is None)
+        if not self._may_be_changed:
+            typing.save_with_run(self.source, found, offline=self.run_id is None)
         return found.typing.figures()
 
     def neighbors(self, token: str, count: int = 10) -> list[tuple[str, float]]:
@@ -260,12 +295,14 @@ class TrainedModel:
         quantize: bool = False,
         lean: bool = False,
     ) -> Path:
-        """In a format of `zoo export`. Only with `force` does it replace another model's export."""
-        return exporting.export(self.source, folder, format, force, quantize, lean, again=True)
+        """Writes it as `zoo export` does. Only `force` replaces another model's export."""
+        return exporting.export(
+            self.source, folder, format, force, quantize, lean, replace_same=True
+        )
 
     @property
     def _text_model(self) -> TextModel:
-        """What answers: the quick graph, unless Keras was asked for."""
+        """The form of the model that answers: the quick graph, unless Keras was asked for."""
         return self._as_trained if self._is_on_keras else self._quick
 
     @cached_property
@@ -274,7 +311,7 @@ class TrainedModel:
 
     @cached_property
     def _quick(self) -> TextModel:
-        return answering_model(self.source)
+        return quickest_model(self.source)
 
     @cached_property
     def _empty_prefix(self) -> Prefix:
@@ -294,5 +331,5 @@ class TrainedModel:
 
 
 def load(run: AnyRun, *, backend: str | None = None) -> TrainedModel:
-    """Whatever the command line takes as a RUN. With a `backend`, it answers on Keras."""
-    return TrainedModel(open_on(run, backend), on_keras=bool(backend))
+    """Opens whatever the command line takes as a RUN. With a `backend`, it answers on Keras."""
+    return TrainedModel(open_on_backend(run, backend), on_keras=bool(backend))

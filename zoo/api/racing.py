@@ -1,4 +1,4 @@
-"""Training recipes, which is a race if there are several of them or of their seeds."""
+"""Training one recipe or several. Several recipes, or several seeds, make a race."""
 
 import os
 from collections.abc import Callable, Iterable, Sequence
@@ -9,11 +9,10 @@ from typing import TYPE_CHECKING
 
 from data_prep.errors import UserError
 from zoo.api.comparing import Leaderboard
-from zoo.api.endings import is_chief
-from zoo.api.references import AnyRun, open_model
-from zoo.api.requests import AnyRecipe, Machine, Overrides, with_their_keys
-from zoo.api.texts import AnyText, text_keys
-from zoo.api.training import train
+from zoo.api.opening import AnyRun, open_model
+from zoo.api.requests import AnyRecipe, Machine, Overrides, scripts_with_overrides
+from zoo.api.texts import AnyText, text_overrides
+from zoo.api.training import is_chief, train
 from zoo.comparison.ranking import Ranking
 from zoo.experiments.race import Race, entrants
 from zoo.settings import Recipe
@@ -46,15 +45,26 @@ def race(
     send_text: bool = False,
     quiet: bool = False,
 ) -> "pd.DataFrame":
-    """As `zoo run A B --seeds N`, with a row for each run, best first, as `zoo.runs` gives them."""
+    """Trains as `zoo run A B --seeds N` does. Returns the rows of `zoo.runs` for these runs.
+
+    The best comes first.
+    """
     several = [recipes] if isinstance(recipes, str | os.PathLike | Recipe) else [*recipes]
-    changes = {**(overrides or {}), **text_keys(text=text, valid=valid, test=test)}
-    requests = entries(several, changes, seeds, name, experiment, start_from)
-    machine = Machine(backend, device, devices, offline, quiet, workers, send_text)
+    changes = {**(overrides or {}), **text_overrides(text=text, valid=valid, test=test)}
+    requests = requests_for(several, changes, seeds, name, experiment, start_from)
+    machine = Machine(
+        backend=backend,
+        device=device,
+        devices=devices,
+        offline=offline,
+        quiet=quiet,
+        workers=workers,
+        send_text=send_text,
+    )
     return train_all(requests, machine, register).leaderboard.frame()
 
 
-def entries(
+def requests_for(
     recipes: Sequence[AnyRecipe],
     overrides: Overrides,
     seeds: int | None,
@@ -62,8 +72,8 @@ def entries(
     experiment: str | None,
     start_from: AnyRun | None,
 ) -> list[Request]:
-    """A request for each run. With no number of `seeds`, a script's own counts."""
-    scripts = with_their_keys(recipes, overrides)
+    """Returns a request for each run. If `seeds` is None, the scripts say how many seeds."""
+    scripts = scripts_with_overrides(recipes, overrides)
     if seeds is None:
         seeds = max(script.seeds for script, _ in scripts)
     if not isinstance(seeds, Integral) or not 1 <= seeds <= MOST_SEEDS:
@@ -91,42 +101,53 @@ def train_all(
     register: str | None = None,
     on_end: Callable[[Run], None] = lambda _: None,
 ) -> TrainingResult:
-    """`register` is the name under which the winner goes into MLflow's registry."""
-    with machine.at_work() as here:
+    """Trains every request, and calls `on_end` as each run ends.
+
+    `register` is the name under which the winner goes into MLflow's registry.
+    """
+    with machine.training_context() as context:
+        tracker = context.tracker
         if register is not None:
             if all(one.script.recipe.model.fitted_by == "nothing" for one in requests):
                 raise UserError(
                     "a model that was trained elsewhere cannot be registered: drop --register"
                 )
-            here.tracker.check_registry(register)
-        is_race, runs = len(requests) > 1, []
-        for run in (
-            Race(requests, here.options, here.progress) if is_race else [train(requests[0], here)]
-        ):
+            tracker.check_registry(register)
+        is_race = len(requests) > 1
+        runs = []
+        if is_race:
+            for run in Race(requests, context.options, context.progress):
+                runs.append(run)
+                tracker.await_link(run)
+                on_end(run)
+        else:
+            run = train(requests[0], context)
             runs.append(run)
-            if is_race:
-                here.tracker.await_link(run)
-            else:
-                here.tracker.settle()
+            tracker.settle()
             on_end(run)
         runs.sort(key=lambda run: run.record.trial or 0)
-        leaderboard, page, link = Leaderboard([run.results() for run in runs]), None, None
+        leaderboard = Leaderboard([run.results() for run in runs])
+        page = None
+        link = None
         if is_race and is_chief():
-            # Among the best run's reports, where MLflow and `zoo rm` both find it.
+            # The page goes among the best run's reports, where MLflow and `zoo rm` both find it.
             best = next(run for run in runs if run.name == leaderboard.summaries()[0]["name"])
-            leaderboard.save(page=(page := best.folder / REPORTS / RACE_PAGE))
-            link = here.tracker.send(best, page.name) if best.link else None
+            page = best.folder / REPORTS / RACE_PAGE
+            leaderboard.save(page=page)
+            if best.link:
+                link = tracker.send(best, page.name)
         if register is not None and is_chief() and len(runs) == len(requests):
-            _register_winner(runs, register, here.tracker, here.progress.tell)
+            _register_winner(runs, register, tracker, context.progress.tell)
     return TrainingResult(runs, leaderboard, page, link)
 
 
 def _register_winner(
     runs: Sequence[Run], name: str, tracker: Tracker, tell: Callable[[str], None]
 ) -> None:
-    """The best seed of the best recipe, yardsticks apart."""
+    """Registers the best seed of the best recipe, leaving out any model trained elsewhere."""
     own = {run.name: run for run in runs if not run.record.is_yardstick}
     if winner := Ranking.of_runs([run.results() for run in own.values()]).winner:
-        tracker.register(own[min(winner.runs, key=lambda run: run.score or 0).name], name)
+        best_seed = min(winner.runs, key=lambda run: run.score or 0)
+        tracker.register(own[best_seed.name], name)
     else:
         tell(f"No run is the winner, so none is registered: use `zoo sync RUN --register {name}`.")

@@ -1,4 +1,4 @@
-"""From recipes, keys and options as a user gives them, to what training takes."""
+"""Turning a user's recipes, overrides and options into what training takes."""
 
 import contextlib
 import os
@@ -9,7 +9,7 @@ from typing import NamedTuple
 from data_prep.errors import UserError
 from data_prep.progress import Progress
 from zoo.api.messages import shown_progress
-from zoo.api.references import AnyPath
+from zoo.api.opening import AnyPath
 from zoo.experiments.workers.pool_plan import workers_asked
 from zoo.settings import Recipe
 from zoo.settings.scripts import Script, load_script, load_scripts, share_keys
@@ -22,6 +22,8 @@ Overrides = Mapping[str, object]  # by dotted key
 
 
 class TrainingContext(NamedTuple):
+    """What every training of one command shares."""
+
     options: Options
     tracker: Tracker
     progress: Progress
@@ -29,7 +31,7 @@ class TrainingContext(NamedTuple):
 
 @dataclass(frozen=True)
 class Machine:
-    """How to train, as against what."""
+    """The options that say where and how to train, as opposed to what: the recipe says that."""
 
     backend: str | None = None
     device: str = "auto"
@@ -40,7 +42,8 @@ class Machine:
     send_text: bool = False  # the user's word that MLflow may have their text, wherever it is
 
     @contextlib.contextmanager
-    def at_work(self) -> Iterator[TrainingContext]:
+    def training_context(self) -> Iterator[TrainingContext]:
+        """Opens the progress bar and the tracker, and keeps them for the length of a command."""
         with shown_progress(self.quiet) as progress:
             tracker = Tracker(progress, self.offline, self.send_text)
             if not Cluster.from_environment().is_chief:
@@ -58,7 +61,7 @@ def script_of(recipe: AnyRecipe) -> Script:
 
 
 def scripts_of(recipe: AnyRecipe) -> list[Script]:
-    """As `script_of`, but a script that sets `recipes` gives them all."""
+    """Returns the recipe's script or, if it sets `recipes`, one for each of those."""
     return [script_of(recipe)] if isinstance(recipe, Recipe) else load_scripts(_name_of(recipe))
 
 
@@ -71,10 +74,10 @@ def _name_of(recipe: AnyPath) -> str:
     return os.fspath(recipe)
 
 
-def with_their_keys(
+def scripts_with_overrides(
     recipes: Sequence[AnyRecipe], overrides: Overrides
 ) -> list[tuple[Script, dict[str, object]]]:
-    """Each script's recipes, with those of the overrides that are meant for them."""
+    """Returns the script of each recipe, with those of the overrides that are meant for it."""
     if not recipes:
         raise UserError("name a recipe, as in `zoo run lstm`: `zoo ls` lists them")
     return share_keys([script for one in recipes for script in scripts_of(one)], overrides)

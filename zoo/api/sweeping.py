@@ -1,4 +1,4 @@
-"""Sweeps over a recipe's settings."""
+"""`zoo sweep`: training a recipe over a grid or a range of its settings."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from zoo.api.messages import tell
 from zoo.api.requests import AnyRecipe, Machine, Overrides, script_of
-from zoo.api.texts import AnyText, text_keys
+from zoo.api.texts import AnyText, text_overrides
 from zoo.comparison.advice import advice
 from zoo.comparison.leaderboard import leaderboard
 from zoo.comparison.table import Table
@@ -40,10 +40,15 @@ def sweep(
     send_text: bool = False,
     quiet: bool = False,
 ) -> "pd.DataFrame":
-    """As `zoo sweep`, with a row for each setting. A list varies a key, as does "LOW..HIGH"."""
-    texts = text_keys(text=text, valid=valid, test=test)
+    """Sweeps as `zoo sweep` does, and returns a row for each setting that was tried.
+
+    A key of `settings` is varied if its value is a list, or a range such as "LOW..HIGH".
+    """
+    texts = text_overrides(text=text, valid=valid, test=test)
     plan = plan_sweep(recipe, settings or {}, texts, seeds, trials, experiment)
-    machine = Machine(backend, device, 1, offline, quiet, workers, send_text)
+    machine = Machine(
+        backend, device, offline=offline, quiet=quiet, workers=workers, send_text=send_text
+    )
     swept = run_plan(plan, name, None, machine)
     for caution in swept.summary.ranking.cautions():
         tell(caution)
@@ -58,9 +63,8 @@ def plan_sweep(
     trials: int | None,
     experiment: str | None,
 ) -> SweepPlan:
-    return SweepPlan.of(
-        Request(script_of(recipe), texts, None, experiment), settings, seeds, trials
-    )
+    request = Request(script_of(recipe), texts, experiment=experiment)
+    return SweepPlan.of(request, settings, seeds, trials)
 
 
 @dataclass(frozen=True)
@@ -80,7 +84,8 @@ class SweepResult:
             row = {key: used.get(key, value) for key, value in result.pop("settings").items()}
             runs = {"runs": [*result["runs"]], "outcomes": [*result["runs"].values()]}
             rows.append(row | result | runs | {"doubts": " ".join(result["doubts"])})
-        return Table([*rows[0]], [[*map(row.get, rows[0])] for row in rows])
+        header = list(rows[0])
+        return Table(header, [[row.get(key) for key in header] for row in rows])
 
     def advice(self) -> list[str]:
         return advice(self.summary.ranking)
@@ -89,6 +94,7 @@ class SweepResult:
 def run_plan(
     plan: SweepPlan, name: str | None, storage: str | None, machine: Machine
 ) -> SweepResult:
-    with machine.at_work() as here:
-        sweep = Sweep(plan, name, storage, here.progress)
-        return SweepResult(sweep.plan, *run_sweep(sweep, here.options, here.tracker, here.progress))
+    with machine.training_context() as context:
+        sweep = Sweep(plan, name, storage, context.progress)
+        summary, link = run_sweep(sweep, context.options, context.tracker, context.progress)
+        return SweepResult(sweep.plan, summary, link)

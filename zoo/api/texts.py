@@ -1,4 +1,7 @@
-"""Text in memory, which is written to the cache so that a run reads it as it would a file."""
+"""The text that Python code gives: paths, or strings in memory.
+
+Strings are written to the cache, so that a run reads them as it would a file.
+"""
 
 import hashlib
 import json
@@ -8,7 +11,7 @@ from pathlib import Path
 
 from data_prep import cache
 from data_prep.errors import UserError
-from zoo.api.references import AnyPath, path_of
+from zoo.api.opening import AnyPath, path_of
 from zoo.evaluation.input_files import InputFiles
 from zoo.text_model import check_texts, checked
 
@@ -26,7 +29,8 @@ class Documents:
 AnyText = AnyPath | Documents | Sequence[AnyPath]
 
 
-def text_keys(**given: AnyText | None) -> dict[str, object]:
+def text_overrides(**given: AnyText | None) -> dict[str, object]:
+    """Returns the recipe's keys for the texts that were given, such as `data.valid` for `valid`."""
     return {f"data.{key}": _paths(text) for key, text in given.items() if text is not None}
 
 
@@ -37,19 +41,19 @@ def files_of(
     format: str | None = None,
     header: bool | None = None,
 ) -> InputFiles:
-    """Text to score. That in memory gets a file, and an iterator counts as a list."""
+    """Returns the files to score. Text in memory gets a file, and an iterator counts as a list."""
     names = []
     if text is not None:
         paths = _paths(list(text) if isinstance(text, Iterator) else text)
-        names = [
-            path_of(p, "a file") for p in (paths if isinstance(paths, list | tuple) else [paths])
-        ]
+        several = paths if isinstance(paths, list | tuple) else [paths]
+        names = [path_of(path, "a file") for path in several]
         if not names:
             raise UserError("the list of files is empty: name at least one")
     return InputFiles(names, encoding, column, format, header)
 
 
 def _paths(text: AnyText) -> object:
+    """Returns the path of a file that holds text in memory. Paths are returned as they are."""
     if isinstance(text, Documents):
         lines = (json.dumps({"text": one}, ensure_ascii=False) + "\n" for one in text._texts)
         return _stored("".join(lines), "in-memory.jsonl")
@@ -72,6 +76,5 @@ def _stored(text: str, name: str) -> Path:
     def fill(folder: Path) -> None:
         (folder / name).write_bytes(content)
 
-    return (
-        cache.entry("texts", cache.key_of(name, hashlib.sha256(content).hexdigest()), fill) / name
-    )
+    key = cache.key_of(name, hashlib.sha256(content).hexdigest())
+    return cache.entry("texts", key, fill) / name

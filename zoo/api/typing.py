@@ -1,4 +1,4 @@
-"""Judging a model's suggestions on a text."""
+"""`zoo eval --typing`: how many keystrokes a model's suggestions would save on a text."""
 
 import tempfile
 from collections.abc import Callable
@@ -8,17 +8,16 @@ from pathlib import Path
 from data_prep.errors import UserError
 from data_prep.files.cleaning import END_BYTE
 from data_prep.progress import Progress
-from zoo.api.evaluating import chosen_split, keep_figures, tell_caveats
+from zoo.api.evaluating import chosen_split, save_figures, tell_caveats, trained_share
 from zoo.evaluation import methods
 from zoo.evaluation.input_files import InputFiles
-from zoo.evaluation.leakage import trained_share
 from zoo.inference.keyboard.keyboard import Keyboard
 from zoo.inference.keyboard.replay import OFFERED, Typing, replay
 from zoo.settings import Data
 from zoo.store.model_source import ModelSource
 from zoo.store.run_text import prepare_again
 
-_MOST_BYTES = 200_000  # in which its words are sought
+_MOST_BYTES = 200_000  # of the text's start, from which the words to type are taken
 
 
 @dataclass(frozen=True)
@@ -41,35 +40,42 @@ def evaluate(
     progress: Progress,
 ) -> TypingEvaluation:
     split = chosen_split(source, files, split)
-    text = (
-        held_out_text(source, split, progress)
-        if split
-        else files.opening(source.card.reading, _MOST_BYTES)
-    )
+    if split:
+        text = held_out_text(source, split, progress)
+    else:
+        text = files.opening(source.card.reading, _MOST_BYTES)
     documents = [part.decode(errors="ignore") for part in text.split(END_BYTE)]
-    keyboard, name = load_keyboard(), split or ", ".join(files.names)
-    typing = replay(
-        lambda typed: [one.word for one in keyboard.suggest(typed, OFFERED)], documents, progress
-    )
+    keyboard = load_keyboard()
+    name = split or ", ".join(files.names)
+
+    def suggest(typed: str) -> list[str]:
+        return [one.word for one in keyboard.suggest(typed, OFFERED)]
+
+    typing = replay(suggest, documents, progress)
     if not typing.words:
         raise UserError(f"{name} has no words to type: give a file with text in it")
     share = None
     if not split:
         with tempfile.TemporaryDirectory() as folder:
-            (copy := Path(folder, "text")).write_bytes(text)
+            copy = Path(folder, "text")
+            copy.write_bytes(text)
             share = trained_share([source], copy, progress)
     tell_caveats(source, files, split, share, progress)
     return TypingEvaluation(source.name, name, split, typing)
 
 
-def keep(source: ModelSource, evaluation: TypingEvaluation, offline: bool) -> None:
+def save_with_run(source: ModelSource, evaluation: TypingEvaluation, offline: bool) -> None:
     if evaluation.split:
-        keep_figures(source, evaluation.typing.figures(f"typing/{evaluation.split}/"), offline)
+        save_figures(source, evaluation.typing.figures(f"typing/{evaluation.split}/"), offline)
 
 
 def held_out_text(source: ModelSource, split: str, progress: Progress) -> bytes:
-    """As it was written, which only some tokenizers can give back."""
-    stream, tokenizer = methods.held_out(source, split, progress), source.tokenizer
+    """Returns the start of a split as it was written.
+
+    Only some tokenizers can give that back from the tokens. For the rest, the text is read again.
+    """
+    stream = methods.held_out(source, split, progress)
+    tokenizer = source.tokenizer
     if tokenizer.spaced or stream.lost:
         prepared = prepare_again(source, Data.among(source.record.settings), progress)
         with prepared.text.path(split).open("rb") as file:

@@ -18,12 +18,13 @@ _AUTO_COLUMNS += ["passes", "minutes", "status"]
 
 
 def print_ending(run: "Run", as_json: bool, suggests_longer: bool = True) -> None:
-    from zoo.api.endings import Ending, is_chief
+    from zoo.api.training import Ending, is_chief
 
     if not is_chief():
         return
     ending = Ending.of(run)
-    record, metrics = ending.record, ending.record.metrics
+    record = ending.record
+    metrics = record.metrics
     if as_json:
         print_json(ending.summary)
         return
@@ -36,14 +37,18 @@ def print_ending(run: "Run", as_json: bool, suggests_longer: bool = True) -> Non
             say(f"         with no copying from the text that it scores: {plain}")
     for doubt in ending.doubts:
         say(f"  {doubt}")
-    if unseen := {k.rpartition("_")[2]: v for k, v in metrics.items() if "unseen_contexts" in k}:
+    unseen = {  # by the n-gram's order, with which the key ends
+        key.rpartition("_")[2]: share for key, share in metrics.items() if "unseen_contexts" in key
+    }
+    if unseen:
         shares = ", ".join(f"order {order}: {share:.1%}" for order, share in unseen.items())
         say(f"  validation contexts never seen in training: {shares}")
-    if (target := ending.target) and record.verdict:
+    target = ending.target
+    if target and record.verdict:
         figure = f"{metrics[target.metric]:.5g} against {target}"
         say(f"{record.verdict.capitalize()}: {figure} ({target.source})")
-    if suggests_longer and (longer := ending.summary["longer"]):
-        say(f"It was still improving. To give it longer: {longer}")
+    if suggests_longer and ending.summary["longer"]:
+        say(f"It was still improving. To give it longer: {ending.summary['longer']}")
     if record.samples:
         say("\n" + record.samples[0]["continuation"].strip("\n"))
     print_links(ending.links, ending.is_ui_running)
@@ -54,8 +59,8 @@ def print_ending(run: "Run", as_json: bool, suggests_longer: bool = True) -> Non
 
 
 def print_race(trained: "TrainingResult", as_json: bool) -> None:
-    leaderboard, link = trained.leaderboard, trained.page_link
-    page = f"The race on one page: {_page_or_link(trained.page, link)}"
+    leaderboard = trained.leaderboard
+    page = f"The race on one page: {_page_or_link(trained.page, trained.page_link)}"
     if as_json:
         warn(page)
     else:
@@ -68,15 +73,17 @@ def print_race(trained: "TrainingResult", as_json: bool) -> None:
 
 
 def print_auto_result(found: "AutoResult", as_json: bool) -> None:
-    """With `as_json`, an object for each run, and the winner's last."""
+    """Prints the ranking and the winner. As JSON, each run is an object, and the winner's last."""
     winner = found.winner
     page = f"All on one page: {_page_or_link(found.page, found.page_link)}"
     if as_json:
-        for summary in sorted(
-            found.leaderboard.summaries(), key=lambda s: s["name"] == winner.name
-        ):
-            has_won = summary["name"] == winner.name
-            print_json(summary | {"winner": has_won, "again": found.commands if has_won else None})
+        summaries = found.leaderboard.summaries()
+        for summary in summaries:
+            if summary["name"] != winner.name:
+                print_json(summary | {"winner": False, "again": None})
+        for summary in summaries:
+            if summary["name"] == winner.name:
+                print_json(summary | {"winner": True, "again": found.commands})
         warn(page)
         return
     say()

@@ -1,4 +1,4 @@
-"""zoo eval."""
+"""The command `zoo eval`, which gives one score for a whole text."""
 
 from functools import partial
 from typing import Any
@@ -28,14 +28,15 @@ def evaluate(reference: str, paths: tuple[str, ...], as_json: bool, **given: Any
     """Score a split, or any text: perplexity and bits per byte."""
     from zoo.api import evaluating
     from zoo.api.messages import shown_progress
-    from zoo.api.opening import open_on
+    from zoo.api.opening import open_on_backend
 
     if given["typing"]:
-        _typing(reference, paths, as_json, given)
+        _evaluate_typing(reference, paths, as_json, given)
         return
-    source, *others = (open_on(one, given["backend"]) for one in (reference, *given["mix"]))
-    method = evaluating.Method(given["cache"], given["dynamic"], others, given["rows"])
-    files = options.files(paths, given)
+    source = open_on_backend(reference, given["backend"])
+    mix = [open_on_backend(other, given["backend"]) for other in given["mix"]]
+    method = evaluating.Method(given["cache"], given["dynamic"], mix, given["rows"])
+    files = options.input_files(paths, given)
     with shown_progress() as progress:
         found = evaluating.evaluate(
             source, source.predictor, files, given["split"], method, progress
@@ -49,25 +50,30 @@ def evaluate(reference: str, paths: tuple[str, ...], as_json: bool, **given: Any
         if found.settings:
             chosen = ", ".join(f"{key} {value:.4g}" for key, value in found.settings.items())
             say(f"  fitted on validation: {chosen}")
-    evaluating.keep(source, found, given["offline"])
+    evaluating.save_with_run(source, found, given["offline"])
 
 
-def _typing(reference: str, paths: tuple[str, ...], as_json: bool, given: dict[str, Any]) -> None:
+def _evaluate_typing(
+    reference: str, paths: tuple[str, ...], as_json: bool, given: dict[str, Any]
+) -> None:
     from zoo.api import generating, typing
     from zoo.api.messages import shown_progress
-    from zoo.api.opening import open_on
+    from zoo.api.opening import open_on_backend
 
-    for flag in (flag for flag in ("rows", "cache", "dynamic", "mix") if given[flag]):
-        raise UserError(f"--typing does not go with --{flag}: drop one")
-    source, files = open_on(reference, given["backend"]), options.files(paths, given)
+    for flag in ("rows", "cache", "dynamic", "mix"):
+        if given[flag]:
+            raise UserError(f"--typing does not go with --{flag}: drop one")
+    source = open_on_backend(reference, given["backend"])
+    files = options.input_files(paths, given)
     with shown_progress() as progress:
-        keyboard = partial(generating.keyboard_of, source, given["backend"])
-        found = typing.evaluate(source, keyboard, files, given["split"], progress)
-    typed, shares = found.typing, found.typing.figures()
+        load_keyboard = partial(generating.keyboard_of, source, given["backend"])
+        found = typing.evaluate(source, load_keyboard, files, given["split"], progress)
+    typed = found.typing
+    shares = typed.figures()
     if as_json:
         print_json(found.as_json())
     else:
         say(f"{found.name} typing {found.text} ({typed.words:,} words, {typed.keys:,} keys)")
         say(f"  keystrokes saved: {shares['keystrokes_saved']:.1%}")
         say(f"  the next word is first: {shares['top1']:.1%}; among three: {shares['top3']:.1%}")
-    typing.keep(source, found, given["offline"])
+    typing.save_with_run(source, found, given["offline"])

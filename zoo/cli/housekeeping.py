@@ -1,4 +1,4 @@
-"""zoo rm, cache and doctor."""
+"""The commands `zoo rm`, `zoo cache` and `zoo doctor`."""
 
 import click
 

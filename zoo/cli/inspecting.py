@@ -1,4 +1,4 @@
-"""zoo neighbors and inspect."""
+"""The commands `zoo neighbors` and `zoo inspect`, which look inside a model."""
 
 import shlex
 from itertools import combinations
@@ -22,7 +22,7 @@ from zoo.terminal.formatting import token_label
 def neighbors(reference: str, words: tuple[str, ...], count: int, as_json: bool) -> None:
     """Find the nearest embeddings, and the cosines between the tokens named."""
     from zoo.api import inspecting
-    from zoo.api.references import open_model
+    from zoo.api.opening import open_model
 
     source = open_model(reference)
     found = inspecting.neighbourhoods(source, words, count)
@@ -33,7 +33,8 @@ def neighbors(reference: str, words: tuple[str, ...], count: int, as_json: bool)
             print_json({**asked, "neighbors": nearest, "cosines": one.cosines})
         return
     for one in found:
-        if (size := len(one.tokens)) > 1:
+        size = len(one.tokens)
+        if size > 1:
             say(f"{one.word!r} is {size} tokens, so this is for the mean of their vectors.")
         name = " + ".join(map(token_label, one.tokens))
         rows = [[token_label(token), figure(cosine, ".3f")] for token, cosine in one.nearest]
@@ -57,10 +58,10 @@ def neighbors(reference: str, words: tuple[str, ...], count: int, as_json: bool)
 def inspect(reference: str, text: tuple[str, ...], output: Path | None, **given: Any) -> None:
     """Report on gradients, gates, surprise and context; map the embeddings."""
     from zoo.api import inspecting
-    from zoo.api.opening import open_on
+    from zoo.api.opening import open_on_backend
 
-    source = open_on(reference, given["backend"])
-    files = options.files(text, given)
+    source = open_on_backend(reference, given["backend"])
+    files = options.input_files(text, given)
     written = inspecting.inspect(source, files, output, given["offline"], given["send_text"])
     say(f"Report: {written.report}")
     if written.explorer:

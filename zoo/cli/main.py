@@ -34,6 +34,8 @@ _WAYS_OUT = {
 
 
 class _InOrder(click.Group):
+    """A group whose help lists the commands in the order that they were added."""
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(self.commands)
 
@@ -49,11 +51,27 @@ def cli() -> None:
 
 
 for command in (
-    *(recipes.ls, recipes.show, recipes.cp, training.run, training.resume, sweep.sweep),
-    *(runs.runs, runs.compare, housekeeping.rm, tracking.ui, tracking.sync),
-    *(evaluating.evaluate, scoring.score, using.generate, using.export),
-    *(inspecting.neighbors, inspecting.inspect, probe.probe),
-    *(training.prepare, housekeeping.cache, housekeeping.doctor),
+    recipes.ls,
+    recipes.show,
+    recipes.cp,
+    training.run,
+    training.resume,
+    sweep.sweep,
+    runs.runs,
+    runs.compare,
+    housekeeping.rm,
+    tracking.ui,
+    tracking.sync,
+    evaluating.evaluate,
+    scoring.score,
+    using.generate,
+    using.export,
+    inspecting.neighbors,
+    inspecting.inspect,
+    probe.probe,
+    training.prepare,
+    housekeeping.cache,
+    housekeeping.doctor,
 ):
     cli.add_command(command)
 
@@ -83,15 +101,19 @@ def main() -> None:
     except BrokenPipeError:
         os._exit(1)
     except OSError as error:
-        place = f"{error.filename}: " if error.filename else ""
-        way_out = _way_out(error)
-        code = _fail(f"{place}{error.strerror or error}" + (f": {way_out}" if way_out else ""))
+        message = error.strerror or str(error)
+        if error.filename:
+            message = f"{error.filename}: {message}"
+        if way_out := _way_out(error):
+            message += f": {way_out}"
+        code = _fail(message)
     except MemoryError:
         code = _fail("out of memory: use a smaller model or text")
     sys.exit(code)
 
 
 def _way_out(error: OSError) -> str | None:
+    """Returns what the user can do about the error, if that is known."""
     from zoo.api.messages import advice_if_disk_is_full
 
     if advice := advice_if_disk_is_full(error):

@@ -20,6 +20,8 @@ _MACHINE_KEYS = ("backend", "device", "devices", "offline", "workers", "send_tex
 
 
 def together(*decorators: Decorator) -> Decorator:
+    """Returns one decorator that adds all these options, in this order."""
+
     def apply(command: Callable[..., Any]) -> Callable[..., Any]:
         for decorator in reversed(decorators):
             command = decorator(command)
@@ -58,12 +60,14 @@ reading = together(
     ),
 )
 _path = functools.partial(click.option, multiple=True, metavar="PATH")
-places = together(
+text_paths = together(
     _path("--text", help="A file, folder, archive, glob or - to train on. May be repeated."),
     _path("--valid", help="Validation text, if it is apart."),
     _path("--test", help="Test text."),
 )
-text = together(places, reading, click.option("--exact", is_flag=True, help="Skip all cleaning."))
+text = together(
+    text_paths, reading, click.option("--exact", is_flag=True, help="Skip all cleaning.")
+)
 backend = _choice("--backend", "tensorflow jax", help="[default: tensorflow]")
 machine = together(
     backend,
@@ -84,20 +88,27 @@ experiment = click.option("--experiment", metavar="NAME", help="[default: the co
 
 
 def text_overrides(given: Mapping[str, Any]) -> dict[str, object]:
-    header = {} if given.get("header") is None else {"data.header": given["header"]}
-    return {f"data.{key}": given[key] for key in _TEXT_KEYS if given.get(key)} | header
+    """Returns the recipe's keys for the `text` options that were given."""
+    overrides: dict[str, object] = {
+        f"data.{key}": given[key] for key in _TEXT_KEYS if given.get(key)
+    }
+    if given.get("header") is not None:  # False is a choice too
+        overrides["data.header"] = given["header"]
+    return overrides
 
 
-def files(names: Sequence[str], given: Mapping[str, Any], whole: bool = False) -> "InputFiles":
-    """Text to score, to be read as the `reading` options say."""
+def input_files(
+    names: Sequence[str], given: Mapping[str, Any], keep_fields: bool = False
+) -> "InputFiles":
+    """Returns the files to score, to be read as the `reading` options say."""
     from zoo.api.texts import InputFiles
 
-    how = {key: given[key] for key in ("encoding", "column", "format", "header")}
-    return InputFiles(names, **how, whole=whole)
+    reading = {key: given[key] for key in ("encoding", "column", "format", "header")}
+    return InputFiles(names, **reading, keep_fields=keep_fields)
 
 
 def split_arguments(arguments: Sequence[str]) -> tuple[list[str], dict[str, str]]:
-    """The recipes, and the KEY=VALUE pairs."""
+    """Splits the arguments into the recipes' names and the KEY=VALUE pairs."""
     names = [word for word in arguments if "=" not in word or Path(word).is_file()]
     return names, dict(word.split("=", 1) for word in arguments if word not in names)
 
@@ -109,6 +120,7 @@ def machine_of(given: Mapping[str, Any]) -> "Machine":
 
 
 def only_pairs(arguments: Sequence[str]) -> dict[str, str]:
+    """Returns the KEY=VALUE pairs, and refuses any other argument."""
     names, pairs = split_arguments(arguments)
     if names:
         raise UserError(f"{names[0]!r} is not a setting: write KEY=VALUE, such as train.epochs=3")

@@ -1,4 +1,7 @@
-"""Results go to standard output, and all else to standard error. Users' text stays text."""
+"""Printing: results go to standard output, and all else to standard error.
+
+Control characters are spelled out, so that a user's text cannot act on the terminal.
+"""
 
 import json
 import sys
@@ -28,6 +31,6 @@ def print_table(table: Table, style: str = "text") -> None:
 
 def print_links(links: Mapping[str, str], is_ui_running: bool) -> None:
     if links:
-        say("\nIn MLflow" + ("" if is_ui_running else ", once `zoo ui` is running") + ":")
+        say("\nIn MLflow:" if is_ui_running else "\nIn MLflow, once `zoo ui` is running:")
     for what, url in links.items():
         say(f"  {what:<12} {url}")

@@ -1,4 +1,4 @@
-"""zoo probe."""
+"""The command `zoo probe`, which tests what models can remember."""
 
 from typing import Any
 
@@ -23,7 +23,8 @@ def probe(arguments: tuple[str, ...], task: str, as_json: bool, **given: Any) ->
     """
     from zoo.api import probing
 
-    probed = probing.probe(*options.split_arguments(arguments), task, options.machine_of(given))
+    recipes, overrides = options.split_arguments(arguments)
+    probed = probing.probe(recipes, overrides, task, options.machine_of(given))
     if as_json:
         for result in probed.results:
             print_json(result)

@@ -1,4 +1,4 @@
-"""zoo ls, show and cp."""
+"""The commands `zoo ls`, `zoo show` and `zoo cp`, on the built-in recipes and trained models."""
 
 import json
 import shlex
@@ -52,10 +52,10 @@ def _general_table(ablations: list["AblationListing"], recipes: list["RecipeList
 
 
 def _benchmark_table(recipes: list["RecipeListing"]) -> Table:
-    rows = [
-        [one.name, one.target and figure(one.target.value, "g"), one.ours, one.verdict]
-        for one in recipes
-    ]
+    rows = []
+    for one in recipes:
+        target = figure(one.target.value, "g") if one.target else None
+        rows.append([one.name, target, one.reached, one.verdict])
     return Table(["for a benchmark", "target", "ours", "verdict"], rows)
 
 
@@ -72,7 +72,7 @@ def _recipe_object(recipe: "RecipeListing") -> dict[str, object]:
         "name": recipe.name,
         "description": recipe.description,
         "parameters": recipe.parameters,
-        "target": recipe.target and recipe.target.model_dump(),
+        "target": recipe.target.model_dump() if recipe.target else None,
         "verdict": recipe.verdict or None,
     }
 
@@ -130,11 +130,10 @@ def _show_auto(listing: "AutoListing", as_json: bool) -> None:
         print_json({"name": listing.name, "settings": listing.settings})
         return
     say(f"{listing.name}: {listing.description}\n")
-    chosen = dict.fromkeys(("tokenizer.kind", "tokenizer.vocab_size"), "(chosen by trials)")
-    is_open = (
-        not listing.settings["tokenizer.vocab_size"] and listing.settings["tokenizer.kind"] == "bpe"
-    )
-    print_table(Table(["key", "value"], _rows(listing.settings | (chosen if is_open else {}))))
+    shown = dict(listing.settings)
+    if shown["tokenizer.kind"] == "bpe" and not shown["tokenizer.vocab_size"]:
+        shown["tokenizer.kind"] = shown["tokenizer.vocab_size"] = "(chosen by trials)"
+    print_table(Table(["key", "value"], _rows(shown)))
 
 
 def _rows(settings: Mapping[str, object]) -> list[list[str]]:
@@ -142,15 +141,16 @@ def _rows(settings: Mapping[str, object]) -> list[list[str]]:
 
 
 def _show_recipe(listing: "RecipeListing", as_json: bool) -> None:
-    recipe, layers = listing.recipe, listing.parameters_by_layer
+    recipe = listing.recipe
+    layers = listing.parameters_by_layer
     if as_json:
-        sizes = {"parameters": listing.parameters, "parameters_by_layer": layers}
         print_json(
             {
                 "name": listing.name,
                 "settings": recipe.flat(),
                 "fitted": listing.fitted_keys,
-                **sizes,
+                "parameters": listing.parameters,
+                "parameters_by_layer": layers,
             }
         )
         return

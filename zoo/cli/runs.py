@@ -1,4 +1,4 @@
-"""zoo runs and compare."""
+"""The commands `zoo runs` and `zoo compare`, which rank runs."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -66,23 +66,30 @@ def compare(
     comparison = Comparison(references)
     comparison.save(plot, html, against)
     _print(comparison, style)
-    for verdict in [] if style == "json" else comparison.verdicts():
-        warn(verdict) if style in ("csv", "latex") else say(f"\n{verdict}")
+    if style != "json":
+        for verdict in comparison.verdicts():
+            if style in ("csv", "latex"):  # which have no place for a sentence
+                warn(verdict)
+            else:
+                say(f"\n{verdict}")
     _print_notes(comparison)
-    if html:
-        warn(f"Page: {html}") if style else say(f"\nPage: {html}")
+    if html and style:
+        warn(f"Page: {html}")
+    elif html:
+        say(f"\nPage: {html}")
     if not style:
-        print_links(*comparison.links())
+        links, is_ui_running = comparison.links()
+        print_links(links, is_ui_running)
 
 
 def _print(leaderboard: "Leaderboard", style: str | None) -> None:
     if style == "json":
         for summary in leaderboard.summaries():
             print_json(summary)
+    elif style == "csv":
+        print_table(leaderboard.spreadsheet(), "csv")
     else:
-        print_table(
-            leaderboard.spreadsheet() if style == "csv" else leaderboard.table(), style or "text"
-        )
+        print_table(leaderboard.table(), style or "text")
 
 
 def _print_notes(leaderboard: "Leaderboard") -> None:

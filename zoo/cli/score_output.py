@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 def flushing_at_pauses(scored: Iterable["ScoredEntry"]) -> Iterator["ScoredEntry"]:
-    """What has been printed of a pipe's lines goes out before more of them are waited for."""
+    """Passes the entries on, and flushes what has been printed before a pipe is waited for."""
     for one in scored:
         yield one
         if one.entry.is_before_a_pause:
@@ -25,24 +25,26 @@ def flushing_at_pauses(scored: Iterable["ScoredEntry"]) -> Iterator["ScoredEntry
 
 
 def print_rows(scored: Iterable["ScoredEntry"]) -> None:
-    """In fixed widths, so that rows can be printed as they come."""
+    """Prints a table whose columns have fixed widths, so that rows can go out as they come."""
     is_any_lossy = False
     for one in scored:
-        width = max(map(len, ["run", *one.by_run])) + 2
-        name_cell = f"{{:{width}}}".format if len(one.by_run) > 1 else lambda _: ""
+        has_names = len(one.by_run) > 1  # only several runs need a column of names
+        width = max(map(len, ["run", *one.by_run])) + 2 if has_names else 0
+        indent = " " * width
         if one.number == 1:
             heads = f"{'log prob':>10}  {'tokens':>6}  {'perplexity':>12}  {'bpb':>7}   text"
-            say(name_cell("run") + heads)
+            say("run".ljust(width) + heads if has_names else heads)
         for name, (line,) in one.by_run.items():
             is_any_lossy |= line.is_lossy
-            figures = f"{name_cell(name)}{line.log_probability:10.3f}  {line.tokens:6}"
+            name_cell = name.ljust(width) if has_names else ""
+            figures = f"{name_cell}{line.log_probability:10.3f}  {line.tokens:6}"
             figures += f"  {perplexity_text(line.perplexity):>12}  {line.bpb:7.4f}"
             say(f"{figures}{'*' if line.is_lossy else ' '}  {escape_controls(line.text)}")
             for token, log_probability in line.by_token:
-                say(f"{name_cell('')}{log_probability:10.3f}{'':36}{token_label(token)}")
+                say(f"{indent}{log_probability:10.3f}{'':36}{token_label(token)}")
             for word in line.by_word:
-                bits = f"{word.surprisal:10.3f} bits{'*' * word.unknown:31}"
-                say(f"{name_cell('')}{bits}{escape_controls(word.word)}")
+                mark = "*" if word.unknown else ""
+                say(f"{indent}{word.surprisal:10.3f} bits{mark:31}{escape_controls(word.word)}")
     if is_any_lossy:
         warn(LOSSY_NOTE)
 
@@ -50,8 +52,8 @@ def print_rows(scored: Iterable["ScoredEntry"]) -> None:
 def print_objects(scored: Iterable["ScoredEntry"], by_token: bool, by_word: bool) -> None:
     for one in scored:
         for name, (line,) in one.by_run.items():
-            result = one.place | {"run": name, "text": line.text, **line.totals(), **line.figures()}
-            result |= line.worst()
+            result = one.position | {"run": name, "text": line.text}
+            result |= {**line.totals(), **line.figures(), **line.worst()}
             if by_token:
                 result["by_token"] = [{"token": t, "log_probability": p} for t, p in line.by_token]
             if by_word:
@@ -83,8 +85,14 @@ def print_pairs(accuracies: Sequence["PairAccuracy"], as_json: bool) -> None:
             print_json(vars(one))
         return
     rows = [
-        [one.run, one.file or "(all)", figure(one.pairs, ","), figure(one.ties, ",")]
-        + [figure(one.accuracy, ".1%"), f"{one.low:.1%} to {one.high:.1%}"]
+        [
+            one.run,
+            one.file or "(all)",
+            figure(one.pairs, ","),
+            figure(one.ties, ","),
+            figure(one.accuracy, ".1%"),
+            f"{one.low:.1%} to {one.high:.1%}",
+        ]
         for one in accuracies
     ]
     print_table(Table(["run", "file", "pairs", "ties", "accuracy", "95% interval"], rows))
@@ -92,7 +100,7 @@ def print_pairs(accuracies: Sequence["PairAccuracy"], as_json: bool) -> None:
 
 
 def print_records(records: Iterable[str], encoding: str) -> None:
-    """In their file's own encoding and line ends, unless they go to a terminal."""
+    """Writes records in their file's own encoding and line ends, unless they go to a terminal."""
     if sys.stdout.isatty():
         for record in records:
             print(escape_controls(record.removeprefix("\ufeff"), keep="\r\n\t"), end="")

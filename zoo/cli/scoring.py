@@ -1,4 +1,4 @@
-"""zoo score."""
+"""The command `zoo score`, which scores each line or record on its own."""
 
 import itertools
 from collections.abc import Iterable
@@ -13,18 +13,19 @@ from zoo.cli.output import warn
 if TYPE_CHECKING:
     from zoo.api.scoring import ScoredEntry, ScoreOptions
 
-_BY_BPB = ("max_bpb", "min_bpb", "keep")
-_FILTERS = (*_BY_BPB, "worst", "rarer_than")
+_BPB_FILTERS = ("max_bpb", "min_bpb", "keep")
+_FILTERS = (*_BPB_FILTERS, "worst", "rarer_than")
 _DETAILS = ("by_token", "by_word")
 _NEED_THE_WHOLE_INPUT = ("worst", "keep", "pairs", "item_column", "as_csv")
+# No option on the left of a pair goes with any on its right.
 _CLASHES = [
-    ("as_csv", "as_json"),
-    *(("pairs", other) for other in (*_DETAILS, "column", "item_column", "best", *_FILTERS)),
-    *itertools.product(_FILTERS, (*_DETAILS, "item_column", "best")),
-    *itertools.product(_BY_BPB, ("as_csv", "as_json")),
-    *(("rarer_than", other) for other in (*_BY_BPB, "context_column")),
-    *(("best", other) for other in _DETAILS),
-    ("worst", "keep"),
+    (["as_csv"], ["as_json"]),
+    (["pairs"], [*_DETAILS, "column", "item_column", "best", *_FILTERS]),
+    ([*_FILTERS], [*_DETAILS, "item_column", "best"]),
+    ([*_BPB_FILTERS], ["as_csv", "as_json"]),
+    (["rarer_than"], [*_BPB_FILTERS, "context_column"]),
+    (["best"], [*_DETAILS]),
+    (["worst"], ["keep"]),
 ]
 
 
@@ -82,43 +83,52 @@ def score(arguments: tuple[str, ...], **given: Any) -> None:
     """
     from zoo.api import scoring
 
-    _check(given)
+    _refuse_clashes(given)
+    is_for_programs = given["as_json"] or given["as_csv"]
     how = scoring.ScoreOptions(
         by_token=given["by_token"],
         by_word=given["by_word"],
-        worst=(given["as_json"] or given["as_csv"]) and not given["best"],
+        worst_word=is_for_programs and not given["best"],
         end=not given["no_end"],
         context_column=given["context_column"],
         item_columns=given["item_column"],
         pair_columns=_pair_columns(given["pairs"]) if given["pairs"] else None,
     )
-    keep, rarer_than = (
-        None if given[key] is None else scoring.share_of(given[key], _flag(key))
-        for key in ("keep", "rarer_than")
+    keep = _share(given, "keep")
+    rarer_than = _share(given, "rarer_than")
+    limits = scoring.Limits(
+        min_bpb=given["min_bpb"],
+        max_bpb=given["max_bpb"],
+        keep_share=keep,
+        worst_count=given["worst"],
     )
-    limits = scoring.Limits(given["min_bpb"], given["max_bpb"], keep, given["worst"])
+    is_filtered = any(_is_given(given, key) for key in _FILTERS)
+    prints_records = is_filtered and not is_for_programs
+
     sources, paths = scoring.models_and_paths(arguments, given["backend"])
     if given["best"]:
         scoring.check_comparable(sources)
-    is_filtered = any(_is_given(given, key) for key in _FILTERS)
-    prints_records = is_filtered and not (given["as_json"] or given["as_csv"])
-    files = options.files(paths, given, whole=given["as_csv"] or prints_records)
-    models = scoring.answering_models(sources, given["backend"])
-    is_rare = (
-        scoring.rarity_test(sources, models, files, rarer_than, how.end) if rarer_than else None
-    )
-    sieve = scoring.Filter(limits, [*models], is_rare) if is_filtered else None
+    files = options.input_files(paths, given, keep_fields=given["as_csv"] or prints_records)
+    models = scoring.quickest_models(sources, given["backend"])
+    is_rare = None
+    if rarer_than:
+        is_rare = scoring.rarity_test(sources, models, files, rarer_than, how.end)
+    record_filter = scoring.Filter(limits, list(models), is_rare) if is_filtered else None
+
     may_be_empty = not (given["pairs"] or given["as_csv"])
-    waiting = next((_flag(key) for key in _NEED_THE_WHOLE_INPUT if _is_given(given, key)), None)
-    with scoring.telling_of_a_wait(files, waiting):
+    with scoring.notice_if_waiting(files, _flag_that_needs_the_whole_input(given)):
         scored = scoring.score_files(sources, models, files, how, may_be_empty, given["workers"])
         scored = score_output.flushing_at_pauses(scored)
-        if sieve and prints_records:
-            score_output.print_records(sieve.passing(scored), given["encoding"] or "utf-8")
+        if record_filter is None:
+            _print_scores(scored, how, given)
+        elif prints_records:
+            records = record_filter.passing_records(scored)
+            score_output.print_records(records, given["encoding"] or "utf-8")
         else:
-            _print_scores(sieve.passing_entries(scored) if sieve else scored, how, given)
-    for remark in sieve.remarks() if sieve else []:
-        warn(remark)
+            _print_scores(record_filter.passing_entries(scored), how, given)
+    if record_filter:
+        for remark in record_filter.remarks():
+            warn(remark)
 
 
 def _print_scores(
@@ -142,17 +152,34 @@ def _print_scores(
 
 
 def _flag(key: str) -> str:
+    """Returns an option as the user types it: "--csv" for "as_csv", "--max-bpb" for "max_bpb"."""
     return "--" + key.removeprefix("as_").replace("_", "-")
 
 
 def _is_given(given: dict[str, Any], key: str) -> bool:
-    return given[key] is not None if key in _FILTERS else bool(given[key])
+    if key in _FILTERS:  # for which 0 is a value too
+        return given[key] is not None
+    return bool(given[key])
 
 
-def _check(given: dict[str, Any]) -> None:
-    for first, second in _CLASHES:
-        if _is_given(given, first) and _is_given(given, second):
-            raise UserError(f"{_flag(first)} does not go with {_flag(second)}: drop one")
+def _share(given: dict[str, Any], key: str) -> float | None:
+    from zoo.api import scoring
+
+    return None if given[key] is None else scoring.parse_share(given[key], _flag(key))
+
+
+def _flag_that_needs_the_whole_input(given: dict[str, Any]) -> str | None:
+    for key in _NEED_THE_WHOLE_INPUT:
+        if _is_given(given, key):
+            return _flag(key)
+    return None
+
+
+def _refuse_clashes(given: dict[str, Any]) -> None:
+    for left, right in _CLASHES:
+        for first, second in itertools.product(left, right):
+            if _is_given(given, first) and _is_given(given, second):
+                raise UserError(f"{_flag(first)} does not go with {_flag(second)}: drop one")
     if given["as_csv"] and given["by_token"] and given["by_word"]:
         raise UserError("a row of --csv is a token or a word: drop --by-token or --by-word")
 

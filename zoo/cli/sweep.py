@@ -1,4 +1,4 @@
-"""zoo sweep."""
+"""The command `zoo sweep`, which tries many values of a recipe's settings."""
 
 from typing import Any
 
@@ -30,12 +30,14 @@ def sweep(recipe: str, pairs: tuple[str, ...], as_json: bool, **given: Any) -> N
     """
     from zoo.api import sweeping
 
-    keys, texts = options.only_pairs(pairs), options.text_overrides(given)
+    settings = options.only_pairs(pairs)
+    texts = options.text_overrides(given)
     plan = sweeping.plan_sweep(
-        recipe, keys, texts, given["seeds"], given["trials"], given["experiment"]
+        recipe, settings, texts, given["seeds"], given["trials"], given["experiment"]
     )
     swept = sweeping.run_plan(plan, given["name"], given["storage"], options.machine_of(given))
-    summary, ranking = swept.summary, swept.summary.ranking
+    summary = swept.summary
+    ranking = summary.ranking
     if as_json:
         print_json(summary.as_json())
     else:
@@ -45,10 +47,9 @@ def sweep(recipe: str, pairs: tuple[str, ...], as_json: bool, **given: Any) -> N
             say(f"{heading}: {best.label} ({', '.join(run.name for run in best.runs)})")
         elif len(ranking.letters) > 1:
             say("No setting is named best, since their scores do not all compare.")
-        say(
-            f"Plot: {summary.folder / 'sweep.png'}"
-            + f"\nIn MLflow: {swept.link}" * bool(swept.link)
-        )
+        say(f"Plot: {summary.folder / 'sweep.png'}")
+        if swept.link:
+            say(f"In MLflow: {swept.link}")
     for line in [*ranking.cautions(), *swept.advice()[:1]]:
         warn(line)
     if not summary.is_complete:

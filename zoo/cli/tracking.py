@@ -1,4 +1,4 @@
-"""zoo ui and sync."""
+"""The commands `zoo ui` and `zoo sync`, which deal with MLflow."""
 
 import sys
 import webbrowser
@@ -14,7 +14,7 @@ from zoo.cli.output import say
 @click.option("--browser/--no-browser", default=True, help="Open the leaderboard.")
 def ui(port: int, browser: bool) -> None:
     """Show the runs in MLflow's UI."""
-    from zoo.api import tracking
+    from zoo.api import housekeeping
 
     def show(urls: dict[str, str]) -> None:
         for name, url in urls.items():
@@ -23,7 +23,7 @@ def ui(port: int, browser: bool) -> None:
         if browser and sys.stdout.isatty():
             webbrowser.open(next(iter(urls.values())))
 
-    tracking.serve_ui(port, show)
+    housekeeping.serve_ui(port, show)
 
 
 @click.command()
@@ -36,7 +36,7 @@ def ui(port: int, browser: bool) -> None:
 @options.send_text
 def sync(references: tuple[str, ...], register: str | None, send_text: bool) -> None:
     """Send MLflow what it has not got: of the runs named, or of all."""
-    from zoo.api import tracking
+    from zoo.api import housekeeping
 
-    for name, outcome in tracking.sync(references, register, send_text):
+    for name, outcome in housekeeping.sync(references, register, send_text):
         say(f"{name}: {outcome}")

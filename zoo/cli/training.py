@@ -1,4 +1,4 @@
-"""zoo run, resume and prepare."""
+"""The commands `zoo run`, `zoo resume` and `zoo prepare`."""
 
 from typing import TYPE_CHECKING, Any
 
@@ -51,14 +51,14 @@ def run(arguments: tuple[str, ...], name: str | None, as_json: bool, **given: An
     Several recipes or seeds make a race, which ends with a ranking. With train.minutes=N, each
     trains for the same time. The same command carries a stopped race on.
     """
-    from zoo.api import endings, racing
+    from zoo.api import racing, training
 
     recipes, pairs = options.split_arguments(arguments)
     overrides = pairs | options.text_overrides(given)
     if recipes == [AUTO]:
         _run_auto(overrides, name, as_json, given)
         return
-    requests = racing.entries(
+    requests = racing.requests_for(
         recipes, overrides, given["seeds"], name, given["experiment"], given["parent"]
     )
 
@@ -70,7 +70,7 @@ def run(arguments: tuple[str, ...], name: str | None, as_json: bool, **given: An
     if trained.page:
         print_race(trained, as_json)
     for ended in trained.runs:
-        endings.require_success(ended)
+        training.require_success(ended)
     if lost := len(requests) - len(trained.runs):
         raise UserError(
             f"{lost} of the runs died: the same command carries them on, and fewer --workers "
@@ -85,14 +85,21 @@ def _run_auto(
 
     if given["seeds"] not in (None, 1):
         raise UserError("auto chooses how many seeds to train: drop --seeds")
-    rest = given["experiment"], given["parent"], given["register"]
-    print_auto_result(find_best(overrides, options.machine_of(given), name, *rest), as_json)
+    found = find_best(
+        overrides,
+        options.machine_of(given),
+        name,
+        experiment=given["experiment"],
+        start_from=given["parent"],
+        register=given["register"],
+    )
+    print_auto_result(found, as_json)
 
 
 @click.command(cls=TextCommand)
 @options.run_argument
 @click.argument("pairs", nargs=-1, metavar="[KEY=VALUE]...")
-@options.places
+@options.text_paths
 @options.machine
 @options.as_json
 def resume(reference: str, pairs: tuple[str, ...], as_json: bool, **given: Any) -> None:
@@ -100,12 +107,12 @@ def resume(reference: str, pairs: tuple[str, ...], as_json: bool, **given: Any) 
 
     --text, --valid and --test say where the same text is now.
     """
-    from zoo.api import endings, training
+    from zoo.api import training
 
     overrides = options.only_pairs(pairs) | options.text_overrides(given)
-    ended = training.carry_on(reference, overrides, options.machine_of(given))
+    ended = training.resume_run(reference, overrides, options.machine_of(given))
     print_ending(ended, as_json)
-    endings.require_success(ended)
+    training.require_success(ended)
 
 
 @click.command(cls=TextCommand)

@@ -1,4 +1,4 @@
-"""zoo generate and export."""
+"""The commands `zoo generate` and `zoo export`, which put a trained model to use."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -35,17 +35,21 @@ def generate(reference: str, prompt: str, show_next: bool, as_json: bool, **give
     """Continue a prompt."""
     from zoo.api import generating
 
-    same_name = ("tokens", "top_k", "top_p", "seed", "samples", "stop_at_end")
     how = generating.Sampling(
-        **{key: given[key] for key in same_name},
+        tokens=given["tokens"],
         temperature=0 if given["greedy"] else given["temperature"],
+        top_k=given["top_k"],
+        top_p=given["top_p"],
+        seed=given["seed"],
+        samples=given["samples"],
+        stop_at_end=given["stop_at_end"],
         allow_unknown=not given["no_unk"],
     )
     if given["words"]:
         keyboard = generating.open_keyboard(reference, given["backend"])
         _print_next("word", keyboard.suggest(prompt, how.top_k or 10), as_json)
         return
-    model = generating.open_writer(reference, given["backend"])
+    model = generating.open_text_model(reference, given["backend"])
     if show_next:
         _print_next("token", generating.next_tokens(model, prompt, how.top_k or 10), as_json)
     elif as_json or how.samples > 1:
@@ -55,19 +59,22 @@ def generate(reference: str, prompt: str, show_next: bool, as_json: bool, **give
             else:
                 say(f"--- sample {number}\n{prompt}{text}")
     else:
-        for piece in generating.pieces(model, prompt, how):
+        for piece in generating.stream_text(model, prompt, how):
             print(escape_controls(piece, keep="\n\t"), end="", flush=True)
         print()
 
 
 def _print_next(unit: str, tokens: Sequence[tuple[str, float, str]], as_json: bool) -> None:
+    """Prints each token or word, its probability, and the end of the prompt that it replaces."""
     if as_json:
-        for token, p, repeated in tokens:
-            print_json({unit: token, "probability": p, "replaces": repeated})
+        for token, p, replaced in tokens:
+            print_json({unit: token, "probability": p, "replaces": replaced})
         return
-    columns = 3 if any(repeated for *_, repeated in tokens) else 2
-    rows = [[token_label(token), figure(p, ".4f"), token_label(rest)] for token, p, rest in tokens]
-    print_table(Table([unit, "probability", "replaces"][:columns], [row[:columns] for row in rows]))
+    rows = [[token_label(token), figure(p, ".4f"), token_label(end)] for token, p, end in tokens]
+    table = Table([unit, "probability", "replaces"], rows)
+    if not any(replaced for _, _, replaced in tokens):
+        table = table.only([unit, "probability"])
+    print_table(table)
 
 
 @click.command()
@@ -84,7 +91,7 @@ def export(
 ) -> None:
     """Write a run's model for use without this package."""
     from zoo.api import exporting
-    from zoo.api.references import open_model
+    from zoo.api.opening import open_model
 
     source = open_model(reference)
     exporting.export(source, folder, format, force, quantize, lean)

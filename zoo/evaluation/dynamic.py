@@ -11,30 +11,33 @@ from zoo import backend
 from zoo.backend import Tensor
 from zoo.layers.language_model import LanguageModel
 
-SEGMENT = 10
+SEGMENT = 10  # tokens that are scored between two updates
 _EPSILON = 2e-5
-_STATISTICS_ROWS, _STATISTICS_BATCHES = 50, 100
+# How much of the training text is read to measure the usual size of each weight's gradient.
+_STATISTICS_ROWS = 50
+_STATISTICS_BATCHES = 100
 _MOST_TRIES = 6  # in one direction, for one setting
 
 
 @dataclass(frozen=True)
 class Rates:
     learning_rate: float = 1e-4
-    decay: float = 0.002
+    decay: float = 0.002  # how strongly the weights are drawn back to the trained ones
 
 
-class Adapter:
-    """Works on copies of the weights: the model itself never changes."""
+class DynamicEvaluator:
+    """Scores a text while it learns from it. It adapts copies, so the model never changes."""
 
     def __init__(self, model: LanguageModel, train: np.ndarray, progress: Progress) -> None:
-        self._model, self._progress = model, progress
-        self._first = [ops.array(np.asarray(variable)) for variable in model.trainable_variables]
+        self._model = model
+        self._progress = progress
+        self._trained = [ops.array(np.asarray(weight)) for weight in model.trainable_variables]
         self._scales = self._root_mean_squares(train)
         self._mean_scale = float(np.mean([np.mean(scale) for scale in self._scales]))
         self._step = backend.compiled(self._adapt, [])
 
     def fit(self, ids: np.ndarray) -> Rates:
-        """Each rate in turn is tripled, or cut to a third, for as long as that helps."""
+        """Finds the best rates: each in turn is tripled, or cut to a third, while that helps."""
         totals: dict[Rates, float] = {}
 
         def total(rates: Rates) -> float:
@@ -44,26 +47,33 @@ class Adapter:
                 totals[rates] = float(np.nan_to_num(found, nan=np.inf))
             return totals[rates]
 
+        def climb(best: Rates, rate_factor: float, decay_factor: float) -> Rates:
+            for _ in range(_MOST_TRIES):
+                other = Rates(best.learning_rate * rate_factor, min(best.decay * decay_factor, 1))
+                if total(other) >= total(best) * (1 - 1e-4):
+                    break
+                best = other
+            return best
+
         best = Rates()
-        for factors in ((3, 1), (1, 3)):
+        for rate_factor, decay_factor in ((3, 1), (1, 3)):
             start = best
-            for power in (1, -1):
-                for _ in range(_MOST_TRIES if best == start else 0):
-                    faster, sooner = (factor**power for factor in factors)
-                    other = Rates(best.learning_rate * faster, min(best.decay * sooner, 1))
-                    if total(other) >= total(best) * (1 - 1e-4):
-                        break
-                    best = other
+            best = climb(start, rate_factor, decay_factor)
+            if best == start:
+                best = climb(start, 1 / rate_factor, 1 / decay_factor)
         return best
 
     def nats(self, ids: np.ndarray, rates: Rates, task: str = "adapting") -> np.ndarray:
-        weights, state, parts = self._first, self._model.initial_state(1), []
+        """Returns -ln p of each of ids[1:], starting from the trained weights."""
+        weights = self._trained
+        state = self._model.initial_state(1)
+        parts = []
         settings = np.array([rates.learning_rate, rates.decay], np.float32)
         for start in range(0, len(ids) - 1, SEGMENT):
             self._progress.advance(task, start, len(ids))
             segment = np.resize(np.asarray(ids[start : start + SEGMENT + 1], np.int32), SEGMENT + 1)
             nats, state, weights = self._step(
-                segment[None], state, settings, *weights, *self._first, *self._scales
+                segment[None], state, settings, *weights, *self._trained, *self._scales
             )
             parts.append(np.asarray(nats)[0])
         return np.concatenate(parts)[: len(ids) - 1]
@@ -71,14 +81,18 @@ class Adapter:
     def _adapt(
         self, ids: Tensor, state: Tensor, rates: Tensor, *arrays: Tensor
     ) -> tuple[Tensor, Tensor, list[Tensor]]:
-        count = len(self._first)
-        weights, first, scales = (list(arrays[i * count : (i + 1) * count]) for i in range(3))
+        """Scores one segment, and returns its nats, the state after it and the updated weights."""
+        count = len(self._trained)
+        weights = arrays[:count]
+        trained = arrays[count : 2 * count]
+        scales = arrays[2 * count :]
+        learning_rate, decay = rates[0], rates[1]
         gradients, (nats, state) = self._gradients(ids, state, *weights)  # scored before learning
         adapted = [
             w
-            + ops.minimum(rates[1] * r / self._mean_scale, 1) * (w0 - w)
-            - rates[0] * g / (r + _EPSILON)
-            for w, w0, r, g in zip(weights, first, scales, gradients, strict=True)
+            + ops.minimum(decay * r / self._mean_scale, 1) * (w0 - w)
+            - learning_rate * g / (r + _EPSILON)
+            for w, w0, r, g in zip(weights, trained, scales, gradients, strict=True)
         ]
         return nats, state, adapted
 
@@ -95,12 +109,14 @@ class Adapter:
         return [backend.dense(gradient) for gradient in gradients], rest
 
     def _root_mean_squares(self, train: np.ndarray) -> list[Tensor]:
+        """Returns the root mean square of each weight's gradient on the training text."""
         gradients_of = backend.compiled(self._gradients, [])
         starts = np.arange(_STATISTICS_ROWS)[:, None] * (len(train) // _STATISTICS_ROWS)
-        squares, state = [0.0] * len(self._first), self._model.initial_state(_STATISTICS_ROWS)
+        squares = [0.0] * len(self._trained)
+        state = self._model.initial_state(_STATISTICS_ROWS)
         for batch in range(_STATISTICS_BATCHES):
             self._progress.advance("measuring gradients", batch, _STATISTICS_BATCHES)
             ids = train[(starts + batch * SEGMENT + np.arange(SEGMENT + 1)) % len(train)]
-            gradients, (_, state) = gradients_of(np.asarray(ids, np.int32), state, *self._first)
+            gradients, (_, state) = gradients_of(np.asarray(ids, np.int32), state, *self._trained)
             squares = [total + g * g for total, g in zip(squares, gradients, strict=True)]
         return [ops.sqrt(total / _STATISTICS_BATCHES) for total in squares]

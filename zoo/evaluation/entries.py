@@ -9,14 +9,15 @@ from typing import NamedTuple
 
 from data_prep.errors import UserError
 from zoo.evaluation.input_files import Entry, InputFiles
-from zoo.evaluation.items import items_of
+from zoo.evaluation.items import Item, items_of
 from zoo.evaluation.lines import LineScore, score_regions
 from zoo.text_model import TextModel
 
-Item = list[tuple[int, Entry]]  # the rows of one sentence, each with its number
-Scores = dict[str, list[list[LineScore]]]  # by run: of the regions of each sentence
-ShareOut = Callable[[Iterator["Batch"]], Iterator[Scores]]  # as `score_batch` does, and in order
-_MOST_ITEMS, _MOST_CHARACTERS = 2048, 1 << 17  # of a batch
+Scores = dict[str, list[list[LineScore]]]  # indexed by run, then by sentence, then by region
+# Does what `score_batch` does, but in other processes. The batches' order is kept.
+ParallelScorer = Callable[[Iterator["Batch"]], Iterator[Scores]]
+_MOST_ITEMS = 2048  # in a batch
+_MOST_CHARACTERS = 1 << 17  # in a batch
 _BATCHES_FOR_ONE_CORE = 4  # a file as short as this is over before workers would have started
 
 
@@ -26,34 +27,45 @@ class ScoreOptions:
 
     by_token: bool = False
     by_word: bool = False
-    end: bool = True
-    worst: bool = False  # whether to find each text's most surprising word
+    end: bool = True  # whether the end of the text is scored too
+    worst_word: bool = False  # whether to find each text's most surprising word
     context_column: str | None = None
     item_columns: Sequence[str] = ()  # rows that agree in these are the regions of one sentence
     pair_columns: tuple[str, str] | None = None  # the good sentence's, and the bad one's
 
     def applied_to(self, files: InputFiles) -> InputFiles:
-        beside = {"context": self.context_column} if self.context_column else {}
+        """Returns the same files, set to read every column that these options need."""
+        other_columns = {}
+        if self.context_column:
+            other_columns["context"] = self.context_column
         if self.pair_columns:
-            good, beside["bad"] = self.pair_columns
+            good, bad = self.pair_columns
+            other_columns["bad"] = bad
             files = replace(files, column=good)
-        return replace(files, beside=beside, whole=files.whole or bool(self.item_columns))
+        keep_fields = files.keep_fields or bool(self.item_columns)
+        return replace(files, other_columns=other_columns, keep_fields=keep_fields)
 
 
 class Batch(NamedTuple):
-    sentences: dict[str, list[list[str]]]  # by run: the regions of each
+    """Sentences that are scored together, in this process or by one worker."""
+
+    sentences: dict[str, list[list[str]]]  # indexed by run, then by sentence, then by region
     is_awaited: bool  # whether the input pauses after it, so that it must be answered first
 
 
 class ScoredEntry(NamedTuple):
+    """One line or record, with what each run made of it."""
+
     number: int  # among all the files' entries
     entry: Entry
     by_run: dict[str, tuple[LineScore, ...]]  # one score, or a pair's two
 
     @property
-    def place(self) -> dict[str, object]:
-        in_file = {"file": self.entry.file, "line_in_file": self.entry.number}
-        return {"line": self.number, **(in_file if self.entry.file else {})}
+    def position(self) -> dict[str, object]:
+        """The output's columns that say where the entry stands in the input."""
+        if not self.entry.file:
+            return {"line": self.number}
+        return {"line": self.number, "file": self.entry.file, "line_in_file": self.entry.number}
 
 
 def score_entries(
@@ -61,87 +73,114 @@ def score_entries(
     files: InputFiles,
     options: ScoreOptions,
     tell: Callable[[str], None],
-    share_out: ShareOut | None = None,
+    parallel_scorer: ParallelScorer | None = None,
 ) -> Iterator[ScoredEntry]:
-    """In the files' order. They are read once, however many runs there are, as a pipe must be."""
-    files, tell = options.applied_to(files), functools.cache(tell)
-    entries = files.entries(next(iter(models.values())).reading)
-    items: Iterable[Item] = ([numbered] for numbered in enumerate(entries, 1))
+    """Yields every entry with its scores, in the files' order.
+
+    The files are read only once, however many runs there are, because a pipe cannot be read twice.
+    """
+    files = options.applied_to(files)
+    tell_once = functools.cache(tell)
+    first_model = next(iter(models.values()))
+    entries = files.entries(first_model.reading)
+    items: Iterable[Item]
     if options.item_columns:
         items = items_of(entries, options.item_columns)
-    scored = _scored(models, items, options, share_out)
-    # The rows of an item need not be next to each other.
-    for one in sorted(scored, key=lambda one: one.number) if options.item_columns else scored:
-        for choice in files.choices if one.number == 1 else []:
-            tell(choice)
+    else:
+        items = ([numbered] for numbered in enumerate(entries, 1))
+    scored: Iterable[ScoredEntry] = _score_items(models, items, options, parallel_scorer)
+    if options.item_columns:  # the rows of an item need not be next to each other
+        scored = sorted(scored, key=lambda one: one.number)
+    for one in scored:
+        if one.number == 1:
+            for note in files.reading_notes:
+                tell_once(note)
         yield one
-    for choice in files.choices:  # the rest of the text may have added some
-        tell(choice)
+    for note in files.reading_notes:  # the rest of the text may have added some
+        tell_once(note)
 
 
 def score_batch(models: Mapping[str, TextModel], options: ScoreOptions, batch: Batch) -> Scores:
-    how = {"by_word": options.by_word, "end": options.end, "worst": options.worst}
-    how["is_awaited"] = batch.is_awaited
-    return {
-        name: [*score_regions(model, batch.sentences[name], options.by_token, **how)]
-        for name, model in models.items()
-    }
+    scores: Scores = {}
+    for name, model in models.items():
+        by_sentence = score_regions(
+            model,
+            batch.sentences[name],
+            by_token=options.by_token,
+            by_word=options.by_word,
+            end=options.end,
+            worst_word=options.worst_word,
+            is_awaited=batch.is_awaited,
+        )
+        scores[name] = list(by_sentence)
+    return scores
 
 
-def _scored(
+def _score_items(
     models: Mapping[str, TextModel],
     items: Iterable[Item],
     options: ScoreOptions,
-    share_out: ShareOut | None,
+    parallel_scorer: ParallelScorer | None,
 ) -> Iterator[ScoredEntry]:
-    sides, sent = ["text", "bad"] if options.pair_columns else ["text"], deque[list[Item]]()
+    """Scores the items in batches, and hands each row its own region's scores."""
+    sides = ["text", "bad"] if options.pair_columns else ["text"]  # an item's sentences
+    unanswered: deque[list[Item]] = deque()  # the items of each batch that is being scored
 
     def batch_of(some: list[Item]) -> Batch:
-        sent.append(some)
+        unanswered.append(some)
         sentences = {
             name: [_regions(item, side, model, options) for item in some for side in sides]
             for name, model in models.items()
         }
-        return Batch(sentences, _ends_in_a_pause(some[-1]))
+        return Batch(sentences, is_awaited=_ends_in_a_pause(some[-1]))
 
-    def results(batches: Iterator[Batch]) -> Iterator[Scores]:
+    def score_batches(batches: Iterator[Batch]) -> Iterator[Scores]:
         in_a_row = 0  # batches since the input last paused
         for batch in batches:
             in_a_row = 0 if batch.is_awaited else in_a_row + 1
-            if share_out and in_a_row > _BATCHES_FOR_ONE_CORE:
-                yield from share_out(itertools.chain([batch], batches))
+            if parallel_scorer and in_a_row > _BATCHES_FOR_ONE_CORE:
+                yield from parallel_scorer(itertools.chain([batch], batches))
             else:
                 yield score_batch(models, options, batch)
 
-    for scores in results(map(batch_of, _batched(items))):
-        for first, item in zip(itertools.count(0, len(sides)), sent.popleft()):
-            for at, (number, entry) in enumerate(item, -len(item)):  # past any context
-                own = ([one[at] for one in s[first : first + len(sides)]] for s in scores.values())
-                yield ScoredEntry(number, entry, dict(zip(models, map(tuple, own), strict=True)))
+    for scores in score_batches(map(batch_of, _batched(items))):
+        for index, item in enumerate(unanswered.popleft()):
+            own_sentences = slice(index * len(sides), (index + 1) * len(sides))
+            # Regions are counted from the end, because a context may stand before the first row's.
+            for region, (number, entry) in enumerate(item, -len(item)):
+                by_run = {
+                    name: tuple([sentence[region] for sentence in sentences[own_sentences]])
+                    for name, sentences in scores.items()
+                }
+                yield ScoredEntry(number, entry, by_run)
 
 
 def _batched(items: Iterable[Item]) -> Iterator[list[Item]]:
-    some, characters = list[Item](), 0
+    some: list[Item] = []
+    characters = 0
     for item in items:
         some.append(item)
         characters += sum(len(entry.row.text) for _, entry in item)
         if len(some) == _MOST_ITEMS or characters >= _MOST_CHARACTERS or _ends_in_a_pause(item):
             yield some
-            some, characters = [], 0
+            some = []
+            characters = 0
     if some:
         yield some
 
 
 def _ends_in_a_pause(item: Item) -> bool:
-    return item[-1][1].is_before_a_pause
+    _, last = item[-1]
+    return last.is_before_a_pause
 
 
 def _regions(item: Item, side: str, model: TextModel, options: ScoreOptions) -> list[str]:
+    """Returns the regions of one of an item's sentences: its context, if any, and then its rows."""
     regions = [entry.row.beside.get(side, entry.row.text) for _, entry in item]
-    first = item[0][1]
+    _, first = item[0]
     if options.pair_columns and not regions[0].strip():
         raise UserError(
-            f"{first.place}: a sentence of the pair is empty; fill it in or drop the pair"
+            f"{first.location}: a sentence of the pair is empty; fill it in or drop the pair"
         )
     if context := first.row.beside.get("context"):
         regions.insert(0, context)

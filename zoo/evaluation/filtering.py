@@ -1,4 +1,4 @@
-"""Keeping some of a file's records by their scores, as the file has them."""
+"""Filtering a file's records by their scores. Those that pass are written as the file has them."""
 
 import heapq
 import json
@@ -15,32 +15,39 @@ from zoo.evaluation.entries import ScoredEntry
 from zoo.evaluation.long_form import as_json
 
 BYTE_ORDER_MARK = "\ufeff"
-_BINS_A_BIT = 10_000  # so that memory follows the scores' range, and not their number
-_SHARES = (0.05, 0.25, 0.5, 0.75, 0.95)
+# Scores are counted in a histogram, so that memory follows their range and not their number.
+_BINS_PER_BIT = 10_000
+_QUANTILES = (0.05, 0.25, 0.5, 0.75, 0.95)
 
 
 @dataclass(frozen=True)
 class Limits:
-    """Of a record's bits per byte or, with two runs, of the first's less the second's."""
+    """Which scores pass a filter.
 
-    least: float | None = None
-    most: float | None = None
-    share: float | None = None  # of the records within those, the lowest
-    worst: int | None = None  # or else so many of the highest
+    A record's score is its bits per byte or, with two runs, the first's less the second's.
+    """
+
+    min_bpb: float | None = None
+    max_bpb: float | None = None
+    keep_share: float | None = None  # of the records within those limits, the lowest share passes
+    worst_count: int | None = None  # or else so many of the highest pass
 
     def __post_init__(self) -> None:
-        for flag, bits in (("--min-bpb", self.least), ("--max-bpb", self.most)):
-            if bits is not None and not abs(bits) <= 1000:
+        for flag, bits in (("--min-bpb", self.min_bpb), ("--max-bpb", self.max_bpb)):
+            if bits is not None and not abs(bits) <= 1000:  # which NaN fails too
                 raise UserError(f"{flag} cannot be {bits:g}: give a number of bits, such as 2.5")
-        if self.least is not None and self.most is not None and self.least > self.most:
+        if self.min_bpb is not None and self.max_bpb is not None and self.min_bpb > self.max_bpb:
             raise UserError("--min-bpb is above --max-bpb, so nothing could pass: swap them")
 
     def allow(self, score: float) -> bool:
-        is_low = self.least is not None and score < self.least
-        return not is_low and (self.most is None or score <= self.most)
+        if self.min_bpb is not None and score < self.min_bpb:
+            return False
+        return self.max_bpb is None or score <= self.max_bpb
 
 
 class Filter:
+    """Lets through the records that are within the limits, and counts what becomes of all."""
+
     def __init__(
         self,
         limits: Limits,
@@ -51,78 +58,106 @@ class Filter:
             raise UserError(
                 "a filter goes by one run's scores, or the difference of two: name fewer"
             )
-        if len(runs) == 1 and limits.most is not None and limits.most <= 0:
-            raise UserError(f"--max-bpb cannot be {limits.most:g} for one run: nothing costs less")
-        self._limits, self._runs, self._is_rare = limits, runs, is_rare
-        self._seen = self._kept = self._unknown = self._empty = 0
-        self._spread: Counter[int] = Counter()
-        self._opening, self._converts, self._cut = "", False, math.nan
+        if len(runs) == 1 and limits.max_bpb is not None and limits.max_bpb <= 0:
+            raise UserError(
+                f"--max-bpb cannot be {limits.max_bpb:g} for one run: nothing costs less"
+            )
+        self._limits = limits
+        self._runs = runs
+        self._is_rare = is_rare
+        self._seen = 0  # records with text
+        self._kept = 0
+        self._unknown = 0  # records with unknown words
+        self._empty = 0
+        self._histogram: Counter[int] = Counter()
+        self._highest_kept = math.nan
+        self._pending_header = ""  # the byte-order mark and header, until they are written
+        self._converts_to_json = False
 
-    def passing(self, scored: Iterable[ScoredEntry]) -> Iterator[str]:
-        """The file's byte-order mark and header, if it has them, and each record that passes."""
-        chosen = self._chosen(self._under_one_header(scored))
-        records, ending = ((score, _as_written(one)) for score, one in chosen), "\n"
-        for score, record in self._lowest(records) if self._limits.share else records:
-            yield self._opened() + ("" if ending in "\r\n" else "\n") + record
-            ending = record[-1]  # a file's last line may have no end
-            self._kept, self._cut = self._kept + 1, np.fmax(self._cut, score)
-        yield self._opened()
+    def passing_records(self, scored: Iterable[ScoredEntry]) -> Iterator[str]:
+        """Yields the file's byte-order mark and header, if any, and each record that passes."""
+        chosen = self._chosen(self._noting_header(scored))
+        records: Iterable[tuple[float, str]] = ((score, _as_written(one)) for score, one in chosen)
+        if self._limits.keep_share:
+            records = _lowest_share(records, self._limits.keep_share)
+        missing_line_end = ""
+        for score, record in records:
+            yield self._take_header() + missing_line_end + record
+            missing_line_end = "" if record[-1] in "\r\n" else "\n"  # a last line may have none
+            self._kept += 1
+            self._highest_kept = np.fmax(self._highest_kept, score)
+        yield self._take_header()
 
     def passing_entries(self, scored: Iterable[ScoredEntry]) -> Iterator[ScoredEntry]:
-        """The same records with their scores, under any limit but a share."""
+        """Yields each entry that passes, with its scores. It does not apply `keep_share`."""
         for _, one in self._chosen(scored):
             self._kept += 1
             yield one
 
     def remarks(self) -> Iterator[str]:
-        unit = "Bits per byte"
-        if len(self._runs) > 1:
-            unit += f" by {' less '.join(self._runs)}"
-        if total := self._spread.total():
-            bins, counts = zip(*sorted(self._spread.items()), strict=True)
-            at = np.searchsorted(np.cumsum(counts), [0, *(s * total for s in _SHARES), total])
-            names = ["least", *(f"{share:.0%}" for share in _SHARES), "most"]
-            figures = (f"{n} {bins[i] / _BINS_A_BIT:.3f}" for n, i in zip(names, at, strict=True))
-            yield f"{unit}: {', '.join(figures)}."
-        cut = f", up to {self._cut:.4f}" if self._limits.share and self._kept else ""
-        yield f"Kept {self._kept:,} of {self._seen:,}{cut}."
+        """Yields the sentences that sum up the filtering, once it is over."""
+        if self._histogram:
+            unit = "Bits per byte"
+            if len(self._runs) > 1:
+                unit += f" by {' less '.join(self._runs)}"
+            yield f"{unit}: {_quantiles_text(self._histogram)}."
+        kept = f"Kept {self._kept:,} of {self._seen:,}"
+        if self._limits.keep_share and self._kept:
+            kept += f", up to {self._highest_kept:.4f}"
+        yield f"{kept}."
         if self._empty:
             yield f"{self._empty:,} more have no text, and are left out."
         if self._unknown and not self._is_rare:
-            fate = "kept as surprising" if self._keeps_unknown else "left out"
-            fate = "ranked first" if self._keeps_unknown and self._limits.worst else fate
+            if not self._keeps_unknown:
+                fate = "left out"
+            elif self._limits.worst_count:
+                fate = "ranked first"
+            else:
+                fate = "kept as surprising"
             yield f"{self._unknown:,} are {fate} for their unknown words, whose score flatters."
-        if self._converts:
+        if self._converts_to_json:
             yield "Records of JSON, Parquet and Arrow files are written as JSON Lines."
 
     @property
     def _keeps_unknown(self) -> bool:
+        """Whether records with unknown words pass. They do if only surprising ones are sought."""
         limits = self._limits
-        return len(self._runs) == 1 and limits.most is None and not limits.share
+        return len(self._runs) == 1 and limits.max_bpb is None and not limits.keep_share
 
-    def _opened(self) -> str:
-        opening, self._opening = self._opening, ""
-        return opening
+    def _take_header(self) -> str:
+        """Returns the header the first time, and then nothing."""
+        header = self._pending_header
+        self._pending_header = ""
+        return header
 
-    def _under_one_header(self, scored: Iterable[ScoredEntry]) -> Iterator[ScoredEntry]:
+    def _noting_header(self, scored: Iterable[ScoredEntry]) -> Iterator[ScoredEntry]:
+        """Passes the entries on. It keeps the first file's header, and refuses any other."""
         header = ""
         for one in scored:
             row = one.entry.row
             if one.number == 1:
                 header = row.header
-                self._opening = BYTE_ORDER_MARK + header if one.entry.has_mark else header
+                mark = BYTE_ORDER_MARK if one.entry.has_byte_order_mark else ""
+                self._pending_header = mark + header
             if row.header.split() != header.split():
                 raise UserError(f"{one.entry.file} has another header: filter it on its own")
-            self._converts |= row.source is None and bool(row.text.strip())
+            if row.source is None and row.text.strip():
+                self._converts_to_json = True
             yield one
 
     def _chosen(self, scored: Iterable[ScoredEntry]) -> Iterator[tuple[float, ScoredEntry]]:
+        """Yields the entries within the limits or, with `worst_count`, the worst of them."""
+
         def badness(found: tuple[float, ScoredEntry]) -> tuple[float, float]:
             score, one = found
-            return max(line.lost / max(line.tokens, 1) for (line,) in one.by_run.values()), score
+            unknown_share = max(line.lost / max(line.tokens, 1) for (line,) in one.by_run.values())
+            return unknown_share, score
 
-        within, count = self._within_limits(scored), self._limits.worst
-        yield from heapq.nlargest(count, within, key=badness) if count else within
+        within = self._within_limits(scored)
+        if self._limits.worst_count:
+            yield from heapq.nlargest(self._limits.worst_count, within, key=badness)
+        else:
+            yield from within
 
     def _within_limits(self, scored: Iterable[ScoredEntry]) -> Iterator[tuple[float, ScoredEntry]]:
         for one in scored:
@@ -133,41 +168,73 @@ class Filter:
             self._seen += 1
             score = first.bpb - sum(other.bpb for other in others)
             # An unknown word is cheap, so nonsense would pass for likely.
-            if is_unknown := any(line.lost for line in (first, *others)):
+            if any(line.lost for line in (first, *others)):
                 self._unknown += 1
+                is_allowed = self._keeps_unknown
             else:
-                self._spread[round(score * _BINS_A_BIT)] += 1
-            is_allowed = self._keeps_unknown if is_unknown else self._limits.allow(score)
+                self._histogram[_bin_of(score)] += 1
+                is_allowed = self._limits.allow(score)
             if is_allowed and (self._is_rare is None or self._is_rare(one)):
                 yield score, one
 
-    def _lowest(self, records: Iterable[tuple[float, str]]) -> Iterator[tuple[float, str]]:
-        """In their own order. They wait on the disk, and those that tie are taken as they come."""
-        counts: Counter[int] = Counter()
-        with tempfile.TemporaryFile("w+") as waiting:
-            for score, record in records:
-                counts[round(score * _BINS_A_BIT)] += 1
-                print(json.dumps([score, record]), file=waiting)
-            room, last = round((self._limits.share or 1) * counts.total()), 0
-            for last in sorted(counts):  # noqa: B007
-                if room <= counts[last]:
-                    break
-                room -= counts[last]
-            waiting.seek(0)
-            for score, record in map(json.loads, waiting):
-                room -= (own := round(score * _BINS_A_BIT)) == last
-                if own < last or (own == last and room >= 0):
-                    yield score, record
+
+def _bin_of(score: float) -> int:
+    return round(score * _BINS_PER_BIT)
+
+
+def _quantiles_text(histogram: Counter[int]) -> str:
+    """Returns such a text as "least 0.512, 5% 0.730, ..., most 6.104"."""
+    total = histogram.total()
+    bins, counts = zip(*sorted(histogram.items()), strict=True)
+    names = ["least", *(f"{share:.0%}" for share in _QUANTILES), "most"]
+    ranks = [0, *(share * total for share in _QUANTILES), total]
+    places = np.searchsorted(np.cumsum(counts), ranks)
+    return ", ".join(
+        f"{name} {bins[at] / _BINS_PER_BIT:.3f}" for name, at in zip(names, places, strict=True)
+    )
+
+
+def _lowest_share(
+    records: Iterable[tuple[float, str]], share: float
+) -> Iterator[tuple[float, str]]:
+    """Yields that share of the records which have the lowest scores, in their own order.
+
+    The records wait on the disk until all are scored. Of those that tie, the earliest are taken.
+    """
+    histogram: Counter[int] = Counter()
+    with tempfile.TemporaryFile("w+") as waiting:
+        for score, record in records:
+            histogram[_bin_of(score)] += 1
+            print(json.dumps([score, record]), file=waiting)
+        # All the bins below the last one are kept whole. It has room for what is left of the share.
+        room = round(share * histogram.total())
+        last_bin = 0
+        for last_bin in sorted(histogram):
+            if room <= histogram[last_bin]:
+                break
+            room -= histogram[last_bin]
+        waiting.seek(0)
+        for score, record in map(json.loads, waiting):
+            own_bin = _bin_of(score)
+            if own_bin < last_bin:
+                yield score, record
+            elif own_bin == last_bin and room > 0:
+                room -= 1
+                yield score, record
 
 
 def _as_written(one: ScoredEntry) -> str:
+    """Returns a record as its file has it or, if that is not a file of lines, as a line of JSON."""
     return one.entry.row.source or as_json(one.entry.row.fields) + "\n"
 
 
-def share_of(text: str, flag: str) -> float:
-    """Of "20%" or "0.2". A bare 1 or 20 could mean either."""
-    number, is_percent = text.strip().removesuffix("%"), text.strip().endswith("%")
+def parse_share(text: str, flag: str) -> float:
+    """Reads "20%" or "0.2" as 0.2. A bare 1 or 20 is refused, since it could be either form."""
+    is_percent = text.strip().endswith("%")
+    number = text.strip().removesuffix("%")
     value = float(number) if number.replace(".", "", 1).isdecimal() else 0
-    if not (0 < value <= 100 if is_percent else 0 < value < 1):
-        raise UserError(f"{flag} cannot be {text!r}: give a share, such as 20% or 0.2")
-    return value / 100 if is_percent else value
+    if is_percent and 0 < value <= 100:
+        return value / 100
+    if not is_percent and 0 < value < 1:
+        return value
+    raise UserError(f"{flag} cannot be {text!r}: give a share, such as 20% or 0.2")

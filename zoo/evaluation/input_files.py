@@ -1,10 +1,11 @@
-"""Any text, read and cleaned as a run's training text was."""
+"""The files that a model is to score, read and cleaned as its training text was."""
 
 import contextlib
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import NamedTuple
 
 from data_prep.errors import UserError
 from data_prep.files.formats import RECORD_FORMATS
@@ -28,17 +29,26 @@ class Entry:
     row: InputRow
     is_record: bool
     is_of_several_files: bool
-    has_mark: bool  # whether its file begins with a byte-order mark
+    has_byte_order_mark: bool  # whether its file begins with one
     is_before_a_pause: bool = False  # whether it is the last that a pipe has brought so far
 
     @property
     def file(self) -> str | None:
-        """None where it is the only file."""
+        """The name of its file, or None if only one file is being scored."""
         return self.source if self.is_of_several_files else None
 
     @property
-    def place(self) -> str:
-        return f"{self.source}, {'record' if self.is_record else 'line'} {self.number:,}"
+    def location(self) -> str:
+        """Where it stands, for a message: "a.csv, record 3"."""
+        unit = "record" if self.is_record else "line"
+        return f"{self.source}, {unit} {self.number:,}"
+
+
+class _OpenFiles(NamedTuple):
+    names: dict[Path, str]  # the user's name for each file
+    reader: TextReader
+    pipes: dict[Path, Pipe]  # those that are still open
+    update_notes: Callable[[], None]  # fills `InputFiles.reading_notes` with what is known so far
 
 
 @dataclass(frozen=True)
@@ -50,9 +60,11 @@ class InputFiles:
     column: str | int | Sequence[str | int] | None = None
     format: str | None = None
     header: bool | None = None
-    beside: Mapping[str, str] = field(default_factory=dict)  # as in `Selection`
-    whole: bool = False
-    choices: list[str] = field(default_factory=list)  # in words; filled as the files are read
+    # Columns to read besides the text, by their purpose, as in {"context": "question"}.
+    other_columns: Mapping[str, str] = field(default_factory=dict)
+    keep_fields: bool = False  # whether each row keeps all its fields, and its text as written
+    # Sentences that tell the user how the files were read. They are added during the reading.
+    reading_notes: list[str] = field(default_factory=list)
 
     @property
     def pipes(self) -> list[str]:
@@ -60,21 +72,22 @@ class InputFiles:
 
     @property
     def can_follow_pipes(self) -> bool:
-        return all(self._by_name.can_follow(Path(name)) for name in self.pipes)
+        """Whether every pipe has a format that can be read line by line, as it comes."""
+        return all(self._format_rules.can_follow(Path(name)) for name in self.pipes)
 
     @property
     def names_a_table(self) -> bool:
-        return any(self._by_name.has_records(Path(name)) for name in self.names)
+        return any(self._format_rules.has_records(Path(name)) for name in self.names)
 
     @property
-    def _by_name(self) -> Reading:
-        """Enough to tell a file's format."""
+    def _format_rules(self) -> Reading:
+        """A `Reading` that knows only enough to tell a file's format from its name."""
         return Reading(format=self.format or "auto")
 
     def stream(self, source: ModelSource, copy: Path | None = None) -> Stream:
-        """The text's tokens. With `copy`, the cleaned text is also written there."""
-        with self._opened(source.card.reading) as (paths, reader, *_):
-            chunks = reader.read(paths)
+        """Returns the text's tokens. With `copy`, the cleaned text is also written to that file."""
+        with self._opened(source.card.reading) as opened:
+            chunks = opened.reader.read(opened.names)
             if copy:
                 with copy.open("wb") as file:
                     file.writelines(chunks)
@@ -85,49 +98,48 @@ class InputFiles:
         return stream
 
     def opening(self, trained_on: Reading, size: int) -> bytes:
-        """About so many bytes of the cleaned text, or all of it."""
+        """Returns the first `size` bytes of the cleaned text, or all of it if it is shorter."""
         found = b""
-        with self._opened(trained_on) as (paths, reader, *_):
-            for chunk in reader.read(paths):
-                if len(found := found + chunk) >= size:
+        with self._opened(trained_on) as opened:
+            for chunk in opened.reader.read(opened.names):
+                found += chunk
+                if len(found) >= size:
                     break
         return found[:size]
 
     def entries(self, trained_on: Reading) -> Iterator[Entry]:
-        """Those of a pipe are given as they come, if its format allows."""
-        with self._opened(trained_on, follow=True) as (paths, reader, pipes, note_choices):
-            for path, name in paths.items():
+        """Yields each line or record. A pipe's are yielded as they come, if its format allows."""
+        with self._opened(trained_on, follow=True) as opened:
+            reader = opened.reader
+            are_several = len(opened.names) > 1
+            for path, name in opened.names.items():
                 is_record = reader.format_of(path) in RECORD_FORMATS
-                has_mark = self.whole and reader.begins_with_mark(path)
-                pipe = pipes.get(path)
-                rows = reader.entries(path, self.beside, self.whole, pipe)
+                has_mark = self.keep_fields and reader.begins_with_mark(path)
+                pipe = opened.pipes.get(path)
+                rows = reader.entries(path, self.other_columns, self.keep_fields, pipe)
                 for number, row in enumerate(rows, 1):
-                    # Before a long file's results. Of several files, one line tells at the end.
-                    if number == 1 and len(paths) == 1:
-                        note_choices()
+                    # One file's notes come before its results. Several share a note, at the end.
+                    if number == 1 and not are_several:
+                        opened.update_notes()
                     is_paused = pipe is not None and pipe.is_paused
-                    yield Entry(name, number, row, is_record, len(paths) > 1, has_mark, is_paused)
+                    yield Entry(name, number, row, is_record, are_several, has_mark, is_paused)
 
     @contextlib.contextmanager
-    def _opened(
-        self, trained_on: Reading, follow: bool = False
-    ) -> Iterator[tuple[dict[Path, str], TextReader, dict[Path, Pipe], Callable[[], None]]]:
-        """The files with the user's names for them, their reader, the pipes that are still open,
-        and what fills `choices`.
-        """
+    def _opened(self, trained_on: Reading, follow: bool = False) -> Iterator[_OpenFiles]:
+        """Finds the files and makes their reader. With `follow`, pipes stay open if they can."""
         given = {key: getattr(self, key) for key in ("encoding", "column", "format", "header")}
         checked = Data(**{key: value for key, value in given.items() if value not in (None, "")})
         own = replace(trained_on, **{key: getattr(checked, key) for key in given})
         with finding(Path(tempfile.gettempdir()), Reading.version, manifest_of) as finder:
             if follow:
-                finder.leaves_open = self._by_name.can_follow
+                finder.leaves_open = self._format_rules.can_follow
             paths = finder.files(self.names)
             reader = TextReader(own.decided_for(paths), trained_on=trained_on)
 
-            def note_choices() -> None:
+            def update_notes() -> None:
                 told = [*finder.remarks, *merge_remarks(paths, reader.remarks(paths))]
-                self.choices[:] = map(finder.shown, told)
+                self.reading_notes[:] = map(finder.shown, told)
 
             names = {path: finder.shown(path) for path in paths}
-            yield names, reader, finder.open_pipes, note_choices
-            note_choices()
+            yield _OpenFiles(names, reader, finder.open_pipes, update_notes)
+            update_notes()

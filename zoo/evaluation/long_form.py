@@ -1,4 +1,4 @@
-"""Scores as one table in long form: each row has its input's columns, and then ours."""
+"""The table of `zoo score --csv`, in long form: each row has its input's columns, then ours."""
 
 import json
 import math
@@ -17,31 +17,33 @@ Cells = dict[str, object]
 def long_rows(
     scored: Iterable[ScoredEntry], options: ScoreOptions, tell: Callable[[str], None]
 ) -> Iterator[list[object]]:
-    """The header, then a row for each entry and model, or for each of its words or tokens."""
+    """Yields the header, then a row for each entry and run, or for each of its words or tokens."""
     return joined_rows(_rows(scored, options), tell)
 
 
 def joined_rows(
     rows: Iterable[tuple[Mapping[str, object], Cells]], tell: Callable[[str], None]
 ) -> Iterator[list[object]]:
-    """The header and the rows of one table, from each row's input fields and our cells."""
-    theirs: dict[str, None] = {}
-    ours: dict[str, None] = {}
+    """Yields a header and then the rows, each made of an input's fields and our cells for it."""
+    # These are sets that keep their order.
+    input_columns: dict[str, None] = {}
+    our_columns: dict[str, None] = {}
     formulas = 0
     # The rows wait on the disk, since the last of them may bring a new column.
     with tempfile.TemporaryFile("w+") as waiting:
-        for given, found in rows:
-            theirs |= dict.fromkeys(given)
-            ours |= dict.fromkeys(found)
-            print(json.dumps([given, found], default=str), file=waiting)
+        for fields, cells in rows:
+            input_columns |= dict.fromkeys(fields)
+            our_columns |= dict.fromkeys(cells)
+            print(json.dumps([fields, cells], default=str), file=waiting)
         waiting.seek(0)
-        names = [_free(name, theirs) for name in ours]
-        yield [*theirs, *names]
-        for given, found in map(json.loads, waiting):
-            row = [*map(_plain, [*map(given.get, theirs), *map(found.get, ours)])]
+        names = [_unused_name(name, input_columns) for name in our_columns]
+        yield [*input_columns, *names]
+        for fields, cells in map(json.loads, waiting):
+            values = [*map(fields.get, input_columns), *map(cells.get, our_columns)]
+            row = [_as_cell(value) for value in values]
             formulas += sum(isinstance(cell, str) and is_formula(cell) for cell in row)
             yield row
-    if renamed := [name for name in names if name not in ours]:
+    if renamed := [name for name in names if name not in our_columns]:
         tell(f"Your columns keep their names, so ours are called {listed(renamed, 8)}.")
     if formulas:
         tell(
@@ -51,7 +53,7 @@ def joined_rows(
 
 
 def as_json(value: object) -> str:
-    """A record or a cell as JSON, which has null for NaN and for infinity."""
+    """Returns a record or a cell as JSON, with null for NaN and for infinity."""
     return json.dumps(_finite(value), ensure_ascii=False, default=str)
 
 
@@ -60,19 +62,27 @@ def _rows(
 ) -> Iterator[tuple[Mapping[str, object], Cells]]:
     for one in scored:
         for name, lines in one.by_run.items():
-            for cells in [_pair_cells(*lines)] if len(lines) > 1 else _cells(lines[0], options):
-                yield one.entry.row.fields, one.place | {"run": name} | cells
+            rows = [_pair_cells(*lines)] if len(lines) > 1 else _line_rows(lines[0], options)
+            for cells in rows:
+                yield one.entry.row.fields, one.position | {"run": name} | cells
 
 
-def _cells(line: LineScore, options: ScoreOptions) -> list[Cells]:
-    """A text with no word still has its row, so that no item goes missing."""
+def _line_rows(line: LineScore, options: ScoreOptions) -> list[Cells]:
+    """Returns our cells for one text: a row for each word or token, or else one in all.
+
+    A text with no word or token still gets an empty row, so that no item goes missing.
+    """
     if options.by_word:
-        empty = dict.fromkeys(["position", "word", "surprisal", "unknown"])
-        return list(map(vars, line.by_word)) or [empty]
+        if not line.by_word:
+            return [dict.fromkeys(["position", "word", "surprisal", "unknown"])]
+        return [vars(word) for word in line.by_word]
     if options.by_token:
-        names = "position", "token", "log_probability"
-        rows = ((position, *pair) for position, pair in enumerate(line.by_token, 1))
-        return [dict(zip(names, row, strict=True)) for row in rows] or [dict.fromkeys(names)]
+        if not line.by_token:
+            return [dict.fromkeys(["position", "token", "log_probability"])]
+        return [
+            {"position": position, "token": token, "log_probability": log_probability}
+            for position, (token, log_probability) in enumerate(line.by_token, 1)
+        ]
     figures = {"perplexity": line.perplexity, "bpb": line.bpb}
     lost = {"unknown_tokens": line.lost, "lossy": line.is_lossy}
     return [{**line.totals(), **figures, **lost, **line.worst()}]
@@ -84,7 +94,7 @@ def _pair_cells(*lines: LineScore) -> Cells:
     return {**both, "outcome": pairs.outcome(good, bad)}
 
 
-def _plain(value: object) -> object:
+def _as_cell(value: object) -> object:
     if isinstance(value, bool):
         return str(value).upper()  # which R, pandas and spreadsheets all take as such
     if isinstance(value, float) and math.isnan(value):
@@ -93,6 +103,7 @@ def _plain(value: object) -> object:
 
 
 def _finite(value: object) -> object:
+    """Returns the value with None in place of each NaN or infinity, however deep it lies."""
     if isinstance(value, Mapping):
         return {key: _finite(inner) for key, inner in value.items()}
     if isinstance(value, list | tuple):
@@ -100,5 +111,7 @@ def _finite(value: object) -> object:
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
-def _free(name: str, taken: Mapping[str, None]) -> str:
-    return _free(f"zoo_{name}", taken) if name in taken else name
+def _unused_name(name: str, taken: Mapping[str, None]) -> str:
+    while name in taken:
+        name = f"zoo_{name}"
+    return name

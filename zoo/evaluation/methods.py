@@ -19,17 +19,19 @@ from zoo.store.model_source import ModelSource
 from zoo.store.run import Run
 from zoo.store.run_text import prepare_again
 
-Nats = Callable[[np.ndarray], np.ndarray]  # ids -> -ln p of each after the first
+Nats = Callable[[np.ndarray], np.ndarray]  # from ids to -ln p of each of ids[1:]
 _FITTING_TOKENS = 40_000
 _DYNAMIC_FITTING_TOKENS = 8_000  # each try takes a step of training for every few tokens
 
 
 @dataclass(frozen=True)
 class Method:
+    """What `zoo eval` adds to a model. With nothing added, the method is "static"."""
+
     cache: bool = False
     dynamic: bool = False
     mix: Sequence[ModelSource] = ()
-    rows: int | None = None
+    rows: int | None = None  # into which the text is cut, to score them side by side
 
     @property
     def name(self) -> str:
@@ -55,22 +57,24 @@ class FittedMethod:
 def fit(
     source: ModelSource, predictor: Predictor, method: Method, progress: Progress
 ) -> FittedMethod:
+    """Chooses the method's settings and its parts' weights, on the start of the validation text."""
     _check(source, method)
     parts: dict[str, Nats] = {
         "model": partial(token_nats, predictor, rows=method.rows, progress=progress)
     }
-    weights, settings = np.ones(1), dict[str, float]()
+    weights = np.ones(1)
+    settings: dict[str, float] = {}
     if method.name != "static":
         valid = source.held_out("valid").ids[: _FITTING_TOKENS + 1]
     if method.cache or method.dynamic:
         model = source.keras_model(predictor, "--cache and --dynamic need")
     if method.dynamic:
-        from zoo.evaluation.dynamic import Adapter  # it imports Keras
+        from zoo.evaluation.dynamic import DynamicEvaluator  # it imports Keras
 
         train = prepare_again(source, source.recipe.data, progress).streams["train"].ids
-        adapter = Adapter(model, train, progress)
-        rates = adapter.fit(valid[: _DYNAMIC_FITTING_TOKENS + 1])
-        parts["model"] = partial(adapter.nats, rates=rates)
+        evaluator = DynamicEvaluator(model, train, progress)
+        rates = evaluator.fit(valid[: _DYNAMIC_FITTING_TOKENS + 1])
+        parts["model"] = partial(evaluator.nats, rates=rates)
         settings |= asdict(rates)
     if method.cache:
         progress.advance("fitting the cache", 0, 1)
@@ -87,7 +91,7 @@ def fit(
 
 
 def held_out(source: ModelSource, split: str, progress: Progress) -> Stream:
-    """An export holds no text, but a named corpus can be fetched again."""
+    """Returns a split's tokens. An export holds no text, but a named corpus is fetched again."""
     is_of_a_corpus = source.results and source.card.settings.get("data.corpus")
     if not source.has_held_out_text and is_of_a_corpus and split in source.record.splits:
         return prepare_again(source, Data.among(source.record.settings), progress).streams[split]
@@ -95,8 +99,9 @@ def held_out(source: ModelSource, split: str, progress: Progress) -> Stream:
 
 
 def log_figures(run: Run, figures: Mapping[str, float]) -> None:
-    """Apart from the run's results, which stay static."""
-    number = len(read_journal(run.evaluations_path)[0])
+    """Logs figures among the run's evaluations, apart from its own results, which stay static."""
+    earlier, _ = read_journal(run.evaluations_path)
+    number = len(earlier)
     Journal(run.evaluations_path).log(number, run.record.tokens_seen + number, dict(figures))
 
 

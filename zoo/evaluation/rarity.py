@@ -35,13 +35,14 @@ _ROUNDING = 1e-3  # of z: a record that ties with the threshold is not above it
 
 
 def validation_texts(source: ModelSource, of_records: bool, progress: Progress) -> list[str]:
-    """Its documents, to judge records by, or else its lines. None is blank."""
+    """Returns the validation text's documents if `of_records`, or else its lines. None is blank."""
     if not (source.has_held_out_text or source.card.settings.get("data.corpus")):
         raise UserError(
             f"--rarer-than needs a run's validation text, and {source.name} holds none: name the "
             "run itself, or use --worst"
         )
-    ids, tokenizer = held_out(source, "valid", progress).ids, source.tokenizer
+    ids = held_out(source, "valid", progress).ids
+    tokenizer = source.tokenizer
     parts = np.split(ids, np.flatnonzero(ids == tokenizer.end_id))
     documents = [tokenizer.decode(part[1:].tolist()) for part in parts]
     if not of_records or source.card.reading.documents == "stream":
@@ -50,22 +51,26 @@ def validation_texts(source: ModelSource, of_records: bool, progress: Progress) 
 
 
 class Rarity:
+    """Thresholds on z, fitted to the scores of usual records, that tell which others are rare."""
+
     def __init__(self, usual: Sequence[LineScore], share: float, unknown_nats: float) -> None:
         """`unknown_nats` is added for each unknown word, which would otherwise come cheap."""
         self._unknown_nats = unknown_nats
         usual = sorted(usual, key=lambda line: line.bytes)
         sizes = np.array([line.bytes for line in usual], float)
         nats = np.array([*map(self._cost, usual)])
-        self._mean, self._variance = _fitted(sizes, nats)
+        self._mean, self._variance = _fit_mean_and_variance(sizes, nats)
         z = self._standardized(sizes, nats)
-        count = min(max(int(share * len(usual) / _ABOVE_A_THRESHOLD), 1), _MOST_GROUPS)
-        self._thresholds = [_threshold(group, share) for group in np.array_split(z, count)]
-        self._longest = [group[-1] for group in np.array_split(sizes, count)[:-1]]
+        groups = min(max(int(share * len(usual) / _ABOVE_A_THRESHOLD), 1), _MOST_GROUPS)
+        self._thresholds = [_threshold(group, share) for group in np.array_split(z, groups)]
+        # The most bytes in each group. The last has no limit.
+        self._longest = [group[-1] for group in np.array_split(sizes, groups)[:-1]]
 
     @classmethod
     def measured(
         cls, model: TextModel, name: str, texts: Sequence[str], share: float, end: bool
     ) -> Self:
+        """Scores as many of the validation `texts` as are needed, and fits thresholds to them."""
         if _allowed_above(len(texts), share) < 1:
             least = _rounded_up(100 / (len(texts) + 1))
             raise UserError(
@@ -74,10 +79,11 @@ class Rarity:
             )
         enough = math.ceil(_ENOUGH_ABOVE / share)
         places = np.linspace(0, len(texts) - 1, min(len(texts), enough)).round().astype(int)
-        scored = score_regions(model, ([texts[at]] for at in places), False, end=end, worst=False)
+        sentences = ([texts[at]] for at in places)
+        scored = score_regions(model, sentences, by_token=False, end=end, worst_word=False)
         # An unknown word is taken to be one of as many again as are known.
-        is_of_words = model.tokenizer.kind == "word"
-        unknown_nats = math.log(model.tokenizer.vocab_size) if is_of_words else 0
+        is_word_model = model.tokenizer.kind == "word"
+        unknown_nats = math.log(model.tokenizer.vocab_size) if is_word_model else 0
         return cls([line for (line,) in scored], share, unknown_nats)
 
     def is_rare(self, line: LineScore) -> bool:
@@ -89,13 +95,14 @@ class Rarity:
         return line.nats + self._unknown_nats * (line.lost + line.text.count(UNKNOWN_NAME))
 
     def _standardized(self, size: Any, nats: Any) -> Any:
-        """Of one record, or of arrays of them."""
-        (a, b), (c, d, e) = self._mean, self._variance
+        """Returns z, of one record or of arrays of them."""
+        a, b = self._mean
+        c, d, e = self._variance
         return (nats - a - b * size) / (_LEAST_VARIANCE + c + d * size + e * size**2) ** 0.5
 
 
-def _fitted(sizes: np.ndarray, nats: np.ndarray) -> tuple[list[float], list[float]]:
-    """mean(n) = a + b n, and variance(n) = c + d n + e n², by weighted least squares.
+def _fit_mean_and_variance(sizes: np.ndarray, nats: np.ndarray) -> tuple[list[float], list[float]]:
+    """Fits mean(n) = a + b n, and variance(n) = c + d n + e n², by weighted least squares.
 
     The variance's terms are those of a record's ends, of each byte, and of its subject.
     """
@@ -113,7 +120,10 @@ def _fitted(sizes: np.ndarray, nats: np.ndarray) -> tuple[list[float], list[floa
 
 
 def _allowed_above(records: int, share: float) -> int:
-    """A new record is above the k-th highest of n with the probability k / (n + 1)."""
+    """Returns k, the number of the records that may lie at or above the threshold.
+
+    A new record is above the k-th highest of n with the probability k / (n + 1).
+    """
     return math.floor(share * (records + 1) + 1e-9)
 
 
@@ -123,6 +133,6 @@ def _threshold(z: np.ndarray, share: float) -> float:
 
 
 def _rounded_up(percent: float) -> str:
-    """To two digits."""
+    """Returns the number rounded up to two significant digits."""
     decimals = max(1 - math.floor(math.log10(percent)), 0)
     return f"{math.ceil(percent * 10**decimals - 1e-9) / 10**decimals:.{decimals}f}"

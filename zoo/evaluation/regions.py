@@ -14,40 +14,46 @@ _BLANKS = " \t\u00a0"
 
 
 class Sentence:
-    """A space between two regions is the later one's, since a token carries the space before it."""
+    """A text that is scored whole, made by joining its regions, such as a context and a line.
+
+    A space between two regions belongs to the later one, since a token carries the space before it.
+    """
 
     def __init__(self, model: TextModel, regions: Sequence[str]) -> None:
-        self._model, self.regions = model, regions
-        text, lengths = regions[0], []
+        self._model = model
+        self.regions = regions  # as they were given
+        self._text = regions[0]
+        self._joins: list[int] = []  # the characters before each region but the first
         for region in regions[1:]:
-            lengths.append(len(text.rstrip(_BLANKS)))
-            text = self._joined(text, region)
-        self._text, self._lengths = text, lengths
-        self.texts = list(map(self._cleaned, regions))
-        self.entry = model.entry_bytes(self._cleaned(text) if lengths else self.texts[0])
+            self._joins.append(len(self._text.rstrip(_BLANKS)))
+            self._text = self._joined(self._text, region)
+        self.texts = [self._cleaned(region) for region in regions]
+        cleaned = self._cleaned(self._text) if self._joins else self.texts[0]
+        self.encoded = model.entry_bytes(cleaned)  # the bytes that the model reads, with the end
 
-    def edges(
+    def region_starts(
         self, ids: np.ndarray, encode: Callable[[bytes], np.ndarray]
     ) -> list[tuple[int, int]]:
-        """Where each region begins, in bytes and in tokens. `encode` made `ids` of the entry.
+        """Returns where each region begins, in bytes and in tokens. `ids` is encode(self.encoded).
 
         A token that spans two regions is the later one's, so that none is scored on text to come.
         """
-        edges = [(0, 0)]
-        for length in self._lengths:
+        starts = [(0, 0)]
+        for length in self._joins:
+            previous_byte, previous_token = starts[-1]
             # The letter keeps cleaning from taking a line end that the region closes with.
             before = self._model.entry_bytes(self._cleaned(self._text[:length] + "x"))[:-2]
-            byte = min(max(len(before), edges[-1][0]), len(self.entry) - 1)
-            byte = character_start(self.entry, byte)  # an accent may have joined its letter
-            token = min(max(self._covered(ids, encode(before)), edges[-1][1]), len(ids) - 1)
-            edges.append((byte, token))
-        return edges
+            byte = min(max(len(before), previous_byte), len(self.encoded) - 1)
+            byte = character_start(self.encoded, byte)  # an accent may have joined its letter
+            token = min(max(self._covered(ids, encode(before)), previous_token), len(ids) - 1)
+            starts.append((byte, token))
+        return starts
 
     def _cleaned(self, text: str) -> str:
         return text if self._model.reading.exact or not text else clean_entry(text)
 
     def _covered(self, ids: np.ndarray, start: np.ndarray) -> int:
-        """How many of `ids` lie within the text that `start` spells, maybe in other tokens."""
+        """Counts the `ids` that lie within the text that `start` spells, maybe in other tokens."""
         shared = min(len(ids), len(start))
         same = int(np.append(ids[:shared] != start[:shared], True).argmax())
         spellings = self._model.tokenizer.spellings
@@ -63,11 +69,15 @@ class Sentence:
         is_parted = not left[-1:].strip() or right[0].isspace()
         if is_parted or left.endswith(self._model.reading.separator or "\n"):
             return left + right
-        is_spaced = needs_space(left, right) or self._would_make_an_unknown_word(left, right)
-        return left + " " * is_spaced + right
+        if needs_space(left, right) or self._would_make_an_unknown_word(left, right):
+            return left + " " + right
+        return left + right
 
     def _would_make_an_unknown_word(self, left: str, right: str) -> bool:
-        """A vocabulary of words that lacks "dog." is of text that sets the two apart."""
+        """Whether joining them with no space would make a word that the vocabulary lacks.
+
+        If it lacks "dog.", its training text set the word and the stop apart.
+        """
         if self._model.tokenizer.kind != "word":
             return False
         word = left.rsplit(maxsplit=1)[-1] + right.split(maxsplit=1)[0]

@@ -16,6 +16,8 @@ _LARGEST_EXPONENT = 700.0
 
 @dataclass(frozen=True)
 class Score:
+    """What a text cost a model: its total -ln p in nats, and its size in tokens and in bytes."""
+
     nats: float
     tokens: int
     bytes: int
@@ -34,7 +36,10 @@ class Score:
         return bool(self.lost) or self.folded
 
     def figures(self, prefix: str = "") -> dict[str, float]:
-        """Lost text is cheap to predict, so its bits per byte go under a key of their own."""
+        """Returns the perplexity and the bits per byte, by their metrics' names.
+
+        Lost text is cheap to predict, so a lossy score's bits per byte go under a key of their own.
+        """
         figures = {"perplexity": self.perplexity}
         if self.is_lossy:
             figures |= {"bpb_lossy": self.bpb, "unknown_rate": self.lost / max(self.tokens, 1)}
@@ -52,22 +57,26 @@ def score(predictor: Predictor, stream: Stream, rows: int | None = None) -> Scor
 
 
 def summed(nats: np.ndarray, stream: Stream) -> Score:
+    """Adds up the nats of each of a stream's tokens into its score."""
     total = float(nats.sum(dtype=np.float64))
     return Score(total, stream.tokens, stream.bytes, stream.lost, stream.folded)
 
 
 def quick_rows(tokens: int) -> int:
-    """As many rows as keep the warm-up a small part of the work."""
+    """Returns as many rows as keep the warm-up a small part of the work."""
     return min(max(tokens // (8 * WARM_UP), 1), Predictor.most_rows)
 
 
 def token_nats(
     predictor: Predictor, ids: np.ndarray, rows: int | None = None, progress: Progress | None = None
 ) -> np.ndarray:
-    """-ln p of each of ids[1:]. One row is exact; more are faster, and within 0.1% of it."""
-    count, predictor = len(ids) - 1, predictor.for_text(ids)
-    rows = rows or (1 if count <= EXACT_UP_TO else predictor.most_rows)
-    rows = 1 if predictor.needs_one_row else rows
+    """Returns -ln p of each of ids[1:]. One row is exact; more are faster, and within 0.1%."""
+    count = len(ids) - 1
+    predictor = predictor.for_text(ids)
+    if predictor.needs_one_row:
+        rows = 1
+    elif not rows:
+        rows = 1 if count <= EXACT_UP_TO else predictor.most_rows
     rows = min(rows, max(count // (2 * WARM_UP), 1))
     # Row r reads from r * stride on. Its first WARM_UP tokens are the last of the row before.
     overlap = WARM_UP if rows > 1 else 0
@@ -82,9 +91,10 @@ def token_nats(
         offsets = start + np.arange(window)
         positions = row * stride + offsets
         inside = np.minimum(positions, count - 1)  # padding keeps one shape, and is not counted
-        tokens, targets = (np.asarray(ids[at], np.int32) for at in (inside, inside + 1))
+        tokens = np.asarray(ids[inside], np.int32)
+        targets = np.asarray(ids[inside + 1], np.int32)
         window_nats, state = predictor.nats(tokens, targets, state)
         is_warm = (offsets >= overlap) | (row == 0)
-        own = is_warm & (positions < count) & (offsets < stride + overlap)
-        nats[positions[own]] = window_nats[own]
+        counted = is_warm & (positions < count) & (offsets < stride + overlap)
+        nats[positions[counted]] = window_nats[counted]
     return nats

@@ -1,4 +1,4 @@
-"""Choosing the text that a model is inspected on."""
+"""Choosing the text that `zoo inspect` has a model read."""
 
 from collections.abc import Callable
 
@@ -11,20 +11,23 @@ from zoo.store.shipped import is_shipped
 
 
 def report(source: ModelSource, files: InputFiles, tell: Callable[[str], None]) -> str:
-    """The page of `zoo inspect`."""
+    """Returns the page of `zoo inspect`, on the files or else on a text of the model's own."""
     from zoo.reports.inspection_page import report_page
 
-    source.own_weights("to look into")
+    source.own_weights("to look into")  # which refuses a model that was trained elsewhere
     if files.names:
-        stream, name = files.stream(source), text_name(files)
+        stream = files.stream(source)
+        name = text_name(files)
     elif is_shipped(source.path):
         tell(f"{source.name} holds no text, so this reads what it writes. You may name a text.")
-        stream, name = own_writing(quick_text_model(source)), "its own writing"
+        stream = own_writing(quick_text_model(source))
+        name = "its own writing"
     else:
-        stream, name = source.held_out("valid"), "its validation text"
-    for choice in files.choices:
-        tell(choice)
-    return report_page(source, stream, name, files.choices)
+        stream = source.held_out("valid")
+        name = "its validation text"
+    for note in files.reading_notes:
+        tell(note)
+    return report_page(source, stream, name, files.reading_notes)
 
 
 def text_name(files: InputFiles) -> str:
