@@ -8,10 +8,10 @@ _MOST_COMMANDS = 5
 
 
 def verdict(first: Contender, second: Contender) -> str | None:
-    if not (gap := difference(first, second)):
+    """Returns a sentence on the gap between two rows, or None if their scores do not compare."""
+    gap = difference(first, second)
+    if gap is None:
         return None
-    seeds = " and of the seeds" * (len(first.runs) + len(second.runs) > 2)
-    meaning = f"which could be the luck of the validation text{seeds}, so they are tied."
     if gap.low > 0 or gap.high < 0:
         better, worse = (second, first) if gap.high < 0 else (first, second)
         meaning = f"so {better.label} is better on this text"
@@ -19,7 +19,12 @@ def verdict(first: Contender, second: Contender) -> str | None:
             meaning += f", unless that is the luck of one seed of {' and '.join(gap.one_seed)}"
         if better.doubts:
             meaning += f", though its score may mislead ({DOUBT_MARK})"
-        meaning += "." + f" {worse.label} was still improving." * worse.was_still_improving
+        meaning += "."
+        if worse.was_still_improving:
+            meaning += f" {worse.label} was still improving."
+    else:
+        seeds = " and of the seeds" if len(first.runs) + len(second.runs) > 2 else ""
+        meaning = f"which could be the luck of the validation text{seeds}, so they are tied."
     return (
         f"{second.label} less {first.label}: {gap.bpb:+.4f} bits per byte "
         f"(95% interval {gap.low:+.4f} to {gap.high:+.4f}), {meaning}"
@@ -27,7 +32,7 @@ def verdict(first: Contender, second: Contender) -> str | None:
 
 
 def advice(ranking: Ranking) -> list[str]:
-    """What the ranks leave out, and how to find it out. The most useful comes first."""
+    """Returns sentences on what the ranks leave out, and how to find it out, most useful first."""
     rows = ranking.best_first
     improving = [one for one in rows if one.was_still_improving and one.results[0].can_resume]
     lines = [

@@ -34,13 +34,16 @@ class Group(NamedTuple):
 
 
 def group_of(record: Record, split: str = "valid") -> Group:
-    """Known from the moment that a run is created."""
+    """Returns the group of a run's score on a split. It is known once the run is created."""
     facts = record.splits[split]
     return Group(facts.digest, record.tokenizer_digest if facts.is_lossy else "")
 
 
 def deciding_group(groups: Iterable[Group]) -> Group | None:
-    """The group whose best may be called the best of all: a lossy score never beats a true one."""
+    """Returns the group whose best may be called the best of all, if there is just one.
+
+    All must be scored on one text, and a lossy score never beats a true one.
+    """
     distinct = set(groups)
     candidates = {group for group in distinct if not group.lossy_vocabulary} or distinct
     is_one_text = len({group.text for group in distinct}) == 1
@@ -48,21 +51,23 @@ def deciding_group(groups: Iterable[Group]) -> Group | None:
 
 
 def experiment_names(name: str, record: Record) -> tuple[str, str]:
-    """`name`, and the name to take if that experiment holds runs of another validation text."""
+    """Returns `name`, and the name to take if that experiment has another validation text."""
     ending = f"-{group_of(record).text[:6]}"
     return name, name.removesuffix(ending) + ending
 
 
 def letters(groups: Iterable[Key]) -> dict[Key, str]:
-    """A, B, ... for the groups in the order that they appear."""
-    return {
-        group: string.ascii_uppercase[number % 26] + str(number // 26 or "")
-        for number, group in enumerate(dict.fromkeys(groups))
-    }
+    """Names the groups A, B, ... in the order that they appear. After Z come A1, B1, ..."""
+    found = {}
+    for number, group in enumerate(dict.fromkeys(groups)):
+        lap, place = divmod(number, len(string.ascii_uppercase))
+        letter = string.ascii_uppercase[place]
+        found[group] = f"{letter}{lap}" if lap else letter
+    return found
 
 
 def group_cautions(groups: Iterable[Group]) -> list[str]:
-    """Why validation scores of these groups are not ranked together."""
+    """Returns the reasons that validation scores of these groups are not ranked together."""
     distinct = set(groups)
     lossy = {group for group in distinct if group.lossy_vocabulary}
     found = []
@@ -84,12 +89,12 @@ def copies_recent_text(record: Record) -> bool:
 
 
 def copied_percentage(share: float) -> str | None:
-    """As a percentage, unless it is too small to matter."""
+    """Returns the share as a percentage, or None if it is too small to matter."""
     return f"{share:.0%}" if share > NEGLIGIBLE_SHARE else None
 
 
 def doubts(record: Record, beside: Iterable[Record] = ()) -> list[str]:
-    """Why a run's held-out text may not have been new to it, so that its scores may flatter.
+    """Returns the reasons that a run's held-out text may not have been new to it.
 
     A run from before copies were looked for is doubted once a run `beside` it has found some.
     """
@@ -110,7 +115,7 @@ def doubts(record: Record, beside: Iterable[Record] = ()) -> list[str]:
 
 
 def doubt_cautions(records: Mapping[str, Record]) -> list[str]:
-    """What the marks mean, for runs by name."""
+    """Returns a footnote for each doubt, with the names of the runs that it is about."""
     names: dict[str, list[str]] = {}
     for name, record in records.items():
         for doubt in doubts(record, records.values()):
@@ -120,23 +125,24 @@ def doubt_cautions(records: Mapping[str, Record]) -> list[str]:
 
 def perplexity_cautions(records: Sequence[Record]) -> list[str]:
     texts = {group_of(record).text for record in records}
-    if len({(group_of(record).text, record.tokenizer_digest) for record in records}) > len(texts):
+    tokenized_texts = {(group_of(record).text, record.tokenizer_digest) for record in records}
+    if len(tokenized_texts) > len(texts):
         return ["Perplexity does not compare across tokenizers; bits per byte does."]
     return []
 
 
 def cautions(records: Sequence[Record]) -> list[str]:
-    """Why the test scores of these runs, or a mixture's, may not compare."""
+    """Returns the reasons that these runs' test scores, or a mixture's scores, may not compare."""
     found = []
     tested = [record for record in records if record.final_score("test") is not None]
-    if len({(group_of(r), group_of(r, "test")) for r in tested}) > len(set(map(group_of, tested))):
+    group_pairs = {(group_of(record), group_of(record, "test")) for record in tested}
+    valid_groups = {valid for valid, _ in group_pairs}
+    if len(group_pairs) > len(valid_groups):
         found.append(
             "The test texts differ, or the unknown words in them; test scores compare only within "
             "a test group."
         )
-    if any(
-        group_of(r, "test").lossy_vocabulary and not group_of(r).lossy_vocabulary for r in tested
-    ):
+    if any(test.lossy_vocabulary and not valid.lossy_vocabulary for valid, test in group_pairs):
         found.append("Test scores marked * leave out the spelling of unknown words.")
     if any(map(copies_recent_text, records)):
         found.append(

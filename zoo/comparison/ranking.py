@@ -24,7 +24,7 @@ _IGNORED += ["train.log_every", "train.checkpoint_seconds", "train.keep_at"]
 
 
 class RunScore(NamedTuple):
-    """A sweep knows this much of a trial that another machine trained, but not its `results`."""
+    """One run's final score. A sweep's trial that another machine trained has no `results`."""
 
     name: str
     status: str
@@ -40,13 +40,16 @@ class RunScore(NamedTuple):
 
 @dataclass(eq=False)
 class Contender:
-    """Runs that differ only in their seeds. A `Ranking` fills in what follows the label."""
+    """One row of a ranking: the runs that differ only in their seeds.
+
+    A `Ranking` fills in the fields after the label.
+    """
 
     runs: list[RunScore]
     label: str
     rank: int | None = None  # among those whose scores compare with its own
-    tied_with: list[int] = field(default_factory=list)  # their ranks
-    has_rivals: bool = False
+    tied_with: list[int] = field(default_factory=list)  # the ranks of the rows that it ties with
+    has_rivals: bool = False  # whether any other row's score compares with its own
     doubts: list[str] = field(default_factory=list)
 
     @cached_property
@@ -60,7 +63,10 @@ class Contender:
 
     @cached_property
     def scores(self) -> list[float]:
-        """Of the seeds that finished. If one diverged, none: the mean of the rest would flatter."""
+        """The scores of the seeds that finished.
+
+        If one seed diverged there are none, since the mean of the rest would flatter.
+        """
         if not self.group or any(run.status == "diverged" for run in self.runs):
             return []
         return [run.score for run in self._finished if run.score is not None]
@@ -75,7 +81,7 @@ class Contender:
 
     @cached_property
     def blocks(self) -> BlockScores | None:
-        """None unless every seed's are at hand."""
+        """Its score on each block of the validation text, or None unless all seeds have theirs."""
         nats = [run.results.valid_blocks if run.results else None for run in self._finished]
         if not self.scores or any(one is None for one in nats):
             return None
@@ -83,12 +89,13 @@ class Contender:
 
     @cached_property
     def was_still_improving(self) -> bool:
-        improving = sum(bool(was_still_improving(results)) for results in self.results)
+        """Whether at least half of its seeds were."""
+        improving = sum(1 for results in self.results if was_still_improving(results))
         return improving > 0 and 2 * improving >= len(self.results)
 
     @property
     def lacks_seeds(self) -> bool:
-        """Whether it has a luck of the seed that nothing has measured."""
+        """Whether it is a network with only one seed, so that the seed's luck is unmeasured."""
         return len(self.scores) == 1 and any(results.record.has_network for results in self.results)
 
     @property
@@ -104,11 +111,14 @@ class Difference(NamedTuple):
     bpb: float
     low: float
     high: float
-    one_seed: list[str]  # those whose luck of the seed is left out
+    one_seed: list[str]  # the rows with only one seed, whose luck the interval leaves out
 
 
 class Ranking:
-    """Ranks within each group of scores that compare, and each experiment if `by_experiment`."""
+    """Rows in order of their scores, with their ties.
+
+    Only rivals are ranked together: rows of one group and, if `by_experiment`, of one experiment.
+    """
 
     def __init__(self, contenders: Sequence[Contender], by_experiment: bool = False) -> None:
         self.as_given = list(contenders)
@@ -120,7 +130,7 @@ class Ranking:
                 experiment = one.results[0].record.experiment if by_experiment else ""
                 key = experiment, bool(one.group.lossy_vocabulary), one.group
                 sets.setdefault(key, []).append(one)
-        # Each is best first, and the lossy ones come last.
+        # Each set of rivals is best first, and the sets of lossy scores come last.
         self.rival_sets = [sorted(sets[key], key=lambda one: one.mean or 0) for key in sorted(sets)]
         self.unranked = [one for one in contenders if not one.scores]
         self.best_first = [one for rivals in [*self.rival_sets, self.unranked] for one in rivals]
@@ -142,7 +152,7 @@ class Ranking:
         return comparability.doubts(results.record, (other.record for other in self.results))
 
     def cautions(self, shows_perplexity: bool = True) -> list[str]:
-        """All that a reader of these figures, side by side, should not conclude from them."""
+        """Returns warnings of what not to conclude from these figures, side by side."""
         found = comparability.group_cautions(self._groups)
         records = [results.record for results in self.results]
         if shows_perplexity:
@@ -158,7 +168,7 @@ class Ranking:
 
 
 def difference(first: Contender, second: Contender) -> Difference | None:
-    """Of `second` from `first`, if they compare."""
+    """Returns `second`'s score less `first`'s, or None if they do not compare."""
     if first.group != second.group or not (first.blocks and second.blocks):
         return None
     gap, margin = map(float, second.blocks.gap_from(first.blocks))
@@ -167,8 +177,10 @@ def difference(first: Contender, second: Contender) -> Difference | None:
 
 
 def _rank(rivals: Sequence[Contender]) -> None:
+    """Gives each of these rivals, which are best first, its rank and its ties."""
     for rank, contender in enumerate(rivals, 1):
-        contender.rank, contender.has_rivals = rank, len(rivals) > 1
+        contender.rank = rank
+        contender.has_rivals = len(rivals) > 1
     if len(rivals) == 1:
         return
     tested = {rank: one.blocks for rank, one in enumerate(rivals, 1) if one.blocks}
@@ -183,19 +195,18 @@ def _rank(rivals: Sequence[Contender]) -> None:
 
 
 def _by_recipe(runs: Sequence[Results]) -> list[Contender]:
-    """In the order of `runs`."""
+    """Gathers the runs that differ only in their seeds into rows, in the order of `runs`."""
     places: dict[tuple[object, int], list[int]] = {}
     repeats: Counter[object] = Counter()
     # The same seed twice says nothing of the spread, so the older run starts a row of its own.
     for index in sorted(range(len(runs)), key=lambda index: -runs[index].record.created):
-        identity, seed = _identity(runs[index]) or index, runs[index].record.settings["seed"]
+        identity = _identity(runs[index]) or index  # no other run has its index
+        seed = runs[index].record.settings["seed"]
         places.setdefault((identity, repeats[identity, seed]), []).append(index)
         repeats[identity, seed] += 1
     rows = [[runs[index] for index in sorted(row)] for row in sorted(places.values(), key=min)]
-    recipes, names = (
-        Counter(row[0].record.recipe for row in rows),
-        Counter(row[0].name for row in rows),
-    )
+    recipes = Counter(row[0].record.recipe for row in rows)
+    names = Counter(row[0].name for row in rows)
     contenders = []
     for first, *others in rows:
         label = first.name if names[first.name] == 1 else first.handle
@@ -207,7 +218,10 @@ def _by_recipe(runs: Sequence[Results]) -> list[Contender]:
 
 
 def _identity(run: Results) -> str | None:
-    """Equal for runs that differ only in their seeds. None for a run that stands alone."""
+    """Returns a key that is equal for runs that differ only in their seeds.
+
+    It is None for a run that has a row to itself: one that is counted, or that did not finish.
+    """
     record = run.record
     if not record.is_neural or run.status not in ("finished", "diverged"):
         return None
@@ -215,9 +229,10 @@ def _identity(run: Results) -> str | None:
     settings = {k: v for k, v in record.settings.items() if v is not False and v is not None}
     settings = {key: value for key, value in settings.items() if key not in _IGNORED}
     model = [record.recipe, record.family, record.parameters, record.parent, run.code_digest]
-    machine = [record.system.get(key, "") for key in ("backend", "device")]
+    device = record.system.get("device", "")
     if not settings.get("train.minutes"):  # then a run's share of the cores changes only rounding
-        machine[1] = re.sub(r", \d+ cores?", "", machine[1])
+        device = re.sub(r", \d+ cores?", "", device)
+    machine = [record.system.get("backend", ""), device]
     return json.dumps(
         [settings, record.digests, record.tokenizer_digest, model, machine, record.experiment],
         sort_keys=True,

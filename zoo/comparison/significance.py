@@ -16,7 +16,7 @@ _SHORTEST_BLOCK_BYTES = 500
 
 
 def block_nats(nats: np.ndarray, ids: np.ndarray, tokenizer: Tokenizer, size: int) -> np.ndarray:
-    """Nats in equal stretches of the text's `size` bytes, which line up across tokenizers.
+    """Sums the nats in equal stretches of the text's `size` bytes, which line up across tokenizers.
 
     Neighbouring tokens are not independent, so it is long stretches that count as the samples.
     """
@@ -36,13 +36,13 @@ class BlockScores:
 
     @classmethod
     def of(cls, nats: np.ndarray, size: int) -> "BlockScores":
-        """From nats[seeds, blocks], or nats[blocks], of a text of `size` bytes."""
+        """Makes them from nats[seeds, blocks], or nats[blocks], of a text of `size` bytes."""
         nats = np.atleast_2d(nats)
         bpb = nats / math.log(2) / (size / nats.shape[1])
         return cls(bpb.mean(axis=0), _margin(bpb.mean(axis=1)))
 
     def gap_from(self, other: "BlockScores") -> tuple[np.ndarray, np.ndarray]:
-        """These bits per byte less the other's, and the 95% margin of that."""
+        """Returns these bits per byte less the other's, and the 95% margin of that gap."""
         gaps = self.by_block - other.by_block  # paired: a block that is hard for both cancels out
         margin = np.sqrt(_margin(gaps) ** 2 + self.seed_margin**2 + other.seed_margin**2)
         return gaps.mean(axis=-1), margin
@@ -50,7 +50,8 @@ class BlockScores:
 
 def _margin(samples: np.ndarray) -> np.ndarray:
     """Half the 95% interval of the mean over the last axis."""
-    if (count := samples.shape[-1]) == 1:
+    count = samples.shape[-1]
+    if count == 1:
         return np.zeros(samples.shape[:-1])
     from scipy.special import stdtrit  # Student's t
 

@@ -20,11 +20,12 @@ _GAPS = {"difference": "bpb", "difference_low": "low", "difference_high": "high"
 
 
 def summary(run: Results) -> Summary:
-    record, is_improving = run.record, was_still_improving(run)
-    valid_group, test_group = (
-        None if record.final_score(split) is None else str(group_of(record, split))
-        for split in ("valid", "test")
-    )
+    record = run.record
+    is_improving = was_still_improving(run)
+
+    def group_name(split: str) -> str | None:
+        return None if record.final_score(split) is None else str(group_of(record, split))
+
     return {
         "name": run.name,
         "run_id": run.mlflow_id,
@@ -36,18 +37,18 @@ def summary(run: Results) -> Summary:
         "seconds": record.seconds,
         "verdict": record.verdict,
         "metrics": run.metrics,
-        "group": valid_group,
-        "test_group": test_group,
+        "group": group_name("valid"),
+        "test_group": group_name("test"),
         "passes": run.passes,
         "still_improving": is_improving,
         "longer": longer_command([run]) if is_improving and run.can_resume else None,
-        "left_out_bytes": record.left_out and record.left_out.bytes,
+        "left_out_bytes": record.left_out.bytes if record.left_out else None,
         "doubts": doubts(record),
     }
 
 
 def ranked_summaries(ranking: Ranking) -> dict[Results, Summary]:
-    """Best first, each with the rank of its row, and with its step if it is of an ablation."""
+    """Returns each run's summary, best first, with its row's rank and any ablation's step."""
     steps = {step.contender: step for step in steps_of(ranking)}
     found = {}
     for one in ranking.best_first:
@@ -71,40 +72,50 @@ def rank_summary(one: Contender) -> Summary:
 
 
 def compared_summaries(ranking: Ranking, runs: Sequence[Results]) -> list[Summary]:
-    """In the order of `runs`, each with the settings that differ and its gap from the first."""
-    ranked, settings = ranked_summaries(ranking), differing_settings([[run] for run in runs])
+    """Returns each run's summary, with the settings that differ and its gap from the first."""
+    ranked = ranked_summaries(ranking)
+    settings = differing_settings([[run] for run in runs])
     alone = [Contender([RunScore.of(run)], run.name) for run in runs]
     first, *others = ranking.as_given
-    of_means = {run: difference(first, one) for one in others for run in one.results}
+    mean_gaps = {run: difference(first, one) for one in others for run in one.results}
     found = []
     for number, run in enumerate(runs):
-        own = {key: cell.value for key, cells in settings.items() if (cell := cells[number])}
-        gaps = {
-            "difference": difference(alone[0], alone[number]) if number else None,
-            "mean_difference": of_means.get(run),
+        own_settings = {}
+        for key, cells in settings.items():
+            if cell := cells[number]:
+                own_settings[key] = cell.value
+        gap = difference(alone[0], alone[number]) if number else None
+        mean_gap = mean_gaps.get(run)
+        compared: Summary = {
+            "settings": own_settings,
+            "difference": gap._asdict() if gap else None,
+            "mean_difference": mean_gap._asdict() if mean_gap else None,
         }
-        found.append(
-            ranked[run] | {"settings": own} | {k: g and g._asdict() for k, g in gaps.items()}
-        )
+        found.append(ranked[run] | compared)
     return found
 
 
 def spreadsheet(summaries: Sequence[Summary]) -> Table:
     metrics = sorted({key for one in summaries for key in one["metrics"]})
-    header, rows = [*_BEFORE_METRICS, *metrics, *_AFTER_METRICS], []
+    header = [*_BEFORE_METRICS, *metrics, *_AFTER_METRICS]
     if any("step" in one for one in summaries):
         header += _OF_A_STEP
+    rows = []
     for one in summaries:
         joined = {key: " ".join(map(str, one[key])) for key in ("tied_with", "doubts")}
-        rows.append([*map((one | one["metrics"] | joined).get, header)])
+        cells = one | one["metrics"] | joined
+        rows.append([cells.get(column) for column in header])
     return Table(header, rows)
 
 
 def compared_spreadsheet(ranking: Ranking, runs: Sequence[Results]) -> Table:
     summaries = compared_summaries(ranking, runs)
-    table, settings = spreadsheet(summaries), differing_settings([[run] for run in runs])
-    gaps = ([(one["difference"] or {}).get(key) for key in _GAPS.values()] for one in summaries)
-    rows = zip(table.rows, gaps, *settings.values(), strict=True)
-    return Table(
-        [*table.header, *_GAPS, *settings], [[*row, *gap, *own] for row, gap, *own in rows]
-    )
+    table = spreadsheet(summaries)
+    settings = differing_settings([[run] for run in runs])
+    rows = []
+    for number, row in enumerate(table.rows):
+        gap = summaries[number]["difference"] or {}
+        gap_cells = [gap.get(key) for key in _GAPS.values()]
+        setting_cells = [cells[number] for cells in settings.values()]
+        rows.append([*row, *gap_cells, *setting_cells])
+    return Table([*table.header, *_GAPS, *settings], rows)

@@ -1,1 +1,1 @@
-"""Plots and pages."""
+"""Plots and HTML pages, and the measurements in them."""

@@ -34,7 +34,6 @@ _STYLE = """<style>
   .samples div { min-width: 0; padding: 8px; background: #f3f5f8; }
   .samples pre { margin: 4px 0 0; max-height: 16em; overflow-y: auto; font-size: 13px; line-height: 1.4; }
 </style>"""  # noqa: E501
-_WORDS: dict[object, str] = {None: "not set", True: "yes", False: "no"}
 _PUBLIC = "<!-- These samples are of public text. -->"
 _SCORE = "validation bits per byte"
 _COLUMNS = [
@@ -66,9 +65,9 @@ def check_page_path(path: Path) -> None:
 
 
 def comparison_page(ranking: Ranking, remarks: Sequence[str] = ()) -> str:
-    """`remarks` are sentences that stand above the ranking."""
+    """Returns the page's HTML. `remarks` are sentences that stand above the ranking."""
     rows = ranking.best_first
-    unless = f", unless it is marked {DOUBT_MARK}" * any(one.doubts for one in rows)
+    unless = f", unless it is marked {DOUBT_MARK}" if any(one.doubts for one in rows) else ""
     parts = [
         _STYLE,
         f"<p>Each model is scored on validation text, which it did not train on{unless}. "
@@ -80,11 +79,11 @@ def comparison_page(ranking: Ranking, remarks: Sequence[str] = ()) -> str:
     if steps := steps_of(ranking):
         parts += ablation_sections(ranking, steps)
     for rivals in ranking.rival_sets:
-        of_group = f" of group {ranking.letters[rivals[0].group]}" * (len(ranking.letters) > 1)
-        parts += _ranked(ranking, rivals, of_group)
+        parts += _rivals_sections(ranking, rivals)
     if ranking.unranked:
-        is_pruned = any(run.status == "pruned" for one in ranking.unranked for run in one.runs)
-        why = "These did not finish." + " A pruned run was given up for being behind." * is_pruned
+        why = "These did not finish."
+        if any(run.status == "pruned" for one in ranking.unranked for run in one.runs):
+            why += " A pruned run was given up for being behind."
         parts.append(section("Not ranked", why, _table(ranking, ranking.unranked)))
     if notes := [*ranking.cautions(shows_perplexity=False), *advice(ranking)]:
         parts.append(f"<h2>Bear in mind</h2>{_list(notes)}")
@@ -96,27 +95,30 @@ def comparison_page(ranking: Ranking, remarks: Sequence[str] = ()) -> str:
 
 
 def has_only_public_samples(html: bytes) -> bool:
-    """False for any other page than this module's."""
+    """Whether this is a comparison page whose runs all trained on public text."""
     return _PUBLIC.encode() in html
 
 
 def without_samples(html: bytes) -> bytes:
-    """The page with all that may quote a text cut off."""
+    """Returns the page with its samples cut off, since they may quote the text."""
     before, heading, _ = html.partition(b"<h2>Samples</h2>")
     if not heading:
         return html
     return before + heading + b"<p>They were kept back, since they quote the text.</p></html>\n"
 
 
-def _ranked(ranking: Ranking, rivals: Sequence[Contender], of_group: str) -> Iterator[str]:
+def _rivals_sections(ranking: Ranking, rivals: Sequence[Contender]) -> Iterator[str]:
+    """Yields the ranking, the costs and the curves of rows whose scores compare."""
+    of_group = f" of group {ranking.letters[rivals[0].group]}" if len(ranking.letters) > 1 else ""
     about = " ".join(dict.fromkeys(_about_the_text(one.results[0]) for one in rivals))
     rows = {_short_label(one): one.results for one in rivals}
-    verdicts = filter(None, (verdict(rivals[0], other) for other in rivals[1:]))
+    against_the_best = (verdict(rivals[0], other) for other in rivals[1:])
+    verdicts = [line for line in against_the_best if line]
     machines = (_machine(run) for one in rivals for run in one.results if run.record.system)
     about += f" The times are from {'; '.join(dict.fromkeys(machines)) or 'an unknown machine'}."
     yield section(f"Ranking{of_group}", text(about), _table(ranking, rivals) + _list(verdicts))
     if sum(map(len, rows.values())) > 1:
-        yield section(f"Costs{of_group}", *_costs_explained(ranking, rows))
+        yield _costs_section(f"Costs{of_group}", ranking, rows)
     panels = (panel_of(rows, validation_curve, axis, _SCORE) for axis in ("passes", "minutes"))
     yield section(
         f"Curves{of_group}",
@@ -130,9 +132,13 @@ def _ranked(ranking: Ranking, rivals: Sequence[Contender], of_group: str) -> Ite
 def _about_the_text(run: Results) -> str:
     record = run.record
     files = ", ".join(Path(name).name for name in record.settings.get("data.text") or ())
-    sizes = (f"{record.splits[split].bytes:,} bytes" for split in ("train", "valid"))
-    name = f"“{record.corpus}”" + f" ({files[:200]})" * bool(files)
-    return f"The text is {name}, with {' for training and '.join(sizes)} for validation."
+    name = f"“{record.corpus}”"
+    if files:
+        name += f" ({files[:200]})"
+    return (
+        f"The text is {name}, with {record.splits['train'].bytes:,} bytes for training and "
+        f"{record.splits['valid'].bytes:,} bytes for validation."
+    )
 
 
 def _table(ranking: Ranking, rows: Sequence[Contender]) -> str:
@@ -151,10 +157,11 @@ def _machine(run: Results) -> str:
 
 def _short_label(one: Contender) -> str:
     name = one.label if len(one.label) < 30 else f"{one.label[:12]}…{one.label[-15:]}"
-    return f"{one.rank}. {name}{DOUBT_MARK * bool(one.doubts)}"
+    mark = DOUBT_MARK if one.doubts else ""
+    return f"{one.rank}. {name}{mark}"
 
 
-def _costs_explained(ranking: Ranking, rows: Mapping[str, list[Results]]) -> tuple[str, str]:
+def _costs_section(title: str, ranking: Ranking, rows: Mapping[str, list[Results]]) -> str:
     own = {run.record.id: run.record.seconds / 60 for run in ranking.results}
 
     def minutes(run: Results) -> float:
@@ -163,11 +170,13 @@ def _costs_explained(ranking: Ranking, rows: Mapping[str, list[Results]]) -> tup
     meaning = "Each mark is one run. The nearer to the lower left, the more it gives for its cost."
     if any(run.record.members for runs in rows.values() for run in runs):
         meaning += " Here a mixture's minutes include those of its members that are on this page."
-    sizes = _costs(rows, "parameters", lambda run: run.record.parameters)
-    return meaning, _costs(rows, "minutes", minutes) + sizes
+    sizes = _cost_plot(rows, "parameters", lambda run: run.record.parameters)
+    return section(title, meaning, _cost_plot(rows, "minutes", minutes) + sizes)
 
 
-def _costs(rows: Mapping[str, list[Results]], unit: str, cost: Callable[[Results], float]) -> str:
+def _cost_plot(
+    rows: Mapping[str, list[Results]], unit: str, cost: Callable[[Results], float]
+) -> str:
     marks = {
         name: ([*map(cost, runs)], [run.record.final_score() or math.nan for run in runs])
         for name, runs in rows.items()
@@ -178,11 +187,13 @@ def _costs(rows: Mapping[str, list[Results]], unit: str, cost: Callable[[Results
 
 
 def _settings(rows: Sequence[Contender]) -> str:
-    """A setting that only some of them have differs too, if it is part of the model."""
+    """Returns the section of settings. A model's setting that only some have also differs."""
     results = [one.results for one in rows]
-    differing, every = differing_settings(results), settings_by_key(results)
+    differing = differing_settings(results)
+    every = settings_by_key(results)
     is_set = {key: any(cell and cell.value for cell in cells) for key, cells in every.items()}
     keys = [key for key in every if key in differing or is_set[key]]
+    # The model's settings come after the general ones, and training's come last.
     keys.sort(key=lambda key: (key.startswith("train."), key.startswith("model.")))
     first = [k for k in keys if k in differing or (k.startswith("model.") and None in every[k])]
 
@@ -192,7 +203,7 @@ def _settings(rows: Sequence[Contender]) -> str:
         return f'<div class="settings">{html}</div>'
 
     names = ["runs", *(", ".join(run.name for run in one.runs) for one in rows)]
-    # Not those of the text, which hold its paths.
+    # The text's settings are left out, since they hold its paths.
     rest = table(key for key in keys if key not in first and not key.startswith("data."))
     return section(
         "Settings that differ",
@@ -202,10 +213,14 @@ def _settings(rows: Sequence[Contender]) -> str:
 
 
 def _in_words(cell: Cell | None) -> Cell | None:
-    if cell and cell.value == []:
-        return Cell(cell.value, _WORDS[None])
-    is_a_switch = cell and (cell.value is None or isinstance(cell.value, bool))
-    return Cell(cell.value, _WORDS[cell.value]) if cell and is_a_switch else cell
+    """Shows a setting as "yes", "no" or "not set" where JSON has true, false, null or []."""
+    if cell is None:
+        return None
+    if cell.value is None or cell.value == []:
+        return Cell(cell.value, "not set")
+    if isinstance(cell.value, bool):
+        return Cell(cell.value, "yes" if cell.value else "no")
+    return cell
 
 
 def _samples(rows: Sequence[Contender]) -> Iterator[str]:

@@ -1,4 +1,4 @@
-"""For a model with parts: which of them predicted each token."""
+"""The section of `zoo inspect` that shows which part of a mixture predicted each token."""
 
 import itertools
 from collections.abc import Iterator
@@ -33,16 +33,22 @@ _HEAD = (
 
 
 def sections(model: TextModel, text: Stream, shown: int) -> Iterator[str]:
+    """Yields the section, with the last `shown` tokens coloured, if the model has parts."""
     ids = text.ids[: _READ_TOKENS + 1]
-    if not (credits := model.predictor.credits(ids)):
+    credits = model.predictor.credits(ids)
+    if not credits:
         return
-    names, shares = [*credits], np.array([*credits.values()]).T  # [tokens, parts]
-    decoder, spans = StreamDecoder(model.tokenizer), []
+    names = list(credits)
+    shares = np.array([*credits.values()]).T  # [tokens, parts]
+    decoder = StreamDecoder(model.tokenizer)
+    spans = []
     for at, (token, own) in enumerate(zip(ids[1:].tolist(), shares, strict=True)):
-        if (piece := decoder.push(token)) and at >= len(shares) - shown:
+        piece = decoder.push(token)
+        if piece and at >= len(shares) - shown:
             order = np.argsort(-own, kind="stable")
             title = ", ".join(f"{names[i]} {own[i]:.0%}" for i in order if own[i] >= 0.005)
             spans.append(pages.marked(piece, title, f'class="part-{order[0]}"'))
+    # For each part, the share of the tokens to which it gave the most.
     firsts = np.bincount(shares.argmax(1), minlength=len(names)) / len(shares)
     parts = np.argsort(-firsts, kind="stable").tolist()
     rows = "".join(_row(part, names[part], firsts[part], shares[:, part].mean()) for part in parts)

@@ -29,7 +29,7 @@ class Embeddings:
 
     @classmethod
     def of(cls, source: ModelSource) -> "Embeddings":
-        source.own_weights("to look into")
+        source.own_weights("to look into")  # which refuses a model that was trained elsewhere
         table = _table(source)
         if table is None:
             raise UserError(
@@ -47,7 +47,10 @@ class Embeddings:
 
     @cached_property
     def graph(self) -> tuple[np.ndarray, np.ndarray]:
-        """The first tokens' nearest others among all, nearest first: their ids and cosines."""
+        """The ids and cosines of the nearest neighbours of each of the first GRAPH_TOKENS tokens.
+
+        Neighbours are sought in the whole vocabulary, and the nearest comes first.
+        """
         directions = self.directions[:GRAPH_TOKENS]
         count = min(GRAPH_NEIGHBOURS, len(self.directions) - 1)
         ids = np.empty((len(directions), count), np.int64)
@@ -56,7 +59,7 @@ class Embeddings:
             rows = slice(start, start + _ROWS_AT_ONCE)
             all_cosines = directions[rows] @ self.directions.T
             own = np.arange(len(all_cosines))
-            all_cosines[own, own + start] = -2
+            all_cosines[own, own + start] = -2  # below any cosine: no token is its own neighbour
             nearest = np.argpartition(all_cosines, -count, axis=1)[:, -count:]
             order = np.argsort(-np.take_along_axis(all_cosines, nearest, 1), axis=1)
             ids[rows] = np.take_along_axis(nearest, order, 1)
@@ -64,7 +67,7 @@ class Embeddings:
         return ids, cosines
 
     def ids_of(self, word: str) -> list[int]:
-        """The token or tokens meant. A word is sought as running text has it: after a space."""
+        """Returns a word's tokens. It is sought first as running text has it: after a space."""
         word = normalize(checked(word)).replace("␣", " ")
         for spelling in (f" {word}", word):
             if word and spelling in self.labels:
@@ -76,7 +79,7 @@ class Embeddings:
         return ids
 
     def direction(self, ids: list[int]) -> np.ndarray:
-        """Of one token, or of the mean of several."""
+        """Returns the unit vector of one token, or of the mean of several."""
         return _unit(self.directions[ids].mean(axis=0))
 
     def neighbors(self, ids: list[int], count: int) -> list[tuple[str, float]]:

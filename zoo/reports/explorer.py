@@ -10,7 +10,7 @@ from zoo.reports.embeddings import Embeddings
 from zoo.terminal.formatting import escape_controls, token_label
 
 _ROUNDS = 120
-_STRANGERS = 5
+_NEGATIVE_SAMPLES = 5  # random tokens that push each token away, in each round
 
 
 def explorer_page(embeddings: Embeddings, title: str) -> str:
@@ -32,15 +32,19 @@ def explorer_page(embeddings: Embeddings, title: str) -> str:
 
 
 def lay_out(directions: np.ndarray, neighbours: np.ndarray) -> np.ndarray:
-    """Places in the unit square. From two principal components, neighbours pull and others push."""
-    random, count = np.random.default_rng(0), len(directions)
+    """Returns a place in the unit square for each token.
+
+    They start at two principal components. Then neighbours pull together, and others push apart.
+    """
+    random = np.random.default_rng(0)
+    count = len(directions)
     centred = np.pad(directions - directions.mean(axis=0), ((0, 0), (0, 1)))
     plane = centred @ np.linalg.eigh(centred.T @ centred)[1][:, -2:]
-    places = (plane[:, 0] + 1j * plane[:, 1]).astype(np.complex64)
+    places = (plane[:, 0] + 1j * plane[:, 1]).astype(np.complex64)  # a point is x + iy
     places *= 3 / (places.std() + 1e-9)
     for pace in np.linspace(1, 0, _ROUNDS, endpoint=False).tolist():
         near = places[neighbours] - places[:, None]
-        far = places[:, None] - places[random.integers(count, size=(count, _STRANGERS))]
+        far = places[:, None] - places[random.integers(count, size=(count, _NEGATIVE_SAMPLES))]
         pull = near / (1 + np.abs(near) ** 2)
         push = far / ((0.05 + np.abs(far) ** 2) * (1 + np.abs(far) ** 2))
         places += pace * (0.3 * pull.sum(axis=1) + 1.5 * push.sum(axis=1))

@@ -22,30 +22,39 @@ if TYPE_CHECKING:
 
 _COLOURED_TOKENS = 400
 _SENTENCE_TOKENS = 36
-_UNITS_SHOWN, _HEADS_SHOWN = 3, 8
+_UNITS_SHOWN = 3
+_HEADS_SHOWN = 8
+_BLUE = "11,87,208"
+_RED = "194,40,15"
 _DARKEST_BITS = 16
 
 
 def report_page(
     source: ModelSource, text: Stream, text_name: str, remarks: Sequence[str] = ()
 ) -> str:
-    """`remarks` say how the text was read."""
+    """Returns the page's HTML. `remarks` say how the text was read."""
     model = source.text_model()
     network = model.predictor.keras_model
     sentence = np.asarray(text.ids[:_SENTENCE_TOKENS], "int32")
     matrices = network.recurrent_matrices() if network else {}
     gates = network.gate_activations(sentence) if network else {}
-    sections = [_gradient(network, text)] if matrices or gates else []
-    sections += [_singular_values(matrices)] if matrices else []
-    sections += _forgetting(network, text, source) if network else []
+    is_recurrent = bool(matrices or gates)
+    sections: list[str] = []
+    if is_recurrent:
+        sections.append(_gradient(network, text))
+    if matrices:
+        sections.append(_singular_values(matrices))
+    if network:
+        sections += _forgetting(network, text, source)
     sections += _clipping(source)
-    sections += [_gates(gates, model, sentence, source)] if gates else []
+    if gates:
+        sections.append(_gates(gates, model, sentence, source))
     sections += credit_page.sections(model, text, _COLOURED_TOKENS)
     sections += [_surprise(model, text), _context(model, text)]
     record = source.record
     about = f"The recipe is {record.recipe}, with {record.parameters:,} parameters, "
     about += f"and its training text was “{record.corpus}”."
-    if not (matrices or gates):
+    if not is_recurrent:
         about += " Gradient flow and gates are shown for recurrent families."
     reading = " ".join([f"This report reads {text_name} ({text.tokens:,} tokens).", *remarks])
     introduction = f"<p>{pages.text(about)}</p><p>{pages.text(reading)}</p>"
@@ -88,9 +97,12 @@ def _singular_values(layers: dict[str, dict[str, Tensor]]) -> str:
 
 
 def _forgetting(network: "LanguageModel", text: Stream, source: ModelSource) -> Iterator[str]:
-    title, plots = "How fast it forgets", ""
-    for layer, gates in network.forget_gates(measurements.passages(text.ids, 16, 256)).items():
-        if len(left := measurements.retention(np.asarray(gates))) < 2:
+    title = "How fast it forgets"
+    plots = ""
+    passages = measurements.passages(text.ids, count=16, length=256)
+    for layer, gates in network.forget_gates(passages).items():
+        left = measurements.retention(np.asarray(gates))
+        if len(left) < 2:
             yield _too_short(title, "a line of two points")
             return
         shares = np.array([*left.values()])  # [distances, heads]
@@ -100,8 +112,9 @@ def _forgetting(network: "LanguageModel", text: Stream, source: ModelSource) -> 
             f"{_noun(source, len(order))} {head}": (list(left), shares[:, head].tolist())
             for head in shown
         }
-        labels = "tokens later", f"share left in {layer}"
-        plots += pages.picture(Panel(*labels, curves, log_x=True, y_range=(-0.02, 1.02)))
+        y_label = f"share left in {layer}"
+        panel = Panel("tokens later", y_label, curves, log_x=True, y_range=(-0.02, 1.02))
+        plots += pages.picture(panel)
     if plots:
         yield pages.section(
             title,
@@ -114,7 +127,7 @@ def _forgetting(network: "LanguageModel", text: Stream, source: ModelSource) -> 
 
 
 def _noun(source: ModelSource, count: int) -> str:
-    """For one of a gate's values, of which there are so many."""
+    """Returns what to call one of a gate's `count` values: a head, or else a unit."""
     return "head" if count == source.card.settings.get("model.heads") else "unit"
 
 
@@ -124,11 +137,13 @@ def _clipping(source: ModelSource) -> Iterator[str]:
     if not entries:
         return
     steps = [entry.step for entry in entries]
-    shares, norms = ([e.metrics[f"train/{k}"] for e in entries] for k in ("clipped", "grad_norm"))
+    shares = [entry.metrics["train/clipped"] for entry in entries]
+    norms = [entry.metrics["train/grad_norm"] for entry in entries]
     limit = source.record.settings.get("train.clipnorm")
     overall = np.average(shares, weights=np.diff(steps, prepend=0))
     curves = {"mean norm": (steps, norms)}
-    meaning, plots = "Clipping was off.", ""
+    meaning = "Clipping was off."
+    plots = ""
     if limit:
         curves["limit"] = steps, [limit] * len(steps)
         meaning = f"In training, the gradient's norm stayed under the limit of {limit:g}."
@@ -139,7 +154,8 @@ def _clipping(source: ModelSource) -> Iterator[str]:
             "the steps since the point before, so their mean can be under the limit though some "
             "of them were clipped."
         )
-        percentages, most = {"": (steps, [100 * share for share in shares])}, 100 * max(shares)
+        percentages = {"": (steps, [100 * share for share in shares])}
+        most = 100 * max(shares)
         span = -0.02 * most, 1.02 * most
         plots = pages.picture(Panel("step", "% of steps clipped", percentages, y_range=span))
     plots += pages.picture(Panel("step", "gradient norm before clipping", curves, log_y=True))
@@ -152,18 +168,18 @@ def _gates(
     labels = (pages.text(token_label(model.tokenizer.label(i))) for i in ids.tolist())
     rows = ["<tr><td></td>" + "".join(f"<th><bdi>{label}</bdi></th>" for label in labels) + "</tr>"]
     for layer, gates in layers.items():
-        for gate, values in zip(
-            map(pages.text, gates), map(np.asarray, gates.values()), strict=True
-        ):
-            # Some are no share, such as the size of Mamba-2's step.
+        for gate, tensor in gates.items():
+            values = np.asarray(tensor)  # [tokens, units]
+            # Some, such as the size of Mamba-2's step, are no share and need their own scale.
             peak = float(np.abs(values).max())
             full = 1 if 0.5 <= peak <= 1 or not peak else peak
-            name = f"<b>{layer} {gate}, mean</b>" + f" (blue is {full:.2g})" * (full != 1)
+            name = f"<b>{layer} {pages.text(gate)}, mean</b>"
+            if full != 1:
+                name += f" (blue is {full:.2g})"
             rows.append(_heat_row(name, values.mean(axis=1), full))
+            noun = _noun(source, values.shape[1])
             for at in np.argsort(-values.std(axis=0))[:_UNITS_SHOWN]:
-                rows.append(
-                    _heat_row(f"{_noun(source, values.shape[1])} {at}", values[:, at], full)
-                )
+                rows.append(_heat_row(f"{noun} {at}", values[:, at], full))
     return pages.section(
         "Gate activations",
         "Each gate as the model reads a sentence: its mean, then the parts of it that vary most. "
@@ -173,17 +189,21 @@ def _gates(
 
 
 def _heat_row(name: str, values: np.ndarray, full: float) -> str:
-    cells = (
-        f'<td title="{v:.2g}" style="background:rgba({"11,87,208" if v > 0 else "194,40,15"},'
-        f'{min(abs(v) / full, 1):.2f})"></td>'
-        for v in values.tolist()
-    )
+    """Returns a row of coloured cells, in which a value of `full` has the darkest colour."""
+    cells = []
+    for value in values.tolist():
+        colour = _BLUE if value > 0 else _RED
+        opacity = min(abs(value) / full, 1)
+        style = f"background:rgba({colour},{opacity:.2f})"
+        cells.append(f'<td title="{value:.2g}" style="{style}"></td>')
     return f'<tr><td class="name">{name}</td>{"".join(cells)}</tr>'
 
 
 def _surprise(model: TextModel, text: Stream) -> str:
     ids = text.ids[: _COLOURED_TOKENS + 1]
-    decoder, spans, bits = StreamDecoder(model.tokenizer), [], 0.0
+    decoder = StreamDecoder(model.tokenizer)
+    spans = []
+    bits = 0.0
     for token, nats in zip(ids[1:].tolist(), token_nats(model.predictor, ids), strict=True):
         bits += nats / math.log(2)
         if piece := decoder.push(token):  # the bytes of one character are shown together

@@ -16,7 +16,7 @@ FEWEST_PASSAGES = 30  # a mean over fewer says more about the text than about th
 
 
 def passages(ids: np.ndarray, count: int, length: int) -> np.ndarray:
-    """[count, length] tokens from all over a text, or fewer if it is short."""
+    """Returns [count, length] tokens from all over a text, or fewer if it is short."""
     length = min(length, len(ids))
     starts = np.unique(np.linspace(0, len(ids) - length, count).astype(int))
     return np.asarray(ids[starts[:, None] + np.arange(length)], np.int32)
@@ -31,7 +31,8 @@ def loss_by_context(predictor: Predictor, ids: np.ndarray) -> dict[int, float]:
     texts = passages(ids, 512, max(contexts, default=0) + 1)
     losses = {}
     for context in contexts:
-        state, text = predictor.initial_state(len(texts)), texts[:, -context - 1 :]
+        state = predictor.initial_state(len(texts))
+        text = texts[:, -context - 1 :]
         for t in range(context):
             nats, state = predictor.nats(text[:, t : t + 1], text[:, t + 1 : t + 2], state)
         losses[context] = float(nats.mean() / np.log(2))
@@ -39,7 +40,11 @@ def loss_by_context(predictor: Predictor, ids: np.ndarray) -> dict[int, float]:
 
 
 def retention(forget_gates: np.ndarray) -> dict[int, np.ndarray]:
-    """From gates [B, T, H]: the mean share of a memory that each head has after so many tokens."""
+    """Returns, for distances 1, 2, 4, ..., the mean share of a memory that each head has left.
+
+    `forget_gates` is [B, T, H].
+    """
+    # G is the running sum of the gates' logs, so exp(G[t + k] - G[t]) is a product of k gates.
     G = np.cumsum(np.log(np.maximum(forget_gates.astype(float), 1e-30)), axis=1)
     distances = (2**power for power in range((G.shape[1] // 2).bit_length()))
     return {k: np.exp(G[:, k:] - G[:, :-k]).mean(axis=(0, 1)) for k in distances}
@@ -48,7 +53,7 @@ def retention(forget_gates: np.ndarray) -> dict[int, np.ndarray]:
 def gradient_flow(model: "LanguageModel", ids: np.ndarray, steps: int = 50) -> np.ndarray:
     """The norm of a token's loss's gradient at the state 1, 2, ... `steps` tokens before it.
 
-    The geometric mean over passages, which the few that explode cannot swamp.
+    It is the geometric mean over passages, which the few that explode cannot swamp.
     """
     from keras import ops
 
@@ -58,19 +63,22 @@ def gradient_flow(model: "LanguageModel", ids: np.ndarray, steps: int = 50) -> n
     _, first = model.features(ops.array(texts[:, :lead]), model.initial_state(len(texts)))
     tokens = [ops.array(texts[:, t : t + 1]) for t in range(lead, texts.shape[1])]
 
-    def last(token: Tensor, target: Tensor, state: Tensor) -> Tensor:
+    def loss_gradient(token: Tensor, target: Tensor, state: Tensor) -> Tensor:
         return backend.gradient(lambda s: ops.sum(model.nats(token, target, s)[0]), state)
 
-    def back(token: Tensor, state: Tensor, later: Tensor) -> Tensor:
+    def earlier_gradient(token: Tensor, state: Tensor, later: Tensor) -> Tensor:
+        """Carries `later`, the gradient at the state after `token`, back to `state`."""
         return backend.gradient(lambda s: ops.sum(model.features(token, s)[1] * later), state)
 
-    forward, last, back = (
-        backend.compiled(f, model.variables) for f in (model.features, last, back)
-    )
+    forward = backend.compiled(model.features, model.variables)
+    last = backend.compiled(loss_gradient, model.variables)
+    back = backend.compiled(earlier_gradient, model.variables)
     states = [first]
     for token in tokens[:-2]:
         states.append(forward(token, states[-1])[1])
-    gradient, log_norm, logs = np.asarray(last(tokens[-2], tokens[-1], states.pop())), 0.0, []
+    gradient = np.asarray(last(tokens[-2], tokens[-1], states.pop()))
+    log_norm = 0.0
+    logs = []
     for token in [*reversed(tokens[:-2]), None]:
         # Rescaled at each step, since float32 would run out long before the gradient does.
         norms = np.maximum(np.linalg.norm(gradient.reshape(len(texts), -1), axis=1), 1e-18)

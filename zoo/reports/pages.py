@@ -1,4 +1,4 @@
-"""The parts of a self-contained page, in which users' text stays text."""
+"""The pieces that every self-contained HTML page is built of. They escape the user's text."""
 
 import base64
 import html
@@ -19,17 +19,18 @@ def section(title: str, explanation: str, content: str) -> str:
 
 
 def picture(panel: Panel) -> str:
-    """One panel a picture, so that a narrow page stacks them and does not shrink them."""
+    """Returns a panel as its own image, so that a narrow page stacks them and does not shrink."""
     encoded = base64.b64encode(draw([panel])).decode()
     alternative = text(f"{panel.y_label} against {panel.x_label}")
     return f'<img alt="{alternative}" src="data:image/png;base64,{encoded}">'
 
 
 def marked(piece: str, title: str, attribute: str) -> str:
-    """A piece of a user's text, with a `title` to point at. `attribute` is markup already."""
+    """Returns a span of a user's text with a tooltip, `title`. `attribute` is markup already."""
     shown = text(piece, keep="\n").replace("\n", "↵\n")
     return f'<span title="{text(title)}" {attribute}>{shown}</span>'
 
 
 def text(value: str, keep: str = "") -> str:
+    """Returns text that is safe in HTML. Control characters not in `keep` are spelled out."""
     return html.escape(escape_controls(value, keep))

@@ -1,4 +1,4 @@
-"""Line plots in one style, in which users' text stays text."""
+"""Line plots in one style. A user's names are drawn as they are, and never read as formulas."""
 
 import contextlib
 import io
@@ -27,11 +27,15 @@ Curve = tuple[Sequence[float], Sequence[float]]
 _Keywords = dict[str, Any]  # of a call to Matplotlib
 _FONT = "DejaVu Sans"  # ships with Matplotlib
 _HEIGHT = 3.8  # inches
-_WIDEST, _WIDEST_INSIDE = 56, 36  # characters of a name in a legend
+_WIDEST = 56  # characters in a line of a legend below the axes
+_WIDEST_INSIDE = 36  # characters of a name in a legend inside them
+_MARKERS = "os^Dv"
 
 
 @dataclass(frozen=True)
 class Panel:
+    """One pair of axes, and the curves to draw on it by their names."""
+
     x_label: str
     y_label: str
     curves: Mapping[str, Curve]
@@ -56,46 +60,51 @@ def draw(panels: Sequence[Panel], format: str = "png") -> bytes:
     texts += [panel.title for panel in panels]
     with canvas(len(panels), texts, format) as (figure, row, shown):
         for axes, panel in zip(row, panels, strict=True):
-            hidden = _hidden_by(panel) if panel.joined else [0] * len(panel.curves)
-            lines = [
-                axes.plot(x, y, **_style(number, x, panel.joined, hidden[number]))[0]
-                for number, (x, y) in enumerate(panel.curves.values())
-            ]
-            for line, (name, (x, _)) in zip(lines, panel.curves.items(), strict=True):
-                if band := panel.bands.get(name):
-                    axes.fill_between(x, *band, color=line.get_color(), alpha=0.2, linewidth=0)
-            axes.set(xlabel=shown[panel.x_label], ylabel=shown[panel.y_label])
-            if panel.title:
-                axes.set_title(shown[panel.title], fontsize="medium", pad=16)
-            _mark(axes, panel)
-            if panel.log_x:
-                axes.set_xscale("log")
-            if panel.log_y:
-                axes.set_yscale("log")
-            if panel.y_range:  # even None would freeze the limits as they then are
-                axes.set_ylim(panel.y_range)
-            is_counted = all(isinstance(x, int) for xs, _ in panel.curves.values() for x in xs)
-            if is_counted and not panel.log_x:
-                axes.locator_params("x", integer=True, min_n_ticks=1)
-            _set_ticks(axes.xaxis, panel.log_x)
-            _set_ticks(axes.yaxis, panel.log_y)
-            if any(panel.curves):
-                _legend(axes, lines, [shown[name] for name in panel.curves], panel.legend_below)
+            _draw_panel(axes, panel, shown)
         return rendered(figure, format)
+
+
+def _draw_panel(axes: "Axes", panel: Panel, shown: Mapping[str, str]) -> None:
+    hidden = _hidden_by(panel) if panel.joined else [0] * len(panel.curves)
+    lines = [
+        axes.plot(x, y, **_style(number, x, panel.joined, hidden[number]))[0]
+        for number, (x, y) in enumerate(panel.curves.values())
+    ]
+    for line, (name, (x, _)) in zip(lines, panel.curves.items(), strict=True):
+        if band := panel.bands.get(name):
+            axes.fill_between(x, *band, color=line.get_color(), alpha=0.2, linewidth=0)
+    axes.set(xlabel=shown[panel.x_label], ylabel=shown[panel.y_label])
+    if panel.title:
+        axes.set_title(shown[panel.title], fontsize="medium", pad=16)
+    _mark(axes, panel)
+    if panel.log_x:
+        axes.set_xscale("log")
+    if panel.log_y:
+        axes.set_yscale("log")
+    if panel.y_range:  # even None would freeze the limits as they then are
+        axes.set_ylim(panel.y_range)
+    is_x_whole = all(isinstance(x, int) for xs, _ in panel.curves.values() for x in xs)
+    if is_x_whole and not panel.log_x:
+        axes.locator_params("x", integer=True, min_n_ticks=1)
+    _set_ticks(axes.xaxis, panel.log_x)
+    _set_ticks(axes.yaxis, panel.log_y)
+    if any(panel.curves):  # a curve has a name
+        _legend(axes, lines, [shown[name] for name in panel.curves], panel.legend_below)
 
 
 @contextlib.contextmanager
 def canvas(
     panels: int, texts: Sequence[str], format: str = "png"
 ) -> Iterator[tuple["Figure", Sequence["Axes"], dict[str, str]]]:
-    """A figure, its row of axes, and how to spell each of `texts` in the fonts at hand."""
+    """Yields a figure, its row of axes, and how to spell each of `texts` in the fonts at hand."""
     logging.getLogger("matplotlib.font_manager").setLevel(logging.ERROR)
     import matplotlib
     from matplotlib.figure import Figure
 
     fonts, missing = _fonts_for("".join(map(escape_controls, texts)))
     viewer_draws = format == "svg" and bool(missing)  # in fonts of its own, which may have them
-    missing = set() if viewer_draws else missing
+    if viewer_draws:
+        missing = set()
     shown = {text: _spelled_without(missing, escape_controls(text)) for text in texts}
     style = {
         "text.parse_math": False,
@@ -123,10 +132,11 @@ def rendered(figure: "Figure", format: str) -> bytes:
 
 
 def _legend(axes: "Axes", lines: list[Any], names: list[str], is_below: bool) -> None:
-    """Long names go below, where there is room to break them into lines."""
-    longest, place = max(map(_width, names)), dict[str, Any]()
+    """Adds a legend. Long names go below the axes, where there is room to break them into lines."""
+    longest = max(map(_width, names))
+    place: _Keywords = {}
     if is_below or longest > _WIDEST_INSIDE:
-        names = [textwrap.fill(n, _WIDEST * len(n) // max(_width(n), 1) or 1) for n in names]
+        names = [_wrapped(name) for name in names]
         columns = 2 if longest <= _WIDEST // 2 - 4 else 1
         rows = sum(name.count("\n") + 1 for name in names) / columns
         figure: Any = axes.figure
@@ -138,8 +148,14 @@ def _legend(axes: "Axes", lines: list[Any], names: list[str], is_below: bool) ->
         text.set_text(name)  # afterwards, or a name that starts with _ is hidden
 
 
+def _wrapped(name: str) -> str:
+    letters_per_line = _WIDEST * len(name) // max(_width(name), 1)  # fewer, if they are wide
+    return textwrap.fill(name, max(letters_per_line, 1))
+
+
 def _width(text: str) -> int:
-    return sum(1 + (unicodedata.east_asian_width(letter) in "WF") for letter in text)
+    """Counts the places that a text takes. An East Asian letter takes two."""
+    return sum(2 if unicodedata.east_asian_width(letter) in ("W", "F") else 1 for letter in text)
 
 
 def _hidden_by(panel: Panel) -> list[int]:
@@ -149,7 +165,9 @@ def _hidden_by(panel: Panel) -> list[int]:
     near = 0.008 * np.ptp(panel.y_range or values) if len(values) and not panel.log_y else 0
 
     def hides(one: tuple[Any, np.ndarray], other: tuple[Any, np.ndarray]) -> bool:
-        return bool(one[0]) and one[0] == other[0] and np.mean(abs(one[1] - other[1]) <= near) > 0.6
+        xs, ys = one
+        other_xs, other_ys = other
+        return bool(xs) and xs == other_xs and np.mean(abs(ys - other_ys) <= near) > 0.6
 
     return [sum(hides(one, later) for later in curves[n + 1 :]) for n, one in enumerate(curves)]
 
@@ -167,7 +185,10 @@ def _mark(axes: "Axes", panel: Panel) -> None:
 
 def _style(number: int, xs: Sequence[float], joined: bool, hidden_by: int) -> _Keywords:
     # The colours repeat after ten. Lone marks all differ in shape, so one shows under another.
-    marker = "os^Dv"[(number // 10 + number * (not joined)) % 5]
+    shape = number // 10
+    if not joined:
+        shape += number
+    marker = _MARKERS[shape % len(_MARKERS)]
     if joined:
         wider = 3 * min(hidden_by, 3)  # so that it shows on both sides of them
         sizes = {"linewidth": 1.5 + wider, "markersize": 4 + wider}
@@ -194,7 +215,7 @@ def _tick_label(value: float, highest: float) -> str:
 
 
 def _spelled_without(missing: set[str], text: str) -> str:
-    """Korean and kana are spelled in Latin letters, by their Unicode names; the rest as codes."""
+    """Replaces the `missing` characters: Korean and kana by their sounds, and the rest by codes."""
 
     def spelled(character: str) -> str:
         name = unicodedata.name(character, "")
@@ -205,11 +226,12 @@ def _spelled_without(missing: set[str], text: str) -> str:
 
 
 def _fonts_for(text: str) -> tuple[list[str], set[str]]:
-    """Installed fonts that together have the characters of `text`, and the characters none has."""
+    """Returns installed fonts that together cover `text`, and the characters that none has."""
     from matplotlib import font_manager
 
     listed = font_manager.fontManager
-    if _covering(text, listed.ttflist)[1]:
+    _, missing = _covering(text, listed.ttflist)
+    if missing:
         # Matplotlib lists the fonts once, and overlooks any installed since.
         listed.ttflist = [*dict.fromkeys(listed.ttflist + font_manager.FontManager().ttflist)]
     return _covering(text, listed.ttflist)
@@ -218,13 +240,16 @@ def _fonts_for(text: str) -> tuple[list[str], set[str]]:
 def _covering(text: str, listed: Sequence["FontEntry"]) -> tuple[list[str], set[str]]:
     from matplotlib.font_manager import get_font
 
-    fonts, missing = [], set(text)
+    fonts = []
+    missing = set(text)
     usable = (font for font in listed if not font.name.startswith("Last Resort"))
+    # Our own font is tried first, and then the other sans-serif ones.
     for font in sorted(usable, key=lambda font: (font.name != _FONT, "Sans" not in font.name)):
         if not missing:
             break
         with contextlib.suppress(OSError, RuntimeError):  # a font that has since been removed
             covered = missing & set(map(chr, get_font(font.fname).get_charmap()))
-            fonts += [font.name] if covered else []
+            if covered:
+                fonts.append(font.name)
             missing -= covered
     return fonts or [_FONT], missing
