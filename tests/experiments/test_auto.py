@@ -14,7 +14,7 @@ from zoo.api.comparing import Leaderboard
 from zoo.cli.main import main
 from zoo.experiments.auto import networks
 from zoo.experiments.auto.budget import Budget
-from zoo.experiments.auto.network_task import Curve
+from zoo.experiments.auto.network_task import ValidationCurve
 from zoo.experiments.auto.remarks import remarks
 from zoo.settings import time_rule
 from zoo.store import auto_status
@@ -72,7 +72,7 @@ def test_the_page_says_when_the_networks_lacked_time_and_advises_no_refused_flag
 
 
 def test_the_same_auto_does_not_run_twice_at_once(cli, counts_only, monkeypatch):
-    monkeypatch.setattr(MixtureCosts, "least", lambda *_: 1e9)
+    monkeypatch.setattr(MixtureCosts, "least_seconds", lambda *_: 1e9)
     monkeypatch.setattr(auto_status, "_SECONDS_FOR_A_LOOK", 0)
     cli(*AUTO, "--name", "a", "tokenizer.vocab_size=300")
     with auto_status.at_work("a", find_run("a").record.race):
@@ -81,7 +81,7 @@ def test_the_same_auto_does_not_run_twice_at_once(cli, counts_only, monkeypatch)
 
 
 def test_the_winner_need_not_be_the_last_run(cli, counts_only, monkeypatch):
-    monkeypatch.setattr(MixtureCosts, "least", lambda *_: 1e9)
+    monkeypatch.setattr(MixtureCosts, "least_seconds", lambda *_: 1e9)
     assert "no time for a mixture" in cli(*AUTO).err
     last = all_runs()[-1]
     last.update(metrics=last.record.metrics | {"valid/bpb": 9.0})
@@ -117,7 +117,7 @@ def test_one_that_an_earlier_release_began_reads_its_text_as_that_did(counts_onl
     keys = {"train.minutes": 600, "tokenizer.kind": "word"}
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr("zoo.experiments.auto.runs.TextLoader", lambda: TextLoader(version=3))
-        patch.setattr("zoo.experiments.auto.running.Mixing", ctrl_c)
+        patch.setattr("zoo.experiments.auto.running.MixturePlanner", ctrl_c)
         zoo.run("auto", keys, text="story.txt", offline=True)
     zoo.run("auto", keys, text="story.txt", offline=True)
     assert names() == ["auto-1-counts", "auto-1-mixture"]
@@ -160,9 +160,9 @@ def test_it_is_listed_and_shown_but_is_no_script(cli):
 
 
 def test_a_network_is_dropped_only_when_it_is_well_along_and_far_behind():
-    best = Curve([0.25, 0.5, 0.75, 1], [3.0, 2.0, 1.8, 1.7])
+    best = ValidationCurve([0.25, 0.5, 0.75, 1], [3.0, 2.0, 1.8, 1.7])
     assert best.is_far_ahead_of(0.625, 2.0) and not best.is_far_ahead_of(0.625, 1.95)
-    assert not best.is_far_ahead_of(0.3, 9) and not Curve([], []).is_far_ahead_of(0.9, 9)
+    assert not best.is_far_ahead_of(0.3, 9) and not ValidationCurve([], []).is_far_ahead_of(0.9, 9)
 
 
 @pytest.mark.long

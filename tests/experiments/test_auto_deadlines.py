@@ -44,7 +44,9 @@ def test_it_ends_on_time_with_the_best_that_it_has(monkeypatch, load):
         assert mixture.fitted and mixture.fitted.items() <= mixture.settings.items()
 
 
-COSTS = MixtureCosts(40_000, 40_000, reading=1e-4, gate_step=1e-3, besides=1)
+COSTS = MixtureCosts(
+    40_000, 40_000, seconds_a_token=1e-4, seconds_a_gate_step=1e-3, other_seconds=1
+)
 
 
 @pytest.mark.parametrize(
@@ -59,12 +61,12 @@ def test_with_less_time_the_mixture_has_fewer_members(monkeypatch, spent, load, 
 
 
 def test_a_network_is_sized_for_its_device_and_leaves_the_mixture_its_time(monkeypatch):
-    monkeypatch.setattr(network_task, "guessed_reading", lambda weights: 5e-5)
+    monkeypatch.setattr(network_task, "guessed_seconds_a_token", lambda weights: 5e-5)
     zoo.run("kneser-ney", text="story.txt", offline=True, quiet=True)
-    (chosen,), load = all_runs(), [1]
-    chosen.record.splits["train"].tokens = 10**9
+    (ngram_run,), load = all_runs(), [1]
+    ngram_run.record.splits["train"].tokens = 10**9
     clock = FakeClock(monkeypatch, lambda now: load[0])
-    sizing = NetworkSizing(AutoPlan.of({}), chosen, Budget(300, began=0).deadline, COSTS)
+    sizing = NetworkSizing(AutoPlan.of({}), ngram_run, Budget(300, began=0).deadline, COSTS)
     on_cpu, on_gpu = (sizing.size("lstm", Speed(rate, overhead=10)) for rate in (5e10, 4e12))
     assert on_gpu.recipe.model.hidden_size == pytest.approx(
         3 * on_cpu.recipe.model.hidden_size, 0.1
@@ -77,12 +79,12 @@ def test_a_network_is_sized_for_its_device_and_leaves_the_mixture_its_time(monke
 
 
 def test_a_fast_device_gets_no_network_that_the_mixture_has_no_time_to_read(monkeypatch):
-    monkeypatch.setattr(network_task, "guessed_reading", lambda weights: 1e-9 * weights)
+    monkeypatch.setattr(network_task, "guessed_seconds_a_token", lambda weights: 1e-9 * weights)
     zoo.run("kneser-ney", text="story.txt", offline=True, quiet=True)
-    (chosen,) = all_runs()
-    chosen.record.splits["train"].tokens = 10**9
+    (ngram_run,) = all_runs()
+    ngram_run.record.splits["train"].tokens = 10**9
     FakeClock(monkeypatch)
-    sizing = NetworkSizing(AutoPlan.of({}), chosen, Budget(300, began=0).deadline, COSTS)
+    sizing = NetworkSizing(AutoPlan.of({}), ngram_run, Budget(300, began=0).deadline, COSTS)
     size = sizing.size("lstm", Speed(2e13))
     assert 60 * size.overrides["train.minutes"] <= size.seconds
     assert 3e6 < size.weights < 290 / 45_000 / 1e-9

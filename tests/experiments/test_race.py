@@ -14,7 +14,7 @@ from zoo.experiments.race import Race, entrants
 from zoo.settings.scripts import load_script
 from zoo.store.run import all_runs
 from zoo.training.costs import Speed
-from zoo.training.fitters.counting import Counting
+from zoo.training.fitters.counting import CountingFitter
 from zoo.training.job import Options
 from zoo.training.start import Request
 
@@ -74,14 +74,14 @@ def test_what_a_later_run_would_fail_on_is_refused_before_the_first(arguments, c
 
 def stop_at(monkeypatch, count):
     """Ctrl-C in the run of that number."""
-    real, calls = Counting.fit, iter(range(1, 100))
+    real, calls = CountingFitter.fit, iter(range(1, 100))
 
     def fit(fitter, run, progress):
         if next(calls) == count:
             raise KeyboardInterrupt
         return real(fitter, run, progress)
 
-    monkeypatch.setattr(Counting, "fit", fit)
+    monkeypatch.setattr(CountingFitter, "fit", fit)
 
 
 def counted_race(**options):

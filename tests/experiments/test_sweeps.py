@@ -14,12 +14,12 @@ from zoo.experiments.race import entrants
 from zoo.experiments.sweep.plan import SweepPlan
 from zoo.experiments.sweep.pruning import should_prune
 from zoo.experiments.sweep.study import Sweep
-from zoo.experiments.sweep.worker import Worker
+from zoo.experiments.sweep.worker import SweepWorker
 from zoo.settings.scripts import load_script
 from zoo.store.run import Run, all_runs
 from zoo.tracking.connection import connect
 from zoo.tracking.sync import sync_run
-from zoo.training.fitters.counting import Counting
+from zoo.training.fitters.counting import CountingFitter
 from zoo.training.job import Options
 from zoo.training.start import Request
 
@@ -46,7 +46,7 @@ def online(arguments):
 
 @contextlib.contextmanager
 def failing_at_order_2(monkeypatch, error):
-    real = Counting.fit
+    real = CountingFitter.fit
 
     def count(fitter, run, progress):
         if fitter.recipe.model.order == 2:
@@ -54,7 +54,7 @@ def failing_at_order_2(monkeypatch, error):
         return real(fitter, run, progress)
 
     with monkeypatch.context() as patch:
-        patch.setattr(Counting, "fit", count)
+        patch.setattr(CountingFitter, "fit", count)
         yield
 
 
@@ -275,8 +275,8 @@ def test_a_range_of_context_is_drawn_for_an_ngram(cli):
 def test_a_value_is_checked_together_with_the_other_keys(monkeypatch, keys, trials, count):
     request = Request(load_script("transformer"), {"data.text": "story.txt"})
     plan, started = SweepPlan.of(request, keys, None, trials), []
-    monkeypatch.setattr(Worker, "_start", lambda _, trial, *__: started.append(trial.settings))
-    for task in Worker(Sweep(plan, None, None, Progress()), Options()).tasks():
+    monkeypatch.setattr(SweepWorker, "_start", lambda _, trial, *__: started.append(trial.settings))
+    for task in SweepWorker(Sweep(plan, None, None, Progress()), Options()).tasks():
         task.work(Progress())
     sizes = [{key: int(value) for key, value in (keys | drawn).items()} for drawn in started]
     assert len(sizes) == count
@@ -395,7 +395,7 @@ def test_a_search_prunes_by_its_own_group_though_no_checks_coincide(
 ):
     import optuna
 
-    real = Counting.fit
+    real = CountingFitter.fit
     texts = iter(["0.1"] * 4 + [last_text])
     curves = iter([{1 / 3: 3.0, 2 / 3: 2.0}] * 2 + [{0.4: 3.0, 0.8: 1.0}] * 2 + [{0.5: 4.0}])
 
@@ -405,7 +405,7 @@ def test_a_search_prunes_by_its_own_group_though_no_checks_coincide(
         fitted.changes.update({"status": "pruned"} if is_pruned else {})
         return fitted
 
-    monkeypatch.setattr(Counting, "fit", with_checks)
+    monkeypatch.setattr(CountingFitter, "fit", with_checks)
     monkeypatch.setattr(optuna.samplers.TPESampler, "sample_independent", lambda *_: next(texts))
     cli(*BYTES, "data.valid_fraction=0.1,0.3", "--trials", 5)
     assert [run.status for run in all_runs()] == ["finished"] * 4 + [ending]

@@ -48,7 +48,7 @@ def rates(monkeypatch):
     """Each timing gives the next of these, and every run ends before its first step."""
     given = []
     monkeypatch.setattr(start, "timed_speed", lambda *_: Speed(given.pop(0)))
-    monkeypatch.setattr(start, "first_guess", lambda: 1e9)
+    monkeypatch.setattr(start, "guessed_rate_under_load", lambda: 1e9)
     monkeypatch.setattr(time_rule, "MOST_PASSES", 10**6)
     monkeypatch.setattr(time_rule, "_TOKENS_TO_FILL_THEM", 10)
     monkeypatch.setattr(GradientDescentFitter, "build", lambda *_: 1)

@@ -1,4 +1,4 @@
-"""Several recipes and seeds on equal terms. The same race, begun again, carries on."""
+"""A race: several recipes and seeds on equal terms. The same race, begun again, carries on."""
 
 import itertools
 import uuid
@@ -28,11 +28,17 @@ _SECONDS_WORTH_TELLING = 60  # a shorter race is not held up to time its steps
 
 
 def entrants(recipes: Sequence[Request], seeds: int) -> list[Request]:
-    """Round by round, so that a machine which slows down, or Ctrl-C, costs every recipe alike."""
+    """A request for each recipe and seed, with every recipe's first seed before any second.
+
+    That way a machine which slows down, or Ctrl-C, costs every recipe alike.
+    """
     by_recipe = []
     for request in recipes:
-        own = seeds_for(request.recipe(), seeds)
-        by_recipe.append([_seeded(request, seed) for seed in own] if len(own) > 1 else [request])
+        own_seeds = seeds_for(request.recipe(), seeds)
+        if len(own_seeds) > 1:
+            by_recipe.append([_seeded(request, seed) for seed in own_seeds])
+        else:
+            by_recipe.append([request])
     return [one for round_ in itertools.zip_longest(*by_recipe) for one in round_ if one]
 
 
@@ -40,15 +46,15 @@ class Race:
     """Constructing this checks every run and prepares its text; nothing is created yet."""
 
     def __init__(self, requests: Sequence[Request], options: Options, progress: Progress) -> None:
-        self._options, self._progress, self._texts = options, progress, TextLoader()
+        self._options, self._progress = options, progress
+        self._texts = TextLoader()
         for name, count in Counter(request.name for request in requests if request.name).items():
             if count > 1:
                 raise UserError(f"two of these runs would be named {name}: drop --name")
         digest = cache.key_of([*map(_identity, requests)])
-        self._begun = self._unfinished(requests, digest)
-        race = next(
-            (run.record.race for run in self._begun.values()), f"{digest}-{uuid.uuid4().hex}"
-        )
+        self._begun = self._find_begun(requests, digest)
+        earlier = list(self._begun.values())
+        race = earlier[0].record.race if earlier else f"{digest}-{uuid.uuid4().hex}"
         self._requests = [replace(one, race=race, trial=n) for n, one in enumerate(requests)]
         waiting = [one for one in self._requests if one.trial not in self._begun]
         for request in waiting:
@@ -67,15 +73,16 @@ class Race:
         self._pool_plan = PoolPlan.for_runs(recipes, count, max(sizes), options.hardware)
 
     def __iter__(self) -> Iterator[Run]:
-        """Each run as it ends, beginning with those that ended before."""
+        """Yield each run as it ends, beginning with those that ended before."""
         left = [one for one in self._requests if one.trial not in self._ended]
-        self._progress.tell(self._plan(left))
+        self._progress.tell(self._announcement(left))
         for notice in dict.fromkeys(line for new in self._checked for line in new.notices()):
             self._progress.tell(notice)
         yield from self._ended.values()
-        tasks, way_on = map(self._task, left), "The same command carries the race on."
-        total = len(self._requests)
-        yield from schedule(tasks, total, self._pool_plan, self._progress, way_on, len(self._ended))
+        tasks = map(self._task, left)
+        total, done = len(self._requests), len(self._ended)
+        when_stopped = "The same command carries the race on."
+        yield from schedule(tasks, total, self._pool_plan, self._progress, when_stopped, done)
 
     def _task(self, request: Request) -> Task[Run]:
         if run := self._begun.get(request.trial):
@@ -84,8 +91,11 @@ class Race:
             work = partial(_train, request, self._options, self._texts)
         return Task(request.script.name, work, named_outcome)
 
-    def _unfinished(self, requests: Sequence[Request], digest: str) -> dict[int | None, Run]:
-        """The runs of the latest such race, by place. A finished one is run anew, unless named."""
+    def _find_begun(self, requests: Sequence[Request], digest: str) -> dict[int | None, Run]:
+        """Find the runs of the latest such race, by their numbers in it.
+
+        A race that has finished is run anew, unless it was named.
+        """
         alike = [run for run in all_runs() if (run.record.race or "").startswith(digest)]
         runs = {run.record.trial: run for run in alike if run.record.race == alike[-1].record.race}
         is_over = sum(run.record.status in ENDED for run in runs.values()) == len(requests)
@@ -96,7 +106,7 @@ class Race:
         # Its text is read by the rules of the release that began it.
         version = alike[-1].record.reading.version
         texts = self._texts if version == Reading.version else TextLoader(version)
-        sources = [requests[place or 0].recipe().data for place in runs]
+        sources = [requests[number or 0].recipe().data for number in runs]
         is_same = all(
             texts.of(data, self._progress).digests == run.record.digests
             for data, run in zip(sources, runs.values(), strict=True)
@@ -105,7 +115,8 @@ class Race:
             self._texts = texts
         return runs if is_same else {}
 
-    def _plan(self, left: Sequence[Request]) -> str:
+    def _announcement(self, left: Sequence[Request]) -> str:
+        """A sentence that tells the user what the race will do."""
         total = len(self._requests)
         plan = f"This race has {total} runs"
         if not left:
@@ -118,13 +129,17 @@ class Race:
         trained = {name: one.train for name, one in recipes.items() if depends_on_seed(one)}
         if len(trained) > 1 and not all(train.minutes for train in trained.values()):
             return f"{plan}; each trains as long as its recipe says."
-        limited = [n for n, t in trained.items() if t.minutes and (t.max_steps or t.epochs)]
+        limited = [
+            name
+            for name, train in trained.items()
+            if train.minutes and (train.max_steps or train.epochs)
+        ]
         if limited:
             plan += f"; {listed(limited)} may end before the time is up"
         return f"{plan}."
 
     def _expected_seconds(self, left: Sequence[Request]) -> float | None:
-        """None if it cannot be told, or is too short to matter."""
+        """How long the runs will take, or None if that cannot be told or is too short to matter."""
         guess = Speed(guessed_rate())
         if (self._seconds_at(guess, left) or 0) < _SECONDS_WORTH_TELLING:
             return None
@@ -139,7 +154,7 @@ class Race:
         return self._seconds_at(longest.size_by_timing(self._progress), left)
 
     def _seconds_at(self, speed: Speed, left: Sequence[Request]) -> float | None:
-        """`speed` is that of the whole machine, of which each worker has its share."""
+        """How long the runs take if the whole machine has this `speed`, which the workers share."""
         speed = replace(speed, rate=speed.rate * self._pool_plan.share)
         seconds = {
             id(new.request.script): new.job.fitter.expected_seconds(speed) for new in self._checked
@@ -157,13 +172,18 @@ def _train(request: Request, options: Options, texts: TextLoader, progress: Prog
 
 
 def _seeded(request: Request, seed: int) -> Request:
-    name = request.name and f"{request.name}-seed{seed}"
+    name = request.name
+    if name:
+        name = f"{name}-seed{seed}"
     return replace(request, overrides={**request.overrides, "seed": seed}, name=name)
 
 
 def _identity(request: Request) -> object:
-    recipe, parent = request.recipe(), request.parent and request.parent.record.id
-    code = recipe.model.is_custom() and code_digest(type(recipe.model))
+    """All that must be equal for a request to be the same entrant as in an earlier race."""
+    recipe = request.recipe()
+    parent = request.parent.record.id if request.parent else None
+    # Stored races were digested with False here, so None would not find them.
+    code = code_digest(type(recipe.model)) if recipe.model.is_custom() else False
     about = request.script.name, request.name, request.experiment, parent
     settings = recipe.flat()
     for name in recipe.model.unset_added_fields():

@@ -8,5 +8,5 @@ def depends_on_seed(recipe: Recipe) -> bool:
 
 
 def seeds_for(recipe: Recipe, count: int) -> range:
-    """So many from the recipe's own on, or that one alone where the seed changes nothing."""
+    """`count` seeds from the recipe's own on, or that one alone if the seed changes nothing."""
     return range(recipe.seed, recipe.seed + (count if depends_on_seed(recipe) else 1))

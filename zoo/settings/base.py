@@ -28,7 +28,7 @@ class Settings(BaseModel):
 
     @classmethod
     def among(cls, values: Mapping[str, Any]) -> Self:
-        """This section of a recipe's dotted keys."""
+        """Build this section from those of a recipe's dotted keys that begin with its prefix."""
         start = cls.prefix
         return cls(**{k.removeprefix(start): v for k, v in values.items() if k.startswith(start)})
 
@@ -39,6 +39,7 @@ class Settings(BaseModel):
         return type(self)(**stated | parsed)
 
     def _parsed(self, name: str, value: object) -> object:
+        """Read the text that pydantic cannot: "none", a list in brackets, or a count like 1e6."""
         field = type(self).model_fields.get(name)
         if field is None or not isinstance(value, str):
             return value

@@ -18,18 +18,22 @@ _LIBRARIES = [Path(sysconfig.get_path(name)) for name in ("stdlib", "purelib", "
 
 
 def code_digest(kind: type) -> str:
-    """Of its methods and constants, and of the user's functions and classes that they name."""
+    """Digest a class's methods and constants, and the user's code that they name."""
     described = "\n".join(_described(kind, set(), kind.__module__))
     python = f"{sys.version_info.major}.{sys.version_info.minor}"
     return f"{python}:{hashlib.sha256(described.encode(errors='replace')).hexdigest()[:12]}"
 
 
 def is_edited(stored: str | None, now: str) -> bool:
-    """Each Python has its own byte code, so digests from two of them tell nothing."""
+    """Whether two digests show that the code has changed.
+
+    Each Python has its own byte code, so digests from two versions of it tell nothing.
+    """
     return stored is not None and stored != now and stored.split(":")[0] == now.split(":")[0]
 
 
 def _described(thing: object, seen: set[int], home: str) -> Iterator[str]:
+    """Yield the lines of text that stand for a value. `home` is the module of the user's class."""
     if isinstance(thing, _PLAIN):
         yield repr(thing)
     elif isinstance(thing, tuple | frozenset):
@@ -58,14 +62,15 @@ def _of_class(kind: type) -> Iterator[object]:
 
 def _of_function(function: FunctionType, home: str) -> Iterator[object]:
     function = inspect.unwrap(function)
-    codes, names, global_names = [function.__code__], [], []
-    for code in codes:
+    codes = [function.__code__]
+    names, global_names = [], []
+    for code in codes:  # which grows by each nested function
         steps = [step for step in dis.get_instructions(code) if step.opname not in _INCIDENTAL]
         for step in steps:
             value = step.argval
             if isinstance(value, CodeType):
                 codes.append(value)
-            elif step.opcode in dis.hasjrel:
+            elif step.opcode in dis.hasjrel:  # a jump's target, counted in the steps that are kept
                 value = sum(other.offset < value for other in steps)
             yield step.opname.replace("METHOD", "ATTR"), value
         names += code.co_names

@@ -56,11 +56,11 @@ class ModelSettings(Settings):
         return cls.family().removeprefix(CUSTOM).lower()
 
     def parameters_by_layer(self, vocab_size: int) -> dict[str, int]:
-        """Empty where only building or counting can tell."""
+        """The parameters in each layer. It is empty where only building or counting can tell."""
         return {}
 
     def wanted_parameters(self) -> int | None:
-        """How many a new run's widths are to be chosen for, if they are not to stand as given."""
+        """The parameters that a new run's widths are chosen for, or None if they stand as given."""
         return None
 
     def pinned(self) -> dict[str, object]:
@@ -68,11 +68,11 @@ class ModelSettings(Settings):
         return {}
 
     def own_tokenizer(self) -> Tokenizer | None:
-        """The one that the model came with. Otherwise the recipe's is learnt from the text."""
+        """The tokenizer that the model came with, or None if the recipe's is learnt from text."""
         return None
 
     def member_names(self) -> tuple[str, ...]:
-        """The runs that it is made of."""
+        """The names of the runs that this model combines."""
         return ()
 
     def load_predictor(
@@ -96,7 +96,7 @@ class CountedSettings(ModelSettings):
 
 
 def _as_names(value: Any) -> object:
-    """A command line gives them between commas. From Python they may be models or folders."""
+    """Turn members into names. A command line puts commas between them; Python may give models."""
     if isinstance(value, str):
         value = [] if value.lower() == "none" else [name.strip() for name in value.split(",")]
     given = value if isinstance(value, list | tuple) else [value]
@@ -131,7 +131,7 @@ class CombinedSettings(ModelSettings):
         raise NotImplementedError
 
     def parameters_by_part(self, arrays: Mapping[str, np.ndarray]) -> dict[str, int]:
-        """Its own, without its members'."""
+        """The parameters in each of its own parts, without those of its members."""
         raise NotImplementedError
 
     def combine(
@@ -173,7 +173,7 @@ class YardstickSettings(ModelSettings):
         raise NotImplementedError
 
     def scoring_operations(self, tokens: int) -> float:
-        """About how many a text of so many tokens takes, or 0 if it is too quick to matter."""
+        """About how many operations it takes to score so many tokens, or 0 if too few to matter."""
         return 0
 
     def download_notice(self) -> str | None:

@@ -11,7 +11,10 @@ _BUDGETS_FOR_ONE_PASS = 10
 
 
 def default_length(epoch: int, budget: int, max_epochs: int) -> int:
-    """A small text is not repeated until it is learnt by heart, nor a huge one read whole."""
+    """The length of a run that states none, in the unit of `epoch` and `budget`.
+
+    A small text is not repeated until it is learnt by heart, nor is a huge one read whole.
+    """
     return min(max(budget, min(epoch, _BUDGETS_FOR_ONE_PASS * budget)), max_epochs * epoch)
 
 

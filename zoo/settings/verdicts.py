@@ -10,7 +10,7 @@ NOT_YET = "not yet reproduced"
 
 
 def recorded_results() -> dict[str, dict[str, Any]]:
-    """By recipe, from the file that benchmarks/results.py fills from real runs."""
+    """Each recipe's result, from the file that benchmarks/results.py fills from real runs."""
     rows = json.loads((recipes_folder() / "results.json").read_bytes())
     return {row["recipe"]: row for row in rows if row["in_full"]}
 
@@ -18,6 +18,8 @@ def recorded_results() -> dict[str, dict[str, Any]]:
 def figure_and_verdict(target: Target, result: dict[str, Any] | None) -> tuple[str, str]:
     """Our figure, or its range over the machines or seeds tried, and the recorded run's verdict."""
     if result is None:
-        return "", NOT_YET if target.published and not target.or_better else "not yet run"
+        can_be_reproduced = target.published and not target.or_better
+        verdict = NOT_YET if can_be_reproduced else "not yet run"
+        return "", verdict
     value = result["metrics"][target.metric]
     return " to ".join(f"{v:.5g}" for v in result.get("range", [value])), target.verdict(value)

@@ -1,1 +1,1 @@
-"""Fitting a model, by gradients or by counting."""
+"""Starting, fitting, finishing and resuming one run."""

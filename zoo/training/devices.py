@@ -42,6 +42,8 @@ class Cluster:
 
 @dataclass(frozen=True)
 class Hardware:
+    """What the user asks for with --backend, --device, --devices and --workers."""
+
     backend: str | None = None
     device: str = "auto"  # or cpu, gpu
     count: int = 1  # of devices on this host
@@ -49,12 +51,14 @@ class Hardware:
 
 
 class Devices:
-    """Constructing this starts the backend."""
+    """The devices that one run trains on. Constructing this starts the backend."""
 
     def __init__(self, hardware: Hardware, train: Train) -> None:
         backend_name, device, count = hardware.backend, hardware.device, hardware.count
-        self.cluster, self.count = Cluster.from_environment(), count
-        is_alone, parts = self.cluster.hosts == 1, count * self.cluster.hosts * train.accumulate
+        self.cluster = Cluster.from_environment()
+        self.count = count
+        is_alone = self.cluster.hosts == 1
+        parts = count * self.cluster.hosts * train.accumulate  # that each batch is cut into
         if train.batch_size % parts:
             raise UserError(
                 f"train.batch_size={train.batch_size} does not divide into {parts} parts (devices "
@@ -70,7 +74,8 @@ class Devices:
         found = backend.device_names()
         if len(found) < count:
             raise UserError(f"{self.backend} has {len(found)} device(s) here: lower --devices")
-        self.train, self.is_split = train, parts > 1
+        self.train = train
+        self.is_split = parts > 1
         self._names = found[:count]
         self.replicas = count if is_alone else backend.cluster_strategy().num_replicas_in_sync
 
@@ -80,7 +85,7 @@ class Devices:
 
     @contextlib.contextmanager
     def scope(self) -> Iterator[None]:
-        """For building and training."""
+        """Build and train the model inside this, so that JAX spreads it over the devices."""
         if self.backend == "jax" and self.count > 1:
             import keras
 
@@ -93,7 +98,8 @@ class Devices:
         from zoo.training.neural.split_step import SplitTrainer
         from zoo.training.neural.trainer import Trainer
 
-        strategy, train = None, self.train.changed({"precision": precision})
+        train = self.train.changed({"precision": precision})
+        strategy = None
         if self.cluster.hosts > 1:
             strategy = backend.cluster_strategy()
         elif self.backend == "tensorflow" and self.count > 1:
@@ -105,16 +111,17 @@ class Devices:
 
 @functools.cache
 def _mirrored_strategy(devices: tuple[str, ...]) -> object:
-    """One for each process, since two would give their exchanges the same numbers."""
+    """Make the strategy once in a process, since two would number their exchanges alike."""
     import tensorflow as tf
 
     return tf.distribute.MirroredStrategy(devices)
 
 
 def lost_worker(error: BaseException) -> UserError | None:
+    """An error for the user if this one means that another host has gone, or else None."""
     signs = ("UnavailableError", "AbortedError", "DeadlineExceededError", "CancelledError")
-    if Cluster.from_environment().hosts > 1 and (
-        type(error).__name__ in signs or "ollective" in str(error)
-    ):
+    # "ollective" finds TensorFlow's collective operations, with a capital or without.
+    is_from_an_exchange = type(error).__name__ in signs or "ollective" in str(error)
+    if Cluster.from_environment().hosts > 1 and is_from_an_exchange:
         return UserError("a worker was lost: start `zoo resume` on every host, or on one alone")
     return None

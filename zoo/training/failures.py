@@ -9,7 +9,7 @@ from zoo.families.base.settings import NeuralSettings
 from zoo.machine.system import memory_limit
 from zoo.settings import Train
 
-_LOWER = (
+_HOW_TO_USE_LESS = (
     "raise train.accumulate, or lower train.batch_size, train.window, the model's sizes or "
     "tokenizer.vocab_size"
 )
@@ -24,8 +24,9 @@ class Diverged(Exception):
         cause = f"train.learning_rate={train.learning_rate:g} is likely too high"
         if not train.clipnorm:
             cause += ", or the gradient exploded without clipping (set train.clipnorm=1)"
-        causes = "; ".join(filter(None, [cause, model.divergence_hint()]))
-        return f"training diverged by step {self.args[0]:,}: {causes}"
+        if hint := model.divergence_hint():
+            cause += f"; {hint}"
+        return f"training diverged by step {self.args[0]:,}: {cause}"
 
 
 class Stopped(KeyboardInterrupt):
@@ -38,13 +39,16 @@ def check_finite(arrays: Iterable[np.ndarray], step: int) -> None:
 
 
 def out_of_memory(error: BaseException) -> UserError | None:
-    """Each library has its own way to say so."""
+    """An error for the user if this is any library's way to say "out of memory", or else None."""
     said = f"{type(error).__name__} {error}".lower().replace("_", "")
     signs = ("memoryerror", "resourceexhausted", "out of memory", "badalloc")
-    return UserError(f"out of memory: {_LOWER}") if any(s in said for s in signs) else None
+    if any(sign in said for sign in signs):
+        return UserError(f"out of memory: {_HOW_TO_USE_LESS}")
+    return None
 
 
 def training_memory(model: NeuralSettings, train: Train, vocab_size: int, on_gpu: bool) -> int:
+    """About how many bytes of the host's memory training takes."""
     parameters = sum(model.parameters_by_layer(vocab_size).values())
     per_token = 2 * vocab_size + model.floats_per_token(train.window)
     # Weights, gradients, Adam's two moments, and a copy while saving. A GPU reports its own limit.
@@ -56,10 +60,11 @@ def training_memory(model: NeuralSettings, train: Train, vocab_size: int, on_gpu
 def check_memory(model: NeuralSettings, train: Train, vocab_size: int, on_gpu: bool) -> None:
     """Refuse a model that cannot fit, before the system kills the process without a word."""
     parameters = sum(model.parameters_by_layer(vocab_size).values())
-    needed, available = training_memory(model, train, vocab_size, on_gpu), memory_limit()
+    needed = training_memory(model, train, vocab_size, on_gpu)
+    available = memory_limit()
     if needed > available:
         raise UserError(
             f"training {parameters:,} parameters on {train.batch_size} x {train.window} tokens "
             f"needs about {needed / 2**30:,.0f} GB of memory, and there are "
-            f"{available / 2**30:.0f}: {_LOWER}"
+            f"{available / 2**30:.0f}: {_HOW_TO_USE_LESS}"
         )

@@ -37,26 +37,29 @@ def final_results(
 
     A score without the recent text is left out if it would not be ready by the time `due`.
     """
-    metrics, forgetful = dict(figures), predictor.without_recent_text()
+    metrics = dict(figures)
+    without_recent = predictor.without_recent_text()
     splits = [split for split in prepared.streams if split != "train"]
-    passes = [(split, "") for split in splits]
+    passes = [(split, "") for split in splits]  # each with the prefix of its metrics
     works: list[Callable[[Progress], np.ndarray | None]] = [
         partial(token_nats, predictor, prepared.streams[split].ids, None) for split in splits
     ]
-    if forgetful:
-        passes += [(split, f"{WITHOUT_RECENT}/") for split in splits]
-        works += [partial(_nats_by, due, forgetful, prepared.streams[s].ids) for s in splits]
-    # What reads in one row leaves the other cores idle.
-    threads = system.cores() if predictor.needs_one_row and forgetful else 1
+    if without_recent:
+        for split in splits:
+            ids = prepared.streams[split].ids
+            passes.append((split, f"{WITHOUT_RECENT}/"))
+            works.append(partial(_nats_unless_late, due, without_recent, ids))
+    # A model that must read a text in one row leaves the other cores idle.
+    threads = system.cores() if predictor.needs_one_row and without_recent else 1
     sizes = [prepared.streams[split].tokens for split, _ in passes]
-    with one_blas_thread() if forgetful else contextlib.nullcontext():
+    with one_blas_thread() if without_recent else contextlib.nullcontext():
         found = at_once(works, sizes, threads, progress)
-    for (split, key), nats in zip(passes, found, strict=True):
+    for (split, prefix), nats in zip(passes, found, strict=True):
         if nats is None:
             continue
         stream = prepared.streams[split]
-        metrics |= summed(nats, stream).figures(f"{key}{split}/")
-        if (split, key) == ("valid", ""):
+        metrics |= summed(nats, stream).figures(f"{prefix}{split}/")
+        if (split, prefix) == ("valid", ""):
             blocks = block_nats(nats, stream.ids, prepared.tokenizer, stream.bytes)
             write_arrays(run.folder / "valid_blocks.npz", {"nats": blocks}, {})
     model = TextModel(predictor, prepared.tokenizer, prepared.text.reading)
@@ -66,11 +69,13 @@ def final_results(
         (text,) = continuations(model, prompt, Sampling(tokens=80, temperature=0.8, seed=seed))
         samples.append({"prompt": prompt, "continuation": text})
     target = Target(**run.record.target) if run.record.target else None
-    met = target.is_met_by(metrics[target.metric]) if target and target.metric in metrics else None
+    met = None
+    if target and target.metric in metrics:
+        met = target.is_met_by(metrics[target.metric])
     return {"metrics": metrics, "samples": samples, "reproduced": met}
 
 
-def _nats_by(
+def _nats_unless_late(
     due: float, predictor: Predictor, ids: np.ndarray, progress: Progress
 ) -> np.ndarray | None:
     try:
@@ -80,7 +85,7 @@ def _nats_by(
 
 
 def _prompts(prepared: Prepared) -> list[str]:
-    """None, then openings of validation lines: the same for every run on this text."""
+    """The empty prompt and the openings of two validation lines, alike for all runs on a text."""
     with prepared.text.path("valid").open("rb") as file:
         head = file.read(1 << 14).replace(b"\xff", b"\n").decode(errors="ignore")
     lines = (line for line in head.split("\n") if len(line.strip()) >= 20)

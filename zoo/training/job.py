@@ -39,21 +39,25 @@ FITTERS: dict[str, type[Fitter]] = {
 
 @dataclass(frozen=True)
 class Options:
-    """How to run, as against what: none of this changes the result."""
+    """Where a run trains and who watches it. None of this changes the result."""
 
     hardware: Hardware = Hardware()
     observer: RunObserver = RunObserver()
 
     def defaulting_to(self, earlier_backend: str | None) -> "Options":
-        """With the backend that a run began on, unless another is asked for or already running."""
+        """A copy with the backend that a run began on, unless another is asked for or running."""
         is_free = not self.hardware.backend and "keras" not in sys.modules
         usable = earlier_backend in backend.BACKENDS and backend.is_installed(str(earlier_backend))
-        hardware = replace(self.hardware, backend=earlier_backend)
-        return replace(self, hardware=hardware) if is_free and usable else self
+        if is_free and usable:
+            return replace(self, hardware=replace(self.hardware, backend=earlier_backend))
+        return self
 
 
 class Job:
-    """Once this is constructed, everything that could be refused has been checked."""
+    """Fits a recipe to its tokens and scores it, whether the run is new or resumed.
+
+    Once this is constructed, everything that could be refused has been checked.
+    """
 
     def __init__(
         self,
@@ -63,10 +67,11 @@ class Job:
         pruner: Pruner | None = None,
         deadline: Deadline = NO_DEADLINE,
     ) -> None:
-        kind, self._observer = FITTERS[recipe.model.fitted_by], options.observer
-        if kind.needs_keras and "keras" not in sys.modules:
+        self._observer = options.observer
+        fitter_class = FITTERS[recipe.model.fitted_by]
+        if fitter_class.needs_keras and "keras" not in sys.modules:
             self._observer.warm_up()  # Keras loads on one core, which leaves the others free
-        self.fitter = kind(recipe, prepared, options.hardware, pruner, deadline)
+        self.fitter = fitter_class(recipe, prepared, options.hardware, pruner, deadline)
 
     def heading(self, name: str) -> str:
         system = self.fitter.system
@@ -95,8 +100,9 @@ class Job:
                 raise explained from None
 
     def _fit_and_score(self, run: Run, progress: Progress) -> dict[str, Any]:
-        """The changes that complete the run's record."""
-        fitted, began = self.fitter.fit(run, progress), time.monotonic()
+        """Fit and score the model, and return the changes that complete the run's record."""
+        fitted = self.fitter.fit(run, progress)
+        began = time.monotonic()
         results: dict[str, Any] = {"status": "finished", "metrics": fitted.figures}
         if fitted.predictor:
             prepared, due = self.fitter.prepared, self.fitter.deadline.due
@@ -109,7 +115,10 @@ class Job:
 
 
 def runs_folder() -> Path:
-    """Only the chief keeps its run. Other hosts decide as it does, in a scratch folder."""
+    """The folder that new runs go in.
+
+    In a cluster only the chief keeps its run. Other hosts decide as it does, in a scratch folder.
+    """
     if Cluster.from_environment().is_chief:
         return RUNS
     scratch = Path(tempfile.mkdtemp())

@@ -11,7 +11,7 @@ from zoo.store.record import Record, TrainingText
 
 
 def text_doubts(text: Text) -> list[str]:
-    """Of the copies that still stand on both sides of a split, and of a side that is too small."""
+    """A sentence for each pair of splits that still share text, and each that is too small."""
     sentences = []
     for pair, share in text.split.copied.items():
         split, _, other = pair.partition(" in ")
@@ -21,13 +21,14 @@ def text_doubts(text: Text) -> list[str]:
                 f"{SPLIT_NAMES.get(other, 'training')} text."
             )
     for split, name in SPLIT_NAMES.items():
-        if split in text.splits and (size := text.splits[split].bytes) < FEWEST_BYTES:
+        if split in text.splits and text.splits[split].bytes < FEWEST_BYTES:
+            size = text.splits[split].bytes
             sentences.append(f"Its {name} text has only {size} bytes, so its score is mostly luck.")
     return sentences
 
 
 def earlier_texts(parents: Sequence[Record]) -> list[TrainingText]:
-    """All that their weights were trained on."""
+    """Every text that the weights of these models were trained on."""
     texts = []
     for parent in parents:
         own = TrainingText(key=parent.text_key, digest=parent.splits["train"].digest)
@@ -38,6 +39,7 @@ def earlier_texts(parents: Sequence[Record]) -> list[TrainingText]:
 
 
 def inherited_doubts(earlier: Sequence[TrainingText], text: Text) -> list[str]:
+    """Sentences that say how much of this held-out text the `earlier` training texts hold."""
     held_out = [split for split in text.splits if split != "train"]
     # The run's own check covers a text that it trains on too.
     others = [one for one in earlier if one.digest != text.splits["train"].digest]
@@ -46,7 +48,8 @@ def inherited_doubts(earlier: Sequence[TrainingText], text: Text) -> list[str]:
         return ["It started from a model whose text is not at hand, and which may have seen this."]
     sentences = []
     for split in held_out:
-        path, documents = text.path(split), text.reading.documents
+        path = text.path(split)
+        documents = text.reading.documents
         shares = [
             copied_share(path, folder / "train.txt", documents) for folder in folders if folder
         ]

@@ -12,11 +12,15 @@ from zoo.store.run_text import PATH_KEYS
 
 
 def recipe_for_members(recipe: Recipe, overrides: Mapping[str, object]) -> Recipe:
-    """With the first member's tokenizer, and its text unless the recipe or the user names one."""
+    """The recipe with its overrides and, if it has members, the first member's tokenizer.
+
+    It takes that member's text too, unless the recipe or the user names one.
+    """
     asked = recipe.overridden_by_user(overrides)
-    if not (places := _places(asked)):
+    if not (places := _locate_members(asked)):
         return asked
-    first, flat = places[0], recipe.flat()
+    first = places[0]
+    flat = recipe.flat()
     theirs = read_record(first.path).settings
     stated = {key: flat[key] for key in recipe.stated_keys() & flat.keys()}
     base = recipe.changed(
@@ -33,17 +37,18 @@ def recipe_for_members(recipe: Recipe, overrides: Mapping[str, object]) -> Recip
 
 
 def open_members(recipe: Recipe) -> list[ModelSource]:
-    members = [place.model() for place in _places(recipe)]
+    members = [place.model() for place in _locate_members(recipe)]
     for member in members:
         _ = member.weights, member.recipe  # either may be refused
         members[0].check_same_tokens(member)
     return members
 
 
-def _places(recipe: Recipe) -> list[Location]:
+def _locate_members(recipe: Recipe) -> list[Location]:
     places = [*map(locate, recipe.model.member_names())]
     for at, place in enumerate(places):
-        if place.kind == "file" or (record := read_record(place.path)).is_yardstick:
+        record = None if place.kind == "file" else read_record(place.path)
+        if record is None or record.is_yardstick:
             raise UserError(f"{place.name} was trained elsewhere, and cannot be a member: drop it")
         if record.is_combined:
             raise UserError(f"{place.name} is a mixture itself: name its members in its place")
@@ -61,8 +66,9 @@ def check_boundary(members: Sequence[ModelSource], boundary_id: int) -> None:
 
 
 def stored_form(member: ModelSource) -> Member:
-    """Without the paths of its text."""
-    card, script = member.card, None
+    """What a mixture's record keeps of a member, which leaves out the paths of its text."""
+    card = member.card
+    script = None
     if card.is_custom and member.script:
         script = member.script.decode(errors="replace")
         trust(script.encode())  # opening the member has run it

@@ -15,11 +15,17 @@ from zoo.training.fitters.base import Pruner
 from zoo.training.job import Job, Options, runs_folder
 from zoo.training.neural.checkpoints import rewind_journal
 
-_LENGTH = [f"train.{key}" for key in ("epochs", "max_steps", "token_budget", "max_epochs")]
-# The text itself is checked by its digest.
-_HARMLESS = [*run_text.PATH_KEYS, "data.corpus", "train.checkpoint_seconds", "train.log_every"]
-_HARMLESS += ["train.keep_at"]
-_PACE = ["train.minutes", "train.accumulate", "train.patience", "train.learning_rate"]
+# Only the keys in these three lists may change in a run that has begun.
+_LENGTH_KEYS = ["train.epochs", "train.max_steps", "train.token_budget", "train.max_epochs"]
+# These change no result. The text itself is checked by its digest.
+_HARMLESS_KEYS = [
+    *run_text.PATH_KEYS,
+    "data.corpus",
+    "train.checkpoint_seconds",
+    "train.log_every",
+    "train.keep_at",
+]
+_PACE_KEYS = ["train.minutes", "train.accumulate", "train.patience", "train.learning_rate"]
 
 
 def resume(
@@ -32,13 +38,15 @@ def resume(
 ) -> Run:
     if not run.held_out_path.exists():
         raise UserError(f"{run.held_out_path} is missing: restore it from a copy")
-    if (root := runs_folder()) != RUNS:
+    root = runs_folder()
+    if root != RUNS:  # a host that is not the chief works on a copy
         run = Run(shutil.copytree(run.folder, root / run.name, ignore=shutil.ignore_patterns(".*")))
     with run.claimed():
         source = ModelSource.of_run(run)
-        record, before = run.record, source.recipe
-        recipe, changes = _changed(run, before, overrides)
-        is_altered = bool(changes.keys() - set(_HARMLESS))
+        record = run.record
+        before = source.recipe
+        recipe, changes = _apply_overrides(run, before, overrides)
+        is_altered = bool(changes.keys() - set(_HARMLESS_KEYS))
         if record.status in ("finished", "pruned") and not is_altered:
             if changes.keys() & set(run_text.PATH_KEYS):  # which is refused if it is another text
                 run_text.prepare_again(source, recipe.data, progress)
@@ -71,15 +79,17 @@ def resume(
     return run
 
 
-def _changed(
+def _apply_overrides(
     run: Run, before: Recipe, overrides: Mapping[str, object]
 ) -> tuple[Recipe, dict[str, object]]:
+    """Return the new recipe and the keys that differ. Refuses any that may not change."""
     if "train.epochs" in overrides:  # which an earlier train.max_steps would overrule
         overrides = {"train.max_steps": None, **overrides}
-    recipe, old = before.with_overrides(overrides), before.flat()
+    recipe = before.with_overrides(overrides)
+    old = before.flat()
     changes = {key: value for key, value in recipe.flat().items() if old[key] != value}
     for key in changes:
-        if key not in _LENGTH + _HARMLESS + _PACE:
+        if key not in _LENGTH_KEYS + _HARMLESS_KEYS + _PACE_KEYS:
             raise UserError(
                 f"{key} cannot change in a run that has begun (its length and learning rate can): "
                 f"start another with `zoo run {run.record.recipe} {key}=...`"

@@ -14,7 +14,11 @@ _MEMBERS = "model.members"
 
 
 def recipe_from(parent: ModelSource, recipe: Recipe, overrides: Mapping[str, object]) -> Recipe:
-    """The recipe's training, with the parent's tokenizer, and its model if the family is one."""
+    """The recipe of a run that starts from `parent`.
+
+    It has the recipe's training and the parent's tokenizer. If the two are of one family, it has
+    the parent's model too.
+    """
     parent.own_weights("to start from")
     if recipe.model.fitted_by == "nothing":
         raise UserError("a model that was trained elsewhere starts from no run: drop --from")
@@ -42,6 +46,7 @@ def cannot_change(key: str, parent: ModelSource) -> UserError:
 
 
 def models_in(parent: ModelSource) -> list[ModelSource]:
+    """The members of a mixture, or else the model itself."""
     return parent.held_models() if parent.card.is_combined else [parent]
 
 
@@ -63,10 +68,11 @@ def source_models(parent: ModelSource, recipe: Recipe) -> list[ModelSource]:
 
 
 def data_keys(parent: ModelSource, asked: Recipe) -> dict[str, object]:
-    """The parent's text and its way of reading that, unless `asked` names another text."""
-    theirs, stated = Data.among(parent.card.settings), asked.stated_keys()
+    """The overrides that give the parent's text, read its way, unless `asked` names another."""
+    theirs = Data.among(parent.card.settings)
+    stated = asked.stated_keys()
     if asked.data.text or "data.corpus" in stated:
-        if not theirs.text or _places(asked.data.text) != _places(theirs.text):
+        if not theirs.text or _resolved(asked.data.text) != _resolved(theirs.text):
             return {}
     elif not parent.run and not parent.card.settings.get("data.corpus"):
         raise UserError(f"{parent.name} does not say where its text is: give --text")
@@ -78,11 +84,15 @@ def data_keys(parent: ModelSource, asked: Recipe) -> dict[str, object]:
 
 
 def _model_keys(parent: ModelSource, recipe: Recipe) -> dict[str, object]:
-    """Of a model that is made anew. What a deadline lowered in the parent is not handed on."""
+    """The parent's `model.` settings, for a model that is made anew and not trained further.
+
+    What a deadline lowered in the parent is not handed on.
+    """
     keys: dict[str, object] = {}
     if parent.card.family == recipe.model.family():
         of_this_recipe = recipe.stated_keys() - parent.record.overrides.keys()
-        left_out, theirs = {*parent.record.fitted, *of_this_recipe}, parent.card.settings.items()
+        left_out = {*parent.record.fitted, *of_this_recipe}
+        theirs = parent.card.settings.items()
         keys = {k: v for k, v in theirs if k.startswith("model.") and k not in left_out}
     if recipe.has_key(_MEMBERS):
         keys[_MEMBERS] = [one.name for one in source_models(parent, recipe)]
@@ -93,5 +103,5 @@ def _shapes_the_weights(key: str) -> bool:
     return key.startswith("model.") and "drop" not in key and "penalty" not in key
 
 
-def _places(paths: tuple[str, ...]) -> list[Path]:
+def _resolved(paths: tuple[str, ...]) -> list[Path]:
     return [Path(path).expanduser().resolve() for path in paths]

@@ -19,7 +19,11 @@ def group_of(record: Record) -> str | None:
 
 
 def rate_for(new: Record, earlier: Sequence[Record], time_steps: Callable[[], float]) -> float:
-    """That of its race or sweep. Otherwise it is timed, and an earlier one stands if near."""
+    """The operations a second by which to size a new run.
+
+    A run in a race or sweep takes the rate that its family has there. Otherwise its steps are
+    timed, and an earlier run's rate stands if it is near.
+    """
     timed_before = [one for one in earlier if one.family == new.family and RATE in one.system]
     if group := group_of(new):
         for record in timed_before:
@@ -35,7 +39,7 @@ def rate_for(new: Record, earlier: Sequence[Record], time_steps: Callable[[], fl
 
 
 def _timed_once(key: str, time_steps: Callable[[], float]) -> float:
-    """Of workers that begin together, one times and the others wait for it."""
+    """Time the steps once for all workers that begin together: the others wait for the first."""
 
     def fill(folder: Path) -> None:
         (folder / "rate.txt").write_text(repr(time_steps()))

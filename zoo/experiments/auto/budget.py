@@ -14,8 +14,10 @@ _LATEST_LOGGING_SECONDS = 5  # after the cut-off
 
 @dataclass(frozen=True)
 class Budget:
+    """The time that an `auto` has. Its "work" is in processor seconds, whatever the load."""
+
     seconds: float
-    began: float  # for one that carries on, as though it had never stopped
+    began: float  # moved back, in an auto that carries on, by the time that it had already spent
 
     @property
     def spent(self) -> float:
@@ -23,16 +25,16 @@ class Budget:
 
     @property
     def end(self) -> float:
-        return self.after(1)
+        return self.time_at(1)
 
     @property
     def deadline(self) -> Deadline:
-        """For the last model."""
+        """The last model's deadline, which leaves a little time for the page and for MLflow."""
         due = self.end - min(_CLOSING_SHARE * self.seconds, _MOST_CLOSING_SECONDS)
         return Deadline(due, max(self.end, due + _SHARE_BEFORE_CUT_OFF * self.seconds))
 
-    def after(self, share: float) -> float:
-        """The time at which that share is spent."""
+    def time_at(self, share: float) -> float:
+        """The time on the clock at which that share of the budget is spent."""
         return self.began + share * self.seconds
 
     def work_left(self) -> float:
@@ -40,7 +42,7 @@ class Budget:
         return self.deadline.seconds_left() / timing.slowdown()
 
     def work_before_cut_off(self) -> float:
-        """The same, until it is given up."""
+        """The processor seconds that a thread gets until the last model is given up."""
         return (self.deadline.cut_off - timing.now()) / timing.slowdown()
 
     def seconds_for_logging(self) -> float:
@@ -49,15 +51,17 @@ class Budget:
 
 
 class OverrunWarning(Forecast):
-    """For the work that the first model cannot do without: says so, if its pace is too slow."""
+    """Warns when work that the first model cannot do without will outlast the budget."""
 
     def __init__(self, budget: Budget, progress: Progress) -> None:
         super().__init__(progress)
-        self._budget, self._warned_of = budget, budget.seconds
+        self._budget = budget
+        self._warn_above = budget.seconds
 
     def expect(self, task: str, end: float) -> None:
-        if (needed := end - self._budget.began) > self._warned_of:
-            self._warned_of = 1.5 * needed
+        needed = end - self._budget.began
+        if needed > self._warn_above:
+            self._warn_above = 1.5 * needed  # so that it warns again only of much worse
             self.tell(
                 f"At this pace of {task}, the first model needs at least "
                 f"{math.ceil(needed / 6) / 10:g} minutes, and the budget is "

@@ -22,50 +22,57 @@ _LEAST_GAIN_OF_CHARACTERS = 0.08  # networks make up a smaller one, by reading m
 
 
 @dataclass(frozen=True)
-class Choice:
-    context_steps: int = 0
+class ContextMixingChoice:
+    context_steps: int = 0  # of training for the context mixer; 0 leaves it out
     takes_characters: bool = False  # in place of the tokens that the counts chose
 
 
 @dataclass(frozen=True)
 class _Trial:
-    score: float
+    score: float  # bits per byte
     steps: int  # that there is time for; 0 if there is none for scoring such a mixture
 
 
-def choose_context_mixing(runs: AutoRuns, chosen: Run, progress: Progress) -> Choice:
-    """`chosen` is the best of the counted runs."""
+def choose_context_mixing(
+    runs: AutoRuns, ngram_run: Run, progress: Progress
+) -> ContextMixingChoice:
+    """Choose by trials, as far as time allows. `ngram_run` is the best of the n-grams."""
     later = [run.record for label, run in runs.by_label().items() if not label.startswith("counts")]
     if later:  # the choice was made before it was stopped
-        return Choice(later[0].settings.get("model.context_steps") or 0)
+        return ContextMixingChoice(later[0].settings.get("model.context_steps") or 0)
     if runs.plan.megabytes:  # its index would take all the room
-        return Choice()
+        return ContextMixingChoice()
     end = timing.now() + _SHARE_FOR_THE_TRIALS * runs.budget.seconds
+    in_time = Until(min(end, runs.budget.deadline.due), progress)
     try:
-        return _by_trials(runs, chosen, Until(min(end, runs.budget.deadline.due), progress))
+        return _choose_by_trials(runs, ngram_run, in_time)
     except OutOfTime:
-        return Choice()
+        return ContextMixingChoice()
 
 
-def _by_trials(runs: AutoRuns, chosen: Run, progress: Progress) -> Choice:
-    prepared = runs.prepared(counted.tokens_of(chosen), progress)
-    mixed = _try(runs, prepared, progress)
-    if not mixed.steps or not trial.pays(mixed.score, trial.bits_per_byte(prepared, 0, progress)):
-        return Choice()
+def _choose_by_trials(runs: AutoRuns, ngram_run: Run, progress: Progress) -> ContextMixingChoice:
+    prepared = runs.prepared(counted.tokenizer_overrides(ngram_run), progress)
+    mixed = _try_context_mixing(runs, prepared, progress)
+    if not mixed.steps:
+        return ContextMixingChoice()
+    score_without = trial.bits_per_byte(prepared, 0, progress)
+    if not trial.pays(mixed.score, score_without):
+        return ContextMixingChoice()
     if not runs.plan.chooses_tokens:
-        return Choice(mixed.steps)
-    characters = _try(runs, runs.prepared(counted.CHARACTERS, progress), progress)
+        return ContextMixingChoice(mixed.steps)
+    characters = _try_context_mixing(runs, runs.prepared(counted.CHARACTERS, progress), progress)
     if characters.steps and characters.score < (1 - _LEAST_GAIN_OF_CHARACTERS) * mixed.score:
-        return Choice(characters.steps, takes_characters=True)
-    return Choice(mixed.steps)
+        return ContextMixingChoice(characters.steps, takes_characters=True)
+    return ContextMixingChoice(mixed.steps)
 
 
-def _try(runs: AutoRuns, prepared: Prepared, progress: Progress) -> _Trial:
+def _try_context_mixing(runs: AutoRuns, prepared: Prepared, progress: Progress) -> _Trial:
     watch = Stopwatch(progress)
     score = trial.bits_per_byte(prepared, trial.CONTEXT_STEPS, watch)
-    work_left, a_step = runs.budget.work_left(), watch.seconds_a_unit(MIXING_CONTEXTS)
-    steps = min(_SHARE_FOR_ITS_STEPS * work_left / max(a_step, 1e-9), _MOST_STEPS)
-    scoring = fitting.held_out_tokens(prepared) * watch.seconds_a_unit(fitting.WEIGHING)
-    if steps < trial.CONTEXT_STEPS or scoring > _SHARE_FOR_SCORING * work_left:
+    work_left = runs.budget.work_left()
+    seconds_a_step = watch.seconds_a_unit(MIXING_CONTEXTS)
+    steps = min(_SHARE_FOR_ITS_STEPS * work_left / max(seconds_a_step, 1e-9), _MOST_STEPS)
+    scoring_seconds = fitting.held_out_tokens(prepared) * watch.seconds_a_unit(fitting.WEIGHING)
+    if steps < trial.CONTEXT_STEPS or scoring_seconds > _SHARE_FOR_SCORING * work_left:
         steps = 0
     return _Trial(score, int(round(steps, -2)))

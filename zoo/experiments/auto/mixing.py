@@ -9,7 +9,7 @@ from data_prep.progress import Progress
 from data_prep.tokens import Prepared
 from zoo.evaluation.scorer import token_nats
 from zoo.experiments.auto.budget import Budget
-from zoo.experiments.auto.counted import tokens_of
+from zoo.experiments.auto.counted import tokenizer_overrides
 from zoo.families.mixture import fitting
 from zoo.families.mixture.settings import Mixture
 from zoo.inference.quick import quick_predictor
@@ -24,24 +24,25 @@ _TIMED_TOKENS, _TIMED_STEPS = 2048, 8
 _INDEX_BYTES_A_TOKEN = 16  # in a mixture, besides its counts
 
 
-class Mixing:
-    """Constructing this fits what every mixture of the text shares, and times a small one.
+class MixturePlanner:
+    """Holds what all mixtures of a text share: their overrides, first arrays and costs.
 
-    `chosen` is the counted run whose tokens the mixtures take.
+    Constructing this fits those arrays and times a small mixture. The mixtures take the tokens of
+    `ngram_run`.
     """
 
     def __init__(
-        self, chosen: Run, prepared: Prepared, context_steps: int, seed: int, progress: Progress
+        self, ngram_run: Run, prepared: Prepared, context_steps: int, seed: int, progress: Progress
     ) -> None:
-        self.overrides = tokens_of(chosen) | {"model.context_steps": context_steps}
+        self.overrides = tokenizer_overrides(ngram_run) | {"model.context_steps": context_steps}
         self._valid = prepared.streams["valid"].ids
         small = Mixture(
             gate_tokens=_TIMED_TOKENS, gate_steps=_TIMED_STEPS, context_steps=context_steps
         )
         self.arrays: dict[str, np.ndarray] = {}  # that every mixture of this text starts from
         order = fitting.order_for(small, prepared.streams["train"].tokens)
-        if chosen.record.settings["model.order"] == order:
-            self.arrays = fitting.as_counts(ModelSource.of_run(chosen).weights)
+        if ngram_run.record.settings["model.order"] == order:
+            self.arrays = fitting.as_counts(ModelSource.of_run(ngram_run).weights)
         fitting.add_text_arrays(small, prepared, seed, self.arrays, progress)
 
         watch = Stopwatch(progress)
@@ -49,26 +50,29 @@ class Mixing:
         self.costs = MixtureCosts(
             valid_tokens=len(self._valid) - 1,
             held_out_tokens=fitting.held_out_tokens(prepared),
-            reading=watch.seconds_a_unit(fitting.WEIGHING),
-            gate_step=watch.seconds_a_unit(fitting.FITTING),
-            besides=watch.seconds_besides(fitting.WEIGHING, fitting.FITTING),
+            seconds_a_token=watch.seconds_a_unit(fitting.WEIGHING),
+            seconds_a_gate_step=watch.seconds_a_unit(fitting.FITTING),
+            other_seconds=watch.seconds_besides(fitting.WEIGHING, fitting.FITTING),
         )
 
-    def learn_from(self, watch: Stopwatch) -> None:
-        """It has watched a whole run of a mixture with no members, which tells the costs better."""
+    def update_costs(self, watch: Stopwatch) -> None:
+        """Correct the costs from a stopwatch that timed a whole mixture with no members."""
+        old = self.costs
         self.costs = replace(
-            self.costs,
-            reading=watch.seconds_a_unit("scoring") or self.costs.reading,
-            gate_step=watch.seconds_a_unit(fitting.FITTING) or self.costs.gate_step,
-            besides=watch.seconds_besides(fitting.WEIGHING, fitting.FITTING, "scoring"),
+            old,
+            seconds_a_token=watch.seconds_a_unit("scoring") or old.seconds_a_token,
+            seconds_a_gate_step=watch.seconds_a_unit(fitting.FITTING) or old.seconds_a_gate_step,
+            other_seconds=watch.seconds_besides(fitting.WEIGHING, fitting.FITTING, "scoring"),
         )
 
     def members_in_time(self, ranked: Sequence[Run], budget: Budget) -> list[Run]:
-        readings = [self._reading(run) for run in ranked]
-        return [*ranked[: affordable_members(self.costs, readings, budget)]]
+        """The first of the `ranked` networks, as many as there is time to mix."""
+        seconds_a_token = [self._time_a_token(run) for run in ranked]
+        count = affordable_members(self.costs, seconds_a_token, budget)
+        return list(ranked[:count])
 
-    def _reading(self, network: Run) -> float:
-        """The processor seconds that it takes for a token."""
+    def _time_a_token(self, network: Run) -> float:
+        """Measure the processor seconds in which a network scores a token."""
         predictor = quick_predictor(ModelSource.of_run(network), lambda _: None)
         ids = np.resize(self._valid, predictor.tokens_per_call + 1)
         token_nats(predictor, ids)  # which may compile
@@ -77,22 +81,28 @@ class Mixing:
         return (timing.now() - began) / timing.slowdown() / predictor.tokens_per_call
 
 
-def affordable_members(costs: MixtureCosts, readings: Sequence[float], budget: Budget) -> int:
-    """How many of them, from the first on. The first is worth far more than the others."""
+def affordable_members(
+    costs: MixtureCosts, seconds_a_token: Sequence[float], budget: Budget
+) -> int:
+    """How many members there is time for, given what each takes for a token, best member first.
+
+    The first is worth far more than the others, so it alone may use the time up to the cut-off.
+    """
     left = budget.work_left()
-    for count in range(len(readings), 1, -1):
-        least, whole = costs.least(readings[:count]), costs.whole(readings[:count])
-        if (least + whole) / 2 <= left:
+    for count in range(len(seconds_a_token), 1, -1):
+        hurried = costs.least_seconds(seconds_a_token[:count])
+        full = costs.full_seconds(seconds_a_token[:count])
+        if (hurried + full) / 2 <= left:
             return count
-    if readings and costs.least(readings[:1]) <= budget.work_before_cut_off():
+    if seconds_a_token and costs.least_seconds(seconds_a_token[:1]) <= budget.work_before_cut_off():
         return 1
     return 0
 
 
-def is_within_size(megabytes: float | None, chosen: Run, members: Sequence[Run]) -> bool:
-    """Whether the export of their mixture would be."""
+def is_within_size(megabytes: float | None, ngram_run: Run, members: Sequence[Run]) -> bool:
+    """Whether the export of a mixture of these runs would take at most so many megabytes."""
     if not megabytes:
         return True
-    size = sum(model_bytes(run.folder) for run in (chosen, *members))
-    size += _INDEX_BYTES_A_TOKEN * chosen.record.splits["train"].tokens
-    return export_bytes(size, chosen.record, members=len(members)) <= megabytes * 1e6
+    size = sum(model_bytes(run.folder) for run in (ngram_run, *members))
+    size += _INDEX_BYTES_A_TOKEN * ngram_run.record.splits["train"].tokens
+    return export_bytes(size, ngram_run.record, members=len(members)) <= megabytes * 1e6

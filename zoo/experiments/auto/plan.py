@@ -17,10 +17,10 @@ from zoo.training.start import Request
 
 _DEFAULT_MINUTES = 5.0
 _MOST_MINUTES = 7 * 24 * 60
-_SHARED = ("data.", "tokenizer.", "seed")
+_SHARED_KEYS = ("data.", "tokenizer.", "seed")
 
 
-class _Size(Settings):
+class _SizeLimit(Settings):
     prefix = "model."
 
     megabytes: Annotated[float, Field(ge=1)] | None = None  # a SavedModel's graph takes 0.8
@@ -28,12 +28,14 @@ class _Size(Settings):
 
 @dataclass(frozen=True)
 class AutoPlan:
+    """The user's request, checked."""
+
     minutes: float
     megabytes: float | None
     shared: dict[str, object]  # the overrides that every run gets
     name: str | None = None
     experiment: str | None = None
-    parent: ModelSource | None = None  # that it starts from
+    parent: ModelSource | None = None  # the model that --from names
 
     @classmethod
     def of(
@@ -43,14 +45,15 @@ class AutoPlan:
         experiment: str | None = None,
         parent: ModelSource | None = None,
     ) -> Self:
-        shared = _handed_on(parent, overrides) if parent else dict(overrides)
+        shared = _with_parents_settings(parent, overrides) if parent else dict(overrides)
         minutes = Train().changed({"minutes": shared.pop("train.minutes", None)}).minutes
-        size = _Size().changed({"megabytes": shared.pop("model.megabytes", None)})
-        for key in (key for key in shared if not key.startswith(_SHARED)):
-            raise UserError(
-                f"auto chooses its own models and their training, so it has no {key}: give "
-                "train.minutes, model.megabytes, seed, or keys of data. and tokenizer."
-            )
+        size = _SizeLimit().changed({"megabytes": shared.pop("model.megabytes", None)})
+        for key in shared:
+            if not key.startswith(_SHARED_KEYS):
+                raise UserError(
+                    f"auto chooses its own models and their training, so it has no {key}: give "
+                    "train.minutes, model.megabytes, seed, or keys of data. and tokenizer."
+                )
         if minutes and minutes > _MOST_MINUTES:
             raise UserError(f"train.minutes cannot be {minutes:g}: auto takes up to a week")
         plan = cls(minutes or _DEFAULT_MINUTES, size.megabytes, shared, name, experiment, parent)
@@ -59,7 +62,7 @@ class AutoPlan:
 
     @cached_property
     def recipe(self) -> Recipe:
-        """One that has the text, the tokenizer and the seed."""
+        """A recipe that holds the text, tokenizer and seed that every run shares."""
         return Request(load_script("lstm"), self.shared).recipe()
 
     @cached_property
@@ -76,17 +79,20 @@ class AutoPlan:
         return Request(load_script(recipe), changes, None, self.experiment, self.parent)
 
     def flat(self) -> dict[str, object]:
-        settings = {key: v for key, v in self.recipe.flat().items() if key.startswith(_SHARED)}
+        settings = {key: v for key, v in self.recipe.flat().items() if key.startswith(_SHARED_KEYS)}
         if self.parent:
             settings["parent"] = self.parent.record.id
         return {"train.minutes": self.minutes, "model.megabytes": self.megabytes, **settings}
 
 
-def _handed_on(parent: ModelSource, overrides: Mapping[str, object]) -> dict[str, object]:
+def _with_parents_settings(
+    parent: ModelSource, overrides: Mapping[str, object]
+) -> dict[str, object]:
     """The overrides, with the parent's text and size where they give none."""
     parent.own_weights("to start from")
-    for key in (key for key in overrides if key.startswith("tokenizer.")):
-        raise starting_from.cannot_change(key, parent)
+    for key in overrides:
+        if key.startswith("tokenizer."):
+            raise starting_from.cannot_change(key, parent)
     if parent.card.has_network and not _networks_of(parent):
         raise UserError(f"auto trains no model of your own: name {parent.name}'s script instead")
     own_data = {key: value for key, value in overrides.items() if key.startswith("data.")}
@@ -96,6 +102,6 @@ def _handed_on(parent: ModelSource, overrides: Mapping[str, object]) -> dict[str
 
 
 def _networks_of(parent: ModelSource) -> list[ModelSource]:
-    """Those that have a general recipe, which is named after their family."""
+    """The parent's networks of built-in families, each of which has a recipe of its name."""
     held = starting_from.models_in(parent)
     return [one for one in held if one.card.is_neural and not one.card.is_custom]

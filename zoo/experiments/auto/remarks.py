@@ -31,6 +31,7 @@ def remarks(winner: Run, runs: Sequence[Run], minutes: float) -> list[str]:
 
 
 def _lacked_time(network: Results) -> bool:
+    """Whether the network was cut off, read less than the whole text, or was still improving."""
     if network.status == "finished":
         return network.passes < 1 or bool(was_still_improving(network))
     return network.status == "stopped"

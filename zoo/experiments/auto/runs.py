@@ -1,6 +1,5 @@
 """The runs of one `auto`, with its name, text and budget: all that it needs to carry on."""
 
-import itertools
 import re
 import uuid
 from collections.abc import Mapping
@@ -25,46 +24,61 @@ _LONGEST_NAME = 70  # which leaves room for each run's own label
 
 
 class AutoRuns:
-    """Those of the latest such command if it was stopped, or was named. Otherwise none yet."""
+    """The runs of one `auto`.
+
+    It takes over the runs of the latest such command, if that was stopped or was named. Otherwise
+    it begins with none.
+    """
 
     def __init__(self, plan: AutoPlan, budget: Budget, progress: Progress) -> None:
-        self.plan, self.texts, runs = plan, TextLoader(), all_runs()
-        earlier = self._earlier(runs, progress)
+        self.plan = plan
+        self.texts = TextLoader()
+        runs = all_runs()
+        earlier = self._find_earlier(runs, progress)
         self.text = self.texts.of(plan.recipe.data, progress)
-        if earlier and (place := earlier[0].record.auto):
-            self.name, self.id = place.name, str(earlier[0].record.race)
+        if earlier and earlier[0].record.auto:
+            self.name = earlier[0].record.auto.name
+            self.id = str(earlier[0].record.race)
         else:
             self.name = _free_name(plan.name, runs)
             self.id = f"{self._digest(self.text.digests)}-{uuid.uuid4().hex}"
-        spent = max(map(_spent_by_the_end_of, earlier), default=0)
+        spent = max(map(_seconds_spent_by_end_of, earlier), default=0)
         self.budget = replace(budget, began=budget.began - spent)
-        self._first_place = max((run.record.trial or 0 for run in earlier), default=-1) + 1
-        self._asked: list[str] = []
+        self._first_number = max((run.record.trial or 0 for run in earlier), default=-1) + 1
+        self._requested: list[str] = []  # the labels of the runs that this command has asked for
 
     def by_label(self) -> dict[str, Run]:
-        """As they now stand, in the order in which they were asked for."""
+        """Read the runs from disk, in the order in which they were asked for.
+
+        A run's label is its name without that of the auto, such as "lstm" for "auto-1-lstm".
+        """
         own = [run for run in all_runs() if run.record.race == self.id]
         own.sort(key=lambda run: run.record.trial or 0)
         return {run.name.removeprefix(f"{self.name}-"): run for run in own}
 
     def labels(self) -> set[str]:
-        """Also of those that a worker has yet to make."""
-        return {*self.by_label(), *self._asked}
+        """The labels that are taken, including those of runs that a worker has yet to make."""
+        return {*self.by_label(), *self._requested}
 
     def request(self, label: str, recipe: str, overrides: Mapping[str, object]) -> Request:
-        began, number = round(self.budget.spent, 1), self._first_place + len(self._asked)
+        began = round(self.budget.spent, 1)
+        number = self._first_number + len(self._requested)
         place = AutoPlace(name=self.name, megabytes=self.plan.megabytes, began=began)
-        self._asked.append(label)
-        request, name = self.plan.request(recipe, overrides), f"{self.name}-{label}"
+        self._requested.append(label)
+        request = self.plan.request(recipe, overrides)
+        name = f"{self.name}-{label}"
         return replace(request, name=name, race=self.id, trial=number, auto=place)
 
-    def prepared(self, tokens: Mapping[str, object], progress: Progress) -> Prepared:
-        """The text, as a run with those keys of `tokenizer.` has it."""
-        recipe = self.plan.request("kneser-ney", tokens).recipe()
+    def prepared(self, tokenizer_keys: Mapping[str, object], progress: Progress) -> Prepared:
+        """Tokenize the text as a run with these overrides of `tokenizer.` would."""
+        recipe = self.plan.request("kneser-ney", tokenizer_keys).recipe()
         return tokenize(recipe, self.text, self.plan.parent, progress)
 
-    def _earlier(self, runs: list[Run], progress: Progress) -> list[Run]:
-        """If there are any, the text is read by the rules of the release that made them."""
+    def _find_earlier(self, runs: list[Run], progress: Progress) -> list[Run]:
+        """Find the runs of an earlier command that this one carries on.
+
+        If there are any, `self.texts` then reads by the rules of the release that made them.
+        """
         loaders = {Reading.version: self.texts}
         is_piped = "-" in self.plan.recipe.data.text  # and so can be read by one set of rules only
         for run in reversed(runs):
@@ -87,8 +101,11 @@ class AutoRuns:
         return cache.key_of(AUTO, plan.flat(), text_digests, plan.name, plan.experiment)
 
 
-def _spent_by_the_end_of(run: Run) -> float:
-    """Work that was lost when it stopped does not count."""
+def _seconds_spent_by_end_of(run: Run) -> float:
+    """How much of the budget was spent when this run ended, or was last saved.
+
+    Work that was lost when it stopped does not count.
+    """
     record = run.record
     seconds = record.seconds
     if record.is_neural:
@@ -101,19 +118,22 @@ def has_won(run: Run) -> bool:
 
 
 def _free_name(given: str | None, runs: list[Run]) -> str:
+    """The given name if nothing clashes with it, or the next "auto-N" if none is given."""
     taken = {run.record.auto.name for run in runs if run.record.auto}
     folders = [path.name for path in RUNS.glob("*")]
     if given is None:
-        numbers = (
-            re.match(rf"{AUTO}-(\d+)(-|$)", name) for name in itertools.chain(taken, folders)
-        )
-        return f"{AUTO}-{max((int(match[1]) for match in numbers if match), default=0) + 1}"
+        matches = (re.match(rf"{AUTO}-(\d+)(-|$)", name) for name in [*taken, *folders])
+        highest = max((int(match[1]) for match in matches if match), default=0)
+        return f"{AUTO}-{highest + 1}"
     if len(check_name(given)) > _LONGEST_NAME:
         raise UserError(f"auto adds to its name for each run: keep it to {_LONGEST_NAME} letters")
     if given in taken:
         raise UserError(
             f"an auto named {given} exists, with other settings or text: choose another"
         )
-    if clash := next((name for name in folders if name.startswith(f"{given}-")), None):
-        raise UserError(f"auto names its runs {given}-…, and {clash} exists: choose another name")
+    for name in folders:
+        if name.startswith(f"{given}-"):
+            raise UserError(
+                f"auto names its runs {given}-…, and {name} exists: choose another name"
+            )
     return given

@@ -20,14 +20,15 @@ from zoo.training.neural.batches import Block
 from zoo.training.neural.schedule import Schedule
 from zoo.training.neural.trainer import Batch, Trainer
 
-VALIDATION_SEQUENCES, TEST_SEQUENCES = 256, 1024  # at each length
+VALIDATION_SEQUENCES = 256  # at each length
+TEST_SEQUENCES = 1024
 _ROWS, _WINDOW = 128, 24  # one shape for all lengths, so that scoring compiles once
 _STEPS_A_BLOCK = 20
 _TRAINING, _VALIDATION, _TEST = range(3)  # each draws its own sequences
 
 
 class AnswerTrainer(Trainer):
-    """Only the answers count."""
+    """A trainer whose loss counts only the positions at which an answer is asked for."""
 
     def loss_of(self, batch: Batch) -> tuple[Tensor, Tensor]:
         targets = ops.reshape(batch["targets"], (-1,))
@@ -38,9 +39,11 @@ class AnswerTrainer(Trainer):
 
 
 def run_probe(plan: ProbePlan, progress: Progress) -> dict[str, Any]:
-    began, task = time.monotonic(), plan.task
+    began = time.monotonic()
+    task = plan.task
     model = plan.model.build_model(task.vocab_size, task.boundary_id, plan.seed)
-    trainer, predictor = AnswerTrainer(model, plan.trainings[0]), NeuralPredictor(model)
+    trainer = AnswerTrainer(model, plan.trainings[0])
+    predictor = NeuralPredictor(model)
     start_over = _restorer(trainer.all_variables())
     tried: list[dict[str, Any]] = []
     restorers = []
@@ -72,16 +75,19 @@ def run_probe(plan: ProbePlan, progress: Progress) -> dict[str, Any]:
 
 
 def accuracy(
-    predictor: NeuralPredictor, plan: ProbePlan, use: int, sequences: int
+    predictor: NeuralPredictor, plan: ProbePlan, purpose: int, sequences: int
 ) -> dict[str, float]:
     """By length, the share of questions at which the likeliest of the answers is the right one."""
-    task, shares = plan.task, {}
+    task = plan.task
+    shares = {}
     for length in task.lengths:
-        random, hits = np.random.default_rng([plan.seed, use, length]), []
+        random = np.random.default_rng([plan.seed, purpose, length])
+        hits = []
         for _ in range(sequences // _ROWS):
             tokens, targets = task.test_batch(random, _ROWS, length)
             padded = np.pad(tokens, [(0, 0), (0, -tokens.shape[1] % _WINDOW)])
-            state, guesses = predictor.initial_state(_ROWS), []
+            state = predictor.initial_state(_ROWS)
+            guesses = []
             for window in np.split(padded, padded.shape[1] // _WINDOW, axis=1):
                 logits, state = predictor.step(np.ascontiguousarray(window), state)
                 guesses.append(logits[..., : task.answers].argmax(-1))
@@ -92,9 +98,10 @@ def accuracy(
 
 
 def _train(trainer: AnswerTrainer, plan: ProbePlan, train: Train, progress: Progress) -> bool:
-    """Whether the loss stayed finite."""
-    steps, random = train.max_steps or 1, np.random.default_rng([plan.seed, _TRAINING])
-    schedule = Schedule(train, steps, steps, steps)
+    """Train at one learning rate, and return whether the loss stayed finite."""
+    steps = train.max_steps or 1
+    random = np.random.default_rng([plan.seed, _TRAINING])
+    schedule = Schedule(train, steps_per_epoch=steps, total_steps=steps, check_every=steps)
     title = f"{plan.label} at {train.learning_rate:g}"
 
     def batch_at(step: int) -> dict[str, np.ndarray]:
@@ -112,12 +119,14 @@ def _train(trainer: AnswerTrainer, plan: ProbePlan, train: Train, progress: Prog
             trainer.take_steps(block, step, rates)
         except Diverged:
             return False
-        step, loss = stop, float(ops.convert_to_numpy(trainer.loss_sum)) / len(rates)
+        step = stop
+        loss = float(ops.convert_to_numpy(trainer.loss_sum)) / len(rates)
         progress.advance(title, step, steps, f"loss {loss:.3f}")
     return True
 
 
 def _restorer(variables: list[keras.Variable]) -> Callable[[], None]:
+    """A function that gives the variables back the values that they have now."""
     values = [ops.convert_to_numpy(variable) for variable in variables]
 
     def restore() -> None:

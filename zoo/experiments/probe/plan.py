@@ -52,17 +52,28 @@ class ProbePlan:
         if recipe.train.max_steps is None:
             raise UserError("a probe needs a number for train.max_steps")
         sizes = sizing.sizes_for(recipe.model, task.vocab_size)
-        shrunk |= (sized := {f"model.{name}": size for name, size in sizes.items()})
+        sized = {f"model.{name}": size for name, size in sizes.items()}
+        shrunk |= sized
         recipe = recipe.with_overrides(sized)
         trainings = dict.fromkeys(recipe.train.changed({"learning_rate": rate}) for rate in rates)
         assert isinstance(recipe.model, NeuralSettings)
         return cls(
-            script.name, task, recipe.model, (*trainings,), recipe.seed, dict(overrides), shrunk
+            recipe=script.name,
+            task=task,
+            model=recipe.model,
+            trainings=tuple(trainings),
+            seed=recipe.seed,
+            overrides=dict(overrides),
+            shrunk=shrunk,
         )
 
     @property
     def label(self) -> str:
-        pairs = (f"{k[6:]}={v}" for k, v in self.overrides.items() if k.startswith("model."))
+        pairs = (
+            f"{key.removeprefix('model.')}={value}"
+            for key, value in self.overrides.items()
+            if key.startswith("model.")
+        )
         return " ".join([self.recipe, *pairs])
 
     def settings(self) -> dict[str, Any]:
@@ -72,7 +83,7 @@ class ProbePlan:
 
 
 def _small_model(stated: Mapping[str, Any], task: MemoryTask) -> dict[str, Any]:
-    """For whichever of these keys the model has."""
+    """The overrides that make a model small and unregularised, for those keys that it has."""
     sizes = {"hidden_size": WIDTH, "embedding_size": WIDTH, "layers": LAYERS, "tied": False}
     sizes["context"] = task.tokens_at(task.trained_length)  # so that it sees a whole sequence
     changes = {f"model.{key}": value for key, value in sizes.items()}

@@ -21,17 +21,21 @@ from zoo.training.failures import check_memory, out_of_memory
 
 
 def probe(plans: Sequence[ProbePlan], hardware: Hardware, progress: Progress) -> Path:
+    """Probe each model, and return the folder that holds the results and their plot."""
     task = plans[0].task
     backend.start(hardware.backend)
-    recipes, tokenizer = [], TokenizerSettings(vocab_size=task.vocab_size)
+    tokenizer = TokenizerSettings(vocab_size=task.vocab_size)
+    recipes = []
     for plan in plans:  # so that no model fails after the others' minutes
         train = plan.trainings[0].changed({"window": task.tokens_at(task.trained_length)})
         check_memory(plan.model, train, task.vocab_size, bool(backend.gpu_name()))
         plan.model.build_model(task.vocab_size, task.boundary_id, plan.seed)
         recipes.append(Recipe(model=plan.model, train=train, tokenizer=tokenizer))
     pool_plan = PoolPlan.for_runs(recipes, len(plans), 0, hardware)
-    folder, results, labels = None, [], [plan.label for plan in plans]
-    tasks = (Task(plan.label, partial(_probed, plan), _outcome) for plan in plans)
+    labels = [plan.label for plan in plans]
+    folder = None
+    results = []
+    tasks = (Task(plan.label, partial(_probe_one, plan), _outcome) for plan in plans)
     for result in schedule(tasks, len(plans), pool_plan, progress, "The results so far are saved."):
         results.append(result)
         results.sort(key=lambda one: labels.index(one["label"]))
@@ -42,7 +46,7 @@ def probe(plans: Sequence[ProbePlan], hardware: Hardware, progress: Progress) ->
     return folder
 
 
-def _probed(plan: ProbePlan, progress: Progress) -> dict[str, Any]:
+def _probe_one(plan: ProbePlan, progress: Progress) -> dict[str, Any]:
     backend.start()
     from zoo.experiments.probe.answer_training import run_probe  # it imports Keras
 
@@ -76,18 +80,18 @@ def _announcement(plan: ProbePlan) -> str:
     task, train = plan.task, plan.trainings[0]
     rates = ", ".join(f"{each.learning_rate:g}" for each in plan.trainings)
     shrunk = " ".join(f"{key}={value}".lower() for key, value in plan.shrunk.items())
-    return (
+    line = (
         f"Probing {plan.label} on {task.name} of up to {task.trained_length} {task.unit}: "
         f"{train.max_steps:,} steps at each learning rate of {rates}"
-        + f"; for this it has {shrunk}"
-        * bool(shrunk)
     )
+    if shrunk:
+        line += f"; for this it has {shrunk}"
+    return line
 
 
 def _outcome(result: dict[str, Any]) -> str:
-    tries = (
-        ("diverged" if one["diverged"] else f"{one['validation']:.1%}")
-        + f" at {one['learning_rate']:g}"
-        for one in result["tried"]
-    )
+    tries = []
+    for tried in result["tried"]:
+        accuracy = "diverged" if tried["diverged"] else f"{tried['validation']:.1%}"
+        tries.append(f"{accuracy} at {tried['learning_rate']:g}")
     return f"{result['label']}: validation accuracy {', '.join(tries)}"

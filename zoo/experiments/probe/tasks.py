@@ -1,4 +1,4 @@
-"""The generated sequences. docs/comparing.md describes each task."""
+"""The memory tasks and their generated sequences. docs/comparing.md describes each task."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -19,7 +19,7 @@ class MemoryTask:
     name: str
     question: str
     unit: str  # of its length
-    answers: int
+    answers: int  # how many tokens can be an answer
     other_tokens: int
     trained_length: int
     lengths: tuple[int, ...]  # that it is tested at
@@ -61,8 +61,10 @@ class MemoryTask:
     def _padded(self, random: np.random.Generator, lengths: Iterable[int], width: int) -> Example:
         examples = [self.example(random, length) for length in lengths]
         tokens, targets = np.full((2, len(examples), width), UNASKED, np.int32)
-        for row, (own, wanted) in enumerate(examples):
-            tokens[row, : len(own)], targets[row, len(own) - len(wanted) : len(own)] = own, wanted
+        for row, (sequence, answers) in enumerate(examples):
+            end = len(sequence)
+            tokens[row, :end] = sequence
+            targets[row, end - len(answers) : end] = answers
         return tokens % self.vocab_size, targets
 
 
@@ -75,7 +77,8 @@ def _parity(random: np.random.Generator, length: int) -> Example:
 def _recall(random: np.random.Generator, length: int) -> Example:
     """Pairs of a key and a value, then the keys in another order: what was each one's value?"""
     keys = _SYMBOLS + random.permutation(_KEYS)[:length]
-    values, order = random.integers(_SYMBOLS, size=length), random.permutation(length)
+    values = random.integers(_SYMBOLS, size=length)
+    order = random.permutation(length)
     pairs = np.stack([keys, values], axis=1).ravel()
     return np.concatenate([[START], pairs, [SEPARATOR], keys[order]]), values[order]
 

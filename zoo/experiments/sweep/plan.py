@@ -17,9 +17,10 @@ from zoo.store.migrations import first_recipe
 from zoo.training.start import Request
 
 _MOST_TRIALS = 10_000
+_DEFAULT_SEARCH_TRIALS = 20
 _NUMBER = r"(\d+(?:\.\d+)?(?:e[-+]?\d+)?)"
 _RANGE = re.compile(rf"{_NUMBER}\.\.{_NUMBER}", re.IGNORECASE)
-_VALUE = re.compile(r"\s*([\[(][^\])]*[\])]|[^,]*?)\s*,")  # commas within brackets part nothing
+_VALUE = re.compile(r"\s*([\[(][^\])]*[\])]|[^,]*?)\s*,")  # up to a comma outside brackets
 
 
 @dataclass(frozen=True)
@@ -27,36 +28,46 @@ class SweepPlan:
     request: Request  # with the overrides that every trial shares
     choices: dict[str, list[str]]
     ranges: dict[str, tuple[float, float]]
-    search_trials: int | None
+    search_trials: int | None  # None for a grid
     seeds: int | None = None  # how many --seeds asked for
 
     @classmethod
     def of(
         cls, request: Request, keys: Mapping[str, object], seeds: int | None, trials: int | None
     ) -> "SweepPlan":
-        """A key's value is text from a command line, one value, or a list of those to try."""
-        fixed, choices, ends = dict(request.overrides), {}, {}
+        """Sort the keys into fixed values, lists and ranges, and refuse any bad value.
+
+        A key's value is text from a command line, one value, or a list of values to try.
+        """
+        fixed = dict(request.overrides)
+        choices: dict[str, list[str]] = {}
+        ends: dict[str, list[str]] = {}  # of each range
         for key, given in keys.items():
             if isinstance(given, str) and (match := _RANGE.fullmatch(given)):
                 ends[key] = list(match.groups())
-            elif key == "train.keep_at" or len(values := _values(given)) == 1:  # its one is a list
-                fixed[key] = given if key == "train.keep_at" else values[0]
+            elif key == "train.keep_at":  # whose one value is itself a list
+                fixed[key] = given
             else:
-                choices[key] = list(dict.fromkeys(map(_stored, values)))
+                values = _values(given)
+                if len(values) == 1:
+                    fixed[key] = values[0]
+                else:
+                    choices[key] = list(dict.fromkeys(map(_as_text, values)))
         if seeds:
             if "seed" in choices or ends or trials:
                 raise UserError(
                     "--seeds repeats a grid: drop the list of seeds, ranges and --trials"
                 )
-            first = request.script.recipe.changed(
-                {k: fixed[k] for k in fixed.keys() & {"seed"}}
-            ).seed
+            given_seed = {"seed": fixed["seed"]} if "seed" in fixed else {}
+            first = request.script.recipe.changed(given_seed).seed
             choices["seed"] = [str(first + number) for number in range(seeds)]
         if not choices and not ends:
             raise UserError("there is nothing to vary: give KEY=A,B,C or KEY=LOW..HIGH, or --seeds")
-        trials = trials or (20 if ends else None)
+        if not trials:
+            trials = _DEFAULT_SEARCH_TRIALS if ends else None
         plan = cls(replace(request, overrides=fixed), choices, {}, trials, seeds)
-        if (size := trials or math.prod(map(len, choices.values()))) > _MOST_TRIALS:
+        size = trials or math.prod(map(len, choices.values()))
+        if size > _MOST_TRIALS:
             raise UserError(f"that is {size:,} trials, and the limit is {_MOST_TRIALS:,}")
         corners = replace(plan, choices=choices | ends)
         for key, texts in corners.choices.items():
@@ -82,7 +93,7 @@ class SweepPlan:
 
     @property
     def digest(self) -> str:
-        """The same for every worker of one sweep, wherever each keeps the text."""
+        """A digest that is the same for every worker of one sweep, wherever each keeps the text."""
         # Defaults are left out, so that a release with one more setting can carry a sweep on.
         recipe = self.shared_recipe()
         sections = (recipe.data, recipe.tokenizer, recipe.model, recipe.train)
@@ -94,7 +105,7 @@ class SweepPlan:
         return cache.key_of(shared, self.choices, self.ranges, bool(self.search_trials))
 
     def as_in_format_1(self) -> "SweepPlan":
-        """With a built-in recipe as it then stood, so that old and new trials compare."""
+        """This plan with its built-in recipe as format 1 had it, so old and new trials compare."""
         script = self.request.script
         recipe = first_recipe(script.name)
         if not recipe or script.source != find_script(script.name).read_bytes():
@@ -103,11 +114,12 @@ class SweepPlan:
         return replace(self, request=replace(self.request, script=script))
 
     def with_seeds_from_zero(self) -> "SweepPlan":
-        """As earlier releases counted them, whatever the recipe's own seed."""
-        seeds = {"seed": [*map(str, range(self.seeds))]} if self.seeds else {}
+        """This plan with seeds from 0, as earlier releases had them whatever the recipe's seed."""
+        seeds = {"seed": [str(seed) for seed in range(self.seeds)]} if self.seeds else {}
         return replace(self, choices=self.choices | seeds)
 
     def grid(self) -> list[dict[str, str]]:
+        """The settings of every trial of a grid. A search has none in advance."""
         if self.search_trials:
             return []
         choices = dict(self.choices)
@@ -116,6 +128,7 @@ class SweepPlan:
         return [dict(zip(choices, p, strict=True)) for p in itertools.product(*choices.values())]
 
     def suggest(self, trial: Any) -> None:
+        """Have an Optuna trial draw a value for each key that varies."""
         for key, values in self.choices.items():
             trial.suggest_categorical(key, values)
         for key, (low, high) in self.ranges.items():
@@ -135,18 +148,18 @@ class SweepPlan:
             return False
 
     def shared_recipe(self) -> Recipe:
-        """With the fixed keys alone, unless they hold only together with those that vary."""
+        """The recipe with only the fixed keys, or the first trial's if those are refused alone."""
         return self.recipe_for({}) if self.accepts({}) else self.first_recipe({})
 
     def extremes(self) -> list[Recipe]:
-        """With each listed value, and each end of a range, in turn."""
+        """The first trial's recipe, and one for each listed value and each end of a range."""
         space: dict[str, Any] = self.choices | self.ranges
         space.pop("seed", None)
         each = (self.first_recipe({key: value}) for key in space for value in space[key])
         return [self.first_recipe({}), *each]
 
     def first_recipe(self, settings: Mapping[str, object]) -> Recipe:
-        """With `settings`, and the first values of the other varied keys that go with them."""
+        """The recipe with `settings`, and the first values of other varied keys that suit them."""
         space: dict[str, Any] = self.choices | self.ranges
         space |= {key: [value] for key, value in settings.items()}
         points = (dict(zip(space, p, strict=True)) for p in itertools.product(*space.values()))
@@ -172,8 +185,8 @@ def _values(given: object) -> list[object]:
     return values
 
 
-def _stored(value: object) -> str:
-    """As a command line would give it, so that either way of asking finds the same sweep."""
+def _as_text(value: object) -> str:
+    """Write a value as a command line would, so that either way of asking finds the same sweep."""
     return f"[{','.join(map(str, value))}]" if isinstance(value, list | tuple) else str(value)
 
 

@@ -27,7 +27,7 @@ from zoo.store.run import SWEEPS, Run, all_runs
 from zoo.store.run_text import PATH_KEYS, TextLoader
 
 SKIPPED = "repeat"  # a trial's attribute: it was drawn, but is no part of the sweep
-_OPENINGS = 5
+_TRIES_TO_CONNECT = 5
 
 
 @dataclass(frozen=True)
@@ -43,13 +43,16 @@ class Trial:
 
 
 class Sweep:
+    """Constructing this opens the sweep's folder and Optuna study, and makes them if need be."""
+
     def __init__(
         self, plan: SweepPlan, name: str | None, storage: str | None, progress: Progress
     ) -> None:
         if name is not None and not re.fullmatch(r"\w[\w-]{0,79}", name):
             raise UserError(f"a sweep cannot be named {name!r}: use letters, digits, '-' and '_'")
         plan, self.texts = _as_it_began(plan, name) or (plan, TextLoader())
-        self.plan, identity = plan, _identity(plan, self.texts, progress)
+        self.plan = plan
+        identity = _identity(plan, self.texts, progress)
         self.name = name or _default_name(plan, identity[:6])
         self.folder = SWEEPS / self.name
         self.folder.mkdir(parents=True, exist_ok=True)
@@ -58,7 +61,8 @@ class Sweep:
             Manifest("sweep").write(self.folder)
         elif not holds("sweep", self.folder):
             raise UserError(f"{self.folder} holds files of your own: choose another --name")
-        (lock := self.folder / ".lock").touch()
+        lock = self.folder / ".lock"
+        lock.touch()
         # SQLite alone lets two workers take one trial, also from different folders.
         database = re.fullmatch(r"sqlite[\w+]*:///([^?]+).*", storage or "")
         if database and Path(database[1]).parent.is_dir():
@@ -69,26 +73,33 @@ class Sweep:
         self.id: str | None = self.study.user_attrs.get("id")  # the first sweeps had none
 
     def __getstate__(self) -> dict[str, Any]:
-        """For a process that trains one trial, which needs no lock."""
+        """Pickle without the lock, which a process that trains one trial does not need."""
         return {key: value for key, value in vars(self).items() if key != "lock"}
 
     def trials(self) -> list[Trial]:
-        stored, attributes = self.study.get_trials(deepcopy=False), self.study.user_attrs
+        stored = self.study.get_trials(deepcopy=False)
+        attributes = self.study.user_attrs
         trials = []
         for trial in stored:
             notes = attributes.get(f"trial.{trial.number}", {})
             if SKIPPED in trial.user_attrs or notes.get("is_replaced"):
                 continue
-            settings = trial.system_attrs.get("fixed_params", {}) | trial.params
-            outcome = trial.state.name, trial.value, trial.intermediate_values
-            run_name = notes.get("run", f"{self.name}-{trial.number}")
-            group = Group(*notes["group"]) if "group" in notes else None
-            is_removed = notes.get("is_removed", False)
-            trials.append(Trial(trial.number, settings, *outcome, run_name, group, is_removed))
+            trials.append(
+                Trial(
+                    number=trial.number,
+                    settings=trial.system_attrs.get("fixed_params", {}) | trial.params,
+                    state=trial.state.name,
+                    score=trial.value,
+                    checks=trial.intermediate_values,
+                    run_name=notes.get("run", f"{self.name}-{trial.number}"),
+                    group=Group(*notes["group"]) if "group" in notes else None,
+                    is_removed=notes.get("is_removed", False),
+                )
+            )
         return trials
 
     def note(self, number: int, **notes: object) -> None:
-        """Kept with the study, since Optuna lets nothing change in a trial that has ended."""
+        """Store notes on a trial in the study, since Optuna lets no ended trial change."""
         self.study.set_user_attr(f"trial.{number}", notes)
 
     def note_run(self, number: int, run: Run) -> None:
@@ -99,14 +110,18 @@ class Sweep:
 
     def run_of(self, trial: Trial, runs: list[Run]) -> Run | None:
         """The one of `runs` that was started as this trial, and still has its settings."""
-        started = [run for run in runs if run.record.trial == trial.number] or [
-            run for run in runs if run.record.trial is None and run.name == trial.run_name
-        ]
+        started = [run for run in runs if run.record.trial == trial.number]
+        if not started:  # a run with no number is known by its name
+            started = [
+                run for run in runs if run.record.trial is None and run.name == trial.run_name
+            ]
         for run in sorted(started, key=lambda run: run.name != trial.run_name):
             with contextlib.suppress(UserError):  # settings that are refused have no run
-                recipe, stored = self.plan.recipe_for(trial.settings), run.record.settings
+                recipe = self.plan.recipe_for(trial.settings)
+                stored = run.record.settings
                 ignored = [*PATH_KEYS, *text_rule.open_keys(recipe)]
-                ignored += ["data.repeats"] * (run.record.left_out is None)
+                if run.record.left_out is None:  # it is from before copies were looked for
+                    ignored.append("data.repeats")
                 if all(stored.get(k, v) == v for k, v in recipe.flat().items() if k not in ignored):
                     return run
         return None
@@ -116,7 +131,7 @@ class Sweep:
             mark.write((self.id or "").encode())
 
     def began_here(self, number: int) -> bool:
-        """As against in another folder, whose worker shares only the study."""
+        """Whether a trial began in this folder, and not in another that shares only the study."""
         mark = self.folder / f".{number}"
         return mark.exists() and mark.read_text() == (self.id or "")
 
@@ -127,7 +142,7 @@ class Sweep:
         optuna.logging.set_verbosity(optuna.logging.ERROR)
         own = self.folder / "study.db"
         url = storage or f"sqlite:///{own}"
-        for _ in range(_OPENINGS):
+        for _ in range(_TRIES_TO_CONNECT):
             try:
                 return optuna.create_study(study_name=self.name, storage=url, load_if_exists=True)
             except (ImportError, RuntimeError, SQLAlchemyError, ValueError) as error:
@@ -157,7 +172,7 @@ class Sweep:
 
 
 def runs_of(name: str, sweep_id: str | None) -> list[Run]:
-    """Those in the working folder that this very sweep started."""
+    """The runs in the working folder that this very sweep started."""
     return [
         run for run in all_runs() if (run.record.sweep, run.record.sweep_id) == (name, sweep_id)
     ]
@@ -168,6 +183,7 @@ def _identity(plan: SweepPlan, texts: TextLoader, progress: Progress) -> str:
 
 
 def text_of(plan: SweepPlan, texts: TextLoader, progress: Progress) -> Text:
+    """Read the text that the sweep's trials share, or else that of its first trial."""
     try:
         return texts.of(plan.shared_recipe().data, progress)
     except UserError:  # the text may need a key that varies, such as data.column
@@ -181,7 +197,10 @@ def _default_name(plan: SweepPlan, ending: str) -> str:
 
 
 def _as_it_began(plan: SweepPlan, name: str | None) -> tuple[SweepPlan, TextLoader] | None:
-    """An earlier release's sweep goes on with the recipe and the reading of its day."""
+    """If an earlier release began this sweep, return its plan and its way of reading text.
+
+    Such a sweep goes on with the recipe and the rules for reading of its day.
+    """
     pattern = name or _default_name(plan, "*")
     versions = {  # of the rules for reading, by the sweep's name
         str(run.record.sweep): run.record.reading.version
@@ -189,12 +208,15 @@ def _as_it_began(plan: SweepPlan, name: str | None) -> tuple[SweepPlan, TextLoad
         if fnmatch(run.record.sweep or "", pattern) and (SWEEPS / str(run.record.sweep)).is_dir()
     }
     versions |= {folder.name: 1 for folder in SWEEPS.glob(pattern) if is_sweep_without_id(folder)}
-    for version in () if plan.is_piped else sorted({*versions.values()} - {Reading.version}):
+    if plan.is_piped:  # and so can be read by one set of rules only
+        return None
+    for version in sorted(set(versions.values()) - {Reading.version}):
         with contextlib.suppress(UserError):
             earlier = plan.as_in_format_1() if version == 1 else plan
             if version <= 2:
                 earlier = earlier.with_seeds_from_zero()
-            identity = _identity(earlier, texts := TextLoader(version), Progress())
+            texts = TextLoader(version)
+            identity = _identity(earlier, texts, Progress())
             if versions.get(name or _default_name(earlier, identity[:6])) == version:
                 return earlier, texts
     return None

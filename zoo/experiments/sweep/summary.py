@@ -38,16 +38,17 @@ class SweepSummary:
 
     @classmethod
     def of(cls, sweep: Sweep) -> Self:
-        begun, runs = [trial for trial in sweep.trials() if trial.state != "WAITING"], sweep.runs()
+        begun = [trial for trial in sweep.trials() if trial.state != "WAITING"]
+        runs = sweep.runs()
         trials = []
         for trial in _with_groups(begun):
-            status = (
-                "diverged" if trial.score == math.inf else _STATUSES.get(trial.state, "running")
-            )
+            status = _STATUSES.get(trial.state, "running")
+            if trial.score == math.inf:
+                status = "diverged"
             score = trial.score if status == "finished" else None
             run = RunScore(trial.run_name, status, score, trial.group)
             if found := sweep.run_of(trial, runs):
-                run = _as_it_stands(run, found)
+                run = _current_score(run, found)
             elif trial.is_removed:
                 run = RunScore(trial.run_name, "removed", None, None)
             trials.append(ScoredTrial(trial.number, trial.settings, run))
@@ -56,7 +57,7 @@ class SweepSummary:
 
     @classmethod
     def read(cls, name: str, sweep_id: str | None) -> Self | None:
-        """None if the folder holds no summary of that very sweep."""
+        """Read the stored summary, or return None if the folder holds none of that very sweep."""
         stored = read_json(SWEEPS / name / "summary.json")
         if "results" not in stored or stored.get("id") != sweep_id:
             return None
@@ -67,13 +68,17 @@ class SweepSummary:
             trials.append(ScoredTrial(one.get("number"), one["settings"], run))
         return cls(name, sweep_id, stored.get("search", False), stored["complete"], trials)
 
-    def following(self, number: int | None, name: str) -> Self:
-        """With the runs here as they now stand. That one trial is removed if its run is gone."""
-        runs, trials = runs_of(self.name, self.id), []
+    def refreshed(self, number: int | None, name: str) -> Self:
+        """A copy with the present scores of the runs in this folder.
+
+        The trial with that `number` or `name` is marked as removed if its run is gone.
+        """
+        runs = runs_of(self.name, self.id)
+        trials = []
         for trial in self.trials:
             same = (run for run in runs if _is_trial(trial, run.record.trial, run.name))
             if found := next(same, None):
-                trial = trial._replace(run=_as_it_stands(trial.run, found))
+                trial = trial._replace(run=_current_score(trial.run, found))
             elif _is_trial(trial, number, name):
                 trial = trial._replace(run=RunScore(name, "removed", None, None))
             trials.append(trial)
@@ -85,11 +90,12 @@ class SweepSummary:
 
     @cached_property
     def rows(self) -> dict[Contender, dict[str, Any]]:
-        """The settings of each, in the order that they were tried."""
+        """The settings of each row of the ranking, in the order tried. Seeds share a row."""
         alike: dict[str, dict[object, RunScore]] = {}
         for trial in self.trials:
             settings = {key: value for key, value in trial.settings.items() if key != "seed"}
-            seeds, seed = alike.setdefault(json.dumps(settings), {}), trial.settings.get("seed")
+            seeds = alike.setdefault(json.dumps(settings), {})
+            seed = trial.settings.get("seed")
             # A search may draw the same settings again, and that says nothing of their spread.
             if seed not in seeds or seeds[seed].status != "finished":
                 seeds[seed] = trial.run
@@ -105,7 +111,7 @@ class SweepSummary:
         return {
             "settings": self.rows[row],
             **rank_summary(row),
-            "group": row.group and str(row.group),
+            "group": str(row.group) if row.group else None,
             "lossy": bool(row.group and row.group.lossy_vocabulary),
             "left_out_bytes": max(left_out, default=0),
             "doubts": row.doubts,
@@ -113,19 +119,26 @@ class SweepSummary:
         }
 
     def as_json(self) -> dict[str, Any]:
-        winner, groups = self.ranking.winner, (t.run.group for t in self.trials if t.run.group)
+        winner = self.ranking.winner
+        groups = [trial.run.group for trial in self.trials if trial.run.group]
         return {
             "name": self.name,
             "id": self.id,
             "metric": "valid/" + min((group.metric for group in groups), default="bpb"),
             "complete": self.is_complete,
             "search": self.is_search,
-            "best": winner and self.result(winner),
+            "best": self.result(winner) if winner else None,
             "cautions": self.ranking.cautions(),
             "results": [*map(self.result, self.rows)],
             "trials": [
-                {"number": number, "settings": settings, "run": run.name}
-                | {"status": run.status, "score": run.score, "group": run.group}
+                {
+                    "number": number,
+                    "settings": settings,
+                    "run": run.name,
+                    "status": run.status,
+                    "score": run.score,
+                    "group": run.group,
+                }
                 for number, settings, run in self.trials
             ],
         }
@@ -135,17 +148,25 @@ class SweepSummary:
         if self.rows:
             # A search is drawn best first, and a grid in the order of its values.
             rows = self.ranking.best_first if self.is_search else [*self.rows]
-            short = ({k.rpartition(".")[2]: v for k, v in self.rows[row].items()} for row in rows)
-            picture = sweep_plot(self.ranking, dict(zip(rows, map(describe, short), strict=True)))
+            labels = {row: _short_label(self.rows[row]) for row in rows}
+            picture = sweep_plot(self.ranking, labels)
             with replacing(self.folder / "sweep.png") as file:
                 file.write(picture)
 
 
+def _short_label(settings: dict[str, Any]) -> str:
+    """Describe the settings without their sections, such as "layers=2" for "model.layers"."""
+    return describe({key.rpartition(".")[2]: value for key, value in settings.items()})
+
+
 def _is_trial(trial: ScoredTrial, number: int | None, run_name: str) -> bool:
-    return trial.run.name == run_name if None in (number, trial.number) else trial.number == number
+    """Whether the trial has that number or, where a number is missing, a run of that name."""
+    if number is None or trial.number is None:
+        return trial.run.name == run_name
+    return trial.number == number
 
 
-def _as_it_stands(known: RunScore, run: Run) -> RunScore:
+def _current_score(known: RunScore, run: Run) -> RunScore:
     now = RunScore.of(run.results())
     if now.status in ENDED:
         return now
@@ -153,9 +174,10 @@ def _as_it_stands(known: RunScore, run: Run) -> RunScore:
 
 
 def _with_groups(trials: list[Trial]) -> list[Trial]:
-    """The first sweeps stored no groups, and a run that is in another folder cannot be asked.
+    """Give each finished trial a group, which says whose scores it compares with.
 
-    Such a trial is known to compare only with those that have its text and tokenizer settings.
+    The first sweeps stored no groups, and a run that is in another folder cannot be asked. Such a
+    trial is known to compare only with those that have its text and tokenizer settings.
     """
 
     def text_settings(trial: Trial) -> str:
@@ -163,9 +185,11 @@ def _with_groups(trials: list[Trial]) -> list[Trial]:
         return " ".join(f"{key}={trial.settings[key]}" for key in keys)
 
     known = {text_settings(trial): trial.group for trial in trials if trial.group}
-    return [
-        replace(trial, group=known.get(key, Group(cache.key_of(key))))
-        if trial.state == "COMPLETE" and not trial.group and not trial.is_removed
-        else trial
-        for trial, key in zip(trials, map(text_settings, trials), strict=True)
-    ]
+
+    def with_group(trial: Trial) -> Trial:
+        if trial.state != "COMPLETE" or trial.group or trial.is_removed:
+            return trial
+        key = text_settings(trial)
+        return replace(trial, group=known.get(key, Group(cache.key_of(key))))
+
+    return [with_group(trial) for trial in trials]

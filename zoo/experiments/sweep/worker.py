@@ -25,14 +25,16 @@ from zoo.training.start import NewRun, SweepPlace
 _MOST_REDRAWS = 200
 
 
-class Worker:
+class SweepWorker:
+    """Claims a sweep's trials one by one. Several commands may each have one on the same study."""
+
     def __init__(self, sweep: Sweep, options: Options) -> None:
         self.sweep, self.options = sweep, options
         self.plan, self.study = sweep.plan, sweep.study
         self._claims: dict[int, FileLock] = {}  # of the trials that it has taken, by number
 
     def __getstate__(self) -> dict[str, Any]:
-        """For a process that trains one trial. The claims stay here."""
+        """Pickle without the claims, for a process that trains one trial."""
         return vars(self) | {"_claims": {}}
 
     def close(self) -> None:
@@ -40,13 +42,16 @@ class Worker:
             claim.release()
 
     def review(self, progress: Progress) -> int:
-        """Before any task. Returns how many trials have ended."""
+        """Check the ended trials before any task begins, and return how many there are."""
         with self.sweep.lock:
             self._review(progress)
             return sum(trial.state not in ("WAITING", "RUNNING") for trial in self.sweep.trials())
 
     def tasks(self) -> Iterator[Task[str]]:
-        """A trial whose process died stays claimed, so that it is not tried over and over."""
+        """Claim trials and yield a task for each, until none is left.
+
+        A trial whose process died stays claimed, so that it is not tried over and over.
+        """
         while True:
             with self.sweep.lock:
                 running = {
@@ -54,17 +59,20 @@ class Worker:
                 }
                 for number in self._claims.keys() - running:
                     self._claims.pop(number).release()
-                taken = self._abandoned() or self._fresh()
+                taken = self._claim_abandoned() or self._claim_new()
             if taken is None:
                 return
-            live, self._claims[taken[0].number] = taken
-            yield Task(describe(live.params), functools.partial(self._run_trial, live), str)
+            optuna_trial, claim = taken
+            self._claims[optuna_trial.number] = claim
+            work = functools.partial(self._run_trial, optuna_trial)
+            yield Task(describe(optuna_trial.params), work, outcome=str)
 
     def _review(self, progress: Progress) -> None:
         """Check the trials that have ended against their runs, which the user may have removed."""
         ended = [t for t in self.sweep.trials() if t.state in ("COMPLETE", "PRUNED") or t.group]
         ended = [trial for trial in ended if trial.state != "RUNNING"]
-        runs, gone = self.sweep.runs(), []
+        runs = self.sweep.runs()
+        gone = []
         for trial in ended:
             if run := self.sweep.run_of(trial, runs):
                 if (trial.run_name, trial.group) != (run.name, group_of(run.record)):
@@ -87,8 +95,8 @@ class Worker:
                 continue
             progress.tell(f"The run of trial {trial.number} is gone or changed, so {fate}.")
 
-    def _abandoned(self) -> tuple[Any, FileLock] | None:
-        """A trial begun in this folder whose worker is gone."""
+    def _claim_abandoned(self) -> tuple[Any, FileLock] | None:
+        """Claim a trial that was begun in this folder and whose worker is gone, if there is one."""
         import optuna
 
         for trial in self.sweep.trials():
@@ -99,37 +107,42 @@ class Worker:
                     continue
                 stored = self.study.get_trials(deepcopy=False)[trial.number]
                 if stored.state.name == "RUNNING":
-                    live = optuna.Trial(self.study, stored._trial_id)
-                    self.plan.suggest(live)  # in case its worker died while it drew them
-                    return live, claim
+                    optuna_trial = optuna.Trial(self.study, stored._trial_id)
+                    self.plan.suggest(optuna_trial)  # in case its worker died while it drew them
+                    return optuna_trial, claim
                 claim.release()  # it ended just now
         return None
 
-    def _fresh(self) -> tuple[Any, FileLock] | None:
+    def _claim_new(self) -> tuple[Any, FileLock] | None:
+        """Draw a new trial and claim it, unless the sweep has all its trials."""
         from optuna.samplers import RandomSampler
         from optuna.trial import TrialState
 
-        sampler, draws = self.study.sampler, 0
+        sampler = self.study.sampler
+        draws = 0
         while True:
             trials = self.sweep.trials()
             if sum(trial.state != "WAITING" for trial in trials) >= self.plan.size:
                 return None
             # Optuna's sampler ranks all scores together, and learns nothing from a skipped draw.
-            is_blind = draws or len({trial.group for trial in trials if trial.group}) > 1
-            self.study.sampler = RandomSampler() if is_blind else sampler
-            live, draws = self.study.ask(), draws + 1
-            claim = self._claim(live.number)
-            self.plan.suggest(live)
+            draws_at_random = draws > 0 or len({trial.group for trial in trials if trial.group}) > 1
+            self.study.sampler = RandomSampler() if draws_at_random else sampler
+            optuna_trial = self.study.ask()
+            draws += 1
+            claim = self._claim(optuna_trial.number)
+            self.plan.suggest(optuna_trial)
             self.study.sampler = sampler
             if not self.plan.search_trials:  # only a race between machines repeats a point
-                earlier = (t.settings for t in self.sweep.trials() if t.number < live.number)
-                is_wanted = live.params not in earlier
+                earlier = (
+                    t.settings for t in self.sweep.trials() if t.number < optuna_trial.number
+                )
+                is_wanted = optuna_trial.params not in earlier
             else:
-                is_wanted = self.plan.accepts(live.params) or draws == _MOST_REDRAWS
+                is_wanted = self.plan.accepts(optuna_trial.params) or draws == _MOST_REDRAWS
             if is_wanted:
-                return live, claim
-            live.set_user_attr(SKIPPED, True)
-            self.study.tell(live, state=TrialState.FAIL)
+                return optuna_trial, claim
+            optuna_trial.set_user_attr(SKIPPED, True)
+            self.study.tell(optuna_trial, state=TrialState.FAIL)
             claim.release()
 
     def _claim(self, number: int) -> FileLock:
@@ -138,18 +151,18 @@ class Worker:
         self.sweep.mark_as_begun_here(number)
         return claim
 
-    def _run_trial(self, live: Any, progress: Progress) -> str:
-        """Returns how it went."""
+    def _run_trial(self, optuna_trial: Any, progress: Progress) -> str:
+        """Train or resume a trial, tell Optuna its score, and return a line on how it went."""
         import optuna
         from optuna.trial import TrialState
 
         optuna.logging.set_verbosity(optuna.logging.ERROR)  # this may be a new process
-        trial = next(trial for trial in self.sweep.trials() if trial.number == live.number)
+        trial = next(trial for trial in self.sweep.trials() if trial.number == optuna_trial.number)
         run = self.sweep.run_of(trial, self.sweep.runs())
         name = run.name if run else _free_name(f"{self.sweep.name}-{trial.number}")
         self.sweep.note(trial.number, run=name)
         outcome = "refused"
-        pruner = self._pruner(live, trial) if self.plan.search_trials else None
+        pruner = self._pruner(optuna_trial, trial) if self.plan.search_trials else None
         try:
             if not run:
                 self._start(trial, name, pruner, progress)
@@ -159,7 +172,8 @@ class Worker:
             if run and Run(run.folder).record.problem != str(refusal)[:500]:
                 raise  # not the trial's fault: say, its text is missing
             outcome = f"refused ({refusal})"
-        score, state = None, TrialState.FAIL
+        score = None
+        state = TrialState.FAIL
         if run := self.sweep.run_of(trial, self.sweep.runs()):
             self.sweep.note_run(trial.number, run)
             if run.record.status == "pruned":
@@ -168,7 +182,8 @@ class Worker:
                 has_diverged = run.record.status == "diverged"
                 score = math.inf if has_diverged else run.record.final_score()
                 state = TrialState.COMPLETE
-            outcome = outcome if state == TrialState.FAIL else outcome_of(run)
+            if state != TrialState.FAIL:
+                outcome = outcome_of(run)
         self.study.tell(trial.number, score, state)
         return f"Trial {name}, {describe(trial.settings)}: {outcome}"
 
@@ -181,7 +196,7 @@ class Worker:
             progress.tell(notice)
         new.train(progress)
 
-    def _pruner(self, live: Any, trial: Trial) -> Pruner:
+    def _pruner(self, optuna_trial: Any, trial: Trial) -> Pruner:
         checks = dict(trial.checks)
 
         @functools.cache
@@ -190,8 +205,9 @@ class Worker:
             return group_of(run.record) if run else None
 
         def pruner(share_done: float, bpb: float) -> bool:
-            if (percent := round(100 * share_done)) not in checks:
-                live.report(bpb, percent)
+            percent = round(100 * share_done)
+            if percent not in checks:
+                optuna_trial.report(bpb, percent)
             checks[percent] = bpb
             peers = [t for t in self.sweep.trials() if t.state == "COMPLETE" and t.group == group()]
             return should_prune(checks, [peer.checks for peer in peers])

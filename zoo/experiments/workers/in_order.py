@@ -1,6 +1,5 @@
 """A stream of small pieces of work, done on several workers and given back in order."""
 
-import itertools
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
@@ -14,36 +13,50 @@ Work = Callable[[Progress], Any]
 def in_order(
     works: Iterable[Work | None], set_up: Work, environments: list[dict[str, str]]
 ) -> Iterator[Any]:
-    """Each worker first does `set_up`. Only a few results wait, however many works there are.
+    """Yield the result of each piece of work, in order. Each worker first does `set_up`.
+
+    Only a few results wait at a time, however much work there is.
 
     None among the works is a pause: all results so far are given before the next is asked for.
     """
-    works = iter(works)
+    remaining = iter(works)
     with Pool(environments) as pool:
-        for place in pool.free_places():
-            pool.give(place, set_up, Progress())
-        for first in filter(None, works):
-            up_to_a_pause = itertools.chain([first], iter(lambda: next(works, None), None))
-            yield from _results(pool, up_to_a_pause, most_ahead=2 * len(environments))
+        for slot in pool.free_slots():
+            pool.submit(slot, set_up, Progress())
+        for first in remaining:
+            if first is not None:
+                batch = _up_to_a_pause(first, remaining)
+                yield from _results(pool, batch, most_ahead=2 * len(environments))
+
+
+def _up_to_a_pause(first: Work, rest: Iterator[Work | None]) -> Iterator[Work]:
+    yield first
+    for work in rest:
+        if work is None:
+            return
+        yield work
 
 
 def _results(pool: Pool, works: Iterable[Work], most_ahead: int) -> Iterator[Any]:
-    waiting, ended, under_way = enumerate(works), dict[int, Any](), dict[int, int]()
-    due, ready = 0, list[Any]()
+    waiting = enumerate(works)
+    under_way: dict[int, int] = {}  # the number of the work in each slot
+    ended: dict[int, Any] = {}  # by number, the results that wait for an earlier one
+    ready: list[Any] = []  # yielded only once the workers have their next work
+    next_number = 0
     while True:
-        free = pool.free_places() if len(ended) < most_ahead else []
-        for place, (number, work) in zip(free, waiting, strict=False):
-            under_way[place] = number
-            pool.give(place, work, Progress())
+        free = pool.free_slots() if len(ended) < most_ahead else []
+        for slot, (number, work) in zip(free, waiting, strict=False):
+            under_way[slot] = number
+            pool.submit(slot, work, Progress())
         yield from ready
         if not pool.is_busy:
             return
-        place, result, has_died = pool.next_ended()
+        slot, result, has_died = pool.next_ended()
         if has_died:
             raise UserError("a worker died, perhaps for want of memory: try --workers 0")
-        if place in under_way:
-            ended[under_way.pop(place)] = result
+        if slot in under_way:
+            ended[under_way.pop(slot)] = result
         ready = []
-        while due in ended:
-            ready.append(ended.pop(due))
-            due += 1
+        while next_number in ended:
+            ready.append(ended.pop(next_number))
+            next_number += 1

@@ -1,4 +1,4 @@
-"""Starting workers, giving them work, hearing from them, and stopping them."""
+"""A pool of worker processes: starting them, giving them work, and stopping them."""
 
 import contextlib
 import math
@@ -17,28 +17,33 @@ from zoo.machine.timing import OutOfTime
 
 
 class Ended(NamedTuple):
-    place: int
+    """A worker's piece of work has ended, with a result or with the death of its process."""
+
+    slot: int
     result: Any
     has_died: bool = False
 
 
 class Pool:
-    """A place for each environment. Its process starts when it is first given work."""
+    """Has a numbered slot for each environment, whose process starts when it first gets work."""
 
     def __init__(self, environments: Sequence[dict[str, str]]) -> None:
         self._environments = environments
         self._processes: dict[int, subprocess.Popen[bytes]] = {}
         self._busy: dict[int, Progress] = {}
-        self._heard: queue.SimpleQueue[tuple[int, str, Any]] = queue.SimpleQueue()
+        self._messages: queue.SimpleQueue[tuple[int, str, Any]] = queue.SimpleQueue()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, _: object, error: BaseException | None, traceback: object) -> None:
-        """Each saves its run and exits. A second Ctrl-C does not wait for that, nor a cut-off."""
+        """Wait while each worker saves its run and exits.
+
+        After a second Ctrl-C or a cut-off, the workers are killed without waiting.
+        """
         try:
-            for place, process in self._processes.items():
-                self.dismiss(place)
+            for slot, process in self._processes.items():
+                self.dismiss(slot)
                 if isinstance(error, OutOfTime):
                     process.kill()
             for process in self._processes.values():
@@ -51,52 +56,58 @@ class Pool:
     def is_busy(self) -> bool:
         return bool(self._busy)
 
-    def free_places(self) -> list[int]:
-        return [place for place in range(len(self._environments)) if place not in self._busy]
+    def free_slots(self) -> list[int]:
+        return [slot for slot in range(len(self._environments)) if slot not in self._busy]
 
-    def give(self, place: int, work: Callable[[Progress], object], progress: Progress) -> None:
-        orders = pickle.dumps(packed(work))
-        if place not in self._processes:
-            self._start(place)
-            orders = pickle.dumps(sys.path) + orders
-        self._busy[place], pipe = progress, self._processes[place].stdin
+    def submit(self, slot: int, work: Callable[[Progress], object], progress: Progress) -> None:
+        pickled = pickle.dumps(packed(work))
+        if slot not in self._processes:
+            self._start(slot)
+            pickled = pickle.dumps(sys.path) + pickled
+        self._busy[slot] = progress
+        pipe = self._processes[slot].stdin
         assert pipe
         progress.advance("starting", 0, 1)
-        with contextlib.suppress(OSError):  # its death is on its way
-            pipe.write(orders)
+        with contextlib.suppress(OSError):  # it has died, which `next_ended` will report
+            pipe.write(pickled)
             pipe.flush()
 
-    def dismiss(self, place: int) -> None:
-        with contextlib.suppress(OSError):
-            if (process := self._processes.get(place)) and process.stdin:
+    def dismiss(self, slot: int) -> None:
+        """Close a worker's input, which tells it to save its run and exit."""
+        process = self._processes.get(slot)
+        if process and process.stdin:
+            with contextlib.suppress(OSError):
                 process.stdin.close()
 
     def next_ended(self, cut_off: float = math.inf) -> Ended:
-        """Passes on all that the workers report until then. An error in one is raised here."""
+        """Wait for any worker to end its work, and pass on all progress until then.
+
+        An error in a worker is raised here.
+        """
         while True:
-            if timing.now() > cut_off and self._heard.empty():
+            if timing.now() > cut_off and self._messages.empty():
                 raise OutOfTime
             try:
-                place, kind, values = self._heard.get(timeout=0.25)  # or Windows hears no Ctrl-C
+                slot, kind, values = self._messages.get(timeout=0.25)  # or Windows hears no Ctrl-C
             except queue.Empty:
                 continue
             if kind == "exit":
-                self.dismiss(place)
-                self._processes.pop(place).wait()
-                if self._busy.pop(place, None):
-                    return Ended(place, None, has_died=True)
+                self.dismiss(slot)
+                self._processes.pop(slot).wait()
+                if self._busy.pop(slot, None):
+                    return Ended(slot, None, has_died=True)
             elif kind == "error":
                 raise values[0]
             elif kind == "result":
-                del self._busy[place]
-                return Ended(place, values[0])
-            elif progress := self._busy.get(place):
-                getattr(progress, kind)(*values)
+                del self._busy[slot]
+                return Ended(slot, values[0])
+            elif progress := self._busy.get(slot):
+                getattr(progress, kind)(*values)  # tell, note or advance
 
-    def _start(self, place: int) -> None:
-        self._processes[place] = process = child_processes.start(
+    def _start(self, slot: int) -> None:
+        self._processes[slot] = process = child_processes.start(
             "zoo.experiments.workers.process",
-            environment=self._environments[place],
+            environment=self._environments[slot],
             stdin=subprocess.PIPE,  # which it moves aside before it imports anything more
             stdout=subprocess.PIPE,
         )
@@ -106,7 +117,7 @@ class Pool:
             with process.stdout, contextlib.suppress(EOFError, pickle.UnpicklingError):
                 while True:
                     kind, values = pickle.load(process.stdout)
-                    self._heard.put((place, kind, values))
-            self._heard.put((place, "exit", ()))
+                    self._messages.put((slot, kind, values))
+            self._messages.put((slot, "exit", ()))
 
         threading.Thread(target=listen, daemon=True).start()

@@ -18,6 +18,7 @@ from zoo.experiments.workers.sending import can_be_sent
 from zoo.machine import system
 from zoo.settings import Recipe
 from zoo.settings.model import YardstickSettings
+from zoo.terminal.formatting import counted
 from zoo.training.devices import Cluster, Hardware
 from zoo.training.job import FITTERS
 
@@ -29,7 +30,10 @@ _GPU_DRIVERS = ("libcuda.so.1", "nvcuda.dll", "libamdhip64.so")
 
 @dataclass(frozen=True)
 class PoolPlan:
-    """An environment for each worker. With none, this process trains one run after another."""
+    """The environment variables of each worker process.
+
+    With no workers, this process trains one run after another.
+    """
 
     environments: list[dict[str, str]] = field(default_factory=list)
     remark: str = ""  # for the user, in a sentence
@@ -43,7 +47,7 @@ class PoolPlan:
     def for_runs(
         cls, recipes: Sequence[Recipe], count: int, text_bytes: int, hardware: Hardware
     ) -> "PoolPlan":
-        """For `count` runs that take long, of which `recipes` stand for the largest.
+        """Plan the workers for `count` runs that take long, the largest of which `recipes` has.
 
         A run's share of the cores follows from the machine and those runs, and not from how many
         workers were asked for, since its rounding depends on its threads.
@@ -59,7 +63,7 @@ class PoolPlan:
             return cls(remark=f"{remark} Put the class in a recipe's script to change that.")
         shared = {"KERAS_BACKEND": hardware.backend or backend.default_name()}
         if gpus := _gpus(recipes, hardware):
-            own = [shared | {"CUDA_VISIBLE_DEVICES": gpu} for gpu in gpus][: asked or count]
+            own = [shared | {"CUDA_VISIBLE_DEVICES": gpu} for gpu in gpus[: asked or count]]
             return cls(own, f"{len(own)} train at a time, a GPU each.") if len(own) > 1 else cls()
         needed = max(FITTERS[one.model.fitted_by].memory(one, text_bytes) for one in recipes)
         room = _USABLE_MEMORY * system.memory_limit() - 2 * _PROCESS_BYTES
@@ -67,25 +71,28 @@ class PoolPlan:
         usual = max(min(count, cores, int(room / (needed + _PROCESS_BYTES))), 1)
         if usual == 1 and (asked or 1) == 1:
             return cls()
-        share, size = cores // usual, asked or usual
+        cores_each = cores // usual
+        size = asked or usual
         pace = f"{size} train at a time" if size > 1 else "They train one at a time"
-        remark = f"{pace}, on {share} core{'s' * (share > 1)} each."
-        if size * share > cores:
+        remark = f"{pace}, on {counted(cores_each, 'core')} each."
+        if size * cores_each > cores:
             remark += f" The machine has only {cores}, so times and timed runs will not compare."
-        return cls([shared | thread_limits(share)] * size, remark, share / cores)
+        return cls([shared | thread_limits(cores_each)] * size, remark, cores_each / cores)
 
 
 def takes_long(recipe: Recipe) -> bool:
-    """Counting is over before a worker would have started."""
+    """Whether a run is worth a worker. Counting is over before one would have started."""
     return recipe.model.fitted_by != "counting"
 
 
 def workers_asked(hardware: Hardware) -> int | None:
+    """The number that --workers or ZOO_WORKERS gives, or None if neither does."""
     asked: object = hardware.workers
-    if asked is None and (asked := os.environ.get("ZOO_WORKERS") or None):
-        asked = int(asked[:9]) if asked.isdecimal() else asked
     if asked is None:
-        return None
+        text = os.environ.get("ZOO_WORKERS")
+        if not text:
+            return None
+        asked = int(text[:9]) if text.isdecimal() else text
     if not isinstance(asked, Integral) or not 0 <= int(asked) <= MOST_WORKERS:
         raise UserError(
             f"--workers or ZOO_WORKERS cannot be {asked!r}: give a whole number up to "
@@ -95,8 +102,9 @@ def workers_asked(hardware: Hardware) -> int | None:
 
 
 def _gpus(recipes: Sequence[Recipe], hardware: Hardware) -> list[str]:
-    """As CUDA_VISIBLE_DEVICES names them."""
-    count, models = 0, [recipe.model for recipe in recipes]
+    """The GPUs that these recipes can use, as CUDA_VISIBLE_DEVICES names them."""
+    models = [recipe.model for recipe in recipes]
+    count = 0
     if any(FITTERS[model.fitted_by].needs_keras for model in models):
         count = _gpus_of_backend(hardware)
     if any(isinstance(one, YardstickSettings) and one.gpu_name(hardware.device) for one in models):
@@ -106,13 +114,13 @@ def _gpus(recipes: Sequence[Recipe], hardware: Hardware) -> list[str]:
 
 
 def _gpus_of_backend(hardware: Hardware) -> int:
-    """A process that soon ends is asked, since a backend takes memory on each GPU that it sees."""
+    """Count the GPUs in a short-lived process, since a backend takes memory on each it sees."""
     if "keras" in sys.modules:
         return _count_gpus(hardware, Progress())
     if hardware.device == "cpu" or (hardware.device == "auto" and not _has_gpu_driver()):
         return 0
     with Pool([{}]) as pool:
-        pool.give(0, partial(_count_gpus, hardware), Progress())
+        pool.submit(0, partial(_count_gpus, hardware), Progress())
         return int(pool.next_ended().result or 0)
 
 

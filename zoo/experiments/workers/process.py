@@ -19,12 +19,16 @@ from data_prep.errors import UserError
 from data_prep.progress import Progress
 from zoo.machine.signals import stopping_signals
 
-_SECONDS_BETWEEN = 0.25  # two reports of the same task
+_SECONDS_BETWEEN_REPORTS = 0.25  # of the same task
 
 
-class Reports(Progress):
+class PipeProgress(Progress):
+    """Sends progress and results down a pipe, to the `Pool` that started this process."""
+
     def __init__(self, output: BinaryIO) -> None:
-        self._output, self._task, self._sent_at = output, "", 0.0
+        self._output = output
+        self._task = ""
+        self._sent_at = 0.0
 
     def send(self, kind: str, *values: object) -> None:
         with contextlib.suppress(OSError):  # a run goes on to be saved, though nobody hears
@@ -38,23 +42,24 @@ class Reports(Progress):
         self.send("note", message)
 
     def advance(self, task: str, done: int, total: int, detail: str = "") -> None:
-        if task != self._task or time.monotonic() - self._sent_at >= _SECONDS_BETWEEN:
+        if task != self._task or time.monotonic() - self._sent_at >= _SECONDS_BETWEEN_REPORTS:
             self._task, self._sent_at = task, time.monotonic()
             self.send("advance", task, done, total, detail)
 
 
-def _listen(orders: BinaryIO, waiting: "queue.SimpleQueue[bytes]") -> None:
+def _listen(requests: BinaryIO, waiting: "queue.SimpleQueue[bytes]") -> None:
+    """Queue each piece of work. When the input closes, interrupt the main thread as Ctrl-C does."""
     with contextlib.suppress(EOFError, pickle.UnpicklingError):
         while True:
-            waiting.put(pickle.load(orders))
+            waiting.put(pickle.load(requests))
     _thread.interrupt_main()
     waiting.put(b"")
 
 
-def _serve(orders: BinaryIO, reports: Reports) -> None:
-    sys.path[:] = pickle.load(orders)
+def _serve(requests: BinaryIO, reports: PipeProgress) -> None:
+    sys.path[:] = pickle.load(requests)
     waiting: queue.SimpleQueue[bytes] = queue.SimpleQueue()
-    threading.Thread(target=_listen, args=(orders, waiting), daemon=True).start()
+    threading.Thread(target=_listen, args=(requests, waiting), daemon=True).start()
     while work := waiting.get():
         try:
             reports.send("result", pickle.loads(work)(reports))
@@ -72,11 +77,12 @@ def _main() -> None:
         signal.signal(number, signal.SIG_IGN)
     signal.signal(signal.SIGINT, signal.default_int_handler)
     # What a user's model prints or reads must not get into the pipes.
-    orders, output = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    requests = os.fdopen(os.dup(0), "rb")
+    output = os.fdopen(os.dup(1), "wb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
     with contextlib.suppress(EOFError, KeyboardInterrupt):
-        _serve(orders, Reports(output))
+        _serve(requests, PipeProgress(output))
 
 
 if __name__ == "__main__":

@@ -15,17 +15,21 @@ from zoo.text_model import TextModel
 from zoo.training.devices import Hardware
 
 _MOST_WORKERS = 16  # past these, the one process that reads and prints holds them back
-_PROCESS_BYTES, _COPIES_OF_A_MODEL, _USABLE_MEMORY = 200 << 20, 4, 0.5
+_PROCESS_BYTES = 200 << 20
+_COPIES_OF_A_MODEL = 4
+_USABLE_MEMORY = 0.5
 _models: dict[str, TextModel] = {}  # in a worker
 
 
 def workers_for(sources: Iterable[ModelSource], asked: int | None) -> int:
-    """0 if this process alone is as good."""
-    if (asked := workers_asked(Hardware(workers=asked))) is not None:
+    """How many workers should score with these models: 0 if this process alone is as good."""
+    asked = workers_asked(Hardware(workers=asked))
+    if asked is not None:
         return asked
-    size = sum(
-        max(sum(a.nbytes for a in one.weights.values()), 8 * one.card.parameters) for one in sources
-    )
+    size = 0
+    for source in sources:
+        stored_bytes = sum(array.nbytes for array in source.weights.values())
+        size += max(stored_bytes, 8 * source.card.parameters)
     room = _USABLE_MEMORY * system.memory_limit() / (_PROCESS_BYTES + _COPIES_OF_A_MODEL * size)
     count = min(system.whole_cores(), int(room), _MOST_WORKERS)
     return count if count > 1 else 0
@@ -34,6 +38,8 @@ def workers_for(sources: Iterable[ModelSource], asked: int | None) -> int:
 def scored_by(
     workers: int, sources: dict[str, ModelSource], options: ScoreOptions, batches: Iterator[Batch]
 ) -> Iterator[Scores]:
+    """Yield the scores of each batch in order, from so many worker processes."""
+
     def works() -> Iterator[Work | None]:
         for batch in batches:
             yield partial(_score, options, batch)

@@ -16,9 +16,8 @@ class _Pickler(pickle.Pickler):
         if not isinstance(thing, type | FunctionType):
             return NotImplemented
         is_from_a_script = scripts.is_from_a_script(thing)
-        if "<" in thing.__qualname__ or not (
-            is_from_a_script or _can_be_imported(thing.__module__)
-        ):
+        is_local = "<" in thing.__qualname__  # a lambda, or defined inside a function
+        if is_local or not (is_from_a_script or _can_be_imported(thing.__module__)):
             raise pickle.PicklingError(f"another process cannot find {thing.__qualname__}")
         if not is_from_a_script:
             return NotImplemented
@@ -27,7 +26,8 @@ class _Pickler(pickle.Pickler):
 
 
 def packed(thing: object) -> bytes:
-    _Pickler(file := io.BytesIO()).dump(thing)
+    file = io.BytesIO()
+    _Pickler(file).dump(thing)
     return file.getvalue()
 
 
@@ -40,7 +40,7 @@ def can_be_sent(thing: object) -> bool:
 
 @functools.cache
 def _can_be_imported(module: str) -> bool:
-    """Anew, as against from this process's memory."""
+    """Whether a new process could import the module, which may be only in this one's memory."""
     top = module.partition(".")[0]
     return top != "__main__" and any(finder.find_spec(top, None) for finder in sys.meta_path)
 

@@ -1,4 +1,4 @@
-"""The one interface to fitting a model, whether by gradients, by counting or not at all."""
+"""The one interface to fitting a model, which each of the four fitters implements."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
@@ -32,7 +32,7 @@ class FitResult:
 
 
 class Fitter(ABC):
-    """Constructing one refuses whatever could not be fitted."""
+    """Fits one recipe to its tokens. Constructing one refuses whatever could not be fitted."""
 
     needs_keras = False
 
@@ -44,7 +44,10 @@ class Fitter(ABC):
         pruner: Pruner | None = None,
         deadline: Deadline = NO_DEADLINE,
     ) -> None:
-        self.recipe, self.prepared, self.pruner, self.deadline = recipe, prepared, pruner, deadline
+        self.recipe = recipe
+        self.prepared = prepared
+        self.pruner = pruner
+        self.deadline = deadline
         self.system = self.start(hardware)
 
     @staticmethod
@@ -61,7 +64,7 @@ class Fitter(ABC):
         return 0
 
     def time_steps(self) -> Speed:
-        """If it is fitted by steps: how fast they are here and now."""
+        """Measure how fast its steps are here and now. Only a fitter that takes steps can."""
         raise NotImplementedError
 
     def expected_seconds(self, speed: Speed) -> float | None:

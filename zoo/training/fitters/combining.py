@@ -1,4 +1,4 @@
-"""Fitting a model that combines other runs, which the family's settings do."""
+"""Fitting a model that combines other runs. The family's settings do the work."""
 
 import time
 from collections.abc import Mapping
@@ -37,7 +37,8 @@ class CombiningFitter(Fitter):
         return None  # only reading with its members would tell
 
     def fit(self, run: Run, progress: Progress) -> FitResult:
-        began, record = time.monotonic(), run.record
+        began = time.monotonic()
+        record = run.record
         sources = ModelSource.of_run(run).members(self._weights)
         members = [quick_predictor(source, progress.note) for source in sources]
         unfinished = run.folder / _CHECKPOINT
@@ -59,11 +60,14 @@ class CombiningFitter(Fitter):
         sizes |= {f"member {one.name}": one.parameters for one in record.members}
         changes = {"parameters": sum(sizes.values()), "parameters_by_layer": sizes}
         tokens = self.prepared.streams["train"].tokens
-        return FitResult(predictor, {}, 0, tokens, time.monotonic() - began, changes)
+        seconds = time.monotonic() - began
+        return FitResult(
+            predictor, figures={}, steps=0, tokens=tokens, seconds=seconds, changes=changes
+        )
 
 
 def _arrays_in(path: Path) -> dict[str, np.ndarray]:
-    """What is missing or damaged is made again."""
+    """The arrays in a file. A missing or damaged file gives none, and so they are made again."""
     try:
         return read_arrays(path)[0]
     except DamagedFile:

@@ -1,4 +1,4 @@
-"""Fitting by counting, which the family's settings do."""
+"""Fitting a model by counting. The family's settings do the work."""
 
 import time
 from typing import cast
@@ -19,10 +19,14 @@ class CountingFitter(Fitter):
         return system.describe("numpy", None)
 
     def fit(self, run: Run, progress: Progress) -> FitResult:
-        began, record = time.monotonic(), run.record
+        began = time.monotonic()
+        record = run.record
         arrays, sizes, figures = self.settings.count(self.prepared, progress)
         write_arrays(run.weights_path, arrays, {})
         predictor = self.settings.load_predictor(arrays, record.vocab_size, record.boundary_id)
         changes = {"parameters": sum(sizes.values()), "parameters_by_layer": sizes}
         tokens = self.prepared.streams["train"].tokens
-        return FitResult(predictor, figures, 0, tokens, time.monotonic() - began, changes)
+        seconds = time.monotonic() - began
+        return FitResult(
+            predictor, figures, steps=0, tokens=tokens, seconds=seconds, changes=changes
+        )

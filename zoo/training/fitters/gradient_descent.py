@@ -31,12 +31,13 @@ if TYPE_CHECKING:
     from zoo.training.neural.trainer import Trainer
 
 _TIMED_CALLS = 4
-_LARGE_VOCABULARY, _BYTES_A_WEIGHT = 16_000, 32
+_LARGE_VOCABULARY = 16_000  # taken for a tokenizer whose size is not yet known
+_BYTES_A_WEIGHT = 32
 
 
 class GradientDescentFitter(Fitter):
     needs_keras = True
-    _timed: "Trainer | None" = None
+    _timed_trainer: "Trainer | None" = None
 
     @staticmethod
     def memory(recipe: Recipe, text_bytes: int) -> int:
@@ -44,10 +45,11 @@ class GradientDescentFitter(Fitter):
         model = cast(NeuralSettings, recipe.model)
         # Its widths are not yet chosen, if it asks for a size.
         sized = _BYTES_A_WEIGHT * (model.wanted_parameters() or 0)
-        return max(training_memory(model, recipe.train, vocab_size, False), sized)
+        return max(training_memory(model, recipe.train, vocab_size, on_gpu=False), sized)
 
     def start(self, hardware: Hardware) -> dict[str, str]:
-        self.settings, train = cast(NeuralSettings, self.recipe.model), self.recipe.train
+        self.settings = cast(NeuralSettings, self.recipe.model)
+        train = self.recipe.train
         ids = self.prepared.streams["train"].ids
         self.batches = Batches(ids, train, self.recipe.seed, self.settings.tokens_in_state())
         self.devices = devices = Devices(hardware, train)
@@ -56,7 +58,8 @@ class GradientDescentFitter(Fitter):
         self._paths = speed_trial.paths(
             self.settings, self.batches, devices.backend, bool(gpu), devices.is_split
         )
-        vocab_size, facts = self.prepared.tokenizer.vocab_size, devices.describe()
+        vocab_size = self.prepared.tokenizer.vocab_size
+        facts = devices.describe()
         check_memory(self.settings, train, vocab_size, bool(gpu))
         # With so few tokens, the full softmax is no more work.
         if train.softmax == "sampled" and vocab_size > ALWAYS_SCORED + train.softmax_draws:
@@ -69,7 +72,7 @@ class GradientDescentFitter(Fitter):
     def build(self, weights: Mapping[str, np.ndarray] | None) -> int:
         from zoo.layers.language_model import load_weights
 
-        self.model = model = self._timed.model if self._timed else self._new_model()
+        self.model = model = self._timed_trainer.model if self._timed_trainer else self._new_model()
         if self.batches.candidates and not hasattr(model.head, "sampled_loss"):
             raise UserError("this model has a head of its own, so it needs train.softmax=full")
         if weights:
@@ -86,12 +89,13 @@ class GradientDescentFitter(Fitter):
 
         changes: dict[str, Any] = {}
         with self.devices.scope():
-            trainer, valid = self._trainer(run, progress), self.prepared.streams["valid"]
+            trainer = self._trainer(run, progress)
+            valid = self.prepared.streams["valid"]
             training = TrainingLoop(
                 run, trainer, self.batches, valid, progress, self.pruner, self.deadline
             )
             position = training.position
-            progress.note(self._plan(run, training.schedule, position.step))
+            progress.note(self._announcement(run, training.schedule, position.step))
             if run.record.steps and training.share_done < 1:
                 position.checks_since_best = 0  # a run that is asked to go on gets new patience
             try:
@@ -110,7 +114,8 @@ class GradientDescentFitter(Fitter):
                 progress.tell(
                     f"Step {listed(missed)} has no snapshot: the run ended at {position.step:,}."
                 )
-            figures, predictor = dict(position.latest), None
+            figures = dict(position.latest)
+            predictor = None
             if training.validation.best:
                 weights, notes = read_arrays(run.weights_path)
                 load_weights(self.model, weights)
@@ -120,20 +125,21 @@ class GradientDescentFitter(Fitter):
         return FitResult(predictor, figures, position.step, tokens, position.seconds, changes)
 
     def time_steps(self) -> Speed:
-        """The steps are undone, and `fit` goes on with the trainer, so that it compiles once."""
+        """Time a few steps and undo them. `fit` reuses the trainer, so that it compiles once."""
         from keras import ops
 
         began = timing.now()
         with self.devices.scope():
             trainer = self.devices.trainer(self._new_model(), self._paths[0], self._precisions[0])
             first_values = [*map(ops.convert_to_numpy, trainer.all_variables())]
-            step = speed_trial.step_seconds(trainer, self.batches, _TIMED_CALLS)
+            step_seconds = speed_trial.step_seconds(trainer, self.batches, _TIMED_CALLS)
             for variable, value in zip(trainer.all_variables(), first_values, strict=True):
                 variable.assign(value)
-        self._timed = trainer
-        stepping = 2 * step + (_TIMED_CALLS - 1) * trainer.steps_a_call * step
+        self._timed_trainer = trainer
+        # The first two calls take one step each, since no speed is known until then.
+        stepping = 2 * step_seconds + (_TIMED_CALLS - 1) * trainer.steps_a_call * step_seconds
         compiling = max(timing.now() - began - stepping, 0)
-        return Speed(self._operations_a_step() / step, COMPILINGS_A_RUN * compiling)
+        return Speed(self._operations_a_step() / step_seconds, COMPILINGS_A_RUN * compiling)
 
     def expected_seconds(self, speed: Speed) -> float | None:
         seconds = 60 * (self.batches.train.minutes or math.inf)
@@ -148,7 +154,8 @@ class GradientDescentFitter(Fitter):
         return operations * self.batches.tokens_per_step
 
     def describe_change(self, run: Run, before: Recipe) -> list[str]:
-        old, new = Schedule.of(replace(self.batches, train=before.train)), Schedule.of(self.batches)
+        old = Schedule.of(replace(self.batches, train=before.train))
+        new = Schedule.of(self.batches)
         step = Checkpoints(run.folder).newest_step
         if run.record.steps and not step:
             raise UserError(
@@ -171,22 +178,25 @@ class GradientDescentFitter(Fitter):
         remark = f"The run is now {new.total_steps:,} steps long (it was {old.total_steps:,})."
         if not new.falls_to_zero:
             return [f"{remark} The {new.train.schedule} schedule goes on as it was."]
-        was, now = (s.learning_rate(min(step, s.total_steps - 1), 0) for s in (old, new))
+        was = old.learning_rate(min(step, old.total_steps - 1), plateaus=0)
+        now = new.learning_rate(min(step, new.total_steps - 1), plateaus=0)
         return [
             f"{remark} The {new.train.schedule} schedule is fitted to that, so the learning rate "
             f"goes from {was:.2g} to {now:.2g} and then falls to 0 again."
         ]
 
     def _new_model(self) -> "LanguageModel":
-        sizes = self.prepared.tokenizer.vocab_size, self.prepared.boundary_id
+        vocab_size = self.prepared.tokenizer.vocab_size
         try:
             with self.devices.scope():
-                return self.settings.build_model(*sizes, self.recipe.seed)
+                return self.settings.build_model(
+                    vocab_size, self.prepared.boundary_id, self.recipe.seed
+                )
         except Exception as error:
             raise out_of_memory(error) or error from None
 
     def _trainer(self, run: Run, progress: Progress) -> "Trainer":
-        """Computing as the run began, if it can, or else in the fastest way."""
+        """Make a trainer with the path and precision that the run began on, or else the fastest."""
         devices, facts = self.devices, run.record.system
 
         def throwaway(path: str, precision: str) -> "Trainer":
@@ -202,12 +212,13 @@ class GradientDescentFitter(Fitter):
         run.update(system=facts | {"path": path, "precision": precision})
         if self.recipe.train.path not in ("auto", path):
             progress.tell(f"{devices.backend} has no cuDNN for this model, so it trains on {path}.")
-        if self._timed and (path, precision) == (self._paths[0], self._precisions[0]):
-            return self._timed
+        if self._timed_trainer and (path, precision) == (self._paths[0], self._precisions[0]):
+            return self._timed_trainer
         return devices.trainer(self.model, path, precision)
 
-    def _plan(self, run: Run, schedule: Schedule, step: int) -> str:
-        train, epochs = self.recipe.train, schedule.total_steps / schedule.steps_per_epoch
+    def _announcement(self, run: Run, schedule: Schedule, step: int) -> str:
+        train = self.recipe.train
+        epochs = schedule.total_steps / schedule.steps_per_epoch
         length = f"{schedule.total_steps:,} steps ({round(epochs, 2):,g} epochs)"
         if train.minutes:
             budget = f"{train.minutes:g} minutes"
@@ -224,4 +235,6 @@ class GradientDescentFitter(Fitter):
             plan += "; the softmax is sampled, so the training perplexity is an estimate"
         elif train.softmax == "sampled":
             plan += "; with so few tokens, the softmax is full"
-        return plan + (f"; carrying on from step {step:,}" if step else "")
+        if step:
+            plan += f"; carrying on from step {step:,}"
+        return plan

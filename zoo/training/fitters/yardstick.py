@@ -14,13 +14,14 @@ from zoo.training.costs import Speed, guessed_rate
 from zoo.training.devices import Hardware
 from zoo.training.fitters.base import FitResult, Fitter
 
-_SAMPLED_TOKENS, _SAMPLING_COST = 240, 12  # drawing a token takes as long as scoring so many
+_SAMPLED_TOKENS = 240
+_SAMPLING_COST = 12  # drawing a token takes as long as scoring so many
 
 
 class YardstickFitter(Fitter):
     @staticmethod
     def memory(recipe: Recipe, text_bytes: int) -> int:
-        """Its weights, and as much again while they load."""
+        """The bytes of its weights, and as many again while they load."""
         return 8 * cast(YardstickSettings, recipe.model).parameter_count()
 
     def start(self, hardware: Hardware) -> dict[str, str]:
@@ -33,15 +34,16 @@ class YardstickFitter(Fitter):
         return self.settings.parameter_count()
 
     def expected_seconds(self, speed: Speed | None = None) -> float | None:
-        """It cannot be timed before it is fetched."""
+        """Guess from its operations, since it cannot be timed before it is fetched."""
         if self._gpu:
             return None
-        counts = [*self._held_out(), *[_SAMPLING_COST] * _SAMPLED_TOKENS]
+        counts = [*self._held_out_tokens(), *[_SAMPLING_COST] * _SAMPLED_TOKENS]
         operations = sum(map(self.settings.scoring_operations, counts))
         return operations / (guessed_rate() * system.whole_cores())
 
     def notices(self) -> list[str]:
-        tokens, seconds = sum(self._held_out()), self.expected_seconds()
+        tokens = sum(self._held_out_tokens())
+        seconds = self.expected_seconds()
         source = self.settings.source
         lines = [self._download] if self._download else []
         if seconds:
@@ -55,7 +57,8 @@ class YardstickFitter(Fitter):
         progress.advance("fetching the model", 0, 1)
         predictor = self.settings.load_on(self._gpu is not None, run.record.boundary_id)
         write_arrays(run.weights_path, {}, {})  # empty: the record's revision stands for them
-        return FitResult(predictor, {}, 0, 0, time.monotonic() - began, {})
+        seconds = time.monotonic() - began
+        return FitResult(predictor, figures={}, steps=0, tokens=0, seconds=seconds, changes={})
 
-    def _held_out(self) -> list[int]:
+    def _held_out_tokens(self) -> list[int]:
         return [ids.tokens for split, ids in self.prepared.streams.items() if split != "train"]

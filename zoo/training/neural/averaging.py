@@ -26,7 +26,7 @@ class Average(keras.Layer):
         self.count.assign(1.0)
 
     def update(self) -> None:
-        """At the start of a step: take in the weights that the last one left."""
+        """Take into the mean the weights that the last step left. Each step begins with this."""
         count = ops.convert_to_tensor(self.count)
         for mean, variable in zip(self.means, self._originals(), strict=True):
             mean.assign(ops.stop_gradient(mean + (variable - mean) / ops.maximum(count, 1)))
@@ -35,7 +35,8 @@ class Average(keras.Layer):
     @contextlib.contextmanager
     def in_place(self) -> Iterator[None]:
         """For a while, give the model the mean of its weights up to and including these."""
-        count, variables = ops.convert_to_numpy(self.count), self._originals()
+        count = ops.convert_to_numpy(self.count)
+        variables = self._originals()
         kept = [ops.convert_to_numpy(variable) for variable in variables] if count else []
         for variable, value, mean in zip(variables, kept, self.means, strict=False):
             before = ops.convert_to_numpy(mean)

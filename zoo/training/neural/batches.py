@@ -15,7 +15,8 @@ from zoo.settings import Train
 from zoo.training.neural.softmax_candidates import Candidates
 
 _COUNTED_AT_ONCE = 1 << 21
-_MOST_STEPS_A_BLOCK, _MOST_TOKENS_A_BLOCK = 100, 1 << 19
+_MOST_STEPS_A_BLOCK = 100
+_MOST_TOKENS_A_BLOCK = 1 << 19
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,12 @@ class Block:
 
 @dataclass(frozen=True)
 class Batches:
+    """The training batches of a text. `batches[step]` has "tokens" and "targets", [rows, window].
+
+    It also has either "fresh", which marks the rows that start from the initial state, or the
+    "state" itself. With a sampled softmax it has "candidates" and "log_weights" too.
+    """
+
     ids: np.ndarray
     train: Train
     seed: int
@@ -58,6 +65,7 @@ class Batches:
 
     @property
     def pairs(self) -> int:
+        """How many tokens have a next token to predict."""
         return len(self.ids) - 1
 
     @property
@@ -79,24 +87,29 @@ class Batches:
 
     def __getitem__(self, step: int) -> dict[str, np.ndarray]:
         epoch, within = divmod(step, self.steps_per_epoch)
-        rows, window = np.arange(self.train.batch_size), self.train.window
+        rows = np.arange(self.train.batch_size)
+        window = self.train.window
         if self.train.shuffle and self.context:
             starts = self._shuffled_starts(epoch, within)
             before = starts[:, None] + np.arange(-self.context, 0)
             extra = {"state": self._at(np.maximum(before, 0))}  # position 0 is the boundary
         else:
-            cursor = within if self.train.reset_each_epoch else step
-            starts = rows * (self.pairs // len(rows)) + cursor * window
             # A model that never starts cold in training can stumble on a prompt or a short line.
             every = self.train.restart_every
             restarts = (step + rows) % every == 0 if every else np.zeros(len(rows), bool)
-            extra = {"fresh": restarts | (cursor == 0)}
             if self.train.shuffle:
-                starts, extra = self._passage_starts(step), {"fresh": restarts | (step == 0)}
+                starts = self._passage_starts(step)
+                is_first = step == 0
+            else:
+                cursor = within if self.train.reset_each_epoch else step
+                starts = rows * (self.pairs // len(rows)) + cursor * window
+                is_first = cursor == 0
+            extra = {"fresh": restarts | is_first}
         if self.candidates:
-            drawn = self.candidates.at(np.random.default_rng([self.seed, step, 1]).random())
-            copies = (np.tile(array, (self.parts, 1)) for array in drawn)
-            extra |= dict(zip(("candidates", "log_weights"), copies, strict=True))
+            offset = np.random.default_rng([self.seed, step, 1]).random()
+            candidates, log_weights = self.candidates.at(offset)
+            extra["candidates"] = np.tile(candidates, (self.parts, 1))
+            extra["log_weights"] = np.tile(log_weights, (self.parts, 1))
         positions = (starts[:, None] + np.arange(window)) % self.pairs
         return {"tokens": self._at(positions), "targets": self._at(positions + 1), **extra}
 
@@ -105,7 +118,7 @@ class Batches:
         return Block.of([self[step] for step in steps], first_step)
 
     def feed(self, step: int) -> Iterator[Block]:
-        """Blocks without end, from the one that holds `step`.
+        """Yield blocks without end, from the one that holds `step`.
 
         Where TensorFlow is installed, tf.data makes the next while this one is trained on.
         """
@@ -136,29 +149,36 @@ class Batches:
         return np.asarray(self.ids[positions], np.int32)
 
     def _shuffled_starts(self, epoch: int, within: int) -> np.ndarray:
-        windows, size = self.pairs // self.train.window, self.train.batch_size
+        """Where each row's window begins, if single windows are shuffled."""
+        windows = self.pairs // self.train.window
+        size = self.train.batch_size
         stride, first = _scattering(self.seed, epoch, windows)
         first = (stride * within * size + first) % windows
         return (first + stride * np.arange(size)) % windows * self.train.window
 
     def _passage_starts(self, step: int) -> np.ndarray:
-        """A row that restarts moves on to another passage. Each epoch cuts and orders them anew."""
-        rows, every = np.arange(self.train.batch_size), self.train.restart_every or 1
+        """Where each row's window begins, if passages of train.restart_every windows are shuffled.
+
+        A row that restarts moves on to another passage. Each epoch cuts and orders them anew.
+        """
+        rows = np.arange(self.train.batch_size)
+        every = self.train.restart_every or 1
         length = every * self.train.window
-        count = -(-self.pairs // length)
+        count = math.ceil(self.pairs / length)
         turn, within = np.divmod(step + rows, every)
         epochs, places = np.divmod(turn * len(rows) + rows, count)
         starts = within * self.train.window
         for epoch in set(epochs.tolist()):
             stride, first = _scattering(self.seed, epoch, count)
-            offset = round(epoch * 0.618 % 1 * length)
-            starts += (epochs == epoch) * ((first + stride * places) % count * length + offset)
+            offset = round(epoch * 0.618 % 1 * length)  # the golden ratio spreads the cuts evenly
+            passages = (first + stride * places) % count
+            starts += np.where(epochs == epoch, passages * length + offset, 0)
         return starts
 
 
 @functools.lru_cache(4)
 def _scattering(seed: int, epoch: int, count: int) -> tuple[int, int]:
-    """a and b, such that i -> (a i + b) mod n visits each of n places once, with no table.
+    """Return a and b, such that i -> (a i + b) mod n visits each of n places once, with no table.
 
     Near the golden section of n, the stride a scatters a batch over the whole text.
     """

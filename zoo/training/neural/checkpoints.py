@@ -23,19 +23,19 @@ class Position:
 
     step: int = 0
     logged_step: int = 0
-    best_nats: float | None = None  # a token, on validation
+    best_nats: float | None = None  # the best validation loss, in nats a token
     checks_since_best: int = 0
     plateaus: int = 0
     seconds: float = 0.0
-    compile_seconds: float = 0.0  # those that went on a process's first step and first check
+    compile_seconds: float = 0.0  # spent on a process's first step and first check
     check_seconds: float = 0.0  # of the longest check that compiled nothing
     checks: list[float] = field(default_factory=list)  # nats a token, until averaging begins
-    checked_at: float = 0.0  # the share of the run that was done at the last
-    latest: dict[str, float] = field(default_factory=dict)  # of the last logging interval
+    checked_at: float = 0.0  # the share of the run that was done at the last check
+    latest: dict[str, float] = field(default_factory=dict)  # the figures that were logged last
 
     @property
     def budget_seconds(self) -> float:
-        """What counts against train.minutes, with time set aside for the last check.
+        """The seconds that count against train.minutes, with time set aside for the last check.
 
         Compiling is left out, since it would cost each model a different share.
         """
@@ -91,7 +91,7 @@ class Checkpoints:
         return max((int(path.stem) for path in self._paths()), default=0)
 
     def newest_position(self) -> Position:
-        """The start, if there is no checkpoint that is whole."""
+        """The position of the newest checkpoint that is whole, or the start if there is none."""
         for path in self._paths():
             with contextlib.suppress(DamagedFile):
                 return Position(**read_notes(path))
@@ -103,7 +103,8 @@ class Checkpoints:
 
 def rewind_journal(run: Run) -> None:
     """Drop the points past the newest checkpoint: with other settings, they will not come again."""
-    entries, step = read_journal(run.journal_path)[0], Checkpoints(run.folder).newest_step
+    entries = read_journal(run.journal_path)[0]
+    step = Checkpoints(run.folder).newest_step
     if any(entry.step > step for entry in entries):
         run.update(rewinds=run.record.rewinds + 1)
         write_journal(run.journal_path, (entry for entry in entries if entry.step <= step))

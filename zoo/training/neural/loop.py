@@ -38,7 +38,7 @@ class Due(enum.Enum):
 
 
 class TrainingLoop:
-    """Constructing one restores the run's newest checkpoint, if it has any."""
+    """Trains a run to its end. Constructing one restores its newest checkpoint, if it has any."""
 
     def __init__(
         self,
@@ -50,10 +50,17 @@ class TrainingLoop:
         pruner: Pruner | None = None,
         deadline: Deadline = NO_DEADLINE,
     ) -> None:
-        self.run, self.trainer, self.batches, self.train = run, trainer, batches, batches.train
-        self.progress, self.journal = progress, Journal(run.journal_path)
-        self.pruner, self.is_pruned, self.deadline = pruner, False, deadline
-        self.schedule, self.metrics = Schedule.of(batches), TrainMetrics(trainer, batches)
+        self.run = run
+        self.trainer = trainer
+        self.batches = batches
+        self.train = batches.train
+        self.progress = progress
+        self.pruner = pruner
+        self.deadline = deadline
+        self.is_pruned = False
+        self.journal = Journal(run.journal_path)
+        self.schedule = Schedule.of(batches)
+        self.metrics = TrainMetrics(trainer, batches)
         self.validation = Validation(trainer, valid, self.train, run.weights_path)
         self._curve_steps = self.schedule.curve_steps(self.validation.text.tokens)
         self.checkpoints = Checkpoints(run.folder)
@@ -105,7 +112,8 @@ class TrainingLoop:
             if Due.CHECK in due:
                 self._check()
             elif Due.CURVE in due:
-                self._journal(self.validation.measure(position.step)[0].figures("valid/latest_"))
+                score, _ = self.validation.measure(position.step)
+                self._journal(score.figures("valid/latest_"))
             if Due.SAVE in due:
                 self._save()
             self._show(self._detail())
@@ -115,8 +123,9 @@ class TrainingLoop:
             raise Stopped
 
     def _take_steps(self, block: Block) -> None:
-        """One call, which ends as soon as anything is due."""
-        position, rates = self.position, list[float]()
+        """Take as many steps as fit in one call of the trainer, but none past anything due."""
+        position = self.position
+        rates: list[float] = []
         for ahead in range(min(self.trainer.steps_a_call, block.steps.stop - position.step)):
             seconds = position.budget_seconds + self._seconds_for(ahead)
             rates.append(
@@ -131,7 +140,8 @@ class TrainingLoop:
 
     def _follow_deadline(self) -> None:
         """Move the schedule's end to the deadline, which itself moves with the machine's load."""
-        position, end = self.position, 60 * (self.schedule.train.minutes or math.inf)
+        position = self.position
+        end = 60 * (self.schedule.train.minutes or math.inf)
         wanted = position.budget_seconds + self.deadline.seconds_left() - position.check_seconds
         soonest = min(end, (1 + _SHARE_TO_WIND_DOWN) * position.budget_seconds)
         minutes = max(wanted, soonest, 1e-3) / 60
@@ -139,7 +149,8 @@ class TrainingLoop:
 
     def _due_in(self, steps: int) -> set[Due]:
         """What will be due after so many more steps, if they are as quick as the last."""
-        train, position, seconds = self.train, self.position, self._seconds_for(steps)
+        train, position = self.train, self.position
+        seconds = self._seconds_for(steps)
         step = position.step + steps
         share = self.schedule.share_done(step, position.budget_seconds + seconds)
         is_last = share == 1
@@ -161,10 +172,13 @@ class TrainingLoop:
         return steps * (self.trainer.step_seconds or 0)
 
     def _check(self) -> None:
+        """Validate, and act on the score: keep the best weights, begin averaging, or prune."""
         position, average = self.position, self.trainer.average
         result, best = self.validation.check(position.step)
-        position.count_check(nats := result.nats / result.tokens, self.share_done)
-        position.spend(seconds := self._lap(), on_compiling=not self._has_checked)
+        nats = result.nats / result.tokens
+        position.count_check(nats, self.share_done)
+        seconds = self._lap()
+        position.spend(seconds, on_compiling=not self._has_checked)
         if self._has_checked:
             position.check_seconds = max(position.check_seconds, seconds)
         self._has_checked = True

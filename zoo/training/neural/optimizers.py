@@ -13,7 +13,10 @@ from zoo.settings import Train
 
 
 class Clipping(keras.optimizers.Optimizer):
-    """Keras's `global_clipnorm` squares an embedding's repeated rows before it sums them."""
+    """Clips the gradients by their global norm, before a Keras optimizer applies them.
+
+    Keras's own `global_clipnorm` squares an embedding's repeated rows before it sums them.
+    """
 
     def __init__(self, limit: float | None, decay_in_gradient: float = 0.0, **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -33,7 +36,8 @@ class Clipping(keras.optimizers.Optimizer):
         ]
         norm = ops.sqrt(sum(ops.sum(ops.square(grad)) for grad in grads))
         scale = self.limit / ops.maximum(norm, self.limit) if self.limit else ops.ones(())
-        self.tally.assign_add(ops.stack([norm, ops.cast(norm > (self.limit or norm), "float32")]))
+        is_clipped = norm > (self.limit or norm)  # never, if there is no limit
+        self.tally.assign_add(ops.stack([norm, ops.cast(is_clipped, "float32")]))
         grads = [grad * scale for grad in grads]
         if self.decay_in_gradient:
             grads = [g + self.decay_in_gradient * v for g, v in zip(grads, variables, strict=True)]

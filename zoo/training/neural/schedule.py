@@ -20,7 +20,8 @@ class Schedule:
 
     @classmethod
     def of(cls, batches: Batches) -> "Schedule":
-        train, epoch = batches.train, batches.steps_per_epoch
+        train = batches.train
+        epoch = batches.steps_per_epoch
         check_every = epoch
         if train.max_steps:
             total = train.max_steps
@@ -39,7 +40,7 @@ class Schedule:
         return self.train.schedule in ("cosine", "linear")
 
     def curve_steps(self, valid_tokens: int) -> set[int]:
-        """Where a run with few checks is also scored, only so that it has a curve."""
+        """The steps at which a run with few checks is also scored, only so that it has a curve."""
         train, total = self.train, self.total_steps
         if train.validate_every or train.minutes or total < _FEWEST_STEPS_FOR_A_CURVE:
             return set()
@@ -52,12 +53,12 @@ class Schedule:
         return {start + stretch * part // parts for start in starts for part in range(1, parts)}
 
     def share_done(self, step: int, seconds: float) -> float:
-        """By steps or by the time budget, whichever is further along."""
+        """The share of the run that is done, by steps or by time, whichever is further along."""
         by_time = seconds / 60 / self.train.minutes if self.train.minutes else 0
         return min(max(step / self.total_steps, by_time), 1)
 
     def learning_rate(self, step: int, plateaus: int, seconds: float = 0) -> float:
-        """For the step after `step` steps, of whose checks `plateaus` set no new best."""
+        """The rate of the step after `step` steps, of whose checks `plateaus` set no new best."""
         if self.train.minutes and (self.falls_to_zero or self.total_steps < UNBOUNDED):
             step = int(self.share_done(step, seconds) * self.total_steps)
         train = self.train

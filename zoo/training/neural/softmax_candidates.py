@@ -22,7 +22,7 @@ class Candidates:
         return cls(common, rare, weights / weights.sum(), draws)
 
     def at(self, offset: float) -> tuple[np.ndarray, np.ndarray]:
-        """Their ids, and the log of how many tokens each stands for.
+        """Draw the candidates: their ids, and the log of how many tokens each stands for.
 
         The draws are evenly spaced from `offset`, in [0, 1), which is steadier than drawing each
         alone. On average over offsets, every token is stood for exactly once.

@@ -1,4 +1,4 @@
-"""What `auto` chooses by timing: our loop under XLA or cuDNN, and float32 or bfloat16."""
+"""Timing steps, to settle train.path=auto (XLA or cuDNN) and train.precision=auto."""
 
 import statistics
 from collections.abc import Callable
@@ -22,6 +22,7 @@ _WORTH_A_TRIAL = 2000  # steps; a shorter run would not win back the time
 def paths(
     model: NeuralSettings, batches: Batches, backend: str, on_gpu: bool, is_split: bool
 ) -> list[str]:
+    """The values of train.path that are worth timing. Often there is only one."""
     train = batches.train
     has_cudnn = (
         any(map(model.has_cudnn, BACKENDS)) and train.precision != "bfloat16" and not is_split
@@ -40,6 +41,7 @@ def paths(
 
 
 def precisions(batches: Batches, on_gpu: bool, is_split: bool) -> list[str]:
+    """The values of train.precision that are worth timing. Often there is only one."""
     train = batches.train
     if train.precision != "auto":
         return [train.precision]
@@ -49,7 +51,7 @@ def precisions(batches: Batches, on_gpu: bool, is_split: bool) -> list[str]:
 
 
 def fastest(ways: list[str], trainer_on: Callable[[str], "Trainer"], batches: Batches) -> str:
-    """By a few steps of a throwaway model in each way."""
+    """Find the fastest of the `ways`, by a few steps of a throwaway model in each."""
     if len(ways) == 1:
         return ways[0]
     return min(ways, key=lambda way: step_seconds(trainer_on(way), batches))
@@ -60,7 +62,8 @@ def step_seconds(trainer: "Trainer", batches: Batches, calls: int = _TRIAL_CALLS
 
     It compiles, and then takes the median of so many calls, each as long as in a real run.
     """
-    block, times = batches.block(0), list[float]()
+    block = batches.block(0)
+    times: list[float] = []
     while len(times) < calls:
         count = min(trainer.steps_a_call, len(block.steps))
         trainer.take_steps(block, 0, [_TRIAL_RATE] * count)

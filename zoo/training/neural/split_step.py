@@ -17,12 +17,13 @@ from zoo.training.neural.trainer import Batch, Outcome, Trainer
 
 
 class SplitTrainer(Trainer):
-    """JAX's devices need no `strategy`: they share a batch by themselves."""
+    """A trainer that splits its batch. JAX's devices share it by themselves, with no `strategy`."""
 
     def __init__(self, model: LanguageModel, train: Train, strategy: Any = None) -> None:
         # XLA cannot compile the exchange between replicas, so what is around it is compiled apart.
         super().__init__(model, train, is_compiled_whole=strategy is None)
-        self._parts, self._strategy = train.accumulate, lambda: strategy
+        self._parts = train.accumulate
+        self._strategy = lambda: strategy  # behind a function, so that Keras does not track it
 
     def gradients(self, weights: list[Tensor], others: list[Tensor], batch: Batch) -> Outcome:
         if strategy := self._strategy():
@@ -30,6 +31,8 @@ class SplitTrainer(Trainer):
         return self._in_turn(weights, others, batch)
 
     def _in_turn(self, weights: list[Tensor], others: list[Tensor], batch: Batch) -> Outcome:
+        """Take the parts of a batch one after another, and average their gradients and losses."""
+
         def add_part(carry: Any, part: Batch) -> tuple[Any, Tensor]:
             sums, others = carry
             gradients, loss, state, others = Trainer.gradients(self, weights, others, part)
@@ -45,6 +48,7 @@ class SplitTrainer(Trainer):
 def _on_replicas(
     strategy: Any, in_turn: Any, weights: list[Tensor], others: list[Tensor], batch: Batch
 ) -> Outcome:
+    """Give each replica its rows of the batch, and average their gradients and losses."""
     import tensorflow as tf
 
     count = strategy.num_replicas_in_sync
@@ -58,7 +62,7 @@ def _on_replicas(
         # A seed is a pair, and no two replicas may draw the same masks.
         is_seed = [value.shape == (2,) and value.dtype.is_integer for value in others]
         shifts = [
-            tf.cast([number * seed, 0], v.dtype) if seed else 0
+            tf.cast([number, 0], v.dtype) if seed else 0
             for v, seed in zip(others, is_seed, strict=True)
         ]
         seeds = [value + shift for value, shift in zip(others, shifts, strict=True)]

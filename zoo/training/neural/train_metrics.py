@@ -14,7 +14,7 @@ from zoo.training.neural.trainer import Trainer
 
 
 class TrainMetrics:
-    """The sums are kept on the device, so that no step waits for them."""
+    """Gathers the figures of training. The sums stay on the device, so no step waits for them."""
 
     def __init__(self, trainer: Trainer, batches: Batches) -> None:
         self._trainer, self._batches = trainer, batches
@@ -29,8 +29,9 @@ class TrainMetrics:
             self._timed_seconds += len(learning_rates) * self._trainer.step_seconds
 
     def close_interval(self, position: Position) -> dict[str, float]:
-        """Its means. The next interval starts from zero."""
-        trainer, steps = self._trainer, position.step - position.logged_step
+        """Return the means since the last logging, and start the next interval from zero."""
+        trainer = self._trainer
+        steps = position.step - position.logged_step
         loss = float(ops.convert_to_numpy(trainer.loss_sum)) / steps
         norm, clipped = (ops.convert_to_numpy(trainer.optimizer.tally) / steps).tolist()
         if not loss < HOPELESS_LOSS or not math.isfinite(norm):
@@ -49,5 +50,6 @@ class TrainMetrics:
             tokens = self._timed_steps * self._batches.tokens_per_step
             figures["train/tokens_per_second"] = tokens / self._timed_seconds
         position.latest |= figures
-        position.logged_step, self._timed_steps, self._timed_seconds = position.step, 0, 0.0
+        position.logged_step = position.step
+        self._timed_steps, self._timed_seconds = 0, 0.0
         return figures

@@ -45,7 +45,8 @@ class Trainer(keras.Layer):
         self, model: LanguageModel, train: Train, path: str = "xla", is_compiled_whole: bool = True
     ) -> None:
         super().__init__(name="trainer")
-        self.model, self.precision = model, train.precision
+        self.model = model
+        self.precision = train.precision
         first = model.initial_state(train.batch_size)
         on_tensorflow = keras.backend.backend() == "tensorflow"
         # TensorFlow keeps an int32 variable on the host, where a GPU's step cannot reach it.
@@ -73,12 +74,13 @@ class Trainer(keras.Layer):
 
     @property
     def steps_a_call(self) -> int:
-        """As many as fit in CALL_SECONDS, by the speed of the last call."""
+        """How many steps fit in CALL_SECONDS, at the speed of the last call."""
         return max(int(CALL_SECONDS / self.step_seconds), 1) if self.step_seconds else 1
 
     def take_steps(self, block: Block, first_step: int, learning_rates: Sequence[float]) -> None:
         """Take a step at each rate, on the block's batches from `first_step`, and wait for them."""
-        start, began = block.steps.index(first_step), time.perf_counter()
+        start = block.steps.index(first_step)
+        began = time.perf_counter()
         stop = start + len(learning_rates)
         rates = np.zeros(len(block.steps), np.float32)  # one shape, so that it compiles once
         rates[start:stop] = learning_rates
@@ -99,7 +101,10 @@ class Trainer(keras.Layer):
         return ops.isfinite(outcome.loss)
 
     def gradients(self, weights: list[Tensor], others: list[Tensor], batch: Batch) -> Outcome:
-        """They stop at the batch's state: this is truncated backpropagation through time."""
+        """Find the gradients of a batch's loss.
+
+        They stop at the batch's first state: this is truncated backpropagation through time.
+        """
         model = self.model
         variables = [*model.trainable_variables, *model.non_trainable_variables]
 
@@ -122,17 +127,18 @@ class Trainer(keras.Layer):
         """The batch's mean loss, and the state after it."""
         with products_in(self.precision):
             features, state = self.model.features(batch["tokens"], batch["state"], training=True)
-            features, head = ops.reshape(features, (-1, features.shape[-1])), self.model.head
+            features = ops.reshape(features, (-1, features.shape[-1]))
+            head = self.model.head
             targets = ops.reshape(batch["targets"], (-1,))
             if "candidates" in batch:
-                drawn = batch["candidates"][0], batch["log_weights"][0]
-                return head.sampled_loss(features, targets, *drawn), state
+                candidates, log_weights = batch["candidates"][0], batch["log_weights"][0]
+                return head.sampled_loss(features, targets, candidates, log_weights), state
             if isinstance(head, Head):
                 return head.mean_loss(features, targets), state
             return ops.mean(softmax_nats(head(features), targets)), state
 
     def averaged(self) -> contextlib.AbstractContextManager[None]:
-        """For a while, the model has the weights that are scored and kept."""
+        """A context in which the model has the weights that are scored and kept."""
         return self.average.in_place() if self.average else contextlib.nullcontext()
 
     def all_variables(self) -> list[keras.Variable]:
@@ -140,7 +146,7 @@ class Trainer(keras.Layer):
         return [*self.trainable_variables, *self.non_trainable_variables, *self.optimizer.variables]
 
     def _with_state(self, batch: Batch) -> Batch:
-        """A row goes on from its last state, unless it starts afresh or brings its own."""
+        """Add each row's state to a batch: its last, unless it starts afresh or brings its own."""
         if "state" in batch:
             return batch
         fresh = ops.reshape(batch["fresh"], (-1,) + (1,) * (len(self.state.shape) - 1))
@@ -163,5 +169,6 @@ def save_snapshot(run: Run, trainer: Trainer, step: int, tokens_seen: int) -> No
     """Keep the weights of a step in train.keep_at, which can then be used as RUN@STEP."""
     with trainer.averaged():
         weights = weights_of(trainer.model)
-    (path := run.snapshot_path(step)).parent.mkdir(exist_ok=True)
+    path = run.snapshot_path(step)
+    path.parent.mkdir(exist_ok=True)
     write_arrays(path, weights, {"step": step, "tokens_seen": tokens_seen})

@@ -18,7 +18,9 @@ from zoo.training.neural.trainer import Trainer
 
 class Validation:
     def __init__(self, trainer: Trainer, valid: Stream, train: Train, weights_path: Path) -> None:
-        self._trainer, self._weights_path, self._quantizes = trainer, weights_path, train.quantize
+        self._trainer = trainer
+        self._weights_path = weights_path
+        self._quantizes = train.quantize
         self.text = _head_of(valid, train.valid_tokens)
         self.predictor = NeuralPredictor(trainer.model)
         self.best = self._stored_best()
@@ -55,7 +57,8 @@ class Validation:
 
 
 def _head_of(stream: Stream, tokens: int) -> Stream:
-    """At most `tokens` tokens, with bytes and losses in proportion."""
+    """The first `tokens` tokens of a stream, with its bytes and lost tokens in proportion."""
     share = min(tokens / stream.tokens, 1)
-    size, lost = round(stream.bytes * share), math.ceil(stream.lost * share)
+    size = round(stream.bytes * share)
+    lost = math.ceil(stream.lost * share)
     return Stream(stream.ids[: tokens + 1], size, lost, stream.folded)
