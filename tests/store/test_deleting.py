@@ -67,7 +67,7 @@ def export(cli, name, folder, *flags, **expected):
 
 
 def scatter(draw):
-    """Files and links under tempting names, beside ours and among them."""
+    """Write a user's files and links, with names like ours, beside our files and among them."""
     places = [Path(f, name) for f in FOLDERS for name in OTHER_NAMES + OUR_NAMES]
     places += [Path(f, name) for f in OUR_FOLDERS for name in OTHER_NAMES]
     foreign = []
@@ -107,8 +107,9 @@ def test_no_command_changes_a_foreign_file(seed, cli, monkeypatch):
         ["generate", "bigram", "--tokens", 2],
         ["neighbors", "gru", "cat"],
         ["cache", "--clear"],
-        *([["resume", "gru", "train.max_steps=61", "--offline"]] if seed == 0 else []),
     ]
+    if seed == 0:
+        allowed.append(["resume", "gru", "train.max_steps=61", "--offline"])
     careless = [
         [*sweep, "theirs"],
         *(["run", "bigram", *text, "--offline", "--name", name] for name in ("theirs", "m-1")),
@@ -119,8 +120,9 @@ def test_no_command_changes_a_foreign_file(seed, cli, monkeypatch):
         *(["inspect", "bigram", "--offline", "--output", path] for path in some(".html", ".txt")),
     ]
     last = [["rm", "--yes", "gru", "bigram", "latest"], ["cache", "--clear"]]
+    shuffled = draw.sample(allowed + careless, len(allowed) + len(careless))
     allowed += last
-    for command in draw.sample(both := allowed[:-2] + careless, len(both)) + last:
+    for command in shuffled + last:
         refusals = () if command in allowed else (UserError, OSError, click.ClickException)
         with contextlib.suppress(*refusals):
             group.main(list(map(str, command)), standalone_mode=False)
@@ -231,7 +233,10 @@ def test_rm_spares_a_run_in_training_and_the_others_named_with_it(stored, cli):
 def test_latest_never_passes_over_a_damaged_run(stored, cli, kept):
     cli("run", "bigram", "--text", "story.txt", "--offline", "--name", "new")
     record = Path("runs/new/run.json")
-    record.unlink() if kept is None else os.truncate(record, kept)
+    if kept is None:
+        record.unlink()
+    else:
+        os.truncate(record, kept)
     for folder in (f for f in Path("runs").glob("[!.]*") if f.name != "new"):
         stated = json.loads((folder / "run.json").read_text())
         write(folder / "run.json", json.dumps(stated | {"created": 1e9}))
@@ -265,7 +270,9 @@ def test_a_short_or_empty_name_selects_no_run(stored, cli, monkeypatch):
 @pytest.mark.parametrize("target", ["docs", ".."])
 @pytest.mark.parametrize("content", CONTENTS)
 def test_a_file_named_export_json_does_not_make_an_export(cli, monkeypatch, target, content):
-    write("docs/export.json", content), write("docs/thesis.txt"), write("docs/work/a.txt")
+    write("docs/export.json", content)
+    write("docs/thesis.txt")
+    write("docs/work/a.txt")
     monkeypatch.chdir("docs/work" if target == ".." else ".")
     before = snapshot(files_under(target))
     assert "not an empty folder" in export(cli, STORED / "gru", target, "--force", refused=True).err
@@ -377,14 +384,16 @@ def test_a_plot_replaces_our_own_but_not_the_users(stored, cli, format):
 
     path = write(f"plot.{format}", figure(format))
     assert "delete this one" in plot("gru", refused=True).err
-    path.write_bytes(theirs := figure(format, figsize=(10.2, 3.8), dpi=110))  # the size of ours
+    theirs = figure(format, figsize=(10.2, 3.8), dpi=110)  # the size of ours
+    path.write_bytes(theirs)
     plot("gru", refused=True)
     assert path.read_bytes() == theirs
     path.unlink()
     plot("gru")
     first = path.read_bytes()
     plot("gru", "lstm")
-    assert (second := path.read_bytes()) != first
+    second = path.read_bytes()
+    assert second != first
     path.write_bytes(second[:2000] + b" " + second[2000:])
     plot("gru", refused=True)
 

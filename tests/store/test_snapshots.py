@@ -1,4 +1,4 @@
-"""train.keep_at and RUN@STEP."""
+"""Snapshots: the weights that train.keep_at keeps, which RUN@STEP names."""
 
 from pathlib import Path
 

@@ -1,1 +1,1 @@
-"""The run folder, which is the truth about a run."""
+"""What zoo keeps on disk: the folders of runs, their records, and the models in them."""

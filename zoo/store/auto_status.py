@@ -1,4 +1,4 @@
-"""How one `zoo run auto` stands: which of its runs is the best so far, and whether it goes on."""
+"""The status of a `zoo run auto`: which run is its best so far, and whether it is running."""
 
 import contextlib
 import math
@@ -16,16 +16,17 @@ _SECONDS_FOR_A_LOOK = 5  # `is_at_work` holds the lock for a moment
 
 
 def runs_beside(run: Run, runs: Iterable[Run]) -> list[Run]:
-    """Those of the same `auto`."""
+    """The runs that were made by the same `zoo run auto` as `run`."""
     return [one for one in runs if one.record.auto and one.record.race == run.record.race]
 
 
 def best_of(runs: Iterable[Run]) -> Run | None:
-    """Of those that have finished, and are within the size that was asked for."""
+    """The run with the best validation score, among those that are eligible to win."""
     return min(filter(is_eligible, runs), key=score_of, default=None)
 
 
 def is_eligible(run: Run) -> bool:
+    """Whether a run of an `auto` has finished, and its export is within the size asked for."""
     record = run.record
     if record.status != "finished" or not record.auto or not run.weights_path.exists():
         return False
@@ -36,20 +37,23 @@ def is_eligible(run: Run) -> bool:
 
 
 def is_too_large(run: Run) -> bool:
-    """Whether only its size keeps it from winning."""
-    is_whole = run.record.status == "finished" and run.weights_path.exists()
-    return bool(run.record.auto) and is_whole and not is_eligible(run)
+    """Whether only the size of its export keeps this run from winning."""
+    has_finished = run.record.status == "finished" and run.weights_path.exists()
+    return bool(run.record.auto) and has_finished and not is_eligible(run)
 
 
 def score_of(run: Run) -> float:
-    """All have the same tokens if these are lossy, so they always compare."""
+    """A run's bits per byte on the validation text, or infinity if it has no final score.
+
+    The scores within one `auto` always compare: if its tokens are lossy, all its runs share them.
+    """
     score = run.record.final_score()
     return math.inf if score is None else score
 
 
 @contextlib.contextmanager
 def at_work(name: str, race: str) -> Iterator[None]:
-    """Held by the command of an `auto`. The system lets go of it if that is killed."""
+    """Hold the lock that says this `auto` is running. The system frees it if we are killed."""
     RUNS.mkdir(exist_ok=True)
     try:
         held = FileLock(_lock_path(race)).acquire(_SECONDS_FOR_A_LOOK)
@@ -64,7 +68,7 @@ def at_work(name: str, race: str) -> Iterator[None]:
 
 
 def is_at_work(race: str) -> bool:
-    """It may be, though none of its runs is running just now."""
+    """Whether a command is running this `auto`, even if it is between two runs just now."""
     if not _lock_path(race).exists():
         return False
     try:

@@ -26,11 +26,18 @@ def is_trusted(script: bytes) -> bool:
 def class_of(
     name: str, card: Card, earlier: type[ModelSettings] | None, script: bytes | None, path: Path
 ) -> type[ModelSettings]:
-    """The class that the run `name` was trained with: one that is defined, or else its script's."""
+    """The user's class that the run `name` was trained with.
+
+    A class that is already defined is used if its code is unchanged. Otherwise the run's script,
+    from `path`, is run to define it. `earlier` is the class that had this name when the run was
+    opened.
+    """
     class_name = card.family.removeprefix(CUSTOM)
     defined = [kind for kind in (earlier, FAMILIES.get(card.family)) if kind]
     # A class that the caller has defined stands; one from another run's script may differ.
-    candidates = [kind for kind in defined if not (script and scripts.is_from_a_script(kind))]
+    candidates = defined
+    if script:
+        candidates = [kind for kind in defined if not scripts.is_from_a_script(kind)]
     if script and all(is_edited(card.code_digest, code_digest(kind)) for kind in candidates):
         if not is_trusted(script) and os.environ.get("ZOO_TRUST_CODE") != "1":
             raise UserError(

@@ -9,15 +9,17 @@ from zoo.store.run import RUNS, claim
 
 
 def delete_run(folder: Path) -> list[str]:
-    """Returns the names of what stays. If this is cut short, the run shows as damaged."""
+    """Delete a run's own files, and return the names of whatever else is in its folder.
+
+    If this is cut short, the run shows as damaged.
+    """
     with claim(folder):
-        # A record that was copied here vouches for nothing else.
+        # A run.json that was copied here does not prove that any other file is ours.
         names = own_files(folder) or ["run.json", ".sync.lock"]
         folders.remove(folder, [name for name in names if name != ".lock"])
     folders.remove(folder, [".lock"])  # Windows cannot delete it while it is held
-    folders.remove_if_empty(
-        [*(folder / n for n in ("checkpoints", "reports", "snapshots")), folder]
-    )
+    subfolders = [folder / name for name in ("checkpoints", "reports", "snapshots")]
+    folders.remove_if_empty([*subfolders, folder])
     return sorted(path.name for path in folder.iterdir()) if folder.exists() else []
 
 

@@ -1,4 +1,4 @@
-"""Files that appear whole or not at all, and hold no pickle."""
+"""Reading and writing JSON and arrays. A file appears whole or not at all, and holds no pickle."""
 
 import contextlib
 import hashlib
@@ -17,8 +17,8 @@ from zoo.layers import quantization
 from zoo.store.signature import is_signed, signed
 
 _NOTES = "notes"
-_PAUSES = [0.01 * 2**tries for tries in range(10)]  # ten seconds in all
-_STEPS = "eight_bit_steps"  # in the notes: by name, what a packed matrix's bytes count
+_RETRY_PAUSES = [0.01 * 2**tries for tries in range(10)]  # ten seconds in all
+_STEPS = "eight_bit_steps"  # in the notes: the quantisation step of each 8-bit matrix
 
 
 class DamagedFile(UserError):
@@ -27,7 +27,7 @@ class DamagedFile(UserError):
 
 @contextlib.contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
-    """Write beside `path`, and take its place once everything is on the disk."""
+    """Yield a temporary file, which takes the place of `path` once all of it is on the disk."""
     partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
     try:
         with partial.open("wb") as file:
@@ -43,8 +43,8 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
 
 
 def _move(source: Path, target: Path) -> None:
-    """Windows refuses for as long as another process, such as the mirror, reads the target."""
-    for pause in _PAUSES:
+    """Rename with retries: Windows refuses while another process is reading the target."""
+    for pause in _RETRY_PAUSES:
         try:
             source.replace(target)
             return
@@ -74,14 +74,14 @@ def write_output(path: Path, data: bytes) -> None:
 
 
 def read_json(path: Path) -> dict[str, Any]:
-    """Empty if the file is missing, or holds no JSON object."""
+    """The JSON object in a file, or an empty dict if the file is missing or holds none."""
     with contextlib.suppress(OSError, TypeError, ValueError):
         return dict(json.loads(path.read_bytes()))
     return {}
 
 
 def read_head(path: Path) -> bytes:
-    """Empty if the file is missing."""
+    """The first 200 bytes of a file, or no bytes if it is missing."""
     with contextlib.suppress(OSError), path.open("rb") as file:
         return file.read(200)
     return b""
@@ -93,19 +93,25 @@ def write_json(path: Path, value: object) -> None:
 
 
 def write_arrays(path: Path, arrays: Mapping[str, Any], notes: Mapping[str, Any]) -> None:
-    """An .npz file of `arrays`, with `notes` as JSON under the key "notes"."""
+    """Write an .npz file of `arrays`, with `notes` as JSON under the key "notes"."""
     content: dict[str, Any] = dict(arrays)
     steps = {}
     for name, array in arrays.items():
         if packed := quantization.packed(np.asarray(array)):
             content[name], steps[name] = packed
-    content[_NOTES] = np.array(json.dumps({**notes, **({_STEPS: steps} if steps else {})}))
+    all_notes = dict(notes)
+    if steps:
+        all_notes[_STEPS] = steps
+    content[_NOTES] = np.array(json.dumps(all_notes))
     with replacing(path) as file:
         np.savez(file, **content)
 
 
 def read_arrays(path: Path, only: str = "") -> tuple[dict[str, np.ndarray], dict[str, Any]]:
-    """The arrays whose names contain `only`, in order, and the notes. Checksums are verified."""
+    """Return the arrays whose names contain `only`, in order, and the file's notes.
+
+    Their checksums are verified, and matrices that were stored in 8 bits are unpacked.
+    """
     try:
         with np.load(path, allow_pickle=False) as file:
             arrays = {name: file[name] for name in file.files if name != _NOTES and only in name}

@@ -11,7 +11,7 @@ from data_prep import cache, folders
 from zoo.store.run import RUNS
 from zoo.terminal.formatting import megabytes
 
-_IN_MLFLOW = "`mlflow gc` clears away deleted runs"
+_MLFLOW_ADVICE = "`mlflow gc` clears away deleted runs"
 
 
 def is_full_disk(error: OSError) -> bool:
@@ -19,7 +19,10 @@ def is_full_disk(error: OSError) -> bool:
 
 
 def full_disk_advice(error: OSError) -> str:
-    """The cache, the working folder and temporary files may each be on another disk."""
+    """Say which disk is full, and how to shrink the largest folder that zoo has on it.
+
+    The cache, the working folder and temporary files may each be on another disk.
+    """
     written = error.filename2 or error.filename  # a copy names its source first
     if isinstance(written, str | os.PathLike):
         full = _nearest_folder(Path(written))
@@ -29,8 +32,8 @@ def full_disk_advice(error: OSError) -> str:
     ways_out = {
         cache.cache_root(): "`zoo cache --clear` empties it, and ZOO_CACHE_DIR moves it",
         RUNS.absolute(): "`zoo rm RUN` deletes a run",
-        Path("mlruns").absolute(): _IN_MLFLOW,
-        Path("mlartifacts").absolute(): _IN_MLFLOW,
+        Path("mlruns").absolute(): _MLFLOW_ADVICE,
+        Path("mlartifacts").absolute(): _MLFLOW_ADVICE,
     }
     on_that_disk = [one for one in ways_out if one.is_dir() and _disk_of(one) == _disk_of(full)]
     sizes = {folder: _bytes_in(folder) for folder in on_that_disk}

@@ -12,6 +12,8 @@ from zoo.store.files import replacing
 
 @dataclass(frozen=True)
 class JournalEntry:
+    """The metrics that were logged at one step, with the tokens seen by then."""
+
     step: int
     tokens: int
     time: float
@@ -19,7 +21,7 @@ class JournalEntry:
 
 
 def read_journal(path: Path, offset: int = 0) -> tuple[list[JournalEntry], int]:
-    """The whole lines from `offset` on, and the offset after them."""
+    """Return the entries of the whole lines from byte `offset` on, and the offset after them."""
     if not path.exists():
         return [], 0
     with path.open("rb") as file:
@@ -40,7 +42,7 @@ def write_journal(path: Path, entries: Iterable[JournalEntry]) -> None:
 
 
 class Journal:
-    """The writing side. A step that a resumed run repeats is not logged a second time."""
+    """Appends to a journal. A step that a resumed run repeats is not logged a second time."""
 
     def __init__(self, path: Path) -> None:
         self._path = path
@@ -56,6 +58,7 @@ class Journal:
             if step > self._last_step.get(key, -1) and math.isfinite(value)
         }
         if new:
+            entry = JournalEntry(step, tokens, time.time(), new)
             with self._path.open("a") as file:
-                file.write(json.dumps(asdict(JournalEntry(step, tokens, time.time(), new))) + "\n")
+                file.write(json.dumps(asdict(entry)) + "\n")
             self._last_step.update(dict.fromkeys(new, step))

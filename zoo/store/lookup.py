@@ -1,4 +1,4 @@
-"""From what a user types for a run or a model, to where it is and what it is."""
+"""Finding the run or the model that a user means by a name, a path or an id."""
 
 import os
 import re
@@ -32,7 +32,10 @@ class NoSuchRun(UserError):
 
 @dataclass(frozen=True)
 class Location:
-    """Each kind gives a model. All but snapshots and files have results. Only a run changes."""
+    """Where a model is on disk, and what kind of thing holds it.
+
+    Every kind gives a model. All but snapshots and files have results. Only a run changes.
+    """
 
     kind: Literal["run", "snapshot", "export", "shipped", "file"]
     path: Path
@@ -48,11 +51,11 @@ class Location:
 
     @property
     def name(self) -> str:
-        prefix, suffix = (
-            PREFIX * (self.kind == "shipped"),
-            f"@{self.step}" * (self.kind == "snapshot"),
-        )
-        return prefix + self.path.name + suffix
+        if self.kind == "shipped":
+            return PREFIX + self.path.name
+        if self.kind == "snapshot":
+            return f"{self.path.name}@{self.step}"
+        return self.path.name
 
     def model(self) -> ModelSource:
         if self.kind == "run":
@@ -74,20 +77,25 @@ class Location:
         return Results.read(self.path, self.name, self.handle, record, record.status)
 
     def run(self, way_out: str = "name a run") -> Run:
+        """The run that is here. Any other kind is refused, with `way_out` as the advice."""
         if self.kind != "run":
             raise UserError(f"{self.name} is {_KINDS[self.kind]}, not a run: {way_out}")
         return Run(self.path)
 
     @property
     def handle(self) -> str:
-        """What to type for it in the working folder."""
+        """What a user in the working folder types to name this model."""
         if self.kind in ("run", "snapshot"):
             return handle_of(self.path.with_name(self.name))
         return self.name if self.kind == "shipped" else str(self.path)
 
 
 def locate(reference: str) -> Location:
-    """A name, a folder, an id or its start, `latest`, `zoo:NAME`, RUN@STEP or a model's file."""
+    """Find a run or a model on disk.
+
+    `reference` is a name, a folder, an id or its start, `latest`, `zoo:NAME`, RUN@STEP or a model's
+    file.
+    """
     try:
         return Location.of_folder(_folder_of(reference))
     except NoSuchRun:
@@ -102,7 +110,10 @@ def locate(reference: str) -> Location:
 
 
 def may_name_a_model(argument: str) -> bool:
-    """For a place where either a model or a text may stand. What could be both is refused."""
+    """Whether to take an argument for a model, where it could also be the path of a text.
+
+    An argument that names both a run and a text is refused.
+    """
     if is_run_folder(argument) or model_in_file(argument) or not os.path.exists(argument):
         return True
     if os.path.basename(argument) != argument or argument in (".", ".."):  # plainly a path
@@ -118,7 +129,7 @@ def may_name_a_model(argument: str) -> bool:
 
 
 def is_run_folder(path: str) -> bool:
-    """An export's folder is one too. Other programs also write a run.json."""
+    """Whether `path` is the folder of a run or an export. Other programs write a run.json too."""
     folder = Path(path).expanduser()
     return os.path.exists(folder / "run.json") and os.path.exists(folder / "tokenizer.json")
 
@@ -131,15 +142,17 @@ def _folder_of(reference: str) -> Path:
             return folder.resolve() if folder.name in ("", "..") else folder
     runs, unopened = open_all()
     if reference == "latest":
-        for folder in (folder for folder in unopened if holds("run", folder)):
+        for folder in unopened:
+            if not holds("run", folder):
+                continue
             if not runs or _creation_time(folder) >= runs[-1].record.created:
                 raise DamagedFile(f"the latest run is {folder.name}, but {unopened[folder]}")
         if runs:
-            return _best_beside(runs[-1], runs)
-    if alike := [run for run in runs if run.record.auto and run.record.auto.name == reference]:
-        return _best_beside(alike[-1], runs)
-    ids = {run: (run.link.get("run_id", ""), run.record.id) for run in runs}
-    matches = [run for run in runs if reference and any(i.startswith(reference) for i in ids[run])]
+            return _folder_or_best_of_auto(runs[-1], runs)
+    of_auto = [run for run in runs if run.record.auto and run.record.auto.name == reference]
+    if of_auto:
+        return _folder_or_best_of_auto(of_auto[-1], runs)
+    matches = [run for run in runs if reference and _has_id_beginning(run, reference)]
     if matches and len(reference) < SHORTEST_PREFIX:
         raise NoSuchRun(
             f"no run is named {reference!r}, and the start of an id needs several characters: "
@@ -149,14 +162,24 @@ def _folder_of(reference: str) -> Path:
         names = ", ".join(run.name for run in matches[:8])
         raise UserError(f"{reference!r} begins the ids of several runs ({names}): give more of it")
     if not matches:
-        empty = f"{RUNS.absolute()} has none yet; try `zoo run lstm`"
-        raise NoSuchRun(f"no run {reference!r}: {'`zoo runs` lists them' if runs else empty}")
+        if runs:
+            way_out = "`zoo runs` lists them"
+        else:
+            way_out = f"{RUNS.absolute()} has none yet; try `zoo run lstm`"
+        raise NoSuchRun(f"no run {reference!r}: {way_out}")
     return matches[0].folder
 
 
-def _best_beside(run: Run, runs: list[Run]) -> Path:
-    """An `auto` stands for its winner, or its best run so far."""
-    return (best_of(runs_beside(run, runs) if run.record.auto else []) or run).folder
+def _has_id_beginning(run: Run, start: str) -> bool:
+    """Whether the run's id in MLflow, or its own, begins with `start`."""
+    return any(one.startswith(start) for one in (run.link.get("run_id", ""), run.record.id))
+
+
+def _folder_or_best_of_auto(run: Run, runs: list[Run]) -> Path:
+    """The folder of `run` or, if an `auto` made it, of that `auto`'s best run so far."""
+    if run.record.auto and (best := best_of(runs_beside(run, runs))):
+        return best.folder
+    return run.folder
 
 
 def _creation_time(folder: Path) -> float:

@@ -1,4 +1,4 @@
-"""Which files are ours: those in a folder's manifest, and those that its kind gains later."""
+"""Which files in a folder zoo wrote: those in its manifest, and those that it adds later."""
 
 import re
 from pathlib import Path
@@ -8,12 +8,15 @@ from data_prep.manifest import MANIFEST, Kind, Manifest
 from zoo.store.migrations import implied_manifest
 from zoo.store.signature import is_signed
 
-_BY_USE = r"evaluations\.jsonl|(\.sync)?\.lock"
-_BY_TRAINING = (
+_ADDED_BY_USE = r"evaluations\.jsonl|(\.sync)?\.lock"
+_ADDED_BY_TRAINING = (
     r"(run|mlflow)\.json|(journal|system)\.jsonl|(weights|valid_blocks)\.npz"
     r"|checkpoints/(\d{12}\.npz|damaged)|snapshots/\d+\.npz"
 )
-_GAINED = {"run": re.compile(f"{_BY_USE}|{_BY_TRAINING}"), "export": re.compile(_BY_USE)}
+_ADDED_LATER = {
+    "run": re.compile(f"{_ADDED_BY_USE}|{_ADDED_BY_TRAINING}"),
+    "export": re.compile(_ADDED_BY_USE),
+}
 _HALF_WRITTEN = re.compile(r"\.([^/]+)\.\d+\.partial$")  # as a killed `replacing` leaves it
 
 
@@ -28,14 +31,21 @@ def holds(kind: Kind, folder: Path) -> bool:
 
 
 def write_run_manifest(folder: Path) -> None:
-    """A run's files go with it even if they are damaged. Only its script is one to edit."""
-    files = dict.fromkeys(files_in(folder))
-    script = {"recipe.py": checksum(folder / "recipe.py")} if "recipe.py" in files else {}
-    Manifest("run", {**files, **script}).write(folder)
+    """List a new run's files, so that they are deleted with it even if they are damaged.
+
+    Only the script gets a checksum, since it is the one file that a user may edit and want to keep.
+    """
+    files: dict[str, str | None] = dict.fromkeys(files_in(folder))
+    if "recipe.py" in files:
+        files["recipe.py"] = checksum(folder / "recipe.py")
+    Manifest("run", files).write(folder)
 
 
 def own_files(folder: Path) -> list[str]:
-    """In the order in which to delete them: those by which the folder is known come last."""
+    """The files that zoo wrote in `folder`, in the order in which to delete them.
+
+    Those by which the folder is known as ours come last.
+    """
     if not (manifest := manifest_of(folder)):
         return []
     if manifest.kind == "cache":  # where a change is damage, and not an edit
@@ -44,19 +54,24 @@ def own_files(folder: Path) -> list[str]:
         names = [f"{run.name}/{name}" for run in fetched for name in own_files(run)]
         names += manifest.present(folder)
     else:
-        names = [*_gained(folder, manifest.kind), *manifest.unchanged(folder)]
-    names += [MANIFEST] * (folder / MANIFEST).is_file()
+        names = [*_added_later(folder, manifest.kind), *manifest.unchanged(folder)]
+    if (folder / MANIFEST).is_file():
+        names.append(MANIFEST)
     return sorted(dict.fromkeys(names), key=lambda name: name != "run.json")
 
 
 def own_reports(folder: Path) -> list[str]:
-    """A page carries its own checksum, since it may as well be written among the user's files."""
+    """The plots and pages in a run's reports/ that zoo wrote, and nobody has edited.
+
+    Each carries its own checksum, since it may as well be written among the user's files.
+    """
     pages = (name for name in files_in(folder) if name.startswith("reports/"))
     return [name for name in pages if is_signed(folder / name)]
 
 
-def _gained(folder: Path, kind: Kind) -> list[str]:
-    if not (pattern := _GAINED.get(kind)):
+def _added_later(folder: Path, kind: Kind) -> list[str]:
+    """The files that zoo added to `folder` after it wrote the manifest."""
+    if not (pattern := _ADDED_LATER.get(kind)):
         return []
     whole_names = {name: _HALF_WRITTEN.sub(r"\1", name) for name in files_in(folder)}
     names = [name for name, whole in whole_names.items() if pattern.fullmatch(whole)]

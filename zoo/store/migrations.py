@@ -1,4 +1,4 @@
-"""What earlier releases stored, as this one reads it. Nothing is rewritten on the disk.
+"""Reading what earlier releases stored. Nothing is rewritten on the disk.
 
 Their rules for reading text are the switches in `data_prep/rules.py`.
 """
@@ -26,9 +26,9 @@ _BEGINNINGS = {
     "tokenizer.json": rb'\{"kind": "',
     "held_out.npz": rb"PK.{28}(valid|test)\.npy",
 }
-_OTHERS_OF_A_RUN = ("recipe.py", "initial_weights.npz", "tokenizer.model", "words.txt.gz")
+_OTHER_RUN_FILES = ("recipe.py", "initial_weights.npz", "tokenizer.model", "words.txt.gz")
 # The first exports listed no files. These are what each format had, and the form of their card.
-_OF_AN_EXPORT = {
+_EXPORT_FILES = {
     "savedmodel": "saved_model.pb fingerprint.pb variables/variables.index "
     "variables/variables.data-00000-of-00001",
     "keras": "model.keras",
@@ -39,83 +39,103 @@ _FIRST_CARD = re.compile(
     rb"# .*\n\nA language model .* holds every setting\.\n\n(\|.*\n)+\n"
     rb"Run this in the export's folder:\n\n```python\n[^`]*```\n"
 )
-_OF_A_CACHE_ENTRY = re.compile(
+_CACHE_ENTRY_FILE = re.compile(
     r"(train|valid|test)\.(txt|bin|kept)|(text|tokens|remarks)\.json|tokenizer\.(json|model)"
     r"|python-reference\.txt|in-memory\.(txt|jsonl)|model\.onnx|trie\.npz"
 )
 
 
 def upgraded_record(stored: dict[str, Any]) -> dict[str, Any]:
-    """run.json, with what it lacks set to what that run did."""
+    """The content of a run.json, with each key that it lacks set to what that run did."""
     settings = stored["settings"] | {"data.repeats": stored["settings"].get("data.repeats", "keep")}
     if settings.get("data.text"):  # the recipe's corpus was stored even where text took its place
         settings["data.corpus"] = None
     if stored["family"] == "mixture":
         settings.setdefault("model.context_steps", 0)
-    overrides = stored.get("overrides", {}).items()
-    return stored | {
-        "settings": settings,
-        "overrides": {
-            key: value for key, value in overrides if (key, value) != ("data.corpus", None)
-        },
-        "reading": {"version": 1, **stored["reading"]},
+    overrides = {
+        key: value
+        for key, value in stored.get("overrides", {}).items()
+        if (key, value) != ("data.corpus", None)
     }
+    reading = {"version": 1, **stored["reading"]}
+    return stored | {"settings": settings, "overrides": overrides, "reading": reading}
 
 
 def stand_in_code_digest(script: Path, run_id: str) -> str:
-    """For a user's class from before code had digests. With no script, it is like no other."""
+    """A digest for a user's class, in a run from before code had digests.
+
+    It is that of the run's script. With no script it is the run's id, which matches no other.
+    """
     return (cache.file_digest(script) if script.exists() else run_id)[:12]
 
 
 def first_recipe(name: str) -> Recipe | None:
     """A built-in recipe as it stood when sweeps had no ids, if it has changed since."""
     settings = json.loads(_FIRST_RECIPES.read_bytes()).get(name)
-    return Recipe.from_flat(settings.pop("family"), settings | {"seed": 0}) if settings else None
+    if not settings:
+        return None
+    family = settings.pop("family")
+    return Recipe.from_flat(family, settings | {"seed": 0})
 
 
 def is_sweep_without_id(folder: Path) -> bool:
-    """Such a sweep marked each trial that it began with an empty file."""
+    """Whether a sweep is from before ids, when an empty file marked each trial that had begun."""
     return any(not mark.suffix and not mark.stat().st_size for mark in folder.glob(".[0-9]*"))
 
 
 def trials_of_summary(summary: dict[str, Any]) -> list[dict[str, Any]]:
-    """Where a sweep's summary.json lists no trials, each has its row's settings and mean."""
+    """The trials in a sweep's summary.json. An old one lists none, so they come from its rows."""
     if "trials" in summary:
         return list(summary["trials"])
-    return [
-        {
-            "run": name,
-            "settings": row["settings"] | ({"seed": seed} if len(row["runs"]) > 1 else {}),
-            "status": status,
-            "score": row["mean"] if len(row["runs"]) == 1 else None,
-            "group": row.get("group") and row["group"].split("-"),
-        }
-        for row in summary["results"]
-        for seed, (name, status) in enumerate(row["runs"].items())
-    ]
+    trials = []
+    for row in summary["results"]:
+        has_several_seeds = len(row["runs"]) > 1
+        for seed, (name, status) in enumerate(row["runs"].items()):
+            settings = dict(row["settings"])
+            if has_several_seeds:
+                settings["seed"] = seed
+            group = row.get("group")
+            if group:
+                group = group.split("-")
+            trials.append(
+                {
+                    "run": name,
+                    "settings": settings,
+                    "status": status,
+                    "score": None if has_several_seeds else row["mean"],
+                    "group": group,
+                }
+            )
+    return trials
 
 
 def may_have_a_record_as_header(reading: Reading, text_choices: list[str]) -> bool:
-    """The first row was once the header in any table, later with a remark if that was doubtful."""
+    """Whether an earlier release may have taken a table's first record for its header.
+
+    The first release always took the first row. Later ones left a remark if that was doubtful.
+    """
     remark = "the first row reads like the others"
     return reading.version == 1 or any(remark in choice for choice in text_choices)
 
 
 def implied_manifest(folder: Path) -> Manifest | None:
-    """For a folder from before there were manifests. It also serves where one has been lost."""
+    """The manifest that a folder's files imply, or None if they do not look like ours.
+
+    This is for a folder from before there were manifests, or one that has lost its own.
+    """
     has_a_runs_files = sum(_begins_as_ours(folder / name) for name in _BEGINNINGS) >= 2
     if os.path.exists(folder / "export.json") and not (folder / "held_out.npz").exists():
         files = _listed_in_export(folder) or _usual_in_export(folder)
         return Manifest("export", files) if files or has_a_runs_files else None
     if has_a_runs_files:
-        return Manifest("run", dict.fromkeys([*_OTHERS_OF_A_RUN, *_BEGINNINGS]))
+        return Manifest("run", dict.fromkeys([*_OTHER_RUN_FILES, *_BEGINNINGS]))
     is_in_sweeps = folder.absolute().parent.name == "sweeps"
     if is_in_sweeps and (os.path.exists(folder / ".lock") or is_sweep_without_id(folder)):
         return Manifest("sweep")
     if "zoo_probe_format" in read_json(folder / "probe.json"):
         return Manifest("probe")
     if cache.has_entry_lock(folder):
-        usual = filter(_OF_A_CACHE_ENTRY.fullmatch, files_in(folder))
+        usual = filter(_CACHE_ENTRY_FILE.fullmatch, files_in(folder))
         return Manifest("cache", dict.fromkeys(usual))
     return None
 
@@ -125,6 +145,7 @@ def _begins_as_ours(path: Path) -> bool:
 
 
 def _listed_in_export(folder: Path) -> dict[str, str | None]:
+    """The files that an old export lists in its export.json, with their checksums."""
     stated = read_json(folder / "export.json")
     files = stated.get("files")
     if "run" in stated and isinstance(files, dict) and {"run.json", "weights.npz"} <= files.keys():
@@ -133,16 +154,19 @@ def _listed_in_export(folder: Path) -> dict[str, str | None]:
 
 
 def _usual_in_export(folder: Path) -> dict[str, str | None]:
-    stated, record = read_json(folder / "export.json"), read_json(folder / "run.json")
+    """The files that one of the first exports must have had, which listed none."""
+    stated = read_json(folder / "export.json")
+    record = read_json(folder / "run.json")
     if stated.keys() != {"format", "run"} or not _begins_as_ours(folder / "run.json"):
         return {}
     try:
-        names = ["weights.npz", "tokenizer.json", *_OF_AN_EXPORT[stated["format"]].split()]
+        names = ["weights.npz", "tokenizer.json", *_EXPORT_FILES[stated["format"]].split()]
         if record["tokenizer_kind"] not in ("word", "char", "byte"):
             names.append("tokenizer.model")
         if record["family"].startswith(CUSTOM):
             names.append("recipe.py")
-        if (card := folder / "README.md").is_file() and _FIRST_CARD.fullmatch(card.read_bytes()):
+        card = folder / "README.md"
+        if card.is_file() and _FIRST_CARD.fullmatch(card.read_bytes()):
             names.append(card.name)
     except (AttributeError, KeyError, OSError, TypeError):
         return {}

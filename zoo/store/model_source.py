@@ -1,4 +1,4 @@
-"""A model as every use of it takes it: weights, tokenizer and card, read once."""
+"""`ModelSource`: a stored model's weights, tokenizer and card, read once for every use of it."""
 
 import contextlib
 import functools
@@ -32,11 +32,16 @@ Value = TypeVar("Value")
 _MEMBER = "member-"  # with its number, begins the names of a member's arrays
 
 
+def _no_words() -> None:
+    return None
+
+
 @dataclass(frozen=True, eq=False)
 class ModelSource:
-    """A run, a snapshot, an export, a shipped model and an ARPA file each give one.
+    """A model as it was read from a run, a snapshot, an export, a shipped model or an ARPA file.
 
-    Whatever then happens to the files, it stays the model that it was.
+    Whatever then happens to the files, it stays the model that it was. The parts that may be
+    missing or damaged are held as functions, so that they raise only when they are used.
     """
 
     name: str
@@ -46,22 +51,22 @@ class ModelSource:
     _tokenizer: Callable[[], Tokenizer]
     _weights: Callable[[], Arrays]
     _held_out: Callable[[], Arrays] = dict
-    results: Results | None = None  # unless it was not trained by zoo
+    results: Results | None = None  # None if zoo did not train it
     script: bytes | None = None  # the recipe's, which may define a user's own class
     run: Run | None = None  # the training that it is from, if that is at hand
     step: int | None = None  # of a snapshot
-    _defined: type[ModelSettings] | None = None  # the class that had its family's name then
-    _words: Callable[[], list[str] | None] = type(None)
+    _defined: type[ModelSettings] | None = None  # its family's class, when it was read
+    _words: Callable[[], list[str] | None] = _no_words
 
     @classmethod
     def of_folder(cls, folder: Path, name: str, handle: str) -> Self:
-        """An export's, or a shipped model's."""
+        """The model in the folder of an export or of a shipped model."""
         record = read_record(folder)
         return cls._read(folder, Results.read(folder, name, handle, record, record.status))
 
     @classmethod
     def of_run(cls, run: Run) -> Self:
-        """Its best model so far."""
+        """The best model that a run has saved so far."""
         source = cls._read(run.folder, run.results())
         if not run.weights_path.exists():
             problem = UserError(
@@ -73,34 +78,41 @@ class ModelSource:
 
     @classmethod
     def of_snapshot(cls, run: Run, step: int) -> Self:
-        """The run as it was at one step. Its final scores are not the snapshot's."""
-        if not (path := run.snapshot_path(step)).exists():
-            names = (path.stem for path in path.parent.glob("*.npz"))
+        """A run's model as it was at one step. It has none of the run's final scores."""
+        path = run.snapshot_path(step)
+        if not path.exists():
+            names = (file.stem for file in path.parent.glob("*.npz"))
             steps = sorted(int(name) for name in names if name.isdecimal())
             kept = f"it has {listed(steps, 12)}" if steps else "train.keep_at=STEP,… keeps some"
             raise UserError(f"{run.name} has no snapshot of step {step}: {kept}")
-        whole = run.results()
-        then = {"status": "finished", "steps": step, "tokens_seen": read_notes(path)["tokens_seen"]}
-        unscored: dict[str, Any] = {
+        final = run.results()
+        at_that_step: dict[str, Any] = {
+            "status": "finished",
+            "steps": step,
+            "tokens_seen": read_notes(path)["tokens_seen"],
             "metrics": {},
             "samples": [],
             "target": None,
             "reproduced": None,
         }
         results = replace(
-            whole,
+            final,
             name=f"{run.name}@{step}",
             handle=f"{run.handle}@{step}",
-            record=whole.record.model_copy(update=then | unscored),
-            journal=[entry for entry in whole.journal if entry.step <= step],
+            record=final.record.model_copy(update=at_that_step),
+            journal=[entry for entry in final.journal if entry.step <= step],
             valid_blocks=None,
         )
         return replace(cls._read(run.folder, results, path), run=run, step=step)
 
     @classmethod
     def of_file(cls, path: str, model: YardstickSettings) -> Self:
-        """It has no text of its own, and reads each line as a sentence."""
-        tokenizer, model = model.own_tokenizer(), model.changed(model.pinned())
+        """The model in a file such as an ARPA file.
+
+        It has no text of its own, and reads each line as a sentence.
+        """
+        tokenizer = model.own_tokenizer()
+        model = model.changed(model.pinned())
         card = Card(
             family=model.family(),
             settings=Recipe(model=model, data=Data(documents="lines")).flat(),
@@ -112,28 +124,38 @@ class ModelSource:
             parameters=model.parameter_count(),
         )
         file = Path(path).expanduser().absolute()
-        return cls(file.name, path, file, card, functools.partial(_same, tokenizer), dict)
+        return cls(
+            name=file.name,
+            handle=path,
+            path=file,
+            card=card,
+            _tokenizer=functools.partial(_same, tokenizer),
+            _weights=dict,  # it has no arrays of ours
+        )
 
     @classmethod
     def _read(cls, folder: Path, results: Results, weights: Path | None = None) -> Self:
-        held_out, script = folder / "held_out.npz", folder / "recipe.py"
+        held_out = folder / "held_out.npz"
         return cls(
-            results.name,
-            results.handle,
-            folder,
-            results.record,
-            _read_now(lambda: _tokenizer_in(folder)),
-            _read_now(lambda: _weights_in(weights or folder / "weights.npz")),
-            _read_now(lambda: read_arrays(held_out)[0] if held_out.exists() else {}),
-            results,
-            script.read_bytes() if script.exists() else None,
+            name=results.name,
+            handle=results.handle,
+            path=folder,
+            card=results.record,
+            _tokenizer=_read_now(lambda: _tokenizer_in(folder)),
+            _weights=_read_now(lambda: _weights_in(weights or folder / "weights.npz")),
+            _held_out=_read_now(lambda: read_arrays(held_out)[0] if held_out.exists() else {}),
+            results=results,
+            script=_bytes_of(folder / "recipe.py"),
             _defined=FAMILIES.get(results.record.family),
             _words=functools.partial(_unpacked_words, folder, _bytes_of(folder / WORD_LIST)),
         )
 
     def __getstate__(self) -> dict[str, Any]:
-        """For a worker, which finds the class for itself."""
-        return {k: v for k, v in vars(self).items() if k != "recipe"} | {"_defined": None}
+        """Pickle it without a user's class, which a worker process finds for itself."""
+        state = dict(vars(self))
+        state.pop("recipe", None)
+        state["_defined"] = None
+        return state
 
     @property
     def tokenizer(self) -> Tokenizer:
@@ -145,57 +167,63 @@ class ModelSource:
 
     @property
     def words(self) -> list[str] | None:
-        """Those that it may suggest. None for a yardstick, and a run from before word lists."""
+        """The words that it may suggest. A yardstick and a run from before word lists have None."""
         return self._words()
 
     @property
     def record(self) -> Record:
-        """How zoo trained it."""
+        """The record of how zoo trained the model. A model's file has none, and is refused."""
         if self.results is None:
             raise UserError(f"{self.name} is only a model's file: name a text to score with it")
         return self.results.record
 
     @functools.cached_property
     def recipe(self) -> Recipe:
-        """A user's class is the code that was trained, or else this is refused."""
+        """The recipe that the model was trained by. A user's class is refused if it has changed."""
         family: str | type[ModelSettings] = self.card.family
         if self.card.is_custom:
-            path = self.path / ("recipe.py" if self.results else "run.json")  # as a member's is
+            # A member has no results, and its script is inside its holder's run.json.
+            path = self.path / ("recipe.py" if self.results else "run.json")
             family = class_of(self.name, self.card, self._defined, self.script, path)
         recipe = Recipe.from_flat(family, self.card.settings)
         target = self.results.record.target if self.results else None
-        return recipe.changed({"target": target and Target(**target)})
+        return recipe.changed({"target": Target(**target) if target else None})
 
     def predictor(self, load: "Callable[[ModelSource], Predictor] | None" = None) -> Predictor:
-        """A new one each time. Keras is imported only if it is neural. `load` makes its members."""
-        weights, card, model = self.weights, self.card, self.recipe.model
+        """Build a new predictor from the weights. Keras is imported only for a neural model.
+
+        `load`, if given, builds the predictor of each member of a mixture.
+        """
+        weights = self.weights
+        model = self.recipe.model
         if isinstance(model, CombinedSettings):
-            members = [*map(load or ModelSource.predictor, self.members(weights))]
-            return model.combine(without_members(weights), members, card.boundary_id)
-        return model.load_predictor(weights, card.vocab_size, card.boundary_id)
+            load_member = load or ModelSource.predictor
+            members = [load_member(member) for member in self.members(weights)]
+            return model.combine(without_members(weights), members, self.card.boundary_id)
+        return model.load_predictor(weights, self.card.vocab_size, self.card.boundary_id)
 
     def with_weights(self, weights: Arrays) -> Self:
         return replace(self, _weights=functools.partial(_same, weights))
 
     def members(self, weights: Mapping[str, np.ndarray]) -> list["ModelSource"]:
-        """The models that it holds, given arrays that include their `joined_weights`."""
+        """The models that a mixture holds. `weights` must include their `joined_weights`."""
         shared = {key: getattr(self.card, key) for key in Card.model_fields if key != "members"}
         return [
             ModelSource(
-                one.name,
-                self.handle,
-                self.path,
-                Card(**shared | one.model_dump(include=set(shared))),
-                self._tokenizer,
-                functools.partial(under, f"{_MEMBER}{number}/", weights),
-                script=one.script.encode() if one.script else None,
-                _defined=FAMILIES.get(one.family),
+                name=member.name,
+                handle=self.handle,
+                path=self.path,
+                card=Card(**shared | member.model_dump(include=set(shared))),
+                _tokenizer=self._tokenizer,
+                _weights=functools.partial(under, f"{_MEMBER}{number}/", weights),
+                script=member.script.encode() if member.script else None,
+                _defined=FAMILIES.get(member.family),
             )
-            for number, one in enumerate(self.card.members, 1)
+            for number, member in enumerate(self.card.members, 1)
         ]
 
     def held_models(self) -> list["ModelSource"]:
-        """Its members as models to start from. Each has this one's record of the text."""
+        """A mixture's members as models to start from. Each takes its record of the text."""
         assert self.results
         held = []
         for member in self.members(self.weights):
@@ -218,6 +246,7 @@ class ModelSource:
         return TextModel(predictor or self.predictor(), self.tokenizer, self.card.reading)
 
     def keras_model(self, predictor: Predictor, purpose: str) -> Any:
+        """The predictor's Keras model. `purpose` ends the message if it has none."""
         if predictor.keras_model is None:
             raise UserError(
                 f"{self.name} ({self.card.family}) is not a neural run, which {purpose}"
@@ -225,6 +254,7 @@ class ModelSource:
         return predictor.keras_model
 
     def own_weights(self, purpose: str) -> Arrays:
+        """The model's weights. `purpose` goes into the message for a yardstick, which has none."""
         if self.card.is_yardstick:
             raise UserError(
                 f"{self.name} was trained elsewhere, and its run holds no weights {purpose}: "
@@ -237,7 +267,8 @@ class ModelSource:
         return bool(self._held_out())
 
     def held_out(self, split: str) -> Stream:
-        if (ids := self._held_out().get(split)) is None:
+        ids = self._held_out().get(split)
+        if ids is None:
             raise UserError(f"{self.name} holds no {split} text: name a file to use in its place")
         if ids.max() >= self.card.vocab_size:
             path = self.path / "held_out.npz"
@@ -247,13 +278,16 @@ class ModelSource:
 
     def unchanged_run(self) -> Run | None:
         """The run whose best model this still is, if there is one."""
+        if self.run is None or self.step is not None:
+            return None
         with contextlib.suppress(UserError):
-            if self.run and self.step is None and (now := Run(self.path)).record == self.record:
-                return now
+            run = Run(self.path)
+            if run.record == self.record:
+                return run
         return None
 
     def save(self, folder: Path) -> None:
-        """All of it, for another process to open with `of_folder`."""
+        """Write the whole model into `folder`, for another process to open with `of_folder`."""
         assert self.results
         write_record(folder, self.record)
         write_journal(folder / "journal.jsonl", self.results.journal)
@@ -267,6 +301,7 @@ class ModelSource:
 
 
 def joined_weights(members: Sequence[ModelSource]) -> Arrays:
+    """The arrays of all the members in one dict, each name prefixed by its member's number."""
     return {
         f"{_MEMBER}{number}/{key}": array
         for number, member in enumerate(members, 1)
@@ -279,12 +314,15 @@ def without_members(weights: Arrays) -> Arrays:
 
 
 def _read_now(read: Callable[[], Value]) -> Callable[[], Value]:
-    """A part that is missing or damaged is refused only when it is used."""
+    """Call `read` now, and return a function that gives its value or raises its error.
+
+    So a part that is missing or damaged is refused only when it is used.
+    """
     try:
         value = read()
     except UserError as problem:
         return functools.partial(_raise, problem)
-    return functools.partial(_same, value)  # which pickles, for a worker
+    return functools.partial(_same, value)  # unlike a lambda, this pickles for a worker
 
 
 def _same(value: Value) -> Value:
@@ -318,6 +356,8 @@ def _weights_in(path: Path) -> Arrays:
         raise UserError(
             f"{path.parent.name} was exported with --lean, and zoo cannot run it: name its run"
         )
-    # The models that ship with the package are stored in half the space.
-    arrays = read_arrays(path)[0]
-    return {k: a.astype(np.float32) if a.dtype == np.float16 else a for k, a in arrays.items()}
+    arrays, _ = read_arrays(path)
+    for name, array in arrays.items():
+        if array.dtype == np.float16:  # as the models that ship with the package are stored
+            arrays[name] = array.astype(np.float32)
+    return arrays

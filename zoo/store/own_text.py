@@ -7,7 +7,7 @@ from zoo.store.shipped import shipped_folders
 
 
 def has_own_text(record: Record) -> bool:
-    """Whether any text that it was trained or scored on is the user's."""
+    """Whether any text that the run was trained or scored on is the user's."""
     return is_scored_on_own_text(record) or is_trained_on_own_text(record)
 
 
@@ -16,7 +16,10 @@ def is_scored_on_own_text(record: Record) -> bool:
 
 
 def is_trained_on_own_text(record: Record) -> bool:
-    """Also through the run that it started from, or a member. A text of unknown origin counts."""
+    """Whether the run, the run that it started from or a member learnt from the user's text.
+
+    A text of unknown origin counts as the user's.
+    """
     if record.settings.get("data.text"):
         return True
     if record.is_yardstick and record.tokenizer_kind == "word":
@@ -28,7 +31,7 @@ def is_trained_on_own_text(record: Record) -> bool:
 
 
 def _public_digests() -> set[str]:
-    """Those of the training texts of shipped models, and of this folder's runs on a corpus."""
+    """The digests of public training texts: of shipped models, and of runs here on a corpus."""
     records = [run.record for run in all_runs() if not run.record.settings.get("data.text")]
     records += map(read_record, shipped_folders().values())
     return {record.digests["train"] for record in records}

@@ -10,15 +10,17 @@ from zoo.store.files import read_json, write_json
 from zoo.store.manifest import holds
 
 PROBES = Path("probes")
-PLOT, _RESULTS = "accuracy.png", "probe.json"
+PLOT = "accuracy.png"
+_RESULTS = "probe.json"
 _FORMAT = 1
 
 
 def new_folder(task: str) -> Path:
     PROBES.mkdir(exist_ok=True)
     for number in itertools.count(1):
+        folder = PROBES / f"{task}-{number}"
         try:
-            os.mkdir(folder := PROBES / f"{task}-{number}")
+            os.mkdir(folder)
             break
         except FileExistsError:
             continue
@@ -31,8 +33,10 @@ def write_results(folder: Path, results: list[dict[str, Any]]) -> None:
 
 
 def read_results(folder: Path) -> list[dict[str, Any]]:
-    """Empty if the folder is not one of ours."""
-    return list(read_json(folder / _RESULTS).get("results", [])) if holds("probe", folder) else []
+    """A probe's results, or an empty list if the folder is not one of ours."""
+    if not holds("probe", folder):
+        return []
+    return list(read_json(folder / _RESULTS).get("results", []))
 
 
 def all_probes() -> list[Path]:

@@ -15,7 +15,7 @@ from zoo.store.migrations import upgraded_record
 FORMAT = 1
 
 Status = Literal["running", "finished", "stopped", "diverged", "pruned", "failed"]
-ENDED = ("finished", "diverged", "pruned")  # as against cut off: its figures are final
+ENDED = ("finished", "diverged", "pruned")  # such a run was not cut off: its figures are final
 
 
 class _Stored(BaseModel):
@@ -24,12 +24,14 @@ class _Stored(BaseModel):
 
 
 class SplitRecord(_Stored):
+    """The size and the digest of one split of a run's text: train, valid or test."""
+
     digest: str  # of the cleaned text
     bytes: int
     documents: int
     tokens: int
-    lost: int
-    folded: bool = False
+    lost: int  # tokens that do not give their text back
+    folded: bool = False  # whether the tokenizer drops case or spacing
 
     @property
     def is_lossy(self) -> bool:
@@ -44,12 +46,14 @@ class LeftOut(_Stored):
 
 
 class TrainingText(BaseModel, frozen=True):
+    """Identifies a text that some weights were trained on."""
+
     key: str  # of the cache's entry
     digest: str
 
 
 class Member(_Stored):
-    """A model that another holds. It reads text as its holder does."""
+    """A model inside a mixture. It reads text as the mixture does."""
 
     name: str
     id: str  # of the run that it was
@@ -64,9 +68,9 @@ class AutoPlace(_Stored):
     """Which `zoo run auto` made a run. The run's `race` tells apart those of the same name."""
 
     name: str
-    megabytes: float | None = None  # that the winner's export may take
-    began: float = 0  # the seconds of the budget that were spent by then
-    has_won: bool = False  # set last of all, so it also says that the whole has ended
+    megabytes: float | None = None  # the most that the winner's export may take
+    began: float = 0  # the seconds of the budget that were spent when this run began
+    has_won: bool = False  # set last of all, so it also says that the `auto` has ended
 
 
 class Card(_Stored):
@@ -152,7 +156,7 @@ class Record(Card):
 
     @property
     def verdict(self) -> str | None:
-        """How it did against its target, in words. `reproduced` only says whether it met it."""
+        """How the run did against its target, in words. `reproduced` only says if it met it."""
         if not self.target or self.reproduced is None:
             return None
         return Target(**self.target).verdict(self.metrics[self.target["metric"]])
@@ -166,14 +170,19 @@ class Record(Card):
         return "test" if "test" in self.splits else "valid"
 
     def final_score(self, split: str = "valid") -> float | None:
-        """Bits per byte of the whole split. An unfinished run has only estimates from a part."""
+        """The bits per byte of a whole split, or None until the run has ended.
+
+        An unfinished run has only estimates, from a part of the split.
+        """
         if split not in self.splits or self.status not in ENDED:
             return None
-        return self.metrics.get(f"{split}/{'bpb_lossy' if self.splits[split].is_lossy else 'bpb'}")
+        metric = "bpb_lossy" if self.splits[split].is_lossy else "bpb"
+        return self.metrics.get(f"{split}/{metric}")
 
 
 def read_record(folder: Path) -> Record:
-    stored = read_json(path := folder / "run.json")
+    path = folder / "run.json"
+    stored = read_json(path)
     try:
         if stored["format"] > FORMAT:
             raise UserError(
@@ -186,5 +195,6 @@ def read_record(folder: Path) -> Record:
 
 
 def write_record(folder: Path, record: Record) -> None:
-    first = dict.fromkeys(["format", "id", "created", "status"])  # by which a damaged one is known
-    write_json(folder / "run.json", first | record.model_dump(mode="json"))
+    # These keys come first, so that a file that is cut short can still be recognised.
+    first_keys = dict.fromkeys(["format", "id", "created", "status"])
+    write_json(folder / "run.json", first_keys | record.model_dump(mode="json"))

@@ -1,4 +1,4 @@
-"""What a training came to, as it is ranked and plotted."""
+"""The results of a training: its scores and curves, as they are ranked and plotted."""
 
 import math
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ from zoo.store.sizes import model_bytes
 
 @dataclass(frozen=True, eq=False)
 class Results:
-    """Read once, from the folder of a run, an export or a shipped model."""
+    """The record and the journal of a run, an export or a shipped model, read once."""
 
     name: str
     handle: str  # what to type for it in the working folder
@@ -38,10 +38,19 @@ class Results:
         code = record.code_digest
         if record.is_custom and not code:
             code = migrations.stand_in_code_digest(folder / "recipe.py", record.id)
-        journal, link = read_journal(folder / "journal.jsonl")[0], read_json(folder / "mlflow.json")
-        can_resume = (folder / "held_out.npz").exists()
-        rest = link.get("run_id"), can_resume, 0 if record.is_yardstick else model_bytes(folder)
-        return cls(name, handle, record, status, journal, blocks, code, *rest)
+        journal, _ = read_journal(folder / "journal.jsonl")
+        return cls(
+            name=name,
+            handle=handle,
+            record=record,
+            status=status,
+            journal=journal,
+            valid_blocks=blocks,
+            code_digest=code,
+            mlflow_id=read_json(folder / "mlflow.json").get("run_id"),
+            can_resume=(folder / "held_out.npz").exists(),
+            model_bytes=0 if record.is_yardstick else model_bytes(folder),
+        )
 
     @property
     def metrics(self) -> dict[str, float]:
@@ -52,7 +61,7 @@ class Results:
 
     @property
     def passes(self) -> float:
-        """How many times it read the training text."""
+        """How many times the run read its training text."""
         record = self.record
         return self.metrics.get("train/epoch", record.tokens_seen / record.splits["train"].tokens)
 

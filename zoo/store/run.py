@@ -1,4 +1,4 @@
-"""A training's folder."""
+"""`Run`: the folder of one training, under runs/. Also naming, locking and listing runs."""
 
 import contextlib
 import os
@@ -33,6 +33,8 @@ class DamagedRun(DamagedFile):
 
 
 class Run:
+    """A training's folder, with its record as it was last read."""
+
     def __init__(self, folder: Path) -> None:
         self.folder = folder.absolute()
         self.name = self.folder.name
@@ -47,16 +49,18 @@ class Run:
     def create(
         cls, record: Record, name: str | None, fill: Callable[[Path], None], root: Path = RUNS
     ) -> "Run":
-        """A new folder under `root`, which appears complete. Unnamed, it is numbered."""
+        """Make a run's folder under `root`. It appears only once `fill` has written its files.
+
+        Without a name, it gets its recipe's name and the next free number.
+        """
         with scratch_in(root) as draft:
             fill(draft)
             write_record(draft, record)
             write_run_manifest(draft)
             with FileLock(root / ".lock"):
-                stem = as_name(record.recipe)
-                taken = (re.fullmatch(rf"{re.escape(stem)}-(\d+)", p.name) for p in root.iterdir())
-                number = max((int(match[1]) for match in taken if match), default=0) + 1
-                return cls(draft.rename(root / check_name(name or f"{stem}-{number}", root)))
+                name = name or _next_numbered_name(as_name(record.recipe), root)
+                check_name(name, root)
+                return cls(draft.rename(root / name))
 
     @property
     def handle(self) -> str:
@@ -74,11 +78,11 @@ class Run:
 
     @property
     def link(self) -> dict[str, Any]:
-        """Where MLflow has this run, as of the last sync."""
+        """The run's mlflow.json: where MLflow has this run, as of the last sync."""
         return read_json(self.folder / "mlflow.json")
 
     def results(self) -> Results:
-        """As they now stand."""
+        """Read the run's results as they stand now."""
         status = self.status  # first, since it reads the record of a run that has just ended
         return Results.read(self.folder, self.name, self.handle, self.record, status)
 
@@ -129,15 +133,24 @@ class RunObserver:
 
 
 def as_name(text: str) -> str:
-    """Any text, as the name of a run or a part of one."""
+    """Turn any text into one that can be the name of a run, or a part of one."""
     return re.sub(r"[^\w.-]+", "-", text).strip(".-")[:80] or "run"
 
 
+def _next_numbered_name(stem: str, root: Path) -> str:
+    """The first name after the numbered ones in `root`, such as "lstm-3" after "lstm-2"."""
+    matches = (re.fullmatch(rf"{re.escape(stem)}-(\d+)", path.name) for path in root.iterdir())
+    highest = max((int(match[1]) for match in matches if match), default=0)
+    return f"{stem}-{highest + 1}"
+
+
 def handle_of(folder: Path) -> str:
+    """What to type for a run's folder: its name if it is under runs/, and otherwise its path."""
     return folder.name if folder.parent == RUNS.absolute() else str(folder)
 
 
 def claim(folder: Path) -> contextlib.AbstractContextManager[object]:
+    """Take the lock on a run's folder, or refuse if another process holds it."""
     try:
         return FileLock(folder / ".lock").acquire(timeout=1)  # outlasts another's `is_claimed`
     except Timeout:
@@ -158,7 +171,7 @@ def check_name(name: str, root: Path = RUNS) -> str:
 
 
 def all_runs(tell: Callable[[str], None] = lambda _: None) -> list[Run]:
-    """The working folder's runs, oldest first. One that does not open is told and left out."""
+    """The working folder's runs, oldest first. `tell` hears of each one that does not open."""
     runs, unopened = open_all()
     for error in unopened.values():
         tell(str(error))
@@ -170,8 +183,9 @@ def may_be_a_run(folder: Path) -> bool:
 
 
 def open_all() -> tuple[list[Run], dict[Path, UserError]]:
-    """The runs, oldest first, and why each of the other folders does not open."""
-    runs, unopened = [], {}
+    """Return the runs, oldest first, and the error of each folder that does not open."""
+    runs = []
+    unopened = {}
     for folder in filter(may_be_a_run, sorted(RUNS.glob("[!.]*"))):
         try:
             runs.append(Run(folder))

@@ -31,7 +31,7 @@ _DOCUMENTS = {
 
 
 class TextLoader:
-    """Reads each source once, however many recipes ask: a pipe cannot be read again."""
+    """Reads each text once, however many recipes ask for it: a pipe cannot be read again."""
 
     def __init__(self, version: int = Reading.version) -> None:
         self._version = version
@@ -49,14 +49,17 @@ class TextLoader:
 def tokenize(
     recipe: Recipe, text: Text, parent: ModelSource | None, progress: Progress
 ) -> Prepared:
-    if known := parent.tokenizer if parent else recipe.model.own_tokenizer():
+    """Tokenize with the parent's tokenizer, or the model's own, or else as the recipe says."""
+    known = parent.tokenizer if parent else recipe.model.own_tokenizer()
+    if known:
         return _tokenized_with(known, text, progress)
     settings = recipe.tokenizer
     existing = Path(settings.file) if settings.file else None
     at_least = text_rule.least_vocabulary(recipe, text.splits["train"].bytes)
     folding = Folding(settings.fold_case, settings.split_punctuation)
-    kind, size = settings.kind, settings.vocab_size
-    return prepare_tokens(text, kind, size, existing, progress, at_least, folding)
+    return prepare_tokens(
+        text, settings.kind, settings.vocab_size, existing, progress, at_least, folding
+    )
 
 
 def tokenizer_changes(recipe: Recipe, text: Text, progress: Progress) -> dict[str, object]:
@@ -82,19 +85,22 @@ def _tokenized_with(tokenizer: Tokenizer, text: Text, progress: Progress) -> Pre
 def prepare_again(run: ModelSource, data: Data, progress: Progress) -> Prepared:
     """The text that `run` trained on, from its sources or, if they are gone, from the cache."""
     names = [*data.text, *data.valid, *data.test]
-    if "-" in names and (text := _cached(run)):
+    reads_standard_input = "-" in names
+    if reads_standard_input and (text := _cached(run)):
         return _tokenized_with(run.tokenizer, text, progress)
     try:
-        if "-" in names and sys.stdin.isatty():
+        if reads_standard_input and sys.stdin.isatty():
             raise UserError("there is nothing on standard input")
         text = TextLoader(run.record.reading.version).of(data, progress)
     except UserError as error:
-        if "-" in names:
+        if reads_standard_input:
             raise UserError(
                 f"{run.name} read standard input, and the cached copy is gone or damaged: pipe "
                 "the same text in again, or give `zoo resume` --text"
             ) from None
-        if all(Path(name).exists() for name in names) or not (text := _cached(run)):
+        are_all_there = all(Path(name).exists() for name in names)
+        text = None if are_all_there else _cached(run)
+        if not text:
             raise UserError(
                 f"{error} (put the run's text back, or give `zoo resume` --text)"
             ) from None
@@ -130,13 +136,17 @@ def training_files(model: ModelSource, progress: Progress) -> list[Path]:
 def _cached(run: ModelSource) -> Text | None:
     """The cache's copy of a run's text, checked against the run's own digests."""
     record = run.record
-    splits = {name: TextSplit(f.bytes, f.documents, f.digest) for name, f in record.splits.items()}
+    splits = {
+        name: TextSplit(facts.bytes, facts.documents, facts.digest)
+        for name, facts in record.splits.items()
+    }
     digests = {f"{name}.txt": split.digest for name, split in splits.items()}
     folder = cache.existing("texts", record.text_key, digests)
     return Text(folder, record.reading, splits, Split()) if folder else None
 
 
 def corpus_name(data: Data) -> str:
+    """A short name for a recipe's text: that of its corpus, its file or its folder."""
     if not data.text:
         return data.corpus
     if data.text[0] == "-":
@@ -146,9 +156,9 @@ def corpus_name(data: Data) -> str:
     # Many files are called input.txt or train.txt: their folder says more.
     generic = stem.lower() in ("", "input", "train", "text", "data") or re.search(r"[*?\[]", stem)
     folder = next((parent.name for parent in path.parents if parent.name != "**"), "")
-    name = (
-        re.sub(r"\.(zip|tgz|tar(\.\w+)?)$", "", folder) if generic or len(data.text) > 1 else stem
-    )
+    name = stem
+    if generic or len(data.text) > 1:
+        name = re.sub(r"\.(zip|tgz|tar(\.\w+)?)$", "", folder)
     return re.sub(r"[^\w. -]+", "-", name).strip("-. ")[:80] or "text"
 
 
@@ -162,15 +172,19 @@ def split_records(prepared: Prepared) -> dict[str, SplitRecord]:
 
 
 def describe(name: str, prepared: Prepared) -> list[str]:
-    """How the text was cut up, with counts."""
-    text, tokenizer = prepared.text, prepared.tokenizer
+    """The lines that tell the user how the text was split and tokenized, with counts."""
+    text = prepared.text
+    tokenizer = prepared.tokenizer
     form = _DOCUMENTS[text.reading.documents].format(marker=text.reading.marker)
     held = f"; validation takes {text.split.held_out}" if text.split.held_out else ""
     lines = [f"Text: {name}, {form}{held}; {tokenizer.vocab_size:,} {tokenizer.kind} tokens"]
     for split, facts in split_records(prepared).items():
-        counts = [f"{facts.documents:,} documents"] if facts.documents else []
+        counts = []
+        if facts.documents:
+            counts.append(f"{facts.documents:,} documents")
         counts += [f"{facts.bytes:,} bytes", f"{facts.tokens:,} tokens"]
-        counts += [f"{facts.lost / facts.tokens:.2%} unknown"] if facts.lost else []
+        if facts.lost:
+            counts.append(f"{facts.lost / facts.tokens:.2%} unknown")
         lines.append(f"  {split:<5} {', '.join(counts)}")
     if tokenizer.folds:
         lines.append("  Folding loses case or spacing, so the scores are marked as lossy.")
@@ -178,8 +192,9 @@ def describe(name: str, prepared: Prepared) -> list[str]:
 
 
 def choices(text: Text) -> list[str]:
-    """What was chosen for the user in reading and splitting it."""
-    gone, sentences = left_out(text), [*text.choices]
+    """The lines that tell the user what was chosen for them in reading and splitting the text."""
+    sentences = list(text.choices)
+    gone = left_out(text)
     if gone.bytes:
         documents = f" ({gone.documents:,} whole documents)" if gone.documents > 1 else ""
         sentences.append(

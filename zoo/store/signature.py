@@ -6,7 +6,8 @@ from pathlib import Path
 
 _MARK = b"keras-lm-zoo sha256:"
 _LARGEST = 1 << 28  # no plot or page of ours comes near it, so a larger file need not be read
-_PNG, _PNG_END = b"\x89PNG", 12  # the last chunk's length
+_PNG = b"\x89PNG"
+_PNG_END = 12  # the length of a PNG's last chunk
 
 
 def signed(data: bytes) -> bytes:
@@ -16,7 +17,9 @@ def signed(data: bytes) -> bytes:
         chunk = b"tEXtComment\0" + mark
         chunk = (len(chunk) - 4).to_bytes(4) + chunk + zlib.crc32(chunk).to_bytes(4)
         return data[:-_PNG_END] + chunk + data[-_PNG_END:]
-    return data + (b"%% %b\n" if data.startswith(b"%PDF") else b"<!-- %b -->\n") % mark
+    if data.startswith(b"%PDF"):
+        return data + b"% " + mark + b"\n"
+    return data + b"<!-- " + mark + b" -->\n"
 
 
 def is_signed(path: Path) -> bool:
@@ -24,6 +27,8 @@ def is_signed(path: Path) -> bool:
     if not path.is_file() or path.stat().st_size > _LARGEST:
         return False
     content = path.read_bytes()
+    # Cut out the place where a mark would be: signing the rest must give the file back.
+    mark_length = len(signed(content)) - len(content)
     end = len(content) - (_PNG_END if content.startswith(_PNG) else 0)
-    start = end - (len(signed(content)) - len(content))
-    return signed(content[:start] + content[end:]) == content
+    unsigned = content[: end - mark_length] + content[end:]
+    return signed(unsigned) == content
