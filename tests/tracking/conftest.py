@@ -11,7 +11,8 @@ from zoo.tracking import connection, internals, sync
 
 @pytest.fixture(scope="session")
 def empty_database(tmp_path_factory):
-    with contextlib.chdir(folder := tmp_path_factory.mktemp("empty")):
+    folder = tmp_path_factory.mktemp("empty")
+    with contextlib.chdir(folder):
         connection.load_mlflow()
         internals.create_database()
     return folder / "mlflow.db"
@@ -19,7 +20,8 @@ def empty_database(tmp_path_factory):
 
 @pytest.fixture(scope="package")
 def server_url(tmp_path_factory, empty_database):
-    shutil.copy(empty_database, folder := tmp_path_factory.mktemp("server"))
+    folder = tmp_path_factory.mktemp("server")
+    shutil.copy(empty_database, folder)
     with mlflow_process("server", "--workers", "1", cwd=folder) as (url, _):
         yield url
 
@@ -44,5 +46,5 @@ def store(request):
 
 @pytest.fixture
 def no_models(monkeypatch):
-    """Exporting takes most of a sync's time."""
+    """Log no models, since exporting one takes most of a sync's time."""
     monkeypatch.setattr(sync, "log_model", lambda *_: None)

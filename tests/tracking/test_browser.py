@@ -21,7 +21,7 @@ TRIALS = "a-sweep-whose-name-is-too-long-for-the-column-that-shows-it"
 
 
 def links(done):
-    """Each link by the words before it; of two with the same words, the later."""
+    """The links that a command printed, by the words before each. A later one wins a tie."""
     return dict(re.findall(r"^ *(\S.*?):? +(http://127\S+)$", done.stdout, re.M))
 
 
@@ -58,7 +58,8 @@ def test_each_printed_link_opens_on_what_it_promises(page, database):
         check_explorer(page, ended["embeddings"])
         check_curves(page, compared["curves"])
         check_samples(page, compared["samples"], ["bigram-1", "lstm-1"])
-        counted = links(shell("compare", *(trials := [f"{TRIALS}-0", f"{TRIALS}-1"])))
+        trials = [f"{TRIALS}-0", f"{TRIALS}-1"]
+        counted = links(shell("compare", *trials))
         assert counted.keys() == {"leaderboard", "samples"}
         assert counted["leaderboard"] == ended["leaderboard"]
         check_samples(page, counted["samples"], trials)

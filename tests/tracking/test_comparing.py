@@ -12,7 +12,7 @@ from tests.helpers import all_mlflow_runs, client_for, find_run, source_of
 from tests.tracking.helpers import add_run, mirrored
 from zoo.store.auto_status import at_work
 from zoo.store.record import AutoPlace
-from zoo.tracking.mirror import Inbox, _Watch
+from zoo.tracking.mirror import Inbox, _SyncLoop
 from zoo.tracking.searches import LEADERBOARD_TAG
 
 pytestmark = pytest.mark.usefixtures("no_models")
@@ -124,7 +124,7 @@ def test_an_autos_parent_runs_for_as_long_as_its_command(database, cli, tmp_path
 
     statuses = []
     inbox.post(run)
-    _Watch(inbox.folder, send_text=False).keep_up(Command())
+    _SyncLoop(inbox.folder, send_text=False).keep_up(Command())
     assert [*statuses, parent(database).info.status] == ["RUNNING", "KILLED"]
 
 

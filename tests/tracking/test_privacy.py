@@ -1,4 +1,4 @@
-"""A store outside the working folder gets a user's own text only on their word.
+"""A store outside the working folder gets a user's own text only if they agree.
 
 A phrase is planted in the text, and looked for in all that the store holds.
 """
@@ -45,7 +45,8 @@ def elsewhere(empty_database, tmp_path_factory, monkeypatch):
         database = shutil.copy(empty_database, tmp_path_factory.mktemp("team"))
         with contextlib.closing(sqlite3.connect(database)) as raw, raw:  # so that it is no copy
             raw.execute("UPDATE experiments SET creation_time = ?", [time.time_ns() // 10**6])
-        monkeypatch.setenv("MLFLOW_TRACKING_URI", uri := f"sqlite:///{database}")
+        uri = f"sqlite:///{database}"
+        monkeypatch.setenv("MLFLOW_TRACKING_URI", uri)
         return client_for(uri=uri)
 
     return switch

@@ -35,6 +35,7 @@ def test_other_peoples_experiments_are_not_searched(database, cli, no_models, mo
         return real(client, experiment_ids, *arguments, **options)
 
     monkeypatch.setattr(type(database), "search_runs", noting)
-    add_run("a"), add_run("b")
+    add_run("a")
+    add_run("b")
     cli("sync")
     assert searched == {find_run("a").link["experiment_id"]}

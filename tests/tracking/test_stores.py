@@ -145,11 +145,13 @@ def test_whatever_befalls_a_journal_mlflow_has_its_curve(database, cli, no_model
     for turn in range(1, 13):
         run, action = draw.choice(runs), draw.choice(["train", "rewind", "copy"])
         if action == "copy":
-            runs.append(run := Run(shutil.copytree(run.folder, Path(f"runs/{turn}"))))
+            run = Run(shutil.copytree(run.folder, Path(f"runs/{turn}")))
+            runs.append(run)
         entries = read_journal(run.journal_path)[0]
         if action == "rewind":
             run.update(rewinds=run.record.rewinds + 1)
-            write_journal(run.journal_path, entries := entries[: draw.randint(1, len(entries))])
+            entries = entries[: draw.randint(1, len(entries))]
+            write_journal(run.journal_path, entries)
         for step in range(entries[-1].step + 1, entries[-1].step + draw.randint(2, 5)):
             time.sleep(0.002)
             Journal(run.journal_path).log(step, step * 10, {"train/loss": draw.random()})
@@ -173,7 +175,9 @@ def test_a_deletion_waits_for_a_server_that_is_down(
 
     with relay(server_url, before) as url:
         monkeypatch.setenv("MLFLOW_TRACKING_URI", url)
-        add_run("a"), add_run("b"), add_run("kept")
+        add_run("a")
+        add_run("b")
+        add_run("kept")
         cli("sync", "--send-text")
         ids = [zoo.load(name).run_id for name in ("a", "b", "kept")]
         shutil.copytree("runs/kept", "runs/copy")
@@ -224,8 +228,10 @@ def test_a_diverged_run_resumed_at_a_lower_rate_shows_the_curve_as_it_went(serve
     cli("sync")
     old = zoo.load("a").run_id
     assert max(point.value for point in server.get_metric_history(old, "train/loss")) > 10
-    server.update_run(old, name=(name := f"mine-{old}"))
-    server.set_tag(old, "mlflow.note.content", "my note"), server.set_tag(old, "team", "blue")
+    name = f"mine-{old}"
+    server.update_run(old, name=name)
+    server.set_tag(old, "mlflow.note.content", "my note")
+    server.set_tag(old, "team", "blue")
     zoo.resume("a", {"train.learning_rate": 1e-3}, offline=True, quiet=True)
     assert "fresh run" in cli("sync").err
     assert_mirrored(server, "a")
@@ -238,7 +244,8 @@ def test_a_diverged_run_resumed_at_a_lower_rate_shows_the_curve_as_it_went(serve
 
 
 def test_names_given_in_the_ui_work_and_a_deleted_run_is_said_to_be(store, cli, no_models):
-    add_run("a"), add_run("b")
+    add_run("a")
+    add_run("b")
     cli("sync")
     info, name = mirrored(store, "a").info, f"my '{uuid.uuid4().hex}' 고래"
     store.update_run(info.run_id, name=name)
@@ -255,7 +262,8 @@ def test_names_given_in_the_ui_work_and_a_deleted_run_is_said_to_be(store, cli, 
     cli("sync")
     assert mirrored(store, "d").info.experiment_id == info.experiment_id
 
-    store.delete_run(run_id := zoo.load("b").run_id)
+    run_id = zoo.load("b").run_id
+    store.delete_run(run_id)
     assert "b: deleted in MLflow" in cli("sync").out
     assert "http" not in cli("resume", "b").out
     assert "deleted there" in cli("sync", "b", "--register", "m", refused=True).err
@@ -325,7 +333,8 @@ def test_an_experiment_made_in_the_ui_and_a_registry_kept_apart(
 def test_a_store_with_experiments_from_before_creation_times(database, cli, no_models):
     with sqlite3.connect("mlflow.db") as raw:
         raw.execute("UPDATE experiments SET creation_time = NULL")
-    add_run("a"), add_run("b")
+    add_run("a")
+    add_run("b")
     assert cli("sync").out.count("sent") == 2
     assert_mirrored(database, "b")
     purged = mirrored(database, "a").info.run_id
@@ -339,7 +348,8 @@ def test_a_server_of_mlflow_2_gets_all_but_the_models(server, server_url, cli, m
     def as_mlflow_2(_, path):
         return 404 if "logged-models" in path or "/runs/outputs" in path else None
 
-    add_run("a"), add_run("b", "cbow")
+    add_run("a")
+    add_run("b", "cbow")
     with relay(server_url, as_mlflow_2) as url:
         monkeypatch.setenv("MLFLOW_TRACKING_URI", url)
         done = cli("sync", "--send-text")
@@ -369,7 +379,8 @@ def test_uploads_have_their_own_time_limit_and_one_that_failed_is_finished(
     def before(_, path):
         return failures.pop() if failures and path.endswith("MLmodel") else None
 
-    add_run("a"), add_run("b")
+    add_run("a")
+    add_run("b")
     monkeypatch.setattr(requests.Session, "request", noting)
     with relay(server_url, before) as url:
         monkeypatch.setenv("MLFLOW_TRACKING_URI", url)

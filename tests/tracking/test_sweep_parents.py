@@ -23,7 +23,7 @@ def nesting(client):
 
 
 def best_of(client, key):
-    """The setting and the score: by the parent's tags, which its own summary must agree with."""
+    """The best setting and score in the parent's tags, checked against the sweep's summary."""
     (parent,) = parents(client)
     sent = Path(parent.info.artifact_uri, "summary.json").read_text()
     assert sent == Path("sweeps/s/summary.json").read_text()

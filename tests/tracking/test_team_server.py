@@ -66,10 +66,8 @@ def postgres():
 
 @pytest.fixture
 def s3(monkeypatch):
-    boto3, flags = (
-        pytest.importorskip("boto3"),
-        ["-s3", "-s3.port.iceberg=0", "-master.telemetry=false"],
-    )
+    boto3 = pytest.importorskip("boto3")
+    flags = ["-s3", "-s3.port.iceberg=0", "-master.telemetry=false"]
     ports = {part: free_port() for part in ("master", "volume", "filer", "s3")}
     flags += [f"-{part}.port={port}" for part, port in ports.items()]
     flags += [f"-{part}.port.grpc={free_port()}" for part in ports]

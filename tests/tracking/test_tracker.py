@@ -62,7 +62,8 @@ def test_a_probes_plot_opens_after_a_move_and_is_sent_again_when_lost(empty_data
     Path("old").mkdir()
     with contextlib.chdir("old"):
         shutil.copy(empty_database, ".")
-        probe_folder.write_results(folder := probe_folder.new_folder("parity"), [result])
+        folder = probe_folder.new_folder("parity")
+        probe_folder.write_results(folder, [result])
         (folder / probe_folder.PLOT).write_bytes(b"the plot")
         cli("sync")
     with contextlib.chdir(Path("old").rename("new")):
@@ -79,7 +80,8 @@ def test_a_probes_plot_opens_after_a_move_and_is_sent_again_when_lost(empty_data
 
 
 def test_a_run_whose_files_were_removed_is_sent_again(database, cli, no_models):
-    add_run("a"), add_run("b")
+    add_run("a")
+    add_run("b")
     cli("sync")
     info = mirrored(database, "a").info
     before = files_of(database, info.run_id, "run")
@@ -102,7 +104,8 @@ def test_a_logged_model_whose_files_were_removed_is_sent_again(database, cli):
 
 def test_a_renamed_experiment_lists_its_runs_by_either_name(store, cli, no_models):
     old, new = uuid.uuid4().hex, f"it's {uuid.uuid4().hex}"
-    add_run("a", experiment=old), add_run("other")
+    add_run("a", experiment=old)
+    add_run("other")
     cli("sync")
     store.rename_experiment(find_run("a").link["experiment_id"], new)
     add_run("unsent", experiment=old)
@@ -112,7 +115,8 @@ def test_a_renamed_experiment_lists_its_runs_by_either_name(store, cli, no_model
 
 
 def test_runs_are_listed_though_their_server_is_down(cli, monkeypatch):
-    monkeypatch.setenv("MLFLOW_TRACKING_URI", url := f"http://127.0.0.1:{free_port()}")
+    url = f"http://127.0.0.1:{free_port()}"
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", url)
     run = add_run("a", experiment="mine")
     (run.folder / "mlflow.json").write_text(json.dumps({"store": url, "run_id": "0" * 32}))
     done = cli("runs", "--experiment", "mine", "--json")
@@ -121,9 +125,11 @@ def test_runs_are_listed_though_their_server_is_down(cli, monkeypatch):
 
 
 def test_a_name_that_two_runs_answer_to_is_refused(store, cli, no_models, request):
-    add_run("a"), add_run("b")
+    add_run("a")
+    add_run("b")
     cli("sync")
-    store.update_run(run_id := find_run("b").link["run_id"], name="a")
+    run_id = find_run("b").link["run_id"]
+    store.update_run(run_id, name="a")
     is_server = "server" in request.node.name
     if is_server:  # which is asked only then
         cli("sync")

@@ -24,6 +24,7 @@ _WORKFLOW = "workflowType=machine_learning"
 
 
 def chosen_uri() -> str | None:
+    """The store that the user has named in MLFLOW_TRACKING_URI, if any."""
     return os.environ.get("MLFLOW_TRACKING_URI") or None
 
 
@@ -48,7 +49,7 @@ def sqlite_file(uri: str) -> Path | None:
 
 
 def has_store() -> bool:
-    """False if connecting would make one."""
+    """Whether the store exists. It is False only if connecting would create one."""
     file = sqlite_file(tracking_uri())
     return file is None or (os.path.isfile(file) and file.stat().st_size > 0)
 
@@ -62,21 +63,25 @@ def is_databricks() -> bool:
 
 
 def ui_note() -> dict[str, int]:
-    """What the last `zoo ui` wrote, or nothing if the file is not that."""
+    """The pid and port that the last `zoo ui` noted, or an empty dict if there is no such note.
+
+    Its "is_here" says whether that server keeps everything in the working folder.
+    """
     try:
         note = json.loads(UI_NOTE.read_bytes())
-        is_here = int(note.get("is_here", False))  # whether it keeps all in the working folder
+        is_here = int(note.get("is_here", False))
         return {"pid": int(note["pid"]), "port": int(note["port"]), "is_here": is_here}
     except (AttributeError, KeyError, OSError, TypeError, ValueError):
         return {}
 
 
 def running_ui() -> str | None:
+    """The address of a UI that shows the store, if one is running."""
     return store_name() if is_server() else _own_ui()
 
 
 def is_database_here() -> bool:
-    """Whether it is in the working folder, be it opened directly or through its `zoo ui`."""
+    """Whether the database is in the working folder, opened directly or through its `zoo ui`."""
     if is_server():
         is_own = store_name().replace("//localhost:", "//127.0.0.1:", 1) == _own_ui()
         return is_own and bool(ui_note().get("is_here"))
@@ -85,7 +90,10 @@ def is_database_here() -> bool:
 
 
 def are_files_here(location: str) -> bool:
-    """For a location that a database in the working folder names, which may be anywhere."""
+    """Whether an artifact location is in the working folder.
+
+    A database that is here may still name a location that is anywhere.
+    """
     if re.match(rf"{PROXIED}\d", location):  # with no host, so `zoo ui` keeps them
         return _is_here(Path("mlartifacts", location.removeprefix(PROXIED)))
     if location.startswith("file:///"):
@@ -101,8 +109,10 @@ def _is_here(path: Path) -> bool:
 
 
 def _own_ui() -> str | None:
+    """The address of the `zoo ui` that was started in this folder, if it is still running."""
     with contextlib.suppress(KeyError, ValueError, psutil.Error):
-        if psutil.Process((note := ui_note())["pid"]).cwd() == os.getcwd():
+        note = ui_note()
+        if psutil.Process(note["pid"]).cwd() == os.getcwd():
             return f"http://127.0.0.1:{note['port']}"
     return None
 
@@ -113,7 +123,8 @@ def was_sent(run: "Run") -> bool:
 
 def is_shown(run: "Run") -> bool:
     """Whether a link would open on the run as it now is, as far as the last sync can tell."""
-    link, size = run.link, run.journal_path.stat().st_size if run.journal_path.exists() else 0
+    link = run.link
+    size = run.journal_path.stat().st_size if run.journal_path.exists() else 0
     is_current = link.get("journal_bytes", size) == size or run.record.status == "running"
     is_there = was_sent(run) and not link.get("deleted")
     return is_there and is_current and not is_databricks()  # whose pages have other addresses
@@ -126,6 +137,7 @@ def leaderboard_url(experiment_id: str | None) -> str:
 
 
 def link_to(stored: Any) -> dict[str, str]:
+    """The ids by which an MLflow run is found again, as a run's mlflow.json keeps them."""
     return {"experiment_id": stored.info.experiment_id, "run_id": stored.info.run_id}
 
 
@@ -138,7 +150,7 @@ def run_route(link: Mapping[str, Any], tab: str = "") -> str:
 
 
 def comparison_urls(runs: Sequence["Run"]) -> dict[str, str]:
-    """The pages that set `runs` side by side, by what each shows."""
+    """The addresses of the pages that set `runs` side by side, keyed by what each shows."""
     from zoo.comparison.comparability import group_of
 
     ids = list(dict.fromkeys(run.link["run_id"] for run in runs))
@@ -146,7 +158,8 @@ def comparison_urls(runs: Sequence["Run"]) -> dict[str, str]:
     urls = {}
     is_one_group = len({group_of(run.record) for run in runs}) == 1
     metric = group_of(runs[0].record).metric
-    final, checked = f"valid/{metric}", f"valid/latest_{metric}"
+    final = f"valid/{metric}"
+    checked = f"valid/latest_{metric}"
     if is_one_group and any(len(run.results().curve(checked)[0]) > 1 for run in runs):
         keys = [checked, final]  # a counted model has only the latter, as one point
         query = _query(runs=ids, experiments=experiments, metric=checked, plot_metric_keys=keys)
@@ -155,7 +168,9 @@ def comparison_urls(runs: Sequence["Run"]) -> dict[str, str]:
         urls["leaderboard"] = leaderboard_url(experiments[0])
     # The UI keeps a filter for each list of experiments. With one named twice, its own list of
     # runs stays unfiltered. In any order but by date, a sweep's trials are not folded away.
-    table = _query(experiments=experiments * (2 if len(experiments) == 1 else 1))
+    if len(experiments) == 1:
+        experiments = [experiments[0], experiments[0]]
+    table = _query(experiments=experiments)
     chosen = quote(f"attributes.run_id IN ({','.join(map(repr, ids))})")
     order = f"orderByKey={quote(f'metrics.`{final}`')}&orderByAsc=true"
     view = f"searchFilter={chosen}&{order}&compareRunsMode=ARTIFACT&{_WORKFLOW}"
@@ -171,4 +186,5 @@ def _query(**values: object) -> str:
 
 
 def _url(route: str) -> str:
-    return f"{running_ui() or f'http://127.0.0.1:{DEFAULT_PORT}'}/#/{route}"
+    server = running_ui() or f"http://127.0.0.1:{DEFAULT_PORT}"
+    return f"{server}/#/{route}"

@@ -28,7 +28,7 @@ _NEIGHBOURS_LISTED = 2000
 
 
 def upload(client: Client, stored: Any, path: Path) -> None:
-    """A file, or what a folder holds."""
+    """Add a file, or all that a folder holds, to the artifacts of an MLflow run."""
     write_directly("runs", stored.info.artifact_uri)
     with transferring():
         log = client.log_artifacts if path.is_dir() else client.log_artifact
@@ -36,15 +36,15 @@ def upload(client: Client, stored: Any, path: Path) -> None:
 
 
 def has_lost_files(client: Client, stored: Any) -> bool:
-    """Whether a run that was sent whole has none left, or its logged model has none."""
+    """Whether a run that was sent whole has no files left in MLflow, or its model has none."""
     write_directly("runs", stored.info.artifact_uri)
+    if has_no_files(client.list_artifacts, stored.info.run_id):
+        return True
     model_id = stored.data.tags.get("zoo.model_id")
-    return are_gone(client.list_artifacts, stored.info.run_id) or (
-        model_id is not None and are_gone(client.list_logged_model_artifacts, model_id)
-    )
+    return model_id is not None and has_no_files(client.list_logged_model_artifacts, model_id)
 
 
-def are_gone(list_files: Callable[[str], list[Any]], owner_id: str) -> bool:
+def has_no_files(list_files: Callable[[str], list[Any]], owner_id: str) -> bool:
     from mlflow.exceptions import MlflowException
 
     try:
@@ -63,22 +63,22 @@ def log_artifacts(client: Client, stored: Any, run: Run, is_scored: bool, sharin
         upload(client, stored, folder)
     if tables:  # as `log_table` would, which cannot be repeated: it appends
         listed = json.loads(stored.data.tags.get("mlflow.loggedArtifacts", "[]"))
-        listed += [entry for t in tables if (entry := {"path": t, "type": "table"}) not in listed]
+        entries = [{"path": table, "type": "table"} for table in tables]
+        listed += [entry for entry in entries if entry not in listed]
         client.set_tag(stored.info.run_id, "mlflow.loggedArtifacts", json.dumps(listed))
 
 
 def _copy_run(run: Run, copy: Path, sharing: Sharing) -> None:
-    """With this copy, another machine can score, sample and export the run."""
+    """Copy the files with which another machine can score, sample and export the run."""
     copy.mkdir()
     for name in {*own_files(run.folder), run.script_path.name}:  # the script even if edited
         is_wanted = not name.startswith(_NOT_COPIED) and not sharing.keeps(name)
         if is_wanted and (run.folder / name).exists():
             shutil.copyfile(run.folder / name, copy / name)
     if sharing.kept_parts:
-        absent = {
-            kept_back.KEY: kept_back.before_fetching(run.record) or sharing.kept_in_words(run)
-        }
-        write_record(copy, privacy.without_quotations(run.record).model_copy(update=absent))
+        absent = kept_back.before_fetching(run.record) or sharing.kept_in_words(run)
+        record = privacy.without_quotations(run.record)
+        write_record(copy, record.model_copy(update={kept_back.KEY: absent}))
     if not sharing.may_have_text and run.record.tokenizer_kind == FOREIGN:
         save_public_tokenizer(ModelSource.of_run(run).tokenizer, copy)
 
@@ -92,25 +92,34 @@ def _copy_reports(run: Run, folder: Path, sharing: Sharing) -> None:
 
 
 def _write_results(run: Run, folder: Path, sharing: Sharing) -> list[str]:
-    """Returns the names of the tables among them."""
-    samples = [
-        [escape_controls(s["prompt"]) or "(none)", escape_controls(s["continuation"], keep="\n\t")]
-        for s in run.record.samples
-    ]
+    """Write a run's samples and embeddings, and return the names of the files that are tables."""
     tables = {}
     if kept_back.SAMPLES not in sharing.kept_parts:
-        tables["samples.json"] = {"columns": ["prompt", "continuation"], "data": samples}
-    may_show_tokens = run.record.is_neural and kept_back.VOCABULARY not in sharing.kept_parts
-    if may_show_tokens and has_embeddings(source := ModelSource.of_run(run)):
-        embeddings = Embeddings.of(source)
-        (folder / "embeddings").mkdir()
-        embeddings.write_tables(folder / "embeddings")
-        page = explorer_page(embeddings, run.name)
-        (folder / "embeddings" / "explorer.html").write_bytes(page.encode())
-        labels = [token_label(label) for label in embeddings.labels]
-        nearest = embeddings.graph[0][:_NEIGHBOURS_LISTED]
-        rows = [[labels[i], "  ".join(labels[j] for j in row)] for i, row in enumerate(nearest)]
-        tables["embeddings/neighbours.json"] = {"columns": ["token", "nearest"], "data": rows}
+        tables["samples.json"] = _samples_table(run)
+    if run.record.is_neural and kept_back.VOCABULARY not in sharing.kept_parts:
+        source = ModelSource.of_run(run)
+        if has_embeddings(source):
+            embeddings = Embeddings.of(source)
+            (folder / "embeddings").mkdir()
+            embeddings.write_tables(folder / "embeddings")
+            page = explorer_page(embeddings, run.name)
+            (folder / "embeddings" / "explorer.html").write_bytes(page.encode())
+            tables["embeddings/neighbours.json"] = _neighbours_table(embeddings)
     for name, table in tables.items():
         (folder / name).write_text(json.dumps(table))
     return list(tables)
+
+
+def _samples_table(run: Run) -> dict[str, object]:
+    rows = []
+    for sample in run.record.samples:
+        prompt = escape_controls(sample["prompt"]) or "(none)"
+        rows.append([prompt, escape_controls(sample["continuation"], keep="\n\t")])
+    return {"columns": ["prompt", "continuation"], "data": rows}
+
+
+def _neighbours_table(embeddings: Embeddings) -> dict[str, object]:
+    labels = [token_label(label) for label in embeddings.labels]
+    nearest = embeddings.graph[0][:_NEIGHBOURS_LISTED]
+    rows = [[labels[i], "  ".join(labels[j] for j in row)] for i, row in enumerate(nearest)]
+    return {"columns": ["token", "nearest"], "data": rows}

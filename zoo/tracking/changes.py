@@ -1,4 +1,4 @@
-"""How a run differs from the others on its leaderboard, however that was set."""
+"""The leaderboard's column of changes: how a run differs from the first one of its kind."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -10,12 +10,17 @@ from zoo.tracking import labels
 from zoo.tracking.connection import Client
 from zoo.tracking.searches import every, search
 
-_SCRIPT, _FITTED = "zoo.script_digest", "zoo.fitted"
-_RUNS_A_PAGE = 20
+_SCRIPT = "zoo.script_digest"
+_FITTED = "zoo.fitted"
+_RUNS_PER_PAGE = 20
 
 
 def change_tags(client: Client, run: Run, stored: Any) -> dict[str, str | None]:
-    """The edits to its script or its model's code, the keys that it was given, and its start."""
+    """The tags that say what sets a run apart, however that was set.
+
+    They name the edits to its script or its model's code, the settings that it was given, and the
+    run that it started from.
+    """
     record = run.record
     script = cache.file_digest(run.script_path)[:12] if run.script_path.exists() else None
     if script and record.step:  # each of a script's `recipes` counts as a script of its own
@@ -27,7 +32,8 @@ def change_tags(client: Client, run: Run, stored: Any) -> dict[str, str | None]:
     pairs = [f"{key}={labels.canonical(v)}" for key, v in changes.items() if key != "data.text"]
     if record.parent:
         parents = search(client, f"tags.`zoo.id` = '{record.parent}'")
-        pairs.append(f"--from {parents[-1].info.run_name if parents else record.parent[:8]}")
+        parent_name = parents[-1].info.run_name if parents else record.parent[:8]
+        pairs.append(f"--from {parent_name}")
     return {
         "zoo.overrides": labels.canonical(" ".join(pairs)),
         _SCRIPT: script,
@@ -44,7 +50,7 @@ def _first_of_its_kind(client: Client, run: Run, stored: Any) -> Any | None:
             client.search_runs,
             [stored.info.experiment_id],
             f"params.`{key}` = '{labels.canonical(value)}' AND tags.`zoo.id` != ''",
-            max_results=_RUNS_A_PAGE,
+            max_results=_RUNS_PER_PAGE,
             order_by=["attributes.start_time ASC"],
         )
         first = next((one for one in alike if labels.AUTO not in one.data.tags), None)
@@ -56,11 +62,12 @@ def _first_of_its_kind(client: Client, run: Run, stored: Any) -> Any | None:
 def _edits(
     run: Run, script: str | None, first_params: Mapping[str, str], first_tags: Mapping[str, str]
 ) -> dict[str, str]:
-    """The run's values where they are not the first run's."""
-    record, params = run.record, labels.params(run.record)
+    """The run's parameters whose values differ from those of the first run of its kind."""
+    record = run.record
+    params = labels.params(record)
     keys = ["model.family", "model.code"]
     if script is None or script != first_tags.get(_SCRIPT):
-        # What was fitted to the text in both follows from the edits, and is none itself.
+        # A setting that was fitted to the text in both runs follows from an edit, and is not one.
         fitted = first_tags[_FITTED].split() if _FITTED in first_tags else record.fitted
         in_both = record.fitted.keys() & {*fitted}
         left_out = {*in_both, *record.overrides, *PATH_KEYS}

@@ -1,4 +1,4 @@
-"""Opening the store: quietly, impatiently, and with one line for each way that it can fail."""
+"""Connecting to MLflow: quietly, with short time limits, and with one line for each failure."""
 
 import contextlib
 import errno
@@ -32,7 +32,7 @@ _ENVIRONMENT = {
     "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0",
     _TIMEOUT: "10",
 }
-# Their errors are about the store. Any other is a fault of ours, and keeps its traceback.
+# Errors from these are about the store. Any other is our fault, and keeps its traceback.
 _LIBRARIES = "azure boto3 botocore databricks google mlflow requests sqlalchemy urllib3"
 _PACKAGES = {
     "MySQLdb": "mysqlclient",
@@ -85,11 +85,17 @@ def load_mlflow() -> Any:
 
 
 def connect(tell: Tell = _to_standard_error) -> Client:
-    mlflow, tracking, registry = load_mlflow(), address.tracking_uri(), address.registry_uri()
+    """Return a client for the store, after making, upgrading or checking its database."""
+    mlflow = load_mlflow()
+    tracking = address.tracking_uri()
+    registry = address.registry_uri()
     with explained():
         file = address.sqlite_file(tracking)
-        if file and address.is_database_here() and (backup := internals.upgrade_if_ours(file)):
-            tell(f"{file} is upgraded to MLflow {mlflow.__version__}. {backup} has it as it was.")
+        if file and address.is_database_here():
+            backup = internals.upgrade_if_ours(file)
+            if backup:
+                version = mlflow.__version__
+                tell(f"{file} is upgraded to MLflow {version}. {backup} has it as it was.")
         if registry != tracking:
             internals.check_schema(registry)
         if address.chosen_uri():
@@ -106,14 +112,14 @@ def connect(tell: Tell = _to_standard_error) -> Client:
 
 
 def describe_store() -> str:
-    """One line, for which no store is made."""
+    """One line on where the store is and what it holds. Asking never creates a store."""
     if not address.chosen_uri() and not address.has_store():
         return f"{address.DATABASE.absolute()}, which the first run makes"
     try:
         load_mlflow()
         with explained():
-            is_named = (uri := address.chosen_uri() or "").startswith(internals.DATABASES)
-            if is_named and internals.schema_revision(uri) is None:
+            uri = address.chosen_uri() or ""
+            if uri.startswith(internals.DATABASES) and internals.schema_revision(uri) is None:
                 internals.check_schema(address.registry_uri())
                 return f"{address.store_name()}, where the first run makes MLflow's tables"
             first_page = connect().search_experiments()
@@ -125,7 +131,7 @@ def describe_store() -> str:
 
 @contextlib.contextmanager
 def transferring() -> Iterator[None]:
-    """Files get a longer time limit than calls: a server may answer only once it has stored one."""
+    """Allow more time while files are sent: a server may answer only once it has stored one."""
     usual = os.environ[_TIMEOUT]
     longer = str(max(int(usual), _TRANSFER_SECONDS))
     os.environ[_TIMEOUT] = os.environ.get("MLFLOW_ARTIFACT_UPLOAD_DOWNLOAD_TIMEOUT", longer)
@@ -137,6 +143,7 @@ def transferring() -> Iterator[None]:
 
 @contextlib.contextmanager
 def explained() -> Iterator[None]:
+    """Turn an error from MLflow or a storage library into a `UserError` with a way out."""
     store = address.store_name()
     try:
         yield
@@ -150,15 +157,14 @@ def explained() -> Iterator[None]:
         library = type(error).__module__.partition(".")[0]
         if library not in _LIBRARIES.split() and not isinstance(error, sqlite3.Error):
             raise
-        said = " ".join(str(error).split()).replace(address.chosen_uri() or store, store)
+        message = " ".join(str(error).split()).replace(address.chosen_uri() or store, store)
         for signs, cause in _CAUSES.items():
-            if any(sign in said for sign in signs):
+            if any(sign in message for sign in signs):
                 raise UserError(f"{store} {cause}") from None
-        if "database or disk is full" in said and (
-            file := address.sqlite_file(address.tracking_uri())
-        ):
-            advice = full_disk_advice(OSError(errno.ENOSPC, said, str(file)))
+        file = address.sqlite_file(address.tracking_uri())
+        if file and "database or disk is full" in message:
+            advice = full_disk_advice(OSError(errno.ENOSPC, message, str(file)))
             raise UserError(f"{store} cannot grow: {advice}") from None
-        if any(sign in said for sign in ("timeout", "timed out", "Max retries", "Connection")):
+        if any(sign in message for sign in ("timeout", "timed out", "Max retries", "Connection")):
             raise Unreachable(f"MLflow at {store} failed (it does not answer)") from None
-        raise UserError(f"MLflow at {store} failed ({said[:200]})") from None
+        raise UserError(f"MLflow at {store} failed ({message[:200]})") from None

@@ -11,19 +11,22 @@ from zoo.tracking import address, internals
 from zoo.tracking.connection import Client, Tell
 from zoo.tracking.searches import every, our_experiments, search_in
 
-_NAMES, _TEXT = "zoo.names", "zoo.valid_text"
+_NAMES = "zoo.names"
+_TEXT = "zoo.valid_text"
 
 
 def experiment_for(client: Client, record: Record, tell: Tell) -> Any:
-    """The one that the run asks for, unless that ranks the scores of another text."""
-    name, text = record.experiment, group_of(record).text
+    """The experiment that a run asks for, or another if that one ranks a different text."""
+    name = record.experiment
+    text = group_of(record).text
     if address.is_databricks() and not name.startswith("/"):
         name = f"/Users/{_databricks_user()}/{name}"
         tell(f"Databricks names experiments by path, so this run is in {name}.")
     name, other_name = experiment_names(name, record)
     experiment = named_experiment(client, name, tell)
     if not text.startswith(_text_of(client, experiment)):
-        taken, experiment = experiment, named_experiment(client, other_name, tell)
+        taken = experiment
+        experiment = named_experiment(client, other_name, tell)
         tell(
             f"The experiment {taken.name} holds runs of another validation text, whose scores do "
             f"not compare, so this run is in {experiment.name}."
@@ -40,7 +43,8 @@ def _text_of(client: Client, experiment: Any) -> str:
     ours = every(
         client.search_runs, [experiment.experiment_id], condition, max_results=1, order_by=order
     )
-    if not (first := next(ours, None)):
+    first = next(ours, None)
+    if not first:
         return ""
     datasets = (given.dataset for given in first.inputs.dataset_inputs)
     digests = (dataset.digest for dataset in datasets if dataset.name.endswith("/valid"))
@@ -71,7 +75,7 @@ def named_experiment(client: Client, name: str, tell: Tell) -> Any:
 
 
 def _names(experiment: Any) -> Any:
-    """Those that our runs have asked for it by."""
+    """The names by which our runs have asked for this experiment."""
     try:
         return list(json.loads(experiment.tags[_NAMES]))
     except (KeyError, TypeError, ValueError):
@@ -79,9 +83,11 @@ def _names(experiment: Any) -> Any:
 
 
 def _renamed(client: Client, name: str) -> Any | None:
+    """The experiment that had this name until a user renamed it, if there is one."""
     experiments = our_experiments(client, deleted_too=False)
-    if tagged := [experiment for experiment in experiments if name in _names(experiment)]:
-        return tagged[0]
+    for experiment in experiments:
+        if name in _names(experiment):
+            return experiment
     # An experiment from before that tag is known by a run of this folder that went into it.
     untagged = {e.experiment_id: e for e in experiments if not _names(e)}
     for run in all_runs():

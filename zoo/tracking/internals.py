@@ -57,6 +57,8 @@ _last_opened: object = None
 
 
 class ListedRun(NamedTuple):
+    """One of our runs, as it is read straight from MLflow's tables."""
+
     run_id: str
     name: str
     first_name: str  # before any rename in MLflow
@@ -65,8 +67,12 @@ class ListedRun(NamedTuple):
 
 
 def listed_runs() -> list[ListedRun] | None:
-    """Our runs, without the seconds of importing MLflow. None unless SQLite can read the store."""
-    if not (file := address.sqlite_file(address.tracking_uri())):
+    """List our runs without importing MLflow, which takes seconds.
+
+    Returns None unless the store is a file that SQLite can read.
+    """
+    file = address.sqlite_file(address.tracking_uri())
+    if not file:
         return None
     try:
         uri = f"{file.absolute().as_uri()}?mode=ro"
@@ -75,8 +81,14 @@ def listed_runs() -> list[ListedRun] | None:
     except sqlite3.Error:
         return None
     return [
-        ListedRun(run_id, name, first or PurePosixPath(folder or "").name, stage == "active", home)
-        for run_id, name, stage, home, first, folder in rows
+        ListedRun(
+            run_id=run_id,
+            name=name,
+            first_name=first_name or PurePosixPath(folder or "").name,
+            is_active=stage == "active",
+            experiment=experiment,
+        )
+        for run_id, name, stage, experiment, first_name, folder in rows
     ]
 
 
@@ -92,14 +104,21 @@ def create_database() -> None:
 
 
 def check_database() -> None:
-    """MLflow would retry a damaged file for minutes, and add its tables to a foreign one."""
+    """Raise if the local database is damaged, or is not MLflow's.
+
+    MLflow would retry a damaged file for minutes, and add its tables to a foreign one.
+    """
     with _local_database() as connection:
         connection.execute("SELECT count(*) FROM experiments")
 
 
 def check_schema(uri: str) -> None:
-    """Only reads. A database passes if it is the installed MLflow's, or is no MLflow's yet."""
-    if (revision := schema_revision(uri)) is None:
+    """Refuse a database of another version of MLflow, or of another program.
+
+    This only reads. A database that has none of MLflow's tables yet passes.
+    """
+    revision = schema_revision(uri)
+    if revision is None:
         return
     import mlflow
     import sqlalchemy
@@ -146,7 +165,10 @@ def upgrade_if_ours(file: Path) -> Path | None:
 
 
 def schema_revision(uri: str) -> str | None:
-    """Alembic's mark, or "" for MLflow's tables without one. None if `uri` has neither."""
+    """The revision that Alembic has noted in the database at `uri`.
+
+    It is "" for MLflow's tables without a revision, and None if `uri` has neither.
+    """
     if not uri.startswith(DATABASES):
         return None
     import sqlalchemy
@@ -165,10 +187,14 @@ def schema_revision(uri: str) -> str | None:
 
 
 def forget_stale_stores() -> None:
-    """MLflow keeps stores open by URI, which after `os.chdir` or a move means another file."""
+    """Close MLflow's open stores if the database is no longer the file that it was.
+
+    MLflow keeps stores open by URI, which after `os.chdir` or a move means another file.
+    """
     global _last_opened
     file = address.sqlite_file(address.tracking_uri())
-    opened = os.getcwd(), file, file.stat().st_ino if file and file.exists() else None
+    inode = file.stat().st_ino if file and file.exists() else None
+    opened = (os.getcwd(), file, inode)
     if opened == _last_opened or not (file or address.sqlite_file(address.registry_uri())):
         return
     from mlflow.store.model_registry.sqlalchemy_store import SqlAlchemyStore as Registry
@@ -181,12 +207,14 @@ def forget_stale_stores() -> None:
     ModelRegistryStoreRegistry._get_store_with_resolved_uri.cache_clear()
     _artifact_repos_cache.clear()  # by run id, which a copy of a project shares
     for engines in (Tracking._engine_map, Registry._engine_map):
-        for uri in [*filter(address.sqlite_file, engines)]:  # one in memory would be lost
-            engines.pop(uri).dispose()
+        for uri in list(engines):
+            if address.sqlite_file(uri):  # a database in memory would be lost
+                engines.pop(uri).dispose()
     _last_opened = opened
 
 
 def overwrite_parameters(run_id: str, params: Mapping[str, str]) -> None:
+    """Change a run's parameters in the database itself, and drop their `.resumed_N` copies."""
     import sqlalchemy
     from mlflow.store.tracking.dbmodels.models import SqlParam
 
@@ -204,12 +232,14 @@ def repair_paths() -> None:
     """Mend our artifact paths in the local database, as when its folder was moved or copied."""
     with _local_database() as connection:
         experiments = {str(number) for (number,) in connection.execute(_OUR_EXPERIMENTS)}
-        repairs = [
-            (table, old, new)
-            for table, (column, ours) in _OUR_PATHS.items()
-            for (old,) in connection.execute(f"SELECT DISTINCT {column} FROM {table} WHERE {ours}")
-            if (new := _moved(old or "", table, experiments)) != (old or "")
-        ]
+        repairs = []
+        for table, (column, ours) in _OUR_PATHS.items():
+            for (old,) in connection.execute(f"SELECT DISTINCT {column} FROM {table} WHERE {ours}"):
+                if not old:
+                    continue
+                new = _repaired_path(old, table, experiments)
+                if new != old:
+                    repairs.append((table, old, new))
         if repairs:
             _back_up(connection, address.DATABASE)
             _change_paths(connection, repairs)
@@ -224,7 +254,7 @@ def write_directly(table: str, location: str) -> None:
         return
     path = Path("mlartifacts", location.removeprefix(address.PROXIED)).absolute()
     with _local_database() as connection:
-        _change_paths(connection, [(table, location, _spelled(path))])
+        _change_paths(connection, [(table, location, _as_location(path))])
 
 
 def _local_database() -> contextlib.closing[sqlite3.Connection]:
@@ -267,21 +297,25 @@ def _change_paths(connection: sqlite3.Connection, changes: list[tuple[str, str, 
             connection.execute(statement, [new, old])
 
 
-def _moved(old: str, table: str, our_experiments: set[str]) -> str:
+def _repaired_path(old: str, table: str, our_experiments: set[str]) -> str:
+    """Where an artifact path should point now, which is `old` if it needs no repair."""
     match = _UNDER_ROOT.fullmatch(old)
     if not match:
         return old
-    new = Path.cwd() / match[1].replace("\\", "/")
+    relative_path, experiment_id = match.groups()
+    new = Path.cwd() / relative_path.replace("\\", "/")
     if old == new.as_uri():
         return old
     if table == "experiments" or new.exists() or Path(old) == new:
-        return _spelled(new)
+        return _as_location(new)
     # Files that stayed behind are still found where they are, and those of another's experiment
     # may be on a disk that is only out of reach just now.
-    return old if Path(old).exists() or match[2] not in our_experiments else _spelled(new)
+    if Path(old).exists() or experiment_id not in our_experiments:
+        return old
+    return _as_location(new)
 
 
-def _spelled(path: Path) -> str:
+def _as_location(path: Path) -> str:
     # MLflow reads a bare path as if it were a URL.
     return path.as_uri() if re.search("[%?#;]", str(path)) else str(path)
 

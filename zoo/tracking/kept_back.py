@@ -1,4 +1,4 @@
-"""The parts of a run that a store may lack, and telling the user of them. Imports no MLflow."""
+"""The parts of a run that privacy may keep from a store, and their notice. Imports no MLflow."""
 
 import shlex
 from collections.abc import Sequence
@@ -38,7 +38,7 @@ def before_fetching(record: Record) -> list[str]:
 
 
 def check_has_model(run: Run) -> None:
-    """A fetched run has its scores, but may lack what it takes to use it."""
+    """Refuse a run that was fetched with its scores, but without its weights or tokenizer."""
     for name in ("weights.npz", "tokenizer.json"):
         part = PART_OF_FILE[name]
         if part in before_fetching(run.record) and not (run.folder / name).exists():

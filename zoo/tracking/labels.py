@@ -1,6 +1,5 @@
-"""What MLflow is told about a run, other than its curves and files."""
+"""A run's parameters, tags, description and datasets in MLflow."""
 
-import itertools
 import json
 from collections.abc import Mapping
 from typing import Any
@@ -28,29 +27,34 @@ def canonical(value: object) -> str:
 
 
 def description(record: Record) -> str:
-    """In Markdown."""
+    """The text, in Markdown, that a run's page shows under Description."""
     paragraphs = record.description.split("\n\n") if record.description else []
     paragraphs += [f"Recipe {record.recipe} on {record.corpus}, {record.system.get('device')}."]
     paragraphs += doubts(record)
-    if gone := record.left_out and record.left_out.bytes:
+    if record.left_out and record.left_out.bytes:
+        gone = record.left_out.bytes
         paragraphs += [f"Left out of training: {gone:,} bytes that are copies of held-out text."]
     return "\n\n".join(map(markdown, paragraphs + record.text_choices))[:_LONGEST_NOTE]
 
 
 def first_tags(record: Record) -> dict[str, str]:
-    """Set once, so that the user's own edits stand."""
-    return {
+    """The tags that are set only when a run is created, so that the user's own edits stand."""
+    values = {
         "mlflow.note.content": description(record),
         "mlflow.source.name": canonical(f"zoo run {record.recipe}"),
         "mlflow.source.type": "LOCAL",
         "zoo.id": record.id,
-        **{_SYSTEM_TAGS.get(k, f"zoo.{k}"): canonical(v) for k, v in record.system.items()},
     }
+    for key, fact in record.system.items():
+        values[_SYSTEM_TAGS.get(key, f"zoo.{key}")] = canonical(fact)
+    return values
 
 
 def model_tags(record: Record, words: list[str] | None) -> dict[str, str]:
-    marks = {"zoo.doubts": canonical(" ".join(found))} if (found := doubts(record)) else {}
-    return {"mlflow.note.content": model_description(record, words), **marks}
+    values = {"mlflow.note.content": model_description(record, words)}
+    if found := doubts(record):
+        values["zoo.doubts"] = canonical(" ".join(found))
+    return values
 
 
 def model_description(record: Record, words: list[str] | None) -> str:
@@ -58,22 +62,22 @@ def model_description(record: Record, words: list[str] | None) -> str:
 
 
 def params(record: Record) -> dict[str, str]:
-    values = {
-        "recipe": record.recipe,
-        "model.family": record.family,
-        **({"model.code": record.code_digest.rpartition(":")[2]} if record.code_digest else {}),
-        "vocabulary": record.vocab_size,
-        **record.settings,
-        **({"parameters": record.parameters} if record.parameters else {}),
-        **{f"parameters.{layer}": count for layer, count in record.parameters_by_layer.items()},
-    }
+    values: dict[str, object] = {"recipe": record.recipe, "model.family": record.family}
+    if record.code_digest:
+        values["model.code"] = record.code_digest.rpartition(":")[2]
+    values["vocabulary"] = record.vocab_size
+    values.update(record.settings)
+    if record.parameters:
+        values["parameters"] = record.parameters
+    for layer, count in record.parameters_by_layer.items():
+        values[f"parameters.{layer}"] = count
     if values.get("data.corpus") is None:  # other text took its place
         values.pop("data.corpus", None)
     return {key: canonical(value) for key, value in values.items()}
 
 
 def tags(record: Record, status: str) -> dict[str, str | None]:
-    """None for one that does not apply, though it may have before."""
+    """The tags that follow a run's state. One that does not apply, or no longer does, is None."""
     left_out = record.left_out or LeftOut()
     values = {
         "status": status,
@@ -103,46 +107,58 @@ def datasets(record: Record) -> list[Any]:
     source = json.dumps({"uri": canonical(record.settings.get("data.text") or record.corpus)})
     inputs = []
     for name, split in record.splits.items():
-        title, profile = f"{record.corpus}/{name}", split.model_dump_json()
+        title = f"{record.corpus}/{name}"
+        profile = split.model_dump_json()
         dataset = Dataset(title, split.digest[:16], "local", source, profile=profile)
         inputs.append(DatasetInput(dataset, [InputTag("mlflow.data.context", name)]))
     return inputs
 
 
 def send_tags(client: Client, stored: Any, wanted: Mapping[str, str | None]) -> None:
-    """Only those that differ. None deletes one."""
+    """Send the tags that differ from what MLflow has. A value of None deletes the tag."""
     from mlflow.entities import RunTag
 
-    news = {key: value for key, value in wanted.items() if stored.data.tags.get(key) != value}
-    if new_tags := [RunTag(key, value) for key, value in news.items() if value is not None]:
+    changed = {key: value for key, value in wanted.items() if stored.data.tags.get(key) != value}
+    new_tags = [RunTag(key, value) for key, value in changed.items() if value is not None]
+    if new_tags:
         client.log_batch(stored.info.run_id, tags=new_tags, synchronous=True)
-    for key in [key for key, value in news.items() if value is None]:
-        client.delete_tag(stored.info.run_id, key)
+    for key, value in changed.items():
+        if value is None:
+            client.delete_tag(stored.info.run_id, key)
 
 
 def send_parameters(client: Client, stored: Any, params: Mapping[str, str], tell: Tell) -> None:
-    """Also those that `zoo resume` changed, though MLflow has no call to change one."""
+    """Send a run's new parameters, and those that `zoo resume` has changed.
+
+    MLflow has no call to change one. So a database is edited directly, and a server gets the new
+    value under the key KEY.resumed_N.
+    """
     from mlflow.entities import Param, RunTag
 
-    known, run_id = stored.data.params, stored.info.run_id
+    known = stored.data.params
+    run_id = stored.info.run_id
     new = {key: value for key, value in params.items() if key not in known}
     changed = {
         key: value
         for key, value in params.items()
-        if key in known and known[_spellings(key, known)[-1]] != value
+        if key in known and known[_keys_of_setting(key, known)[-1]] != value
     }
     if changed and address.tracking_uri().startswith(internals.DATABASES):
         internals.overwrite_parameters(run_id, changed)
     else:
         for key, value in changed.items():
-            new[later := f"{key}.resumed_{len(_spellings(key, known))}"] = value
+            later = f"{key}.resumed_{len(_keys_of_setting(key, known))}"
+            new[later] = value
             tell(f"A server cannot change a parameter, so MLflow lists the new {key} as {later}.")
     if new or changed:
         tags = [RunTag(f"zoo.resumed_with.{key}", value) for key, value in changed.items()]
-        client.log_batch(run_id, (), [*itertools.starmap(Param, new.items())], tags, True)
+        new_params = [Param(key, value) for key, value in new.items()]
+        client.log_batch(run_id, params=new_params, tags=tags, synchronous=True)
 
 
-def _spellings(key: str, known: Mapping[str, str]) -> list[str]:
+def _keys_of_setting(key: str, known: Mapping[str, str]) -> list[str]:
     """The keys that a server holds this setting's values under, oldest first."""
-    later = (f"{key}.resumed_{number}" for number in itertools.count(1))
-    return [key, *itertools.takewhile(known.__contains__, later)]
+    keys = [key]
+    while f"{key}.resumed_{len(keys)}" in known:
+        keys.append(f"{key}.resumed_{len(keys)}")
+    return keys

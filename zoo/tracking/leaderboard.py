@@ -23,8 +23,12 @@ _DEFAULTS: dict[str, Any] = {
     "modelVersionFilter": "All Runs",
     "hideEmptyCharts": True,
     "runsHiddenMode": "FIRST_10_RUNS",
-    **{key: [] for key in ("datasetsFilter", "runsPinned", "runsHidden")},
-    **{key: {} for key in ("runsExpanded", "runsVisibilityMap", "groupsExpanded")},
+    "datasetsFilter": [],
+    "runsPinned": [],
+    "runsHidden": [],
+    "runsExpanded": {},
+    "runsVisibilityMap": {},
+    "groupsExpanded": {},
 }
 
 
@@ -36,15 +40,17 @@ def save_leaderboard(client: Client, experiment: Any, coming: str | None = None)
     saved = experiment.tags.get(LEADERBOARD_TAG)
     scores = [one for one in _SCORES if one == coming or _has_score(client, experiment, one)]
     state = _state(scores or [_SCORES[0]])
-    if saved and ((old := _state_if_ours(saved)) is None or old == state):
-        return
+    if saved:
+        old = _state_if_ours(saved)
+        if old is None or old == state:
+            return
     view = {"name": "Leaderboard", "createdAt": int(time.time() * 1000), "state": json.dumps(state)}
     view |= _DEFAULTS | state  # older UIs read the state from the top level, and need all of it
     client.set_experiment_tag(experiment.experiment_id, LEADERBOARD_TAG, json.dumps(view))
 
 
 def leaderboards(client: Client) -> list[Any]:
-    """The experiments that have one, that of the newest run first."""
+    """The experiments that have a leaderboard, beginning with that of the newest run."""
     ours = [e for e in our_experiments(client, deleted_too=False) if LEADERBOARD_TAG in e.tags]
     if not ours:
         return []
@@ -60,6 +66,7 @@ def _has_score(client: Client, experiment: Any, score: str) -> bool:
 
 
 def _state_if_ours(saved: str) -> dict[str, Any] | None:
+    """The state in a saved view, or None if the user has saved over it."""
     try:
         state = dict(json.loads(json.loads(saved)["state"]))
     except (KeyError, TypeError, ValueError):
@@ -69,6 +76,7 @@ def _state_if_ours(saved: str) -> dict[str, Any] | None:
 
 
 def _state(scores: list[str]) -> dict[str, Any]:
+    """The view's columns, order and charts, for an experiment whose runs have these scores."""
     metrics = [f"valid/{scores[0]}", "valid/perplexity", f"test/{scores[0]}", "test/perplexity"]
     (other,) = {*_SCORES} - {scores[0]}  # the UI shows no column that every run lacks
     metrics += [f"valid/{other}", f"test/{other}"]
@@ -81,9 +89,12 @@ def _state(scores: list[str]) -> dict[str, Any]:
     for score in scores:
         charts += [("LINE", f"valid/latest_{score}"), ("BAR", f"valid/{score}")]
     charts += [("LINE", "train/loss")]
-    # With their widths in pixels.
-    beside_score = {_DOUBTS_COLUMN: 270, _OUTCOME_COLUMN: 130, _LEFT_OUT_COLUMN: 140}
-    beside_score[_CHANGES_COLUMN] = 320
+    beside_score = {  # each column's width in pixels
+        _DOUBTS_COLUMN: 270,
+        _OUTCOME_COLUMN: 130,
+        _LEFT_OUT_COLUMN: 140,
+        _CHANGES_COLUMN: 320,
+    }
     return {
         _OURS: True,
         "searchFilter": "tags.`zoo.status` != ''",  # a sweep's parent has none, and no rank

@@ -13,11 +13,12 @@ from zoo.tracking.connection import Client, Tell, connect, explained
 from zoo.tracking.experiments import experiment_for
 from zoo.tracking.lookup import FIRST_NAME, REPLACED_BY, find_stored
 from zoo.tracking.ownership import RunLocation
-from zoo.tracking.parents import PARENT, follow_deletion, parent_of_auto
+from zoo.tracking.parents import PARENT, parent_of_auto, update_parent_of_deleted
 from zoo.tracking.searches import search
-from zoo.tracking.sweeps import parent_of
+from zoo.tracking.sweeps import parent_of_sweep
 
-_REWINDS, _FOLLOWS = "zoo.rewinds", "zoo.follows"
+_REWINDS = "zoo.rewinds"
+_FOLLOWS = "zoo.follows"
 _NOT_INHERITED = ("zoo.", "mlflow.loggedArtifacts", "mlflow.log-model", "mlflow.runName")
 _INHERITED = (FIRST_NAME, "zoo.fine_tuned_as.")
 
@@ -28,11 +29,15 @@ def create(client: Client, run: Run, tell: Tell, tags: dict[str, str]) -> Any:
 
 
 def was_rewound(run: Run, stored: Any) -> bool:
+    """Whether a resume has dropped points from the journal since the MLflow run was made."""
     return run.record.rewinds > int(stored.data.tags.get(_REWINDS, 0))
 
 
 def replace(client: Client, run: Run, stale: Any, tell: Tell) -> Any:
-    """MLflow cannot drop points, so a fresh run takes the stale one's name, notes and tags."""
+    """Replace the MLflow run of a rewound folder, since MLflow cannot drop points.
+
+    The fresh run takes the stale one's name, notes and tags, and the stale one is deleted.
+    """
     info = stale.info
     tags = {
         key: value
@@ -40,9 +45,9 @@ def replace(client: Client, run: Run, stale: Any, tell: Tell) -> Any:
         if not key.startswith(_NOT_INHERITED) or key.startswith(_INHERITED)
     }
     tags |= {_FOLLOWS: info.run_id, "zoo.replaces": info.run_id}
-    fresh = _successor(client, run, stale) or _create(
-        client, run, info.experiment_id, info.run_name, tags
-    )
+    fresh = _successor(client, run, stale)
+    if fresh is None:
+        fresh = _create(client, run, info.experiment_id, info.run_name, tags)
     client.set_tag(info.run_id, REPLACED_BY, fresh.info.run_id)
     client.delete_run(info.run_id)
     tell(
@@ -53,7 +58,7 @@ def replace(client: Client, run: Run, stale: Any, tell: Tell) -> Any:
 
 
 def branch(client: Client, run: Run, stored: Any, tell: Tell) -> Any:
-    """A run of its own for a copy that has been trained on."""
+    """Make an MLflow run of its own for a copied folder that has been trained further."""
     tags = {_FOLLOWS: stored.info.run_id}
     fresh = _successor(client, run, stored) or create(client, run, tell, tags)
     tell(
@@ -64,8 +69,12 @@ def branch(client: Client, run: Run, stored: Any, tell: Tell) -> Any:
 
 
 def delete(run: Run, tell: Tell) -> None:
-    """At once or, if the store is out of reach, later. The folder must still be there."""
-    link, location = run.link, RunLocation.of(run)
+    """Delete a folder's run in MLflow: at once or, if the store is out of reach, later.
+
+    The folder must still be there.
+    """
+    link = run.link
+    location = RunLocation.of(run)
     if not link:
         return
     if address.has_store():
@@ -74,7 +83,8 @@ def delete(run: Run, tell: Tell) -> None:
         except UserError as error:
             _defer(address.store_name(), location, link)
             tell(f"{error}. A later `zoo sync` deletes {run.name} there.")
-    if (store := link.get("store")) not in (None, address.store_name(), str(address.DATABASE)):
+    store = link.get("store")
+    if store is not None and store not in (address.store_name(), str(address.DATABASE)):
         _defer(store, location, link)
         tell(f"{run.name} is in MLflow at {store}: a `zoo sync` with that store deletes it there.")
 
@@ -88,7 +98,8 @@ def finish_deletions(client: Client, tell: Tell) -> None:
     for path in deferred_deletions():
         try:
             note = read_json(path)
-            location, link = RunLocation(**note["place"]), dict(note["link"])
+            location = RunLocation(**note["place"])
+            link = dict(note["link"])
         except (KeyError, TypeError, ValueError):
             continue  # another process has just dealt with it, or it is not ours
         if _delete(client, location, link, tell):
@@ -97,7 +108,7 @@ def finish_deletions(client: Client, tell: Tell) -> None:
 
 
 def _successor(client: Client, run: Run, stored: Any) -> Any | None:
-    """The one that an earlier try made, before it was cut short."""
+    """The run that an earlier try made to follow `stored`, if that try was cut short."""
     found = search(client, f"tags.`{_FOLLOWS}` = '{stored.info.run_id}'", deleted_too=False)
     return next(filter(RunLocation.of(run).is_named_by, found), None)
 
@@ -108,11 +119,12 @@ def _create(client: Client, run: Run, experiment_id: str, name: str, more: dict[
     if record.rewinds:
         tags[_REWINDS] = str(record.rewinds)
     if record.sweep:
-        tags[PARENT] = parent_of(client, experiment_id, record)
+        tags[PARENT] = parent_of_sweep(client, experiment_id, record)
     if record.auto:
         tags[PARENT] = parent_of_auto(client, experiment_id, record)
     parents = search(client, f"tags.`zoo.id` = '{record.parent}'") if record.parent else []
-    for parent in [parent for parent in parents if REPLACED_BY not in parent.data.tags][:1]:
+    parent = next((one for one in parents if REPLACED_BY not in one.data.tags), None)
+    if parent is not None:
         tags["zoo.started_from_run_id"] = parent.info.run_id
         route = f"#/{address.run_route(address.link_to(parent))}"
         tags["mlflow.note.content"] += f" Fine-tuned from [this run]({route})."
@@ -122,12 +134,14 @@ def _create(client: Client, run: Run, experiment_id: str, name: str, more: dict[
 
 
 def _defer(store: str, location: RunLocation, link: dict[str, str]) -> None:
+    """Leave a note, so that a later sync with `store` deletes the run there."""
     RUNS.mkdir(exist_ok=True)
     name = f".delete-in-mlflow-{cache.key_of(store)}-{cache.key_of(asdict(location))}.json"
     write_json(RUNS / name, {"place": asdict(location), "link": link})
 
 
 def _delete(client: Client, location: RunLocation, link: dict[str, str], tell: Tell) -> bool:
+    """Delete the MLflow run unless it mirrors another folder. Returns whether it was deleted."""
     with explained():
         stored = find_stored(client, location, link)
         if not stored or stored.info.lifecycle_stage == "deleted":
@@ -139,6 +153,6 @@ def _delete(client: Client, location: RunLocation, link: dict[str, str], tell: T
             tell(f"MLflow has {name} from another folder, so it stays there: delete it in the UI.")
         else:
             client.delete_run(stored.info.run_id)
-            follow_deletion(client, stored)
+            update_parent_of_deleted(client, stored)
             return True
     return False

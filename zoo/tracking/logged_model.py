@@ -17,7 +17,7 @@ from zoo.store.model_source import ModelSource
 from zoo.store.record import Record
 from zoo.store.run import Run
 from zoo.tracking import address, kept_back, labels, metrics
-from zoo.tracking.artifacts import are_gone
+from zoo.tracking.artifacts import has_no_files
 from zoo.tracking.connection import Client, Tell, explained, transferring
 from zoo.tracking.internals import write_directly
 from zoo.tracking.lookup import stored_run
@@ -31,22 +31,30 @@ _SCORES = re.compile(r"(valid|test)/(bpb|bpb_lossy|perplexity|unknown_rate)")
 
 
 def has_a_model_to_log(record: Record) -> bool:
-    """A sweep's trials and an `auto`'s losers are many, and few of them are ever used."""
-    return not (record.sweep or record.is_yardstick or (record.auto and not record.auto.has_won))
+    """Whether a run's model is logged without being asked for.
+
+    A sweep's trials and an `auto`'s losers are not: they are many, and few are ever used.
+    """
+    if record.sweep or record.is_yardstick:
+        return False
+    return record.auto is None or record.auto.has_won
 
 
 def log_model(
     client: Client, stored: Any, run: Run, tell: Tell, may_quote: bool, revive: bool = False
 ) -> Any:
-    """The logged model with the run's present weights, made if there has been none.
+    """Return the logged model that has the run's present weights, and make it if need be.
 
-    None if it cannot be logged or, without `revive`, if the user has deleted it. Without
+    Returns None if it cannot be logged or, without `revive`, if the user has deleted it. Without
     `may_quote`, it lacks the word list and the README, whose example is the model's own writing.
     """
     from mlflow.entities import LoggedModelOutput
 
-    info, tags, digest = stored.info, stored.data.tags, cache.file_digest(run.weights_path)
-    if (models := _models_of(client, stored)) is None:
+    info = stored.info
+    tags = stored.data.tags
+    digest = cache.file_digest(run.weights_path)
+    models = _models_of(client, stored)
+    if models is None:
         tell("Models are not logged to this server: they need MLflow 3, and it is older.")
         return None
     known_id = tags.get("zoo.model_id") if tags.get(_WEIGHTS) == digest else None
@@ -57,7 +65,8 @@ def log_model(
     is_ready = model and model.status == "READY"
     words = ModelSource.of_run(run).words if may_quote else None
     gains_words = model and kept_back.TAG in model.tags and words is not None
-    if not is_ready or gains_words or are_gone(client.list_logged_model_artifacts, model.model_id):
+    list_files = client.list_logged_model_artifacts
+    if not is_ready or gains_words or has_no_files(list_files, model.model_id):
         model = _upload(client, stored, run, model, digest, tell, may_quote)
     if not model:
         return None
@@ -78,7 +87,7 @@ def check_registry_name(name: str) -> None:
 
 
 def check_registrable(run: Run, name: str) -> None:
-    """Call this before the run's text is sent for the sake of registering it."""
+    """Refuse a run or a name that cannot be registered. Call it before any text is sent."""
     check_registry_name(name)
     ModelSource.of_run(run).own_weights("to register")
 
@@ -95,20 +104,23 @@ def register(client: Client, run: Run, name: str, tell: Tell) -> None:
         model = log_model(client, stored, run, tell, may_quote=True, revive=True)
         if not model:
             raise UserError(f"{run.name} has no model in MLflow to register: see above")
-        is_named = f"name = '{name}'"
-        if not list(every(client.search_registered_models, is_named)):
+        condition = f"name = '{name}'"
+        if not list(every(client.search_registered_models, condition)):
             client.create_registered_model(name)
         # A registry that is kept apart cannot look a model's id up.
         is_apart = address.registry_uri() != address.tracking_uri()
         source = model.artifact_location if is_apart else f"models:/{model.model_id}"
-        same = [v for v in every(client.search_model_versions, is_named) if v.source == source]
-        version = next(iter(same), None) or client.create_model_version(
-            name,
-            source,
-            stored.info.run_id,
-            description=labels.model_description(public_record(run.record), ours.words),
-            model_id=None if is_apart else model.model_id,
-        )
+        same = [v for v in every(client.search_model_versions, condition) if v.source == source]
+        if same:
+            version = same[0]
+        else:
+            version = client.create_model_version(
+                name,
+                source,
+                stored.info.run_id,
+                description=labels.model_description(public_record(run.record), ours.words),
+                model_id=None if is_apart else model.model_id,
+            )
         listed = json.loads(model.tags.get(_VERSIONS, "[]"))
         if (name, str(version.version)) not in [(v["name"], str(v["version"])) for v in listed]:
             listed.append({"name": name, "version": version.version})
@@ -118,7 +130,7 @@ def register(client: Client, run: Run, name: str, tell: Tell) -> None:
 
 
 def _models_of(client: Client, stored: Any) -> list[Any] | None:
-    """None if the server is too old to know of logged models."""
+    """The models that are logged for an MLflow run, or None if the server is too old for them."""
     from mlflow.exceptions import MlflowException
 
     condition = f"source_run_id = '{stored.info.run_id}'"
@@ -133,14 +145,18 @@ def _models_of(client: Client, stored: Any) -> list[Any] | None:
 def _upload(
     client: Client, stored: Any, run: Run, unfinished: Any, digest: str, tell: Tell, may_quote: bool
 ) -> Any:
+    """Export the run's model, and send it as a new logged model or into `unfinished`."""
     if not backend.is_installed("tensorflow"):
         tell("The model is not logged to MLflow: a SavedModel needs TensorFlow.")
         return None
-    info, tags, name = stored.info, stored.data.tags, re.sub(r"[^\w-]+", "-", run.name)
+    info = stored.info
+    tags = stored.data.tags
+    name = re.sub(r"[^\w-]+", "-", run.name)
     if tags.get(_WEIGHTS, digest) != digest or "zoo.replaces" in tags:
         name += f"-step-{run.record.steps}"  # the earlier model stays, as it may be in use
     with cache.scratch() as scratch:
-        export, package = scratch / "export", scratch / "model"
+        export = scratch / "export"
+        package = scratch / "model"
         export.mkdir()
         try:
             write_model(ModelSource.of_run(run), export, "savedmodel", "to_serve")
@@ -176,7 +192,7 @@ def _describe(client: Client, stored: Any, run: Run, model: Any, words: list[str
         client.log_model_params(model.model_id, labels.params(record))
     if "mlflow.note.content" not in model.tags:
         client.set_logged_model_tags(model.model_id, labels.model_tags(record, words))
-    # The run's own points over again, which adds none to its curves.
+    # These are the run's own last points, so sending them again adds none to its curves.
     last = {key: entry for entry in read_journal(run.journal_path)[0] for key in entry.metrics}
     scores = [
         replace(entry, metrics={key: entry.metrics[key]})

@@ -17,7 +17,7 @@ def send_journals(client: Client, run: Run, stored: Any) -> None:
     from mlflow.entities import RunTag
 
     for path in (run.journal_path, run.evaluations_path, run.folder / SYSTEM_JOURNAL):
-        entries, end = read_journal(path, _sent(stored, path.name))
+        entries, end = read_journal(path, _bytes_sent(stored, path.name))
         if entries:
             send_entries(client, stored, entries)
             tags = [RunTag(f"zoo.sent.{path.name}", str(end))]
@@ -29,7 +29,11 @@ def send_journals(client: Client, run: Run, stored: Any) -> None:
 def send_entries(
     client: Client, stored: Any, entries: Iterable[JournalEntry], **owner: str
 ) -> None:
-    """With its own time, a point sent twice is stored once. Steps are tokens, so curves line up."""
+    """Send journal entries as metric points. `owner` may name a logged model that they are of.
+
+    Each point has its entry's time, so one that is sent twice is stored once. Its step is the count
+    of tokens, so that the curves of different runs line up.
+    """
     from mlflow.entities import Metric
 
     points = [
@@ -42,12 +46,16 @@ def send_entries(
 
 
 def sizes(run: Run) -> JournalEntry:
+    """A run's parameters, minutes and megabytes, as one entry at its last step."""
     results = run.results()
-    record, entries = results.record, results.journal
+    record = results.record
     # The UI orders its charts by name, and these belong below the curves.
-    figures = {"zoo/parameters": record.parameters, "zoo/minutes": record.seconds / 60}
-    figures["zoo/megabytes"] = results.model_bytes / 1e6
-    ended = entries[-1].time if entries else record.created
+    figures = {
+        "zoo/parameters": record.parameters,
+        "zoo/minutes": record.seconds / 60,
+        "zoo/megabytes": results.model_bytes / 1e6,
+    }
+    ended = results.journal[-1].time if results.journal else record.created
     return JournalEntry(record.steps, record.tokens_seen, ended, figures)
 
 
@@ -57,7 +65,8 @@ def journal_bytes(run: Run) -> bytes:
 
 def unsent_bytes(run: Run, stored: Any) -> int | None:
     """How far the journal goes beyond what MLflow has, or None if it does not begin with that."""
-    journal, sent = journal_bytes(run), _sent(stored, run.journal_path.name)
+    journal = journal_bytes(run)
+    sent = _bytes_sent(stored, run.journal_path.name)
     if digest := stored.data.tags.get(_DIGEST):
         goes_on = digest == _digest(journal[:sent])
     else:
@@ -66,17 +75,16 @@ def unsent_bytes(run: Run, stored: Any) -> int | None:
 
 
 def has_last_point(client: Client, run: Run, stored: Any) -> bool:
-    """Whether the journal is one that MLflow has gone past."""
-    return all(
-        any(
-            point.timestamp == _milliseconds(entry)
-            for point in client.get_metric_history(stored.info.run_id, next(iter(entry.metrics)))
-        )
-        for entry in read_journal(run.journal_path)[0][-1:]
-    )
+    """Whether MLflow already has the journal's last entry, so that the folder has nothing new."""
+    entries, _ = read_journal(run.journal_path)
+    if not entries:
+        return True
+    last = entries[-1]
+    history = client.get_metric_history(stored.info.run_id, next(iter(last.metrics)))
+    return any(point.timestamp == _milliseconds(last) for point in history)
 
 
-def _sent(stored: Any, journal: str) -> int:
+def _bytes_sent(stored: Any, journal: str) -> int:
     return int(stored.data.tags.get(f"zoo.sent.{journal}", 0))
 
 

@@ -34,11 +34,13 @@ from zoo.tracking.connection import Client, connect, explained, load_mlflow
 from zoo.tracking.lifecycle import finish_deletions
 from zoo.tracking.logged_model import has_a_model_to_log
 from zoo.tracking.metrics import SYSTEM_JOURNAL
-from zoo.tracking.parents import follow_auto
+from zoo.tracking.parents import update_auto_parent
 from zoo.tracking.sync import LEFT_OUT, sync_run
 
-_SECONDS_BETWEEN, _SECONDS_A_LOOK = 10.0, 0.1
-_CLOSED, _TROUBLE = "closed", "trouble"  # empty files in the inbox
+_SECONDS_BETWEEN_SYNCS = 10.0
+_POLL_SECONDS = 0.1
+_CLOSED = "closed"  # an empty file in the inbox: the command is over
+_TROUBLE = "trouble"  # another: a sync has failed
 _SEND_TEXT = "--send-text"
 _SENT = "\0"  # begins a line of output that names a folder, and is not for the user
 _LAST_TRIES = 3  # on a database, which other runs may be keeping busy
@@ -46,7 +48,7 @@ _LAST_TRIES = 3  # on a database, which other runs may be keeping busy
 
 @dataclass(frozen=True)
 class Inbox(RunObserver):
-    """Where a mirror is told of runs. This much of it can go to a worker."""
+    """The folder in which the mirror is told of runs. Unlike a `Mirror`, it pickles."""
 
     folder: Path
 
@@ -59,24 +61,31 @@ class Inbox(RunObserver):
             self.post(run)
 
     def post(self, run: Run) -> None:
-        """The mirror looks at it soon, and goes on looking for as long as it runs."""
+        """Leave a note, so that the mirror syncs this run soon, and again while it trains."""
         # A run that is resumed from elsewhere keeps to the store beside its own folder.
         is_beside = run.folder.parent.name == RUNS.name and not address.chosen_uri()
-        note = {"run": str(run.folder), "store": str(run.folder.parents[1] if is_beside else "")}
+        store = str(run.folder.parents[1]) if is_beside else ""
+        note = {"run": str(run.folder), "store": store}
         with contextlib.suppress(OSError):  # `finish` reports a mirror that has died
             write_json(self.folder / f"{time.time_ns()}-{uuid.uuid4().hex}.json", note)
 
 
 class Mirror:
-    """Until it is given a run it only loads MLflow, and it ends if it is dropped without one."""
+    """Starts the mirror process, and waits for it.
+
+    Until the process is given a run it only loads MLflow, and it ends if this object is dropped
+    without one.
+    """
 
     def __init__(self, send_text: bool = False) -> None:
         self._send_text = send_text
         self.inbox = Inbox(Path(tempfile.mkdtemp(prefix="zoo-mirror-")))
+        arguments = [str(self.inbox.folder)]
+        if send_text:
+            arguments.append(_SEND_TEXT)
         self._process = child_processes.start(  # it outlives Ctrl-C and a kill, to record them
             "zoo.tracking.mirror",
-            str(self.inbox.folder),
-            *([_SEND_TEXT] if send_text else []),
+            *arguments,
             environment={"CUDA_VISIBLE_DEVICES": "-1"},
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
@@ -88,19 +97,20 @@ class Mirror:
         return cls(send_text) if backend.is_installed("mlflow") else None
 
     def await_link(self, run: Run, patience: float) -> None:
-        """Until the run has its id in MLflow, or the store has proved to be out of reach."""
-        deadline, trouble = time.monotonic() + patience, self.inbox.folder / _TROUBLE
+        """Wait until the run has its id in MLflow, or the store has proved to be out of reach."""
+        deadline = time.monotonic() + patience
+        trouble = self.inbox.folder / _TROUBLE
         if self._send_text or not run.link:  # an earlier command may have sent a part, or none
             self.inbox.post(run)
         while time.monotonic() < deadline and self._process.poll() is None:
             if run.link or trouble.exists():
                 return
-            time.sleep(_SECONDS_A_LOOK)
+            time.sleep(_POLL_SECONDS)
 
     def finish(self, patience: float, progress: Progress) -> list[Path]:
-        """Tell it that training is over, and wait. Returns the folders of the runs that it sent.
+        """Tell the process that training is over, and return the folders of the runs it sent.
 
-        Left behind, it finishes by itself.
+        This waits for at most `patience` seconds. After that, the process finishes by itself.
         """
         progress.advance("logging to MLflow", 0, 1)
         self._close()
@@ -124,37 +134,43 @@ def _close(inbox: Path) -> None:
         (inbox / _CLOSED).touch()
 
 
-class _Watch:
+class _SyncLoop:
+    """The loop inside the mirror process, which syncs each run when it is due."""
+
     def __init__(self, inbox: Path, send_text: bool) -> None:
-        self._inbox, self._send_text = inbox, send_text
+        self._inbox = inbox
+        self._send_text = send_text
         self.sent: list[Path] = []
         self._client: Client | None = None
         self._due: dict[Path, float] = {}  # when to look at each run again
-        self._failures: dict[Path, int] = {}  # since it ended
+        self._failures: dict[Path, int] = {}  # of each run's syncs, since the run ended
         self._expects_a_model = False
-        self._autos: set[str | None] = set()  # their ids
+        self._autos: set[str | None] = set()  # the ids of the `auto`s that the runs belong to
 
     def keep_up(self, parent: child_processes.Parent) -> None:
-        psutil.cpu_percent()
+        """Sync runs until the command is over, and each has been sent or given up on."""
+        psutil.cpu_percent()  # the first call only starts the measurement
         was_closed = False
         while True:
             if not was_closed and (parent.is_gone or (self._inbox / _CLOSED).exists()):
-                was_closed, self._due = True, dict.fromkeys(self._due, 0)
+                was_closed = True
+                self._due = dict.fromkeys(self._due, 0)
             self._read_notes()
             if was_closed and not self._due:
                 break
-            if due := [folder for folder, at in self._due.items() if at <= time.monotonic()]:
+            due = [folder for folder, at in self._due.items() if at <= time.monotonic()]
+            if due:
                 self._look_at(min(due, key=self._due.__getitem__), was_closed)
             elif self._expects_a_model and "keras" not in sys.modules:
                 self._expects_a_model = False
                 with contextlib.suppress(UserError):  # logging the model says why
                     backend.start("tensorflow")  # now, and not while the user waits
             else:
-                time.sleep(_SECONDS_A_LOOK)
+                time.sleep(_POLL_SECONDS)
         if self._client and not self._failures:
             with contextlib.suppress(UserError), explained():  # `zoo sync` says why
                 for race in self._autos:  # it may have been stopped between two runs
-                    follow_auto(self._client, race)
+                    update_auto_parent(self._client, race)
                 finish_deletions(self._client, _say)
 
     def _read_notes(self) -> None:
@@ -165,14 +181,16 @@ class _Watch:
             self._due[Path(note["run"])] = 0
 
     def _look_at(self, folder: Path, is_closed: bool) -> None:
-        is_over, pause = True, 1 if is_closed else _SECONDS_BETWEEN  # a worker is saving its run
+        """Sync one run, and decide whether and when to do so again."""
+        is_over = True
         try:
             run = Run(folder)
             is_over = run.status != "running"
-            self._expects_a_model |= has_a_model_to_log(run.record) or bool(run.record.auto)
+            if has_a_model_to_log(run.record) or run.record.auto:
+                self._expects_a_model = True
             if run.record.auto:
                 self._autos.add(run.record.race)
-            outcome = self._sent(run)
+            outcome = self._send(run)
             self._failures.pop(folder, None)
             if is_over and outcome in LEFT_OUT:
                 _say(f"{run.name} is {LEFT_OUT[outcome]}.")
@@ -180,19 +198,22 @@ class _Watch:
                 self.sent.append(folder)
         except (OSError, UserError) as error:
             (self._inbox / _TROUBLE).touch()
-            failures = self._failures[folder] = self._failures.get(folder, 0) + is_over
-            if is_over and failures < (1 if address.is_server() else _LAST_TRIES):
-                is_over = False
-            elif is_over:
-                cause = str(error)
-                if isinstance(error, OSError) and is_full_disk(error):
-                    cause += f": {full_disk_advice(error)}"
-                _say(f"{cause}. Nothing is lost: `zoo sync` sends the run later.")
-        self._due[folder] = time.monotonic() + pause
+            self._failures.setdefault(folder, 0)
+            if is_over:
+                self._failures[folder] += 1
+                tries = 1 if address.is_server() else _LAST_TRIES
+                if self._failures[folder] < tries:
+                    is_over = False
+                else:
+                    _say_why_not_sent(error)
         if is_over:
             del self._due[folder]
+        else:
+            # Once the command is over, a run that is still running is being saved by a worker.
+            pause = 1 if is_closed else _SECONDS_BETWEEN_SYNCS
+            self._due[folder] = time.monotonic() + pause
 
-    def _sent(self, run: Run) -> str:
+    def _send(self, run: Run) -> str:
         self._client = self._client or connect(_say)
         second = int(time.time() - run.record.created)
         Journal(run.folder / SYSTEM_JOURNAL).log(second, second, _system_figures())
@@ -200,7 +221,10 @@ class _Watch:
 
 
 def _system_figures() -> dict[str, float]:
-    """Under the names that MLflow's own monitor uses, which its System metrics tab shows."""
+    """The use of processor, memory and GPUs, under the names that MLflow's own monitor has.
+
+    With those names, they show in its System metrics tab.
+    """
     memory = psutil.virtual_memory()
     figures = {
         "cpu_utilization_percentage": psutil.cpu_percent(),
@@ -221,6 +245,13 @@ def _system_figures() -> dict[str, float]:
     return {f"system/{key}": value for key, value in figures.items()}
 
 
+def _say_why_not_sent(error: OSError | UserError) -> None:
+    cause = str(error)
+    if isinstance(error, OSError) and is_full_disk(error):
+        cause += f": {full_disk_advice(error)}"
+    _say(f"{cause}. Nothing is lost: `zoo sync` sends the run later.")
+
+
 def _say(message: str) -> None:
     with contextlib.suppress(OSError):  # nobody may be left to hear
         os.write(1, f"{message}\n".encode(errors="backslashreplace"))
@@ -230,9 +261,9 @@ def _main(inbox: Path, send_text: bool) -> None:
     parent = child_processes.Parent()
     try:
         load_mlflow()
-        watch = _Watch(inbox, send_text)
-        watch.keep_up(parent)
-        for folder in watch.sent:
+        loop = _SyncLoop(inbox, send_text)
+        loop.keep_up(parent)
+        for folder in loop.sent:
             _say(_SENT + json.dumps(str(folder)))
     finally:
         shutil.rmtree(inbox, ignore_errors=True)

@@ -36,7 +36,8 @@ def write_package(export: Path, package: Path) -> None:
     # It also notes where on this machine it took the files from, though it loads its own copies.
     model = mlflow.models.Model.load(package)
     flavor = model.flavors[mlflow.pyfunc.FLAVOR_NAME]
-    flavor["model_code_path"], flavor["artifacts"]["export"]["uri"] = _SERVED.name, _EXPORT
+    flavor["model_code_path"] = _SERVED.name
+    flavor["artifacts"]["export"]["uri"] = _EXPORT
     model.env_vars = None
     model.save(package / "MLmodel")
 
@@ -53,7 +54,8 @@ def _signature() -> Any:
 
     kinds = {str: "string", int: "long", float: "double", bool: "boolean"}
     figures = ("log_probability", "perplexity", "bpb", "bpb_lossy", "unknown_rate")
-    text, tokens = ColSpec("string", "text"), ColSpec("long", "tokens", required=False)
+    text = ColSpec("string", "text")
+    tokens = ColSpec("long", "tokens", required=False)
     outputs = [text, tokens, *(ColSpec("double", figure, required=False) for figure in figures)]
     lists = {"words": DataType.string, "probabilities": DataType.double}
     outputs += [ColSpec(Array(kind), name, required=False) for name, kind in lists.items()]

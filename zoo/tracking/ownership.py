@@ -11,12 +11,13 @@ from zoo.store.run import Run, all_runs
 from zoo.tracking import address
 from zoo.tracking.labels import canonical
 
-_PATH, _INODE = "zoo.folder", "zoo.folder_inode"
+_PATH = "zoo.folder"
+_INODE = "zoo.folder_inode"
 
 
 @dataclass(frozen=True)
 class RunLocation:
-    """A run's folder. A copy has another inode, and a folder that was renamed keeps its own."""
+    """Identifies a run's folder. A copy has another inode, and a renamed one keeps its own."""
 
     id: str
     path: str
@@ -34,6 +35,7 @@ class RunLocation:
         return {_PATH: canonical(self.path), _INODE: self.inode}
 
     def is_named_by(self, stored: Any) -> bool:
+        """Whether the tags of the MLflow run name this very folder."""
         return bool(stored.data.tags.get(_INODE) == self.inode)
 
     def original(self, stored: Any) -> Run | None:

@@ -18,13 +18,17 @@ from zoo.store.run import RACE_PAGE, REPORTS, Run
 from zoo.tracking import address
 from zoo.tracking.kept_back import HELD_OUT, MODEL, PART_OF_FILE, SAMPLES, VOCABULARY, WORDS
 
-# A run's mlflow.json has this key once the user has given their word. It lists the digests of the
-# reports that the run had then, and holds for one MLflow run in one store.
+# A run's mlflow.json has this key once the user has agreed to send its text. It lists the digests
+# of the reports that the run had then, and holds for one MLflow run in one store.
 CONSENT = "text_allowed"
 RACE_REPORT = f"{REPORTS}/{RACE_PAGE}"  # which can go without its samples
 _SETTINGS_AND_FIGURES = {
-    *("run.json", "recipe.py", "valid_blocks.npz"),
-    *("journal.jsonl", "evaluations.jsonl", "system.jsonl"),
+    "run.json",
+    "recipe.py",
+    "valid_blocks.npz",
+    "journal.jsonl",
+    "evaluations.jsonl",
+    "system.jsonl",
 }
 _PLOTS = (".png", ".svg", ".pdf")
 
@@ -33,13 +37,13 @@ _PLOTS = (".png", ".svg", ".pdf")
 class Sharing:
     """What a store may have of one run, and what is kept back from it."""
 
-    may_have_text: bool  # the store is here, or has the user's word
+    may_have_text: bool  # the store is here, or the user has agreed
     kept_parts: frozenset[str]
     kept_reports: list[str]  # by their paths in the run's folder
     sent_reports: list[str]  # one that is written meanwhile is in neither list
 
     def keeps(self, name: str) -> bool:
-        """Whether a file of the run stays. One that this module does not know of does."""
+        """Whether a file is kept back. An unknown file is, whenever any part of the run is."""
         if name in PART_OF_FILE:
             return PART_OF_FILE[name] in self.kept_parts
         return bool(self.kept_parts) and name not in _SETTINGS_AND_FIGURES
@@ -59,9 +63,12 @@ class Sharing:
 
 
 def sharing_of(run: Run, stored: Any, experiment: Any) -> Sharing:
-    reports, consent = own_reports(run.folder), run.link.get(CONSENT)
+    reports = own_reports(run.folder)
+    consent = run.link.get(CONSENT)
     if _stays_here(stored, experiment):
-        return Sharing(True, frozenset(), [], reports)
+        return Sharing(
+            may_have_text=True, kept_parts=frozenset(), kept_reports=[], sent_reports=reports
+        )
     parts = _quoting_parts(run.record) if consent is None else frozenset()
     kept = [
         name
@@ -70,7 +77,9 @@ def sharing_of(run: Run, stored: Any, experiment: Any) -> Sharing:
         and cache.file_digest(run.folder / name) not in (consent or [])
     ]
     sent = [name for name in reports if name not in kept]
-    return Sharing(consent is not None, parts, kept, sent)
+    return Sharing(
+        may_have_text=consent is not None, kept_parts=parts, kept_reports=kept, sent_reports=sent
+    )
 
 
 def _stays_here(stored: Any, experiment: Any) -> bool:
@@ -85,7 +94,11 @@ def consent_for(run: Run) -> list[str]:
 
 
 def without_quotations(record: Record) -> Record:
-    """Remarks on reading name columns, and what was taken for a header may be a record."""
+    """The record without the fields that may quote a user's text.
+
+    Besides the samples, the remarks on reading name columns, and what was taken for a header may be
+    a record.
+    """
     if not own_text.has_own_text(record):
         return record
     reading = replace(record.reading, column=public_record(record).reading.column)
@@ -93,7 +106,10 @@ def without_quotations(record: Record) -> Record:
 
 
 def _quoting_parts(record: Record) -> frozenset[str]:
-    """Samples begin with validation text, and any model may quote what it was trained on."""
+    """The parts of a run from which the user's text could be read.
+
+    Samples begin with validation text, and any model may quote what it was trained on.
+    """
     parts = set()
     if own_text.is_scored_on_own_text(record):
         parts |= {HELD_OUT, SAMPLES}
@@ -107,7 +123,10 @@ def _quoting_parts(record: Record) -> frozenset[str]:
 
 
 def _may_quote(run: Run, name: str, parts: frozenset[str]) -> bool:
-    """A report may be of any text, even in the folder of a run on a public corpus."""
+    """Whether a report may show the user's text, given the `parts` that are kept back.
+
+    A report may be of any text, even in the folder of a run on a public corpus.
+    """
     if Path(name).suffix.lower() in _PLOTS:
         return False
     endings = ["", *(f"-step-{file.stem}" for file in run.folder.glob("snapshots/*.npz"))]

@@ -29,6 +29,7 @@ def sync_probes(
 def _sync(
     client: Client, known: dict[str, Any], result: dict[str, Any], folder: Path, tell: Tell
 ) -> Any:
+    """The MLflow run of one result, after sending whatever it lacks. `known` has them by id."""
     if result["id"] not in known:
         experiment = named_experiment(client, f"probe-{result['task']}", tell)
         tags = {_ID: result["id"], "zoo.probe": canonical(folder.name)}

@@ -11,12 +11,13 @@ _OLDEST_FIRST = "attributes.start_time ASC"
 
 
 def every(search: Callable[..., Any], *arguments: Any, **options: Any) -> Iterator[Any]:
-    """All that one of MLflow's searches finds. A page is fetched only when it is needed."""
+    """Yield all that one of MLflow's searches finds. A page is fetched only when it is needed."""
     token = None
     while True:
         page = search(*arguments, **options, page_token=token)
         yield from page
-        if not (token := page.token):
+        token = page.token
+        if not token:
             return
 
 
@@ -25,7 +26,7 @@ def all_experiments(client: Client, deleted_too: bool) -> list[Any]:
 
 
 def our_experiments(client: Client, deleted_too: bool) -> list[Any]:
-    """Those that zoo has put a run in, each of which it has tagged."""
+    """The experiments that zoo has put a run in, which it knows by its tags on them."""
     return [
         experiment
         for experiment in all_experiments(client, deleted_too)
@@ -44,8 +45,9 @@ def search_in(
 ) -> list[Any]:
     if not experiment_ids:
         return []
-    view, order = _view(deleted_too), [_OLDEST_FIRST]
-    return list(every(client.search_runs, experiment_ids, condition, view, order_by=order))
+    view = _view(deleted_too)
+    found = every(client.search_runs, experiment_ids, condition, view, order_by=[_OLDEST_FIRST])
+    return list(found)
 
 
 def _view(deleted_too: bool) -> Any:

@@ -15,23 +15,27 @@ from zoo.tracking.artifacts import upload
 from zoo.tracking.connection import Client, Tell, explained
 from zoo.tracking.labels import canonical, send_tags
 from zoo.tracking.lookup import stored_run
-from zoo.tracking.parents import PARENT, one_parent, set_status
+from zoo.tracking.parents import PARENT, find_or_create_parent, set_status
 from zoo.tracking.searches import search
 
 
-def parent_of(client: Client, experiment_id: str, trial: Record) -> str:
+def parent_of_sweep(client: Client, experiment_id: str, trial: Record) -> str:
     """The id of the sweep's one parent. If there is none yet, it is made in this experiment.
 
     One that was deleted stays so, and holds all the trials if it is ever restored.
     """
-    name, sweep_id = str(trial.sweep), trial.sweep_id
+    name = str(trial.sweep)
+    sweep_id = trial.sweep_id
     about = f"A sweep of the recipe {trial.recipe}. Its plot and results are its artifacts."
     tags = {"zoo.sweep": name, "mlflow.note.content": markdown(about)}
-    tags |= {"zoo.sweep_id": sweep_id} if sweep_id else {}
-    return one_parent(client, experiment_id, name, tags, lambda: _parents(client, name, sweep_id))
+    if sweep_id:
+        tags["zoo.sweep_id"] = sweep_id
+    return find_or_create_parent(
+        client, experiment_id, name, tags, lambda: _parents(client, name, sweep_id)
+    )
 
 
-def follow_trial(client: Client, stored: Any, status: str) -> None:
+def update_parent_of_trial(client: Client, stored: Any, status: str) -> None:
     """Reopen the parent of a trial that is running, and end that of one which was cut off."""
     if PARENT in stored.data.tags and status in ("running", "stopped", "interrupted", "failed"):
         condition = f"attributes.run_id = '{stored.data.tags[PARENT]}'"
@@ -68,15 +72,18 @@ def sync_sweeps(
 
 
 def summarised_sweeps() -> set[tuple[str, str | None]]:
-    """This folder's, by name and id, whether or not any of their trials is left."""
+    """The name and id of each sweep here that has a summary, even if no trial of it is left."""
     summaries = {path.parent.name: read_json(path) for path in SWEEPS.glob("*/summary.json")}
     return {(name, one["id"]) for name, one in summaries.items() if isinstance(one.get("id"), str)}
 
 
 def _adopt_orphans(client: Client, parents: list[Any], name: str, sweep_id: str | None) -> None:
-    """The trials of an earlier parent, as when `mlflow gc` has cleared that away."""
+    """Nest the trials of an earlier parent under this one, as after `mlflow gc`."""
     ids = [parent.info.run_id for parent in parents]
-    nested = {run.info.run_id for i in ids for run in search(client, f"tags.`{PARENT}` = '{i}'")}
+    nested = set()
+    for parent_id in ids:
+        for child in search(client, f"tags.`{PARENT}` = '{parent_id}'"):
+            nested.add(child.info.run_id)
     for run in filter(address.was_sent, all_runs()):
         is_trial = (run.record.sweep, run.record.sweep_id) == (name, sweep_id)
         if is_trial and run.link.get("run_id") not in nested:
@@ -95,13 +102,17 @@ def _send_results(client: Client, parent: Any, name: str, summary: dict[str, Any
         settings = {key: canonical(value) for key, value in best["settings"].items()}
         changes = " ".join(f"{key}={value}" for key, value in settings.items())
         tags |= {f"zoo.best.{key}": value for key, value in settings.items()}
-        tags["zoo.overrides"] = f"{'best' if summary['complete'] else 'best so far'}: {changes}"
+        label = "best" if summary["complete"] else "best so far"
+        tags["zoo.overrides"] = f"{label}: {changes}"
         tags["zoo.best_score"] = canonical(best["mean"])
     send_tags(client, parent, tags)
 
 
 def _parents(client: Client, name: str, sweep_id: str | None) -> list[Any]:
-    """Oldest first: the active ones, or else the deleted. Only a sweep with no id has several."""
+    """A sweep's active parents or else its deleted ones, oldest first.
+
+    Only a sweep with no id can have several.
+    """
     parents = [
         run
         for run in search(client, "tags.`zoo.sweep` != ''")

@@ -23,10 +23,10 @@ from zoo.tracking.leaderboard import save_leaderboard
 from zoo.tracking.logged_model import check_registrable, has_a_model_to_log, log_model, register
 from zoo.tracking.lookup import new_name, stored_run
 from zoo.tracking.ownership import RunLocation
-from zoo.tracking.parents import OUTCOME, follow_auto, outcome_in_auto
+from zoo.tracking.parents import OUTCOME, outcome_in_auto, update_auto_parent
 from zoo.tracking.probes import sync_probes
 from zoo.tracking.searches import all_experiments
-from zoo.tracking.sweeps import follow_trial, summarised_sweeps, sync_sweeps
+from zoo.tracking.sweeps import summarised_sweeps, sync_sweeps, update_parent_of_trial
 
 # What `sync_run` returns when it sends nothing although the folder may hold more, and in words.
 LEFT_OUT = {
@@ -47,11 +47,12 @@ _STATUS = {
 def sync_all(
     named: Sequence[Run], registry_name: str | None, tell: Tell, send_text: bool
 ) -> Iterator[tuple[str, str]]:
-    """Those runs, or else all that the folder holds. One's failure keeps no other back."""
+    """Sync the named runs, or else all that the folder holds, and yield each name and outcome.
+
+    One run's failure does not stop the others. The failures are raised together at the end.
+    """
     # Of a folder and its copy, the older is the one that MLflow gets.
-    runs = named or sorted(
-        all_runs(tell), key=lambda r: (r.record.created, (r.folder / "run.json").stat().st_ctime)
-    )
+    runs = named or sorted(all_runs(tell), key=_times_made)
     probes = [] if named else all_probes()
     sweeps = {(run.record.sweep, run.record.sweep_id) for run in runs if run.record.sweep}
     if not named and address.has_store():
@@ -59,7 +60,8 @@ def sync_all(
     if not (runs or probes or sweeps or lifecycle.deferred_deletions()):
         tell("No runs here yet: try `zoo run lstm`.")
         return
-    client, tell_once = connect(), functools.cache(tell)
+    client = connect()
+    tell_once = functools.cache(tell)
     failures: dict[str, list[str]] = {}
     synced = []
     for run in runs:
@@ -79,37 +81,50 @@ def sync_all(
     sync_sweeps(client, sweeps, tell)
     if probes:
         for folder, links in zip(probes, sync_probes(client, probes, tell), strict=True):
-            yield str(folder), f"{'in' if links else 'deleted in'} MLflow"
+            outcome = "in MLflow" if links else "deleted in MLflow"
+            yield str(folder), outcome
     lifecycle.finish_deletions(client, tell)
     if notice := kept_back.notice(synced):
         tell(notice)
     if failures:
-        lines = (
-            cause if cause.startswith(f"{names[0]} ") else f"{', '.join(names)}: {cause}"
-            for cause, names in failures.items()
-        )
-        raise UserError("; ".join(lines))
+        raise UserError("; ".join(_failure_line(cause, names) for cause, names in failures.items()))
+
+
+def _times_made(run: Run) -> tuple[float, float]:
+    """When a run was created and, to tell it from a copy, when its record last changed."""
+    return run.record.created, (run.folder / "run.json").stat().st_ctime
+
+
+def _failure_line(cause: str, names: list[str]) -> str:
+    if cause.startswith(f"{names[0]} "):  # it names the run already
+        return cause
+    return f"{', '.join(names)}: {cause}"
 
 
 def sync_run(client: Client, run: Run, tell: Tell, send_text: bool = False) -> str:
-    """Returns "sent", "up to date", "deleted" or "copy". `send_text` is the user's word."""
+    """Sync one run, and return "sent", "up to date", "deleted" or "copy".
+
+    `send_text` means that the user has agreed to send the run's text to this store.
+    """
     with FileLock(run.folder / ".sync.lock"), explained():
         run = Run(run.folder)
-        status, stored = run.status, stored_run(client, run)
+        status = run.status
+        stored = stored_run(client, run)
         if stored is None and _was_purged(client, run):
             _save_link(client, run, deleted=True, new_name=None)
             return "deleted"
-        stored, reason = _destination(client, run, stored, tell)
-        deleted, name = stored.info.lifecycle_stage == "deleted", new_name(stored, run)
+        stored, outcome = _destination(client, run, stored, tell)
+        deleted = stored.info.lifecycle_stage == "deleted"
+        name = new_name(stored, run)
         _save_link(client, run, **address.link_to(stored), deleted=deleted, new_name=name)
-        if not (outcome := reason):
+        if outcome is None:
             if send_text:
                 _save_link(client, run, **{privacy.CONSENT: privacy.consent_for(run)})
             size = len(metrics.journal_bytes(run))
             outcome = _send(client, run, stored, status, size, tell)
             _save_link(client, run, journal_bytes=size)
         if run.record.auto:
-            follow_auto(client, run.record.race)
+            update_auto_parent(client, run.record.race)
         return outcome
 
 
@@ -135,6 +150,7 @@ def _destination(
 
 
 def _send(client: Client, run: Run, stored: Any, status: str, size: int, tell: Tell) -> str:
+    """Send whatever `stored` lacks of the run, whose journal has `size` bytes."""
     reports = [cache.file_digest(run.folder / name) for name in own_reports(run.folder)]
     experiment = client.get_experiment(stored.info.experiment_id)
     sharing = privacy.sharing_of(run, stored, experiment)
@@ -157,7 +173,7 @@ def _send(client: Client, run: Run, stored: Any, status: str, size: int, tell: T
         _note_kept_back(client, run, kept)
     elif stored.info.status != "RUNNING":
         client.update_run(stored.info.run_id, "RUNNING")
-    follow_trial(client, stored, status)
+    update_parent_of_trial(client, stored, status)
     return "sent"
 
 
@@ -174,11 +190,12 @@ def _creation_times(client: Client) -> list[int]:
 
 def _was_purged(client: Client, run: Run) -> bool:
     """Whether this very store had the run, which `mlflow gc` has since cleared away."""
-    born = run.link.get("store_created")
-    return bool(born) and born in _creation_times(client)
+    created = run.link.get("store_created")
+    return bool(created) and created in _creation_times(client)
 
 
 def _save_link(client: Client, run: Run, **news: object) -> None:
+    """Write `news` into the run's mlflow.json, if that changes anything."""
     link = run.link | {"store": address.store_name(), **news}
     if any(link.get(key) != run.link.get(key) for key in ("store", "run_id")):
         link |= {"store_created": min(_creation_times(client), default=None), "journal_bytes": 0}
@@ -189,9 +206,11 @@ def _save_link(client: Client, run: Run, **news: object) -> None:
 
 
 def _send_labels(client: Client, run: Run, stored: Any, status: str, tell: Tell) -> None:
-    location, tags = RunLocation.of(run), labels.tags(run.record, status)
+    location = RunLocation.of(run)
+    tags = labels.tags(run.record, status)
     tags |= change_tags(client, run, stored) | {OUTCOME: outcome_in_auto(run)}
-    improving = was_still_improving(results := run.results())
+    results = run.results()
+    improving = was_still_improving(results)
     tags["zoo.still_improving"] = None if improving is None else labels.canonical(improving)
     tags["zoo.longer"] = labels.canonical(longer_command([results])) if improving else None
     # Among machines, the run belongs to the folder that last trained it.
@@ -206,11 +225,14 @@ def _send_labels(client: Client, run: Run, stored: Any, status: str, tell: Tell)
 def _send_ending(
     client: Client, run: Run, stored: Any, status: str, tell: Tell, sharing: privacy.Sharing
 ) -> None:
-    record, sizes = run.record, metrics.sizes(run)
+    """End the MLflow run, and send its files and its model."""
+    record = run.record
+    sizes = metrics.sizes(run)
     client.set_terminated(stored.info.run_id, _STATUS[status], int(sizes.time * 1000))
     is_scored = bool(record.samples) and status in ENDED
     if is_scored:
         metrics.send_entries(client, stored, [sizes])
     log_artifacts(client, stored, run, is_scored, sharing)
     if is_scored and has_a_model_to_log(record) and not sharing.keeps_logged_model:
-        log_model(client, stored, run, tell, kept_back.WORDS not in sharing.kept_parts)
+        may_quote = kept_back.WORDS not in sharing.kept_parts
+        log_model(client, stored, run, tell, may_quote)

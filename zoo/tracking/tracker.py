@@ -31,14 +31,16 @@ class Tracker(RunObserver):
     """Mirrors folders to MLflow. Where observing or sending fails, it only says so."""
 
     def __init__(self, progress: Progress, offline: bool = False, send_text: bool = False) -> None:
-        """`send_text` is the user's word that the store may have the text of these runs."""
+        """`send_text` means that the user agrees to send the text of these runs to the store."""
         if not isinstance(send_text, bool):  # "no" would count as a yes
             raise UserError(f"send_text cannot be {reprlib.repr(send_text)}: give True or False")
         if offline and send_text:
             raise UserError(
                 "--send-text needs MLflow: drop --offline, or `zoo sync RUN --send-text` later"
             )
-        self._progress, self._tell, self._offline = progress, progress.tell, offline
+        self._progress = progress
+        self._tell = progress.tell
+        self._offline = offline
         self._send_text = send_text
         self._sent: list[Path] = []  # the runs of which the user has yet to hear what was kept back
         self._is_in_command = False
@@ -46,13 +48,13 @@ class Tracker(RunObserver):
         self._is_awaited = False  # whether the mirror may have been given a run
 
     def __reduce__(self) -> tuple[object, ...]:
-        """A worker only tells this process's mirror of its runs."""
+        """Pickle as the mirror's inbox, so that a worker's runs go to this process's mirror."""
         observer = self._observer()
         return type(observer), tuple(vars(observer).values())
 
     @contextlib.contextmanager
     def for_a_command(self) -> Iterator[None]:
-        """At the end it waits for MLflow, and says once what was kept back of all the runs."""
+        """Wrap a command. At its end, wait for MLflow and say once what was kept back."""
         self._is_in_command = True
         try:
             yield
@@ -67,11 +69,11 @@ class Tracker(RunObserver):
             self._mirror = self._mirror or Mirror.if_installed(self._send_text)
 
     def observing(self, run: Run, progress: Progress) -> contextlib.AbstractContextManager[None]:
-        """It waits for nothing, so the next run can begin. `settle` waits."""
+        """Have the mirror follow a run. Only `settle` waits for it, so the next run can begin."""
         return self._observer().observing(run, progress)
 
     def await_link(self, run: Run) -> None:
-        """Until a run that is being followed has its id, which is long before it is all sent."""
+        """Wait until a followed run has its id in MLflow, which is long before it is all sent."""
         if self._send_text:  # the run may be from an earlier command, and so not followed
             self._observer()
         if self._mirror and self._is_awaited:
@@ -82,7 +84,8 @@ class Tracker(RunObserver):
 
         After `patience` seconds, the mirror is left to finish in the background.
         """
-        mirror, self._mirror = self._mirror, None
+        mirror = self._mirror
+        self._mirror = None
         if mirror and self._is_awaited:
             longest = _WAIT_AFTER_STOP_SECONDS if was_stopped else _LONGEST_WAIT_SECONDS
             self._sent += mirror.finish(min(patience, longest), self._progress)
@@ -90,7 +93,7 @@ class Tracker(RunObserver):
         self._tell_kept_back()
 
     def send(self, run: Run, artifact: str = "", patience: float = math.inf) -> str | None:
-        """The address of one of the run's files, if MLflow now shows the run."""
+        """Sync a run, and return the address of one of its files if MLflow now shows it."""
         if self._offline:
             return None
         if self._mirror:  # which has loaded MLflow already
@@ -112,7 +115,7 @@ class Tracker(RunObserver):
         return None
 
     def send_sweep(self, name: str, sweep_id: str | None, runs: Sequence[Run]) -> str | None:
-        """These trials, and the sweep's parent if it has one. Returns the address of its plot."""
+        """Sync these trials and the sweep's parent, and return the address of its plot."""
         self.settle()
         if self._offline or not (runs or address.has_store()):
             return None
@@ -145,7 +148,7 @@ class Tracker(RunObserver):
         return sync_all(runs, register, self._tell, self._send_text)
 
     def delete(self, run: Run) -> None:
-        """Call this while its folder is still there."""
+        """Delete a run in MLflow. Call this while its folder is still there."""
         from zoo.tracking.lifecycle import delete
 
         delete(run, self._tell)
@@ -160,12 +163,12 @@ class Tracker(RunObserver):
             )
 
     def send_text_if_asked(self, run: Run) -> None:
-        """For a run that may have needed no more training, and so was not followed."""
+        """Honour --send-text for a run that needed no more training, and so was not followed."""
         if self._send_text:
             self.send(run)
 
     def register(self, run: Run, name: str) -> None:
-        """To register a model is also the user's word that the store may have its text."""
+        """Put a run's model in the registry. This counts as agreeing to send its text."""
         from zoo.tracking.logged_model import check_registrable, register
         from zoo.tracking.sync import sync_run
 
@@ -176,7 +179,7 @@ class Tracker(RunObserver):
         register(client, run, name, self._tell)
 
     def locate(self, reference: str, fetch: bool) -> Location:
-        """Also by a name that was given in MLflow's UI. With `fetch`, also in another's store."""
+        """Find a model, even by a name from MLflow's UI. With `fetch`, it may be downloaded."""
         return lookup.resolve(reference, fetch)
 
     def check_has_model(self, run: Run) -> None:
@@ -184,7 +187,7 @@ class Tracker(RunObserver):
         kept_back.check_has_model(run)
 
     def runs_in(self, experiment: str, runs: Sequence[Run]) -> list[Run]:
-        """Also by a name that the experiment was given in MLflow's UI."""
+        """The runs that are in an experiment, which may have been renamed in MLflow's UI."""
         return lookup.runs_in(experiment, runs, self._tell)
 
     def status(self, runs: Sequence[Run]) -> tuple[str, int]:
@@ -192,16 +195,14 @@ class Tracker(RunObserver):
         return describe_store(), sum(not address.was_sent(run) for run in runs)
 
     def links(self, run: Run, has_map: bool) -> dict[str, str]:
-        """The pages that show a run, by what each shows."""
+        """The addresses of the pages that show a run, keyed by what each shows."""
         if not address.is_shown(run):
             return {}
-        has_map = has_map and kept_back.VOCABULARY not in kept_back.at_last_sync(run)
-        explorer = address.run_url(run.link, "/artifacts/embeddings/explorer.html")
-        return {
-            "this run": address.run_url(run.link),
-            **({"embeddings": explorer} if has_map else {}),
-            "leaderboard": address.leaderboard_url(run.link["experiment_id"]),
-        }
+        urls = {"this run": address.run_url(run.link)}
+        if has_map and kept_back.VOCABULARY not in kept_back.at_last_sync(run):
+            urls["embeddings"] = address.run_url(run.link, "/artifacts/embeddings/explorer.html")
+        urls["leaderboard"] = address.leaderboard_url(run.link["experiment_id"])
+        return urls
 
     def comparison_links(self, runs: Sequence[Run]) -> dict[str, str]:
         urls = address.comparison_urls(runs) if all(map(address.is_shown, runs)) else {}
@@ -214,7 +215,7 @@ class Tracker(RunObserver):
         return bool(address.running_ui())
 
     def serve_ui(self, port: int, show: Callable[[dict[str, str]], None]) -> None:
-        """Until Ctrl-C, unless a UI is running already. `show` gets the leaderboards' addresses."""
+        """Serve the UI until Ctrl-C, unless one is running. `show` gets the leaderboards' URLs."""
         from zoo.tracking.ui import serve
 
         serve(port, show, self._tell)
@@ -222,9 +223,10 @@ class Tracker(RunObserver):
     def _tell_kept_back(self) -> None:
         if self._is_in_command or not self._sent:
             return
-        folders, self._sent = dict.fromkeys(self._sent), []
+        folders = dict.fromkeys(self._sent)
+        self._sent = []
         with contextlib.suppress(UserError):  # a run may have been deleted meanwhile
-            if line := kept_back.notice([*map(Run, folders)]):
+            if line := kept_back.notice([Run(folder) for folder in folders]):
                 self._tell(line)
 
     def _observer(self) -> RunObserver:
@@ -236,6 +238,7 @@ class Tracker(RunObserver):
 
     @contextlib.contextmanager
     def _or_later(self, what: str) -> Iterator[None]:
+        """Turn a failure to send `what` into a line that says how to send it later."""
         try:
             yield
         except UserError as error:

@@ -1,4 +1,4 @@
-"""MLflow's own server, kept light and on loopback.
+"""`zoo ui`: running MLflow's own server, kept light and on loopback.
 
 It runs in a process that ends when `zoo ui` is gone, so even a kill leaves no server behind.
 """
@@ -58,13 +58,17 @@ def _show_leaderboards(client: Client, show: Callable[[dict[str, str]], None], t
             save_leaderboard(client, experiment)
     urls = {e.name: address.leaderboard_url(e.experiment_id) for e in experiments}
     show(urls or {"MLflow": address.leaderboard_url(None)})
-    if unsent := sum(not address.was_sent(run) for run in all_runs()):
-        tell(f"{unsent} run(s) of this folder are not in MLflow yet: `zoo sync` sends them.")
+    unsent = [run for run in all_runs() if not address.was_sent(run)]
+    if unsent:
+        tell(f"{len(unsent)} run(s) of this folder are not in MLflow yet: `zoo sync` sends them.")
 
 
 @contextlib.contextmanager
 def _serving(wanted_port: int) -> Iterator[tuple["subprocess.Popen[bytes]", int]]:
-    """The server, once it answers, and its port: the first free one from `wanted_port` on."""
+    """Start the server on the first free port from `wanted_port` on, and stop it at the end.
+
+    Once it answers, this yields its process and its port.
+    """
     port = _free_port(wanted_port)
     arguments = ["--workers", "1", "--host", _HOST, "--port", str(port)]
     # The job runner is ten processes and 2 GB that nothing here uses.
@@ -79,7 +83,7 @@ def _serving(wanted_port: int) -> Iterator[tuple["subprocess.Popen[bytes]", int]
         )
         try:
             deadline = time.monotonic() + _START_SECONDS
-            while not _answers(port):
+            while not _is_answering(port):
                 if server.poll() is not None or time.monotonic() > deadline:
                     log.seek(0)
                     cause = log.read().decode(errors="replace").strip().rpartition("\n")[2]
@@ -98,7 +102,7 @@ def _serving(wanted_port: int) -> Iterator[tuple["subprocess.Popen[bytes]", int]
 
 
 def _keeps_all_here() -> bool:
-    """MLflow's server can be told by this variable to keep its files elsewhere."""
+    """Whether the server keeps both its database and its files in the working folder."""
     return address.is_database_here() and not os.environ.get("MLFLOW_ARTIFACTS_DESTINATION")
 
 
@@ -109,7 +113,7 @@ def _free_port(first: int) -> int:
     raise UserError(f"no port is free from {first} on: choose another with --port")
 
 
-def _answers(port: int) -> bool:
+def _is_answering(port: int) -> bool:
     try:
         with contextlib.closing(HTTPConnection(_HOST, port, timeout=2)) as connection:
             connection.request("GET", "/health")
