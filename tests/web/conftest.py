@@ -23,11 +23,9 @@ def _runtime():
 def shipped_export(tmp_path_factory):
     def export(name):
         with contextlib.chdir(folder):
-            return (
-                folder / name
-                if Path(name).exists()
-                else zoo.load(f"zoo:{name}").export(name, "web")
-            )
+            if Path(name).exists():
+                return folder / name
+            return zoo.load(f"zoo:{name}").export(name, "web")
 
     folder = tmp_path_factory.mktemp("web")
     return export
@@ -56,7 +54,7 @@ def serve(page):
 
 @pytest.fixture
 def open_export(page, serve):
-    """Its page, once that has loaded the model. `window.model` is a second one."""
+    """Opens an export's page, and waits for its model. `window.model` is a second model."""
 
     def opened(folder):
         serve(folder)

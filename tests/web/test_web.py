@@ -55,7 +55,7 @@ def assert_same(page, model, texts, prompts):
 
 
 def typed(text):
-    """Key by key, and then back again."""
+    """The text as it stands after each key, and then as it is deleted again."""
     stages = [text[:length] for length in range(len(text) + 1)]
     return stages + stages[::-3]
 
@@ -113,7 +113,8 @@ def test_the_page_offers_words_takes_one_and_keeps_text_as_text(shipped_export, 
     assert offered("Once upon a t")[0] == "time"
     page.click("#words button")
     assert page.input_value("#text") == "Once upon a time "
-    page.fill("#text", text := "<img src=x onerror=document.title=1></textarea> one")
+    text = "<img src=x onerror=document.title=1></textarea> one"
+    page.fill("#text", text)
     assert "onerror" in page.evaluate("t => model.suggest(t, 99)", text).__repr__()
     assert offered(text) and page.input_value("#text") == text
     assert not page.locator("img").count() and page.title() != "1"
