@@ -1,3 +1,5 @@
+"""Weights in 8 bits: how they are rounded, stored, scored and exported."""
+
 import json
 from pathlib import Path
 
@@ -23,8 +25,8 @@ def test_a_rounded_matrix_packs_exactly_however_it_is_reordered():
 
 @pytest.mark.parametrize("array", [np.zeros((40, 40)), np.ones((40, 40)), np.arange(-9.0, 2000)])
 def test_other_arrays_are_stored_as_they_are(array):
-    write_arrays(path := Path("a.npz"), {"a": array.astype(np.float32)}, {})
-    assert np.load(path)["a"].dtype == np.float32
+    write_arrays(Path("a.npz"), {"a": array.astype(np.float32)}, {})
+    assert np.load("a.npz")["a"].dtype == np.float32
 
 
 def test_the_stored_form_is_bytes_and_a_step_in_the_notes():

@@ -1,3 +1,5 @@
+"""Each export format gives the answers of the run that it was made from."""
+
 import json
 import random
 import re
@@ -165,8 +167,9 @@ def test_the_example_on_ids_cleans_its_sentence(monkeypatch, capsys):
 
 
 def text_graph(run):
-    """Its functions as they are, since tracing and saving them takes most of an export's time."""
-    _, initial_state, step = (predictor := run.predictor()).as_tensorflow()
+    """The functions on text, neither traced nor saved, which takes most of an export's time."""
+    predictor = run.predictor()
+    _, initial_state, step = predictor.as_tensorflow()
     from zoo.exports.text_graph import TextGraph
 
     return TextGraph(run, initial_state, predictor.writing_state(), step)

@@ -1,3 +1,5 @@
+"""A served model answers as its run does, and needs no training framework."""
+
 import re
 import shutil
 from importlib import metadata
@@ -24,7 +26,8 @@ print(found["log_probability"][0], *set(sys.modules) - before)
 
 
 def served_export(name):
-    (folder := Path("export")).mkdir()
+    folder = Path("export")
+    folder.mkdir()
     write_model(source_of(STORED / name), folder, "savedmodel", "to_serve")
     return folder
 
@@ -64,6 +67,7 @@ def test_a_logged_network_imports_no_framework_and_requires_what_it_imports():
 
 def test_a_model_with_a_part_that_does_not_convert_has_no_quick_model(monkeypatch):
     monkeypatch.setattr(quick_model, "graph_of", lambda _: None)
-    (folder := Path("export")).mkdir()
+    folder = Path("export")
+    folder.mkdir()
     quick_model.write(source_of(STORED / "mixture"), folder)
     assert list(folder.iterdir()) == []

@@ -8,18 +8,19 @@ from zoo.store.model_source import ModelSource
 from zoo.terminal.formatting import markdown
 
 _SCORES = ("valid/", "test/", f"{WITHOUT_RECENT}/")
-_COPY = (
+_SECOND_COPY_NOTE = (
     "If `weights.npz` is here, it is a second copy of the weights, by which zoo opens this folder. "
     "It need not ship, and `zoo export --lean` leaves it out."
 )
-_COPIES = (
+_RECENT_TEXT_NOTE = (
     "It copies from the text that it has just read, which published static models do not. The "
     "scores without that recent text are nearer to what a line scored alone gets."
 )
 
 
 def card(source: ModelSource, example: CardExample) -> str:
-    record, tokenizer = public_record_of(source), source.tokenizer
+    record = public_record_of(source)
+    tokenizer = source.tokenizer
     text = "its maker's own text" if record.corpus == OWN_TEXT else markdown(record.corpus)
     metrics = source.results.metrics if source.results else {}
     scores = {k: v for k, v in metrics.items() if k.startswith(_SCORES)}
@@ -32,15 +33,20 @@ def card(source: ModelSource, example: CardExample) -> str:
         f"`run.json` holds its settings. The boundary token, with which every text begins and "
         f"ends, is {record.boundary_id}: `boundary_id` in `export.json`.",
         disclosure(record, source.words),
-        "\n".join(["| score | value |", "|---|---|", *rows]) if rows else "",
-        _COPIES * copies_recent_text(record),
-        *map(markdown, doubts(record)),
-        example.notes,
-        _COPY,
+    ]
+    if rows:
+        paragraphs.append("\n".join(["| score | value |", "|---|---|", *rows]))
+    if copies_recent_text(record):
+        paragraphs.append(_RECENT_TEXT_NOTE)
+    paragraphs += [markdown(doubt) for doubt in doubts(record)]
+    if example.notes:
+        paragraphs.append(example.notes)
+    paragraphs += [
+        _SECOND_COPY_NOTE,
         example.how_to_run,
         f"```{example.language}\n{example.code}```",
         "It must print this, though a figure's last digit may differ:",
         # Each line is a number or a quoted string, so none can close the block.
         "\n".join(["```text", *example.printed, "```"]),
     ]
-    return "\n\n".join(filter(None, paragraphs)) + "\n"
+    return "\n\n".join(paragraphs) + "\n"

@@ -11,7 +11,9 @@ from data_prep.tokenizers.words import WORD_OR_MARK, WordTokenizer
 from zoo.contract import Predictor, log_softmax
 from zoo.store.model_source import ModelSource
 
-SENTENCE, PROMPT, DRAWN = "It is the end .", "It is", 12
+SENTENCE = "It is the end ."  # the example scores this
+PROMPT = "It is"  # and continues this
+GENERATED_TOKENS = 12  # by so many tokens
 _HEAD = """import json
 import unicodedata
 
@@ -54,7 +56,7 @@ print(round(float(log_p[np.arange(len(log_p)), ids[1:]].sum()), 2))
 
 ids = encode("{PROMPT}")
 logits, state = read([boundary, *ids], first_state)
-for _ in range({DRAWN}):
+for _ in range({GENERATED_TOKENS}):
     ids.append(int(logits[-1].argmax()))
     logits, state = read(ids[-1:], state)
 print(repr(b"".join(spellings[i] for i in ids).decode(errors="replace").strip()))
@@ -63,6 +65,8 @@ print(repr(b"".join(spellings[i] for i in ids).decode(errors="replace").strip())
 
 @dataclass(frozen=True)
 class CardExample:
+    """What an export format adds to the README: code to run, and the lines that it prints."""
+
     code: str
     printed: list[str]
     notes: str = ""  # in Markdown
@@ -78,8 +82,13 @@ def example_on_ids(
     reading: str,
     notes: str = "",
 ) -> CardExample:
-    """`reading` defines `first_state`, and `read(ids, state)`, which gives logits and a state."""
-    tokenizer, boundary = source.tokenizer, source.card.boundary_id
+    """The example for a format that reads token ids. This also writes spellings.txt for it.
+
+    `reading` is code that defines `first_state`, and `read(ids, state)`, which gives logits and a
+    state. What the example must print is worked out here, with `predictor`.
+    """
+    tokenizer = source.tokenizer
+    boundary = source.card.boundary_id
     (folder / "spellings.txt").write_bytes(
         b"".join(s.hex().encode() + b"\n" for s in tokenizer.spellings)
     )
@@ -95,21 +104,22 @@ def example_on_ids(
         return np.array(rows), state
 
     ids = [boundary, *tokenizer.encode(SENTENCE), boundary]
-    log_p = log_softmax(logits_after(ids[:-1], predictor.initial_state(1))[0])
+    logits, _ = logits_after(ids[:-1], predictor.initial_state(1))
+    log_p = log_softmax(logits)
     total = float(log_p[np.arange(len(log_p)), ids[1:]].sum())
+
     ids = tokenizer.encode(PROMPT)
     logits, state = logits_after([boundary, *ids], predictor.initial_state(1))
-    for _ in range(DRAWN):
+    for _ in range(GENERATED_TOKENS):
         ids.append(int(logits[-1].argmax()))
         logits, state = logits_after(ids[-1:], state)
     text = b"".join(tokenizer.spellings[i] for i in ids).decode(errors="replace").strip()
-    return CardExample(
-        f"{head}{encoder}\n\n{reading}{_USE}", [str(round(total, 2)), repr(text)], notes
-    )
+    code = f"{head}{encoder}\n\n{reading}{_USE}"
+    return CardExample(code, printed=[str(round(total, 2)), repr(text)], notes=notes)
 
 
 def _encoder(tokenizer: Tokenizer) -> tuple[str, str]:
-    """An import, and code that defines `encode` for one line."""
+    """Return the import, and the code, that define `encode` for one line of text."""
     if isinstance(tokenizer, PieceTokenizer):
         return "import sentencepiece", _PIECES
     if isinstance(tokenizer, WordTokenizer):

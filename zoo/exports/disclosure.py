@@ -16,7 +16,9 @@ _COMBINED = (
 _NETWORK = "A network can memorise passages of its training text, and write them out again."
 _WORDS = "Its vocabulary lists the words of that text, names and numbers included."
 _PIECES = "Its vocabulary holds the commoner words of that text, which may be names."
-_LIST = "For suggestions, {1} lists {0:,} words that stand in it twice or more, names included."
+_LIST = (
+    "For suggestions, {file} lists {count:,} words that stand in it twice or more, names included."
+)
 _VOCABULARIES = {"word": _WORDS, "bpe": _PIECES, "unigram": _PIECES}
 
 
@@ -26,11 +28,23 @@ def holds_its_text(record: Record) -> bool:
 
 
 def lists_every_word(record: Record) -> bool:
-    """Such a vocabulary has the rare words in the order of the text, so phrases stand in it."""
+    """Whether the vocabulary is of whole words, and so can give the text away.
+
+    It has the rare words in the order of the text, so phrases stand in it.
+    """
     return record.tokenizer_kind == "word"
 
 
 def disclosure(record: Record, words: Sequence[str] | None) -> str:
-    model = _NETWORK if record.is_neural else _COMBINED if record.is_combined else _COUNTED
-    listed = _LIST.format(len(words), WORD_LIST) if words else ""
-    return " ".join(filter(None, [model, _VOCABULARIES.get(record.tokenizer_kind), listed]))
+    """A few sentences on what the weights, the vocabulary and the word list give away."""
+    if record.is_neural:
+        sentences = [_NETWORK]
+    elif record.is_combined:
+        sentences = [_COMBINED]
+    else:
+        sentences = [_COUNTED]
+    if record.tokenizer_kind in _VOCABULARIES:
+        sentences.append(_VOCABULARIES[record.tokenizer_kind])
+    if words:
+        sentences.append(_LIST.format(file=WORD_LIST, count=len(words)))
+    return " ".join(sentences)

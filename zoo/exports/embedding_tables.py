@@ -18,7 +18,8 @@ print(len(tokens), round(float(np.linalg.norm(vectors[-1])), 3))  # the last vec
 
 
 def write(source: ModelSource, folder: Path) -> CardExample:
-    (embeddings := Embeddings.of(source)).write_tables(folder, word2vec=True)
+    embeddings = Embeddings.of(source)
+    embeddings.write_tables(folder, word2vec=True)
     length = round(float(np.linalg.norm(embeddings.vectors[-1])), 3)
     notes = "These are only the tokens' vectors, which can neither score nor continue a text."
     return CardExample(_EXAMPLE, [f"{len(embeddings.vectors)} {length}"], notes)

@@ -1,4 +1,4 @@
-"""An export's folder, which appears whole or not at all, and can stand wherever a run can."""
+"""Writing an export's folder. It appears whole or not at all, and can be used like a run."""
 
 import contextlib
 import errno
@@ -33,7 +33,7 @@ def export(
     lean: bool = False,
 ) -> Path:
     destination = destination.expanduser().resolve()
-    _replaceable(destination, replace)
+    _files_to_replace(destination, replace)  # so that a refusal comes before the work
     if format not in FORMATS:
         raise UserError(f"no export format {format!r}: choose from {', '.join(FORMATS)}")
     if quantize and not FORMATS[format].quantizes:
@@ -43,7 +43,8 @@ def export(
     with _naming_a_full_disk(destination), scratch_in(beside) as scratch:
         draft = scratch / "new"
         draft.mkdir()
-        write_model(source, draft, format, *["quantize"] * quantize)
+        options = ["quantize"] if quantize else []
+        write_model(source, draft, format, *options)
         if lean:
             facts = {"lean": True, "weights_digest": digest_of(source.weights)}
             write_json(draft / _FACTS, read_json(draft / _FACTS) | facts)
@@ -53,7 +54,8 @@ def export(
             _write_script(source, source.script, draft)
         Manifest.of_all_in(draft, "export").write(draft)
         if destination.exists():
-            _swap(draft, destination, _replaceable(destination, replace, scratch), scratch / "old")
+            earlier = _files_to_replace(destination, replace, scratch)
+            _swap(draft, destination, earlier, aside=scratch / "old")
         else:
             draft.rename(destination)
     return destination
@@ -61,22 +63,25 @@ def export(
 
 def holds_the_same(source: ModelSource, destination: Path, format: str, quantize: bool) -> bool:
     """Whether exporting again would replace only an export of these weights in this form."""
-    stated, weights = read_json(destination / _FACTS), destination / "weights.npz"
-    if not stated.items() >= _facts(source, format, quantize).items():
+    stated = read_json(destination / _FACTS)
+    wanted = _facts(source, format, quantize)
+    if any(stated.get(key) != value for key, value in wanted.items()):
         return False
-    digest = (
-        digest_of(read_arrays(weights)[0]) if weights.is_file() else stated.get("weights_digest")
-    )
-    return digest == digest_of(source.weights)
+    weights = destination / "weights.npz"
+    if weights.is_file():
+        arrays, _ = read_arrays(weights)
+        return digest_of(arrays) == digest_of(source.weights)
+    return stated.get("weights_digest") == digest_of(source.weights)  # a lean export
 
 
 def write_model(source: ModelSource, folder: Path, format: str, *options: str) -> None:
-    """The model in `format`, with its tokenizer, its record and a card."""
+    """Write the model in `format`, with its tokenizer, its record and a card."""
     write_format(source, folder, format, *options)
     save_public_tokenizer(source.tokenizer, folder)
     if (words := source.words) is not None:
         write_words(folder, words)
-    write_record(folder, record := public_record_of(source))
+    record = public_record_of(source)
+    write_record(folder, record)
     for whole, public in zip(source.card.members, record.members, strict=True):
         if whole.script and public.script and is_trusted(whole.script.encode()):
             trust(public.script.encode())
@@ -89,31 +94,38 @@ def _facts(source: ModelSource, format: str, quantize: bool) -> dict[str, object
 
 
 def _write_script(source: ModelSource, whole: bytes, folder: Path) -> None:
-    (folder / "recipe.py").write_bytes(script := public_script(whole, public_record_of(source)))
+    script = public_script(whole, public_record_of(source))
+    (folder / "recipe.py").write_bytes(script)
     if is_trusted(whole):  # then so is a part of it
         trust(script)
 
 
 @contextlib.contextmanager
 def _naming_a_full_disk(destination: Path) -> Iterator[None]:
-    """A copy blames the file that it reads, and each library has an error of its own for this."""
+    """Turn any error about a full disk into one that names `destination`.
+
+    A copy blames the file that it reads, and each library has an error of its own for this.
+    """
     try:
         yield
     except Exception as error:
-        causes = map(os.strerror, (errno.ENOSPC, errno.EDQUOT))
-        if cause := next((cause for cause in causes if cause in str(error)), None):
-            way_out = "free some space, or name a folder on another disk"
-            raise UserError(f"{destination}: {cause}: {way_out}") from None
+        for cause in (os.strerror(errno.ENOSPC), os.strerror(errno.EDQUOT)):
+            if cause in str(error):
+                way_out = "free some space, or name a folder on another disk"
+                raise UserError(f"{destination}: {cause}: {way_out}") from None
         raise
 
 
-def _replaceable(destination: Path, replace: bool, scratch: Path | None = None) -> list[str]:
-    """The files of the earlier export in `destination`, if it may be written to at all."""
+def _files_to_replace(destination: Path, replace: bool, scratch: Path | None = None) -> list[str]:
+    """The files of the earlier export in `destination`. Refuses a place that is not free."""
     if not destination.exists():
         return []
     if destination.is_dir():
         clear_abandoned(destination)
-        if all(scratch and path.stem == scratch.name for path in destination.iterdir()):
+        present = list(destination.iterdir())
+        if scratch:  # our own draft and its lock do not count
+            present = [path for path in present if path.stem != scratch.name]
+        if not present:
             return []
     manifest = manifest_of(destination)
     if not manifest or manifest.kind != "export" or not manifest.files:
@@ -127,13 +139,14 @@ def _swap(draft: Path, destination: Path, earlier: list[str], aside: Path) -> No
     """Put the draft's files in place of `earlier`, and touch nothing else in `destination`."""
     paths = sorted(path.relative_to(draft) for path in draft.rglob("*"))
     subfolders = [destination / path for path in paths if (draft / path).is_dir()]
-    in_the_way = [
-        path
-        for path in paths
-        if os.path.lexists(taken := destination / path)
-        and path.as_posix() not in earlier
-        and not (taken in subfolders and taken.is_dir() and not taken.is_symlink())
-    ]
+    in_the_way = []
+    for path in paths:
+        target = destination / path
+        if not os.path.lexists(target) or path.as_posix() in earlier:
+            continue
+        is_shared_folder = target in subfolders and target.is_dir() and not target.is_symlink()
+        if not is_shared_folder:
+            in_the_way.append(path)
     if in_the_way:
         raise UserError(
             f"the export would replace {listed(in_the_way, 8)} in {destination}, which "
@@ -146,7 +159,8 @@ def _swap(draft: Path, destination: Path, earlier: list[str], aside: Path) -> No
     with contextlib.ExitStack() as undo:
         for source, target in moves:
             target.parent.mkdir(parents=True, exist_ok=True)
-            undo.callback(source.rename(target).rename, source)
+            source.rename(target)
+            undo.callback(target.rename, source)
         undo.pop_all()
     folders.remove_if_empty((destination / name).parent for name in earlier)
     if "saved_model.pb" in earlier:  # TensorFlow makes this folder, and leaves it empty

@@ -27,9 +27,12 @@ _NOTES = (
 
 
 def write(source: ModelSource, folder: Path) -> CardExample:
-    record, predictor = source.record, source.predictor()
+    record = source.record
+    predictor = source.predictor()
     ours = source.keras_model(predictor, "a keras export needs: use --format savedmodel")
-    model, imports, reading = ours.as_stock_keras(), "import keras", _READING
+    imports = "import keras"
+    reading = _READING
+    model = ours.as_stock_keras()
     if model is None:
         settings = source.recipe.model.model_dump()
         layer = LanguageModelLayer(record.family, settings, record.vocab_size, record.boundary_id)

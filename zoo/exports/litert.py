@@ -42,14 +42,17 @@ def write(source: ModelSource, folder: Path, quantize: bool = False) -> CardExam
     network = source.keras_model(model.predictor, "a litert export needs: use --format savedmodel")
     first = np.asarray(network.initial_state(1))
     content = _converted(network, first, quantize=False)
-    exact = shipped = _Interpreted(content, first)
+    exact = _Interpreted(content, first)
+    shipped = exact
     _check(exact, model.predictor, source.card.vocab_size)
     notes = f"`model.tflite` takes {megabytes(len(content))}, with its weights in 32 bits."
     if quantize:
-        size, content = len(content), _converted(network, first, quantize=True)
+        size = len(content)
+        content = _converted(network, first, quantize=True)
         shipped = _Interpreted(content, first)
         name, text = _text_to_measure(source, model)
-        before, after = (score(predictor, text, rows=1).bpb for predictor in (exact, shipped))
+        before = score(exact, text, rows=1).bpb
+        after = score(shipped, text, rows=1).bpb
         notes = (
             f"`model.tflite` takes {megabytes(len(content))} with its weights in 8 bits, against "
             f"{megabytes(size)} in 32. That costs {after - before:+.4f} bits per byte: {after:.4f} "
@@ -58,9 +61,9 @@ def write(source: ModelSource, folder: Path, quantize: bool = False) -> CardExam
         )
     (folder / "model.tflite").write_bytes(content)
     np.save(folder / "initial_state.npy", first)
-    state = f"{first.size:,} {first.dtype} values" + (
-        f", all {first.flat[0]:g} at first" * (np.ptp(first) == 0).item()
-    )
+    state = f"{first.size:,} {first.dtype} values"
+    if np.ptp(first) == 0:
+        state += f", all {first.flat[0]:g} at first"
     notes += (
         f" It has only built-in operations. It reads one token a call, and its state is {state}."
     )
@@ -69,8 +72,11 @@ def write(source: ModelSource, folder: Path, quantize: bool = False) -> CardExam
 
 
 def _converted(network: Any, first: np.ndarray, quantize: bool) -> bytes:
+    """The bytes of a .tflite file of one step. `first` is the initial state."""
+
     def step(tokens: Any, state: Any) -> dict[str, Any]:
-        return dict(zip(("logits", "next_state"), network.call(tokens, state), strict=True))
+        logits, next_state = network.call(tokens, state)
+        return {"logits": logits, "next_state": next_state}
 
     specs = (
         tf.TensorSpec([1, 1], tf.int32, "tokens"),
@@ -87,12 +93,12 @@ def _converted(network: Any, first: np.ndarray, quantize: bool) -> bytes:
             traced = tf.function(step, autograph=False).get_concrete_function(*specs)
             # With variables, the converter fails. Frozen, the function has lost its outputs' names.
             frozen = convert_variables_to_constants_v2(traced)
-            named = tf.function(
-                lambda tokens, state: dict(
-                    zip(("logits", "next_state"), frozen(tokens, state), strict=True)
-                ),
-                autograph=False,
-            )
+
+            def frozen_step(tokens: Any, state: Any) -> dict[str, Any]:
+                logits, next_state = frozen(tokens, state)
+                return {"logits": logits, "next_state": next_state}
+
+            named = tf.function(frozen_step, autograph=False)
             converter = tf.lite.TFLiteConverter.from_concrete_functions(
                 [named.get_concrete_function(*specs)], tf.Module()
             )
@@ -104,14 +110,12 @@ def _converted(network: Any, first: np.ndarray, quantize: bool) -> bytes:
 
 
 class _Interpreted(Predictor):
-    """For one row."""
+    """A .tflite model as a predictor, for a batch of one row."""
 
     def __init__(self, content: bytes, first: np.ndarray) -> None:
         with warnings.catch_warnings(action="ignore"), backend.muted():
-            self._step, self._first = (
-                tf.lite.Interpreter(model_content=content).get_signature_runner(),
-                first,
-            )
+            self._step = tf.lite.Interpreter(model_content=content).get_signature_runner()
+            self._first = first
             self._step(tokens=np.zeros((1, 1), np.int32), state=first)  # which prints its start-up
 
     def initial_state(self, batch_size: int) -> State:
@@ -127,18 +131,20 @@ class _Interpreted(Predictor):
 
 
 def _check(converted: Predictor, original: Predictor, vocab_size: int) -> None:
-    states = [predictor.initial_state(1) for predictor in (converted, original)]
+    """Refuse a conversion whose logits differ from the original's on a few random tokens."""
+    converted_state = converted.initial_state(1)
+    original_state = original.initial_state(1)
     for token in np.random.default_rng(0).integers(vocab_size, size=(8, 1, 1), dtype=np.int32):
-        (found, states[0]), (expected, states[1]) = (
-            converted.step(token, states[0]),
-            original.step(token, states[1]),
-        )
+        found, converted_state = converted.step(token, converted_state)
+        expected, original_state = original.step(token, original_state)
         if not np.allclose(found, expected, atol=1e-3):
             raise UserError("this model converts to one with other logits: use --format savedmodel")
 
 
 def _text_to_measure(source: ModelSource, model: TextModel) -> tuple[str, Stream]:
+    """The text on which the cost of quantising is measured, and what the card calls it."""
     if not source.has_held_out_text:
         return "its own writing", own_writing(model)
     ids = source.held_out("valid").ids[: _MEASURED_TOKENS + 1]
-    return "the validation text", Stream(ids, len(model.tokenizer.decode(ids[1:]).encode()), 0)
+    size = len(model.tokenizer.decode(ids[1:]).encode())
+    return "the validation text", Stream(ids, bytes=size, lost=0)

@@ -20,11 +20,13 @@ def read(ids, state):
 
 
 def write(source: ModelSource, folder: Path) -> CardExample:
-    write_graph(source, predictor := source.predictor(), folder)
+    predictor = source.predictor()
+    write_graph(source, predictor, folder)
     return example_on_ids(source, predictor, folder, "import onnxruntime", _READING)
 
 
 def write_graph(source: ModelSource, predictor: Predictor, folder: Path) -> None:
     model = source.keras_model(predictor, "an onnx export needs: use --format savedmodel")
-    pack_weights(graph := onnx_graph(model, source.card.vocab_size))
+    graph = onnx_graph(model, source.card.vocab_size)
+    pack_weights(graph)
     (folder / "model.onnx").write_bytes(graph.SerializeToString())

@@ -20,8 +20,8 @@ _FIELDS = {
     *("text_key", "earlier_texts"),  # digests, by which fine-tuning tells what it has seen
 }
 _SYSTEM = re.compile(r"backend|device|path|precision|replicas|training_loss|version\..+")
-# Of the settings that hold words, and not numbers or switches.
-_WORDED = re.compile(
+# The settings that may be passed on even though their values are text.
+_PUBLIC_TEXT_SETTINGS = re.compile(
     r"(model|train)\..+|tokenizer\.kind"
     r"|data\.(corpus|documents|marker|format|column|encoding|repeats)"
 )
@@ -30,21 +30,29 @@ _PLAIN_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_.]{0,39}")
 
 
 def public_record(record: Record, text_name: str = OWN_TEXT) -> Record:
-    """Enough to open, score, fine-tune and compare the model. `text_name` is a public text's."""
+    """A record with only what it takes to open, score, fine-tune and compare the model.
+
+    `text_name` takes the place of the user's paths. Give it only for a text that is public.
+    """
     corpus = record.settings.get("data.corpus") or text_name
     splits = {
         split: SplitRecord(**facts.model_dump(include=set(SplitRecord.model_fields)))
         for split, facts in record.splits.items()
     }
-    names = {"model.members": [one.name for one in record.members]} if record.members else {}
+    settings = _public_settings(record.settings, text_name)
+    if record.members:
+        settings["model.members"] = [member.name for member in record.members]
+    target = record.target
+    if target:
+        target = target | {"source": ""}
     return Record(
         **record.model_dump(include=_FIELDS),
-        settings=_settings(record.settings, text_name) | names,
-        members=[*map(_member, record.members)],
-        target=record.target and record.target | {"source": ""},
+        settings=settings,
+        members=[_public_member(member) for member in record.members],
+        target=target,
         corpus=corpus,
         experiment=corpus,
-        reading=replace(record.reading, column=_column(record)),
+        reading=replace(record.reading, column=_public_column(record)),
         splits=splits,
         system={key: fact for key, fact in record.system.items() if _SYSTEM.fullmatch(key)},
     )
@@ -55,18 +63,20 @@ def public_record_of(source: ModelSource) -> Record:
     return public_record(record, record.corpus if is_shipped(source.path) else OWN_TEXT)
 
 
-def _member(member: Member) -> Member:
+def _public_member(member: Member) -> Member:
     named = member.model_dump(include=set(Member.model_fields))
-    public = Member.model_validate(named | {"settings": _settings(member.settings, OWN_TEXT)})
+    public = Member.model_validate(
+        named | {"settings": _public_settings(member.settings, OWN_TEXT)}
+    )
     if member.script:
         public.script = public_script(member.script.encode(), public).decode()
     return public
 
 
-def _settings(settings: dict[str, Any], text_name: str) -> dict[str, Any]:
+def _public_settings(settings: dict[str, Any], text_name: str) -> dict[str, Any]:
     kept = {}
     for key, value in settings.items():
-        if not value or isinstance(value, int | float) or _WORDED.fullmatch(key):
+        if not value or isinstance(value, int | float) or _PUBLIC_TEXT_SETTINGS.fullmatch(key):
             kept[key] = value
         elif key in _PATHS:
             kept[key] = [text_name]
@@ -75,10 +85,11 @@ def _settings(settings: dict[str, Any], text_name: str) -> dict[str, Any]:
     return kept
 
 
-def _column(record: Record) -> str | tuple[str, ...] | None:
-    """A name that was read from a table may be its first record, taken for a header.
+def _public_column(record: Record) -> str | tuple[str, ...] | None:
+    """The name of the text's column if it is safe to pass on, or else what the user typed.
 
-    Without the name, a table like that one has the same column chosen for it again.
+    A name that was read from a table may be its first record, taken for a header. Without the
+    name, a table like that one has the same column chosen for it again.
     """
     reading = record.reading
     is_doubted = may_have_a_record_as_header(reading, record.text_choices)

@@ -25,30 +25,54 @@ recipe = zoo.Recipe.from_flat(
 
 
 def public_script(script: bytes, record: Record | Member) -> bytes:
-    """The model's class and what that uses, as written; then `record`'s recipe, with no text."""
+    """A script of the model's class and all that it uses, as written, and then its recipe.
+
+    The recipe has the settings of `record`, but for those of the text.
+    """
     source = decode_source(script)
     statements = [node for node in ast.parse(source).body if not _runs_only_as_main(node)]
     changed = _names_changed(statements)
     name = record.family.removeprefix(CUSTOM)
-    needed, parts = {name}, []
-    if not any(name in names for names in changed.values()):
+    if any(name in names for names in changed.values()):
+        model_line = ""
+        needed = {name}
+    else:
         # The class is another module's, or a function makes it: keep how the recipe gets it.
-        models = (node for node in ast.walk(ast.parse(source)) if isinstance(node, ast.keyword))
-        parts = [f"model = {ast.unparse(node.value)}" for node in models if node.arg == "model"][:1]
-        needed = _names_read("".join(parts))
-    kept: set[ast.stmt] = set()
-    while more := [
-        node
-        for node in statements
-        if node not in kept and (changed[node] & needed or _is_always_needed(node))
-    ]:
-        kept.update(more)
-        needed = needed.union(*(_names_read(ast.unparse(node)) for node in more))
-        needed |= {_SEARCH_PATH for node in more if _imported(node) - _LIBRARIES}
-    code = [*(_as_written(source, node) for node in statements if node in kept), *parts]
+        model_line = _model_line(source)
+        needed = _names_read(model_line)
+    code = [_as_written(source, node) for node in _statements_for(needed, changed)]
+    if model_line:
+        code.append(model_line)
     settings = {key: value for key, value in record.settings.items() if not key.startswith("data.")}
     listed = pformat(settings, sort_dicts=False).replace("\n", "\n    ")
     return ("\n\n".join(code) + _RECIPE.format(family=record.family, settings=listed)).encode()
+
+
+def _model_line(source: str) -> str:
+    """The first `model=...` argument in the script, as an assignment. It is "" if there is none."""
+    for node in ast.walk(ast.parse(source)):
+        if isinstance(node, ast.keyword) and node.arg == "model":
+            return f"model = {ast.unparse(node.value)}"
+    return ""
+
+
+def _statements_for(names: set[str], changed: dict[ast.stmt, set[str]]) -> list[ast.stmt]:
+    """The statements that change these names, and those that they need in turn, in order."""
+    needed = set(names)
+    kept: set[ast.stmt] = set()
+    while True:
+        more = [
+            node
+            for node in changed
+            if node not in kept and (changed[node] & needed or _is_always_needed(node))
+        ]
+        if not more:
+            return [node for node in changed if node in kept]
+        kept.update(more)
+        for node in more:
+            needed |= _names_read(ast.unparse(node))
+            if _imported(node) - _LIBRARIES:
+                needed.add(_SEARCH_PATH)
 
 
 def _runs_only_as_main(node: ast.stmt) -> bool:
@@ -63,8 +87,13 @@ def _is_always_needed(node: ast.stmt) -> bool:
 
 
 def _imported(node: ast.stmt) -> set[str]:
-    modules = [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
-    modules += [node.module or ""] if isinstance(node, ast.ImportFrom) else []
+    """The top-level packages that a statement imports."""
+    if isinstance(node, ast.Import):
+        modules = [alias.name for alias in node.names]
+    elif isinstance(node, ast.ImportFrom):
+        modules = [node.module or ""]
+    else:
+        modules = []
     return {module.partition(".")[0] for module in modules}
 
 
@@ -76,7 +105,8 @@ def _names_changed(statements: list[ast.stmt]) -> dict[ast.stmt, set[str]]:
     changed = {}
     for node in statements:
         ran: set[str] = set()
-        waiting, names = list(_run_at_once(node)), bound[node]
+        waiting = list(_run_at_once(node))
+        names = bound[node]
         while waiting:
             part = waiting.pop()
             if isinstance(part, ast.Name) and part.id in functions.keys() - ran:
@@ -89,13 +119,16 @@ def _names_changed(statements: list[ast.stmt]) -> dict[ast.stmt, set[str]]:
             elif isinstance(part, ast.Expr) and isinstance(part.value, ast.Call):
                 # TABLE.update(...) alters the table, but zoo.run(...) does not alter zoo.
                 is_method = isinstance(part.value.func, ast.Attribute)
-                names |= {_root(part.value)} - modules if is_method else set()
-        changed[node] = names | {_SEARCH_PATH} if _SEARCH_PATH in ast.unparse(node) else names
+                if is_method and _root(part.value) not in modules:
+                    names.add(_root(part.value))
+        if _SEARCH_PATH in ast.unparse(node):
+            names.add(_SEARCH_PATH)
+        changed[node] = names
     return changed
 
 
 def _run_at_once(node: ast.AST) -> Iterator[ast.AST]:
-    """All of a statement but the bodies of the functions that it defines."""
+    """Yield the nodes of a statement, but for the bodies of the functions that it defines."""
     yield node
     is_function = isinstance(node, ast.FunctionDef)
     for child in ast.iter_child_nodes(node):
@@ -104,6 +137,7 @@ def _run_at_once(node: ast.AST) -> Iterator[ast.AST]:
 
 
 def _root(node: ast.expr) -> str:
+    """The name that an expression begins with, such as `a` in `a.b[0].c()`."""
     while isinstance(node, ast.Attribute | ast.Subscript | ast.Call):
         node = node.func if isinstance(node, ast.Call) else node.value
     return node.id if isinstance(node, ast.Name) else ""
@@ -115,9 +149,11 @@ def _names_bound(node: ast.stmt) -> set[str]:
 
 
 def _names_read(code: str) -> set[str]:
-    """The global ones: a function's own `path` is not the script's."""
-    names, scopes = set(), [symtable.symtable(code, "recipe.py", "exec")]
-    for scope in scopes:
+    """The global names that `code` reads. A function's own `path` is not the script's."""
+    names: set[str] = set()
+    scopes = [symtable.symtable(code, "recipe.py", "exec")]
+    while scopes:
+        scope = scopes.pop()
         scopes += scope.get_children()
         is_function = isinstance(scope, symtable.Function)
         read = (symbol for symbol in scope.get_symbols() if symbol.is_referenced())

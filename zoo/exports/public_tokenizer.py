@@ -1,4 +1,4 @@
-"""A run's tokenizer, without what SentencePiece noted of where a user's own model was trained."""
+"""Saving a tokenizer to share, without the paths that SentencePiece notes in a user's model."""
 
 from pathlib import Path
 
@@ -22,7 +22,8 @@ def save_public_tokenizer(tokenizer: Tokenizer, folder: Path) -> None:
     path = folder / "tokenizer.model"
     model = ModelProto.FromString(path.read_bytes())
     model.DiscardUnknownFields()  # in one, older trainers kept sentences of their text
-    for part in filter(model.HasField, _PATHS):
-        for field in _PATHS[part]:
-            getattr(model, part).ClearField(field)
+    for part, fields in _PATHS.items():
+        if model.HasField(part):
+            for field in fields:
+                getattr(model, part).ClearField(field)
     path.write_bytes(model.SerializeToString())

@@ -52,7 +52,7 @@ def table_of(ids: dict[bytes, int], otherwise: int) -> Any:
 
 
 def characters_of(text: Tensor) -> Tensor:
-    """By its bytes alone, since END_BYTE is not UTF-8."""
+    """Split a text into characters. It goes by the bytes alone, since END_BYTE is not UTF-8."""
     begins = tf.bitwise.bitwise_and(tf.io.decode_raw(text, tf.uint8), 0xC0) != 0x80
     starts = tf.cast(tf.where(begins)[:, 0], tf.int32)
     ends = tf.concat([starts, [tf.strings.length(text)]], 0)[1:]
@@ -63,9 +63,13 @@ def with_byte_fallback(symbols: Tensor, ids: Tensor, byte_ids: Sequence[int]) ->
     """Each symbol's id or, where that is negative, the ids of its bytes."""
     lengths = tf.strings.length(symbols)
     values = tf.cast(tf.io.decode_raw(tf.strings.reduce_join(symbols), tf.uint8), tf.int32)
-    own, starts = (tf.repeat(x, lengths) for x in (ids, tf.cumsum(lengths, exclusive=True)))
-    is_kept = (own < 0) | (starts == tf.range(tf.size(values)))
-    return tf.boolean_mask(tf.where(own < 0, tf.gather(list(byte_ids), values), own), is_kept)
+    # For each byte: the id of its symbol, and where that symbol starts.
+    symbol_ids = tf.repeat(ids, lengths)
+    starts = tf.repeat(tf.cumsum(lengths, exclusive=True), lengths)
+    is_unknown = symbol_ids < 0
+    is_kept = is_unknown | (starts == tf.range(tf.size(values)))
+    all_ids = tf.where(is_unknown, tf.gather(list(byte_ids), values), symbol_ids)
+    return tf.boolean_mask(all_ids, is_kept)
 
 
 def replaced(text: Tensor, old: str, new: bytes) -> Tensor:

@@ -12,12 +12,15 @@ from zoo.inference.quick import graph_of
 from zoo.store.files import read_arrays, write_arrays
 from zoo.store.model_source import ModelSource, without_members
 
-_FOLDER, _GRAPH, _ARRAYS, _MEMBER = "quick", "model.onnx", "weights.npz", "member-{}"
+_FOLDER = "quick"
+_GRAPH = "model.onnx"
+_ARRAYS = "weights.npz"
+_MEMBER = "member-{}"
 
 
 def write(source: ModelSource, export: Path) -> None:
-    """Nothing, if any part of the model has to stay on Keras."""
-    if not _wrote(source, export / _FOLDER):
+    """Add the quick model to an export, unless some part of the model has to stay on Keras."""
+    if not _try_to_write(source, export / _FOLDER):
         shutil.rmtree(export / _FOLDER)
 
 
@@ -29,7 +32,8 @@ def read(source: ModelSource, export: Path) -> Predictor | None:
     return _predictor(source, export / _FOLDER) if is_in(export) else None
 
 
-def _wrote(source: ModelSource, folder: Path) -> bool:
+def _try_to_write(source: ModelSource, folder: Path) -> bool:
+    """Write a model and its members. Returns False if one of them does not convert."""
     folder.mkdir()
     if graph := graph_of(source):
         shutil.copyfile(graph, folder / _GRAPH)
@@ -37,8 +41,10 @@ def _wrote(source: ModelSource, folder: Path) -> bool:
     if source.card.is_neural or source.card.is_custom:
         return False
     write_arrays(folder / _ARRAYS, without_members(source.weights), {})
-    members = enumerate(source.members(source.weights), 1)
-    return all(_wrote(member, folder / _MEMBER.format(number)) for number, member in members)
+    for number, member in enumerate(source.members(source.weights), 1):
+        if not _try_to_write(member, folder / _MEMBER.format(number)):
+            return False
+    return True
 
 
 def _predictor(source: ModelSource, folder: Path) -> Predictor:
@@ -46,6 +52,8 @@ def _predictor(source: ModelSource, folder: Path) -> Predictor:
         from zoo.inference.runtime import GraphPredictor
 
         return GraphPredictor(folder / _GRAPH)
-    folders = (folder / _MEMBER.format(number) for number in itertools.count(1))
-    whole = source.with_weights(read_arrays(folder / _ARRAYS)[0])
-    return whole.predictor(lambda member: _predictor(member, next(folders)))
+    # The members are loaded in order, so each takes the next folder.
+    member_folders = (folder / _MEMBER.format(number) for number in itertools.count(1))
+    arrays, _ = read_arrays(folder / _ARRAYS)
+    source = source.with_weights(arrays)
+    return source.predictor(lambda member: _predictor(member, next(member_folders)))

@@ -1,4 +1,4 @@
-"""What a served model does: generate and score, within stated limits."""
+"""What a served model does: generate, score and suggest words, within stated limits."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -34,6 +34,8 @@ DEFAULTS = {
 
 
 class SavedPredictor(Predictor):
+    """A loaded SavedModel, as a predictor."""
+
     def __init__(self, saved: Any) -> None:
         self._saved = saved
 
@@ -51,38 +53,49 @@ class SavedPredictor(Predictor):
 
 
 class Service:
+    """Answers requests with the model that is in an export's folder."""
+
     def __init__(self, folder: Path) -> None:
         source = ModelSource.of_folder(folder, folder.name, str(folder))
-        self._model = source.text_model(quick_model.read(source, folder) or _saved_model(folder))
+        predictor = quick_model.read(source, folder) or _saved_model(folder)
+        self._model = source.text_model(predictor)
         self._keyboard = Keyboard(self._model, Lexicon(source.tokenizer, source.words))
 
     def answer(self, texts: Sequence[object], params: Mapping[str, Any]) -> list[dict[str, Any]]:
+        """One row for each text. `params` may set any of the keys in `DEFAULTS`."""
         params = {**DEFAULTS, **params}
         lines = [text for text in texts if isinstance(text, str)]
         if len(lines) < len(texts):
             raise UserError("every text must be a string")
-        _within(len(lines), MOST_TEXTS, "texts in a request")
-        _within(max(map(len, lines), default=0), MOST_CHARACTERS, "characters in a text")
-        if params["task"] == "score":
-            return [
-                {"text": line.text, "log_probability": line.log_probability, "tokens": line.tokens}
-                | line.figures()
-                for line in score_lines(self._model, lines, by_token=False)
-            ]
-        if params["task"] == "next_words":
-            _within(count := params["top_k"] or 10, MOST_WORDS, "words for a text")
-            found = (self._keyboard.suggest(line, count) for line in lines)
-            return [
-                {
-                    "text": line,
-                    "words": [w[0] for w in words],
-                    "probabilities": [w[1] for w in words],
-                }
-                for line, words in zip(lines, found, strict=True)
-            ]
-        if params["task"] != "generate":
-            tasks = "generate, score or next_words"
-            raise UserError(f"task cannot be {params['task']!r}: choose {tasks}")
+        _check_limit(len(lines), MOST_TEXTS, "texts in a request")
+        _check_limit(max(map(len, lines), default=0), MOST_CHARACTERS, "characters in a text")
+        task = params["task"]
+        if task == "score":
+            return self._score(lines)
+        if task == "next_words":
+            return self._next_words(lines, params["top_k"] or 10)
+        if task == "generate":
+            return self._generate(lines, params)
+        raise UserError(f"task cannot be {task!r}: choose generate, score or next_words")
+
+    def _score(self, lines: list[str]) -> list[dict[str, Any]]:
+        return [
+            {"text": line.text, "log_probability": line.log_probability, "tokens": line.tokens}
+            | line.figures()
+            for line in score_lines(self._model, lines, by_token=False)
+        ]
+
+    def _next_words(self, lines: list[str], count: int) -> list[dict[str, Any]]:
+        _check_limit(count, MOST_WORDS, "words for a text")
+        rows: list[dict[str, Any]] = []
+        for line in lines:
+            suggestions = self._keyboard.suggest(line, count)
+            words = [one.word for one in suggestions]
+            probabilities = [one.probability for one in suggestions]
+            rows.append({"text": line, "words": words, "probabilities": probabilities})
+        return rows
+
+    def _generate(self, lines: list[str], params: Mapping[str, Any]) -> list[dict[str, Any]]:
         sampling = Sampling(
             tokens=params["tokens"],
             temperature=params["temperature"],
@@ -91,19 +104,19 @@ class Service:
             seed=None if params["seed"] == -1 else params["seed"],
             stop_at_end=params["stop_at_end"],
         )
-        _within(sampling.tokens, MOST_TOKENS, "tokens for a text")
-        _within(sampling.tokens * len(lines), MOST_TOKENS_IN_ALL, "tokens for a request")
+        _check_limit(sampling.tokens, MOST_TOKENS, "tokens for a text")
+        _check_limit(sampling.tokens * len(lines), MOST_TOKENS_IN_ALL, "tokens for a request")
         return [{"text": line + continuations(self._model, line, sampling)[0]} for line in lines]
 
 
 def _saved_model(folder: Path) -> Predictor:
-    """For a model that does not convert, or that an earlier release logged."""
+    """Load the SavedModel, for a model that does not convert or that an earlier release logged."""
     with muted():
         import tensorflow as tf
 
         return SavedPredictor(tf.saved_model.load(str(folder)))
 
 
-def _within(asked: int, limit: int, what: str) -> None:
+def _check_limit(asked: int, limit: int, what: str) -> None:
     if asked > limit:
         raise UserError(f"the limit is {limit:,} {what}, and this has {asked:,}: ask for less")

@@ -18,7 +18,7 @@ from data_prep.tokenizers.words import WORD_OR_MARK, WordTokenizer
 from data_prep.word_list import WORD_LIST
 from zoo.contract import Predictor
 from zoo.evaluation.lines import score_lines
-from zoo.exports.card_example import DRAWN, PROMPT, SENTENCE, CardExample
+from zoo.exports.card_example import GENERATED_TOKENS, PROMPT, SENTENCE, CardExample
 from zoo.exports.onnx_file import write_graph
 from zoo.inference.keyboard import matching
 from zoo.inference.keyboard.keyboard import Keyboard
@@ -33,7 +33,7 @@ _CODE = f"""import {{ load }} from "./model.js";
 const model = await load();
 // The natural log of its probability: from the boundary token, with its end included.
 console.log((await model.score("{SENTENCE}")).logProbability.toFixed(2));
-const greedy = {{ tokens: {DRAWN}, temperature: 0 }};
+const greedy = {{ tokens: {GENERATED_TOKENS}, temperature: 0 }};
 console.log(JSON.stringify(await model.generate("{PROMPT}", greedy)));
 console.log(JSON.stringify((await model.suggest("{PROMPT} t", 3)).map((one) => one.word)));
 """
@@ -45,7 +45,8 @@ _NOTES = (
 
 
 def write(source: ModelSource, folder: Path) -> CardExample:
-    card, tokenizer = source.card, source.tokenizer
+    card = source.card
+    tokenizer = source.tokenizer
     if not card.is_neural:
         way_out = f"export its member {card.members[0].name}" if card.members else "train `lstm`"
         raise UserError(
@@ -61,14 +62,19 @@ def write(source: ModelSource, folder: Path) -> CardExample:
         )
     predictor = source.predictor()
     write_graph(source, predictor, folder)
-    first, reading = np.asarray(predictor.initial_state(1)), card.reading
+    first = np.asarray(predictor.initial_state(1))
+    reading = card.reading
     facts = {
         "boundary": card.boundary_id,
-        "state": {"type": first.dtype.name, "shape": first.shape[1:], "runs": _runs(first)},
-        "reading": {key: getattr(reading, key) for key in ("documents", "exact", "separator")}
-        | {"marker": reading.marker if reading.splits_at_marker else None},
+        "state": {"type": first.dtype.name, "shape": first.shape[1:], "runs": _run_lengths(first)},
+        "reading": {
+            "documents": reading.documents,
+            "exact": reading.exact,
+            "separator": reading.separator,
+            "marker": reading.marker if reading.splits_at_marker else None,
+        },
         "words": _rules_of_words(),
-        "tokenizer": _described(tokenizer),
+        "tokenizer": _tokenizer_facts(tokenizer),
     }
     content = json.dumps(facts, ensure_ascii=False, separators=(",", ":"))
     (folder / "model.json").write_bytes(content.encode())
@@ -83,18 +89,22 @@ def write(source: ModelSource, folder: Path) -> CardExample:
 def _example(source: ModelSource, predictor: Predictor) -> CardExample:
     model = source.text_model(predictor)
     (line,) = score_lines(model, [SENTENCE], by_token=False)
-    (drawn,) = continuations(model, PROMPT, Sampling(tokens=DRAWN, temperature=0))
+    (drawn,) = continuations(model, PROMPT, Sampling(tokens=GENERATED_TOKENS, temperature=0))
     offered = Keyboard(model, Lexicon(source.tokenizer, source.words)).suggest(f"{PROMPT} t", 3)
     values = (PROMPT + drawn, [one.word for one in offered])
     printed = [json.dumps(one, ensure_ascii=False, separators=(",", ":")) for one in values]
     how = (
         "Run `npm install` in the export's folder, save this there as `try.js`, and `node try.js`:"
     )
-    return CardExample(_CODE, [f"{line.log_probability:.2f}", *printed], _NOTES, "js", how)
+    printed = [f"{line.log_probability:.2f}", *printed]
+    return CardExample(_CODE, printed, notes=_NOTES, language="js", how_to_run=how)
 
 
 def _rules_of_words() -> dict[str, object]:
-    """Unicode's sets are written out, since a browser has no name for those of word boundaries."""
+    """What model.js needs to tell where a word ends, and which words match what is typed.
+
+    Unicode's sets are written out, since a browser has no name for those of word boundaries.
+    """
     every = "".join(map(chr, range(sys.maxunicode + 1)))
 
     def ranges(characters: str) -> str:
@@ -114,13 +124,13 @@ def _rules_of_words() -> dict[str, object]:
     }
 
 
-def _runs(state: np.ndarray) -> list[tuple[float, int]]:
-    """Each value, and how often it stands in a row."""
+def _run_lengths(state: np.ndarray) -> list[tuple[float, int]]:
+    """The state in run-length encoding: each value, and how often it repeats."""
     return [(value, len([*same])) for value, same in itertools.groupby(state.ravel().tolist())]
 
 
-def _described(tokenizer: Tokenizer) -> dict[str, object]:
-    """A token is its text, or else the one byte that it stands for."""
+def _tokenizer_facts(tokenizer: Tokenizer) -> dict[str, object]:
+    """The tokenizer for model.json. A token is its text, or the one byte that it stands for."""
     facts: dict[str, object] = {"kind": tokenizer.kind, "end": tokenizer.end_id}
     facts |= {"newline": tokenizer.newline_id, "unknown": tokenizer.unknown_id}
     byte_ids: list[int] = []
@@ -137,6 +147,9 @@ def _described(tokenizer: Tokenizer) -> dict[str, object]:
             ]
     elif isinstance(tokenizer, CharacterTokenizer):
         byte_ids = [*range(256)]
-    is_byte = set(byte_ids)
-    spellings = enumerate(tokenizer.spellings)
-    return facts | {"tokens": [s[0] if i in is_byte else s.decode() for i, s in spellings]}
+    single_bytes = set(byte_ids)
+    facts["tokens"] = [
+        spelling[0] if i in single_bytes else spelling.decode()
+        for i, spelling in enumerate(tokenizer.spellings)
+    ]
+    return facts
