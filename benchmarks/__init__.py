@@ -1,1 +1,1 @@
-"""Run one with `python -m benchmarks.NAME`. docs/results.md has the figures."""
+"""Run one with `python -m benchmarks.NAME`. README.md and docs/results.md have the figures."""

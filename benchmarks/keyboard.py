@@ -11,8 +11,8 @@ import numpy as np
 import zoo
 from data_prep.files.cleaning import END_BYTE
 from data_prep.progress import Progress
+from zoo.api.keystrokes import held_out_text
 from zoo.api.texts import files_of
-from zoo.api.typing import held_out_text
 
 _KEYS = 3000
 
@@ -36,7 +36,7 @@ def _seconds_a_key(model: zoo.TrainedModel, path: str | None) -> list[float]:
     """Every character of the text's opening is typed, into one prompt."""
     source, seconds = model.source, []
     if path:
-        opening = files_of(path).opening(source.card.reading, 4 * _KEYS)
+        opening = files_of(path).first_bytes(source.card.reading, 4 * _KEYS)
     else:
         opening = held_out_text(source, "valid", Progress())
     text = opening.replace(END_BYTE, b"\n").decode(errors="ignore")[:_KEYS]

@@ -1,6 +1,6 @@
 """Adds finished runs to recipes/results.json, and rewrites the tables and the plot made from it.
 
-A file that `benchmarks.gpu` wrote is taken in too, and becomes a table in docs/results.md.
+A file that `benchmarks.gpu` wrote is taken in too, and becomes a table in benchmarks/README.md.
 """
 
 import json
@@ -53,7 +53,12 @@ def pages() -> dict[Path, str]:
     rows, reports = (json.loads(path.read_bytes()) for path in (RESULTS, GPU_REPORTS))
     tables = {
         "README.md": [_headlines(rows)],
-        "docs/results.md": [_all_results(rows), _without_retraining(rows), _gpu_results(reports)],
+        "docs/results.md": [_headlines(rows)],
+        "benchmarks/README.md": [
+            _all_results(rows),
+            _without_retraining(rows),
+            _gpu_results(reports),
+        ],
     }
     return {
         ROOT / page: _GENERATED.sub(lambda _, t=own: t.pop(0), (ROOT / page).read_text("utf-8"))
@@ -189,7 +194,8 @@ def _name(row: Row) -> str:
 def _machine(entry: Row) -> str:
     system = entry["system"]
     device = system.get("device", "").partition("(")[2].removesuffix(")")
-    return re.sub(r"\(R\)| Processor", "", device) + ", JAX" * (system["backend"] == "jax")
+    name = re.sub(r"\(R\)| Processor", "", device)
+    return f"{name}, JAX" if system["backend"] == "jax" else name
 
 
 def _stated(target: Target) -> str:

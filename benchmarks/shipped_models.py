@@ -134,7 +134,9 @@ def pack(source: ModelSource, model: Shipped, folder: Path) -> None:
 def _card(name: str, record: Record, model: Shipped, words: list[str]) -> str:
     bpb, perplexity = record.metrics["valid/bpb"], record.metrics["valid/perplexity"]
     changes = [f"{key}={value}".lower() for key, value in (_SHARED | model.settings).items()]
-    command = " ".join(["zoo run lstm", *changes, *[f"--text {model.folder}"] * bool(model.folder)])
+    command = " ".join(["zoo run lstm", *changes])
+    if model.folder:
+        command += f" --text {model.folder}"
     lines = textwrap.wrap(command, 96, subsequent_indent="    ", break_on_hyphens=False)
     paragraphs = [
         f"# {name}",

@@ -168,8 +168,8 @@ class TextReader:
         for line in lines:
             text = line.removesuffix("\n") if reading.exact else line.rstrip("\r\n")
             row = InputRow(text, fields={"text": text}, source=line)
-            is_awaited = pipe is not None and pipe.is_paused
-            if not (reading.exact or is_awaited or clean_entry(line)):
+            ends_at_a_pause = pipe is not None and pipe.is_paused
+            if not (reading.exact or ends_at_a_pause or clean_entry(line)):
                 blanks.append(row)
                 continue
             yield from blanks

@@ -13,7 +13,7 @@ from zoo.settings import text_rule
 from zoo.settings.scripts import load_script
 from zoo.settings.verdicts import recorded_results
 
-PAGES = [*ROOT.glob("*.md"), *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [*ROOT.glob("*.md"), *sorted((ROOT / "docs").glob("*.md")), ROOT / "benchmarks/README.md"]
 SMALL_RECIPE = """
 from zoo import CBOW, Data, Recipe, Target, Tokenizer, Train
 
@@ -74,7 +74,7 @@ def test_the_list_gives_verdicts(cli):
     assert "133.8 to 137.3" in cli("ls").out
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.relative_to(ROOT).as_posix())
 def test_links_lead_somewhere_and_commands_have_their_flags(page):
     text = page.read_text("utf-8").replace("\\\n", "")
     for link, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):

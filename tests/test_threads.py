@@ -6,7 +6,7 @@ import pytest
 from data_prep.machine import THREAD_VARIABLES
 from data_prep.progress import Progress
 from tests.helpers import python
-from zoo.machine.threads import at_once
+from zoo.machine.threads import run_in_threads
 
 
 def test_works_run_at_once_and_their_results_keep_their_order():
@@ -19,7 +19,7 @@ def test_works_run_at_once_and_their_results_keep_their_order():
 
         return wait_for_the_other
 
-    assert at_once([work("a"), work("b")], [1, 1], 2, Progress()) == ["a", "b"]
+    assert run_in_threads([work("a"), work("b")], [1, 1], 2, Progress()) == ["a", "b"]
 
 
 def test_ctrl_c_ends_the_other_threads_too():
@@ -31,7 +31,7 @@ def test_ctrl_c_ends_the_other_threads_too():
             progress.advance("scoring", 0, 1)
 
     with pytest.raises(KeyboardInterrupt):
-        at_once([stopped, endless], [1, 1], 2, Progress())
+        run_in_threads([stopped, endless], [1, 1], 2, Progress())
 
 
 @pytest.mark.parametrize("first", ["numpy", "os"])

@@ -3,7 +3,7 @@ import pytest
 from data_prep.progress import Progress
 from tests.fake_clock import FakeClock
 from zoo.machine import timing
-from zoo.machine.timing import Deadline, OutOfTime, Stopwatch, UnlessLate, Until
+from zoo.machine.timing import Deadline, OutOfTime, StopAt, StopIfLate, Stopwatch
 
 
 def test_a_deadline_comes_nearer_when_the_machine_gets_busy_and_goes_back_after(monkeypatch):
@@ -37,7 +37,7 @@ def test_a_stopwatch_prices_each_task_whatever_the_load(monkeypatch):
 
 
 def test_work_is_cut_off_at_its_first_report_past_the_end(monkeypatch):
-    clock, progress = FakeClock(monkeypatch), Until(10, Progress())
+    clock, progress = FakeClock(monkeypatch), StopAt(10, Progress())
     with pytest.raises(OutOfTime):
         for done in range(100):
             clock.work(3)
@@ -47,7 +47,7 @@ def test_work_is_cut_off_at_its_first_report_past_the_end(monkeypatch):
 
 def test_work_that_cannot_end_in_time_is_given_up_early(monkeypatch):
     def work(steps):
-        progress = UnlessLate(clock.now + 50, Progress())
+        progress = StopIfLate(clock.now + 50, Progress())
         for done in range(steps):
             progress.advance("scoring", done, steps)
             clock.work(1)

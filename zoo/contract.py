@@ -56,7 +56,7 @@ class Predictor(ABC):
         odds *= 1 / odds.sum(-1, keepdims=True)
         return odds, state
 
-    def with_shares(self, sets: np.ndarray) -> Measure:
+    def with_set_probabilities(self, sets: np.ndarray) -> Measure:
         """A measure that also gives the probability of each of S sets of tokens, [V, S].
 
         Its figures are [B, T, 1 + S]: -ln p of the target, and then -ln p of each set. Models

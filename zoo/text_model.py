@@ -45,7 +45,7 @@ class TextModel:
     def continuing_stream(self, cleaned: bytes) -> Stream:
         """The tokens of a text that follows other text."""
         text = cleaned
-        if self.tokenizer.spaced:  # it supplies the space between the two texts itself
+        if self.tokenizer.adds_leading_space:  # it supplies the space between the two texts itself
             text = cleaned.removeprefix(b" ")
         return replace(self.stream(text), bytes=len(cleaned))
 

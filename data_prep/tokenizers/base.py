@@ -19,7 +19,7 @@ class Tokenizer(ABC):
     newline_id: int
     unknown_id: int | None = None
     spellings: list[bytes]  # what each id stands for; a token may be part of a character
-    spaced = False  # whether a line's first token carries a space that the text did not have
+    adds_leading_space = False  # to a line's first token, though the text had none
     only_spaces_end_words = False  # in surprisal; otherwise any white space does
     folds = False  # whether it drops case or spacing, which loses text even in known words
 
@@ -79,7 +79,7 @@ class StreamDecoder:
 
     def push(self, token_id: int) -> str:
         spelling = self._tokenizer.spellings[token_id]
-        if self._tokenizer.spaced and self._at_line_start:
+        if self._tokenizer.adds_leading_space and self._at_line_start:
             spelling = spelling.removeprefix(b" ")
         self._at_line_start = spelling.endswith(b"\n")
         return self._utf8.decode(spelling)

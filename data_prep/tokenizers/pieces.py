@@ -41,7 +41,7 @@ class PieceTokenizer(Tokenizer):
         newlines = (processor.piece_to_id(piece) for piece in ("\n", "<0x0A>"))
         self.newline_id = next((i for i in newlines if i != self.unknown_id), self.end_id)
         self._spelled_twice = {s for s, count in Counter(self.spellings).items() if count > 1}
-        self.spaced = processor.encode("a", return_type=str)[0].startswith("\u2581")
+        self.adds_leading_space = processor.encode("a", return_type=str)[0].startswith("\u2581")
         self._space_mark_ids = [self.byte_ids()[byte] for byte in SPACE_MARK]
 
     @classmethod

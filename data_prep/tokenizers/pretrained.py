@@ -38,7 +38,7 @@ class PretrainedTokenizer(Tokenizer):
         self.spellings = [self._spell(i) for i in range(vocab_size)]
         self.spellings[end_id] = b"\n"
         self.end_id = self.newline_id = end_id  # which makes it the boundary of a stream too
-        self.spaced = self.spellings[self._ids_of(["a"])[0][0]].startswith(b" ")
+        self.adds_leading_space = self.spellings[self._ids_of(["a"])[0][0]].startswith(b" ")
 
     def blocks(self, chunks: Iterable[bytes]) -> Iterator[bytes]:
         """Yield blocks of the text. Tokens may span line ends, so the text is not cut at those."""
@@ -56,7 +56,7 @@ class PretrainedTokenizer(Tokenizer):
     def encode_block(self, block: bytes) -> tuple[np.ndarray, int]:
         documents = block.split(END_BYTE)
         encoded = self._ids_of([document.decode() for document in documents])
-        added_space = b" " if self.spaced else b""
+        added_space = b" " if self.adds_leading_space else b""
         ids: list[int] = []
         lost = 0
         for document, document_ids in zip(documents, encoded, strict=True):

@@ -34,7 +34,7 @@ NO_FOLDING = Folding()
 
 class WordTokenizer(Tokenizer):
     kind = "word"
-    spaced = True
+    adds_leading_space = True
     unknown_id: int
 
     def __init__(self, words: list[str], folding: Folding = NO_FOLDING) -> None:

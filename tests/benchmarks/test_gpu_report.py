@@ -26,9 +26,11 @@ def test_it_goes_on_past_a_failure_and_its_report_becomes_a_table(monkeypatch):
 
     shutil.copytree(ROOT / "docs", "docs")
     shutil.copy(ROOT / "README.md", ".")
+    Path("benchmarks").mkdir()
+    shutil.copy(ROOT / "benchmarks" / "README.md", "benchmarks")
     monkeypatch.setattr(results, "ROOT", Path.cwd())
     for name in ("RESULTS", "GPU_REPORTS"):
         monkeypatch.setattr(results, name, Path(shutil.copy(getattr(results, name), ".")))
     results.main(["gpu-report.json"], standalone_mode=False)
-    page = Path("docs/results.md").read_text("utf-8")
+    page = Path("benchmarks/README.md").read_text("utf-8")
     assert "| missing | failed: " in page and "| resume | loss within 0e+00 |" in page

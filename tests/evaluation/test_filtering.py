@@ -133,7 +133,7 @@ def test_counts_give_a_sets_probability_as_summing_over_it_would(stored, name):
     sets = np.column_stack([sets, sets[:, 0]])
     quick, summed = (
         way(predictor, sets).of(ids[:, :-1], ids[:, 1:], predictor.initial_state(1))[0]
-        for way in (type(predictor).with_shares, Predictor.with_shares)
+        for way in (type(predictor).with_set_probabilities, Predictor.with_set_probabilities)
     )
     np.testing.assert_allclose(quick, summed, atol=1e-5)
 

@@ -78,7 +78,7 @@ def test_runs_of_two_races_are_no_ablation(cli):
     Path("mine.py").write_text(COUNTS)
     for name in "xy":
         cli("run", "mine.py", "--name", name, *OWN)
-    assert "step" in zoo.compare("x-back", "x-the-same")
+    assert [*zoo.compare("x-back", "x-the-same")["step_number"]] == [2, 1]
     assert "step" not in zoo.compare("x-back", "y-the-same") and "step" not in zoo.runs()
 
 

@@ -18,7 +18,7 @@ from zoo.experiments.auto.network_task import ValidationCurve
 from zoo.experiments.auto.remarks import remarks
 from zoo.settings import time_rule
 from zoo.store import auto_status
-from zoo.store.record import AutoPlace
+from zoo.store.record import AutoInfo
 from zoo.store.run import all_runs
 from zoo.store.run_text import TextLoader
 from zoo.store.sizes import export_bytes, model_bytes
@@ -64,7 +64,7 @@ def test_the_page_says_when_the_networks_lacked_time_and_advises_no_refused_flag
     for run, passes in zip(runs, (1, 0.4, 9), strict=True):
         run.journal_path.write_text("")
         metrics = run.record.metrics | {"train/epoch": passes}
-        run.update(auto=AutoPlace(name="a"), race="r", metrics=metrics)
+        run.update(auto=AutoInfo(name="a"), race="r", metrics=metrics)
     _, said = remarks(runs[0], runs, minutes=1.5)
     assert "time ran out on lstm, so" in said and "train.minutes=6 " in said
     (advised,) = Leaderboard([run.results() for run in runs]).advice()
@@ -75,7 +75,7 @@ def test_the_same_auto_does_not_run_twice_at_once(cli, counts_only, monkeypatch)
     monkeypatch.setattr(MixtureCosts, "least_seconds", lambda *_: 1e9)
     monkeypatch.setattr(auto_status, "_SECONDS_FOR_A_LOOK", 0)
     cli(*AUTO, "--name", "a", "tokenizer.vocab_size=300")
-    with auto_status.at_work("a", find_run("a").record.race):
+    with auto_status.auto_lock("a", find_run("a").record.race):
         refusal = cli(*AUTO, "--name", "a", "tokenizer.vocab_size=300", refused=True)
     assert "a is running in another command" in refusal.err
 

@@ -56,7 +56,7 @@ def machine(monkeypatch):
     monkeypatch.delenv("ZOO_WORKERS")
 
     def pool_plan(cores, memory, runs, workers=None, gpus=(), recipe="lstm", **keys):
-        monkeypatch.setattr(system, "whole_cores", lambda: cores)
+        monkeypatch.setattr(system, "physical_cores", lambda: cores)
         monkeypatch.setattr(system, "memory_limit", lambda: memory * GB)
         monkeypatch.setattr(pool_plans, "_gpus", lambda *_: gpus)
         recipe = zoo.recipe(recipe).with_overrides(keys) if isinstance(recipe, str) else recipe

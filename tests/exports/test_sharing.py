@@ -100,7 +100,7 @@ def test_a_logged_model_tells_nothing_either_and_the_leaderboard_marks_a_doubt(c
     (package,) = Path("mlruns").rglob("MLmodel")
     assert leaks(package.parent) == []
     client = client_for()
-    stored = client.get_run(run.link["run_id"])
+    stored = client.get_run(run.mlflow_link["run_id"])
     model = client.get_logged_model(stored.data.tags["zoo.model_id"])
     (version,) = client.search_model_versions()
     assert SECRET not in f"{model.params} {model.tags} {version.description} {version.tags}"

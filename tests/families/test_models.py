@@ -136,7 +136,7 @@ def test_the_output_layers_loss_in_blocks_by_hand(by_rows, at_once, monkeypatch)
         value = loss.mean_softmax_loss(*arrays, ops.array(TOKENS[0]), by_rows)
         return 2 * value, value
 
-    found, value = backend.gradient_and_rest(
+    found, value = backend.gradient_with_aux(
         twice, [*map(ops.array, (x, w.T if by_rows else w, b))]
     )
     log_p = log_softmax(x @ w + b)

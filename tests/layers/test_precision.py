@@ -30,7 +30,7 @@ def test_a_product_and_its_gradients_round_their_inputs_and_nothing_else(batch):
             result = product(*at, "bfloat16")
             return ops.sum(result * weights), result
 
-        gradients, result = backend.gradient_and_rest(weighted, [a, b])
+        gradients, result = backend.gradient_with_aux(weighted, [a, b])
         return result, *gradients
 
     a, b, weights = (array.astype(ml_dtypes.bfloat16).astype("float64") for array in arrays)

@@ -40,10 +40,10 @@ def step_of(model, **train):
 
     plain = {"batch_size": 16, "optimizer": "sgd", "learning_rate": 1, "clipnorm": None}
     trainer, before = Trainer(model, zoo.Train(**plain | train)), model.get_weights()
-    objectives, real = [], backend.gradient_and_rest
+    objectives, real = [], backend.gradient_with_aux
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(
-            backend, "gradient_and_rest", lambda f, at: objectives.append(f(at)[0]) or real(f, at)
+            backend, "gradient_with_aux", lambda f, at: objectives.append(f(at)[0]) or real(f, at)
         )
         trainer.step(BATCH, 1.0)
     changes = [new - old for new, old in zip(model.get_weights(), before, strict=True)]

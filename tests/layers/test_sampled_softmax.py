@@ -49,7 +49,7 @@ def test_against_the_exact_gradient(settings):
                 return (loss(arrays[0], targets, *arguments),) * 2
 
         arrays = [features, *map(ops.array, model.get_weights())]
-        gradients, value = backend.gradient_and_rest(at, arrays)
+        gradients, value = backend.gradient_with_aux(at, arrays)
         return np.concatenate([[value], *(np.ravel(backend.dense(g)) for g in gradients)])
 
     def plain(x, targets):

@@ -20,7 +20,7 @@ def add_run(name, kind="bigram", experiment=None, **changes):
 
 
 def mirrored(client, name):
-    return client.get_run(Run(Path("runs", name)).link["run_id"])
+    return client.get_run(Run(Path("runs", name)).mlflow_link["run_id"])
 
 
 def assert_mirrored(client, name):

@@ -80,7 +80,7 @@ def test_the_leaderboard_shows_doubts_and_copies_beside_the_score(page, database
     cli("sync")
     ui = started_ui(0)
     try:
-        visit(page, address.leaderboard_url(find_run("clean").link["experiment_id"]))
+        visit(page, address.leaderboard_url(find_run("clean").mlflow_link["experiment_id"]))
         for name, text in [("doubted", "It may have seen this text."), ("copied", "54321")]:
             cell = page.get_by_role("gridcell").filter(has_text=text)
             expect(cell).to_be_in_viewport(ratio=0.99)

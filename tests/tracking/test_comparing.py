@@ -10,8 +10,8 @@ import pytest
 
 from tests.helpers import all_mlflow_runs, client_for, find_run, source_of
 from tests.tracking.helpers import add_run, mirrored
-from zoo.store.auto_status import at_work
-from zoo.store.record import AutoPlace
+from zoo.store.auto_status import auto_lock
+from zoo.store.record import AutoInfo
 from zoo.tracking.mirror import Inbox, _SyncLoop
 from zoo.tracking.searches import LEADERBOARD_TAG
 
@@ -64,7 +64,7 @@ def test_the_leaderboard_is_sorted_by_a_score_that_its_runs_have(database, cli):
 
 
 def add_to_auto(label, score, megabytes=None, has_won=False):
-    place = AutoPlace(name="a", megabytes=megabytes, has_won=has_won)
+    place = AutoInfo(name="a", megabytes=megabytes, has_won=has_won)
     metrics = {"valid/bpb": score}
     run = add_run(f"a-{label}", recipe=label, race="r", auto=place, metrics=metrics)
     entry = {"step": 9, "tokens": 10**9, "time": time.time(), "metrics": metrics}
@@ -110,14 +110,14 @@ def test_an_autos_winner_is_marked_and_its_parent_follows_each_deletion(database
 def test_an_autos_parent_runs_for_as_long_as_its_command(database, cli, tmp_path_factory):
     run, inbox = add_to_auto("counts", 2.0), Inbox(tmp_path_factory.mktemp("inbox"))
     command = contextlib.ExitStack()
-    command.enter_context(at_work("a", "r"))
+    command.enter_context(auto_lock("a", "r"))
 
     class Command:
         """It is stopped when its one run has ended and been sent."""
 
         @property
         def is_gone(self):
-            if run.link:
+            if run.mlflow_link:
                 statuses.append(parent(database).info.status)
                 command.close()
             return bool(statuses)

@@ -129,7 +129,7 @@ def test_a_race_says_it_once_and_registering_sends_the_winner_alone(elsewhere, c
     assert said.count(KEPT) == 1 and "zoo sync kneser-ney-1 bigram-1 --send-text" in said
     winner = held_by(client, "kneser-ney-1")
     assert "race.html" in winner and "run/weights.npz" not in winner and not any(winner.values())
-    assert not client.search_logged_models([find_run("bigram-1").link["experiment_id"]])
+    assert not client.search_logged_models([find_run("bigram-1").mlflow_link["experiment_id"]])
 
     cli("sync", "kneser-ney-1", "--register", "not/a/name", refused=True)
     assert not leaks(client, "kneser-ney-1")
@@ -211,7 +211,7 @@ def test_what_a_store_has_whole_from_an_earlier_release_is_left_so(elsewhere, cl
     elsewhere()
     run = add_run("a")
     cli("sync", "--send-text")
-    write_json(run.folder / "mlflow.json", {k: run.link[k] for k in ("store", "run_id")})
+    write_json(run.folder / "mlflow.json", {k: run.mlflow_link[k] for k in ("store", "run_id")})
     done = cli("sync")
     assert (done.out, done.err) == ("a: up to date\n", "")
 

@@ -14,7 +14,7 @@ def test_runs_are_found_beyond_the_first_page(database, cli, no_models, monkeypa
     for name, experiment in [("a", "first"), ("b", "first"), ("c", "second"), ("d", "third")]:
         add_run(name, experiment=experiment)
     cli("sync")
-    database.update_run(find_run("b").link["run_id"], name="renamed")
+    database.update_run(find_run("b").mlflow_link["run_id"], name="renamed")
     with monkeypatch.context() as patch:
         for name in ("search_experiments", "search_runs"):
             patch.setattr(type(database), name, one_a_page(getattr(type(database), name)))
@@ -38,4 +38,4 @@ def test_other_peoples_experiments_are_not_searched(database, cli, no_models, mo
     add_run("a")
     add_run("b")
     cli("sync")
-    assert searched == {find_run("a").link["experiment_id"]}
+    assert searched == {find_run("a").mlflow_link["experiment_id"]}

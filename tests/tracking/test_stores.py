@@ -160,7 +160,7 @@ def test_whatever_befalls_a_journal_mlflow_has_its_curve(database, cli, no_model
     cli("sync")
     for run in runs:
         assert_mirrored(database, run.name)
-    active = database.search_runs([runs[0].link["experiment_id"]])
+    active = database.search_runs([runs[0].mlflow_link["experiment_id"]])
     assert sorted(run.info.run_name for run in active) == sorted(run.name for run in runs)
 
 

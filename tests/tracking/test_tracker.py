@@ -98,7 +98,7 @@ def test_a_logged_model_whose_files_were_removed_is_sent_again(database, cli):
     (package,) = Path("mlruns").rglob("MLmodel")
     shutil.rmtree(package.parents[1])
     assert cli("sync").out == "a: sent\n" and package.exists()
-    assert len(database.search_logged_models([find_run("a").link["experiment_id"]])) == 1
+    assert len(database.search_logged_models([find_run("a").mlflow_link["experiment_id"]])) == 1
     assert cli("sync").out == "a: up to date\n"
 
 
@@ -107,7 +107,7 @@ def test_a_renamed_experiment_lists_its_runs_by_either_name(store, cli, no_model
     add_run("a", experiment=old)
     add_run("other")
     cli("sync")
-    store.rename_experiment(find_run("a").link["experiment_id"], new)
+    store.rename_experiment(find_run("a").mlflow_link["experiment_id"], new)
     add_run("unsent", experiment=old)
     assert listed(cli("runs", "--experiment", new, "--json")) == ["a"]
     assert listed(cli("runs", "--experiment", old, "--json")) == ["a", "unsent"]
@@ -128,7 +128,7 @@ def test_a_name_that_two_runs_answer_to_is_refused(store, cli, no_models, reques
     add_run("a")
     add_run("b")
     cli("sync")
-    run_id = find_run("b").link["run_id"]
+    run_id = find_run("b").mlflow_link["run_id"]
     store.update_run(run_id, name="a")
     is_server = "server" in request.node.name
     if is_server:  # which is asked only then
@@ -173,7 +173,7 @@ print(*sys.modules)
 def test_the_link_to_a_fine_tuned_runs_parent_opens_on_the_runs(database, cli, no_models):
     add_run("b", parent=add_run("a").record.id, created=time.time())
     cli("sync")
-    route = address.run_url(find_run("a").link).partition("/#/")[2]
+    route = address.run_url(find_run("a").mlflow_link).partition("/#/")[2]
     assert "workflowType=machine_learning" in route
     assert f"(#/{route})" in mirrored(database, "b").data.tags["mlflow.note.content"]
 

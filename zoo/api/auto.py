@@ -13,7 +13,7 @@ from zoo.experiments.auto.remarks import remarks
 from zoo.experiments.auto.running import Auto
 from zoo.experiments.auto.runs import has_won
 from zoo.machine import timing
-from zoo.store.auto_status import at_work, is_too_large
+from zoo.store.auto_status import auto_lock, is_too_large
 from zoo.store.run import RACE_PAGE, REPORTS, Run, all_runs
 
 
@@ -52,7 +52,7 @@ def find_best(
         if register is not None:
             context.tracker.check_registry(register)
         auto = Auto(plan, context.options, context.progress, began)
-        with at_work(auto.runs.name, auto.runs.id):
+        with auto_lock(auto.runs.name, auto.runs.id):
             winner = auto.run()
             runs = [*auto.runs.by_label().values()]
             leaderboard = Leaderboard([run.results() for run in runs])

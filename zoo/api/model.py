@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, overload
 import numpy as np
 
 from data_prep.errors import UserError
-from zoo.api import evaluating, exporting, typing
+from zoo.api import evaluating, exporting, keystrokes
 from zoo.api.messages import Messages, tell
 from zoo.api.opening import AnyPath, AnyRun, open_model, open_on_backend, quickest_model
 from zoo.api.texts import AnyText, files_of
@@ -97,7 +97,7 @@ class TrainedModel:
     @property
     def run_id(self) -> str | None:
         """MLflow's id for the run, or None until it is synced."""
-        return self.source.run.link.get("run_id") if self.source.run else None
+        return self.source.run.mlflow_link.get("run_id") if self.source.run else None
 
     @property
     def parameters(self) -> int:
@@ -267,9 +267,9 @@ class TrainedModel:
         """Returns `keystrokes_saved`, `top1` and `top3` as shares, as `zoo eval --typing` does."""
         files = files_of(path)
         keyboard = Keyboard(self._text_model, self._lexicon)
-        found = typing.evaluate(self.source, lambda: keyboard, files, split, Messages())
+        found = keystrokes.evaluate(self.source, lambda: keyboard, files, split, Messages())
         if not self._may_be_changed:
-            typing.save_with_run(self.source, found, offline=self.run_id is None)
+            keystrokes.save_with_run(self.source, found, offline=self.run_id is None)
         return found.typing.figures()
 
     def neighbors(self, token: str, count: int = 10) -> list[tuple[str, float]]:

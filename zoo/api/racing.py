@@ -123,7 +123,7 @@ def train_all(
         else:
             run = train(requests[0], context)
             runs.append(run)
-            tracker.settle()
+            tracker.wait_until_sent()
             on_end(run)
         runs.sort(key=lambda run: run.record.trial or 0)
         leaderboard = Leaderboard([run.results() for run in runs])
@@ -134,7 +134,7 @@ def train_all(
             best = next(run for run in runs if run.name == leaderboard.summaries()[0]["name"])
             page = best.folder / REPORTS / RACE_PAGE
             leaderboard.save(page=page)
-            if best.link:
+            if best.mlflow_link:
                 link = tracker.send(best, page.name)
         if register is not None and is_chief() and len(runs) == len(requests):
             _register_winner(runs, register, tracker, context.progress.tell)

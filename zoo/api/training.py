@@ -106,7 +106,7 @@ def resume_run(given: AnyRun, overrides: Overrides, machine: Machine) -> Run:
     with machine.training_context() as context:
         ended = resuming.resume(stored, overrides, context.options, context.progress)
         context.tracker.send_text_if_asked(ended)
-        context.tracker.settle()
+        context.tracker.wait_until_sent()
         follow_trial(ended.record, ended.name, context.tracker)
     return ended
 

@@ -7,7 +7,7 @@ from zoo.backend.operations import (
     dense,
     fused,
     gradient,
-    gradient_and_rest,
+    gradient_with_aux,
     is_step_compiled,
     on_xla,
     scan,

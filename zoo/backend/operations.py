@@ -107,10 +107,10 @@ def on_xla(function: Callable[..., Any]) -> Any:
 
 def gradient(function: Callable[[Any], Tensor], argument: Any) -> Any:
     """The gradient of a scalar `function` at `argument`, a tensor or a list of them."""
-    return gradient_and_rest(lambda at: (function(at), None), argument)[0]
+    return gradient_with_aux(lambda at: (function(at), None), argument)[0]
 
 
-def gradient_and_rest(
+def gradient_with_aux(
     function: Callable[[Any], tuple[Tensor, Any]], argument: Any
 ) -> tuple[Any, Any]:
     """Differentiate a `function` that returns a scalar and an auxiliary value.

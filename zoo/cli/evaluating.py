@@ -56,7 +56,7 @@ def evaluate(reference: str, paths: tuple[str, ...], as_json: bool, **given: Any
 def _evaluate_typing(
     reference: str, paths: tuple[str, ...], as_json: bool, given: dict[str, Any]
 ) -> None:
-    from zoo.api import generating, typing
+    from zoo.api import generating, keystrokes
     from zoo.api.messages import shown_progress
     from zoo.api.opening import open_on_backend
 
@@ -67,7 +67,7 @@ def _evaluate_typing(
     files = options.input_files(paths, given)
     with shown_progress() as progress:
         load_keyboard = partial(generating.keyboard_of, source, given["backend"])
-        found = typing.evaluate(source, load_keyboard, files, given["split"], progress)
+        found = keystrokes.evaluate(source, load_keyboard, files, given["split"], progress)
     typed = found.typing
     shares = typed.figures()
     if as_json:
@@ -76,4 +76,4 @@ def _evaluate_typing(
         say(f"{found.name} typing {found.text} ({typed.words:,} words, {typed.keys:,} keys)")
         say(f"  keystrokes saved: {shares['keystrokes_saved']:.1%}")
         say(f"  the next word is first: {shares['top1']:.1%}; among three: {shares['top3']:.1%}")
-    typing.save_with_run(source, found, given["offline"])
+    keystrokes.save_with_run(source, found, given["offline"])

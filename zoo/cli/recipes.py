@@ -108,17 +108,21 @@ def show(name: str, pairs: tuple[str, ...], as_json: bool) -> None:
         say(listing.readme.read_text("utf-8").rstrip())
 
 
+def _heading(listing: "RecipeListing | AblationListing") -> str:
+    return f"{listing.name}: {listing.description}" if listing.description else listing.name
+
+
 def _show_ablation(listing: "AblationListing", as_json: bool) -> None:
     if as_json:
         for step in listing.steps.values():
             _show_recipe(step, as_json)
         return
-    say(f"{listing.name}: {listing.description}\n")
-    rows = [
-        [name, figure(step.parameters, ","), change]
+    say(f"{_heading(listing)}\n")
+    records = [
+        {"step": name, "what it changes": change, "parameters": figure(step.parameters, ",")}
         for (name, step), change in zip(listing.steps.items(), listing.changes, strict=True)
     ]
-    print_table(Table(["step", "parameters", "what it changes"], rows))
+    print_table(Table.of_records(records))
     if listing.seeds > 1:
         say(f"Each network trains with {listing.seeds} seeds.")
     last = shlex.quote(f"{listing.name}:{[*listing.steps][-1]}")
@@ -154,7 +158,7 @@ def _show_recipe(listing: "RecipeListing", as_json: bool) -> None:
             }
         )
         return
-    say(f"{listing.name}: {listing.description}")
+    say(_heading(listing))
     if listing.target:
         say(f"Target: {listing.target} ({listing.target.source})")
     say()

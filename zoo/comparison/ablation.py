@@ -1,7 +1,7 @@
 """An ablation: the `recipes` of one script in their order, and what each step gained."""
 
 import statistics
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from zoo.comparison.changes import FAMILY, changes_by_step
@@ -31,22 +31,21 @@ class Step:
 
 
 def steps_of(ranking: Ranking) -> list[Step]:
-    """In the order given. There are none unless they are of one race, or of no race."""
-    rows = [one for one in ranking.as_given if one.results and _first(one).record.step]
-    # A seed that was cut off is a row of its own, beside that of the seeds that finished.
-    scored = {_first(one).record.recipe for one in rows if one.scores}
-    unscored = {_first(one).record.recipe: one for one in rows if not one.scores}
-    rows = [one for one in rows if one.scores or _stands_for_its_step(one, scored, unscored)]
-    records = [_first(one).record for one in rows]
-    is_each_once = len({record.recipe for record in records}) == len(records)
-    if len(rows) < 2 or not is_each_once or len({record.race for record in records}) > 1:
+    """The ablation among some runs, or no steps if they hold none.
+
+    The runs of a race stand in their script's order, and single runs in the order given.
+    """
+    rows = _one_row_a_step(ranking.as_given)
+    races = {_first(one).record.race for one in rows}
+    if len(rows) < 2 or len(races) > 1:
         return []
+    rows.sort(key=lambda one: min(run.record.trial or 0 for run in one.results))
     steps = []
     changes = changes_by_step([_settings(_first(one)) for one in rows])
     for place, (one, change) in enumerate(zip(rows, changes, strict=True)):
         gap = difference(rows[place - 1], one) if place else None
-        gain, margin = (-gap.bpb, gap.high - gap.bpb) if gap else (None, None)
-        steps.append(Step(str(records[place].step), place + 1, one, change, gain, margin))
+        step = Step(str(_first(one).record.step), place + 1, one, change)
+        steps.append(replace(step, gain=-gap.bpb, margin=gap.high - gap.bpb) if gap else step)
     return steps
 
 
@@ -77,16 +76,25 @@ def _first(contender: Contender) -> Results:
     return contender.results[0]
 
 
-def _stands_for_its_step(
-    contender: Contender, scored: set[str], unscored: dict[str, Contender]
-) -> bool:
-    recipe = _first(contender).record.recipe
-    return recipe not in scored and unscored[recipe] is contender
+def _one_row_a_step(contenders: list[Contender]) -> list[Contender]:
+    """The row that stands for each step. There are none if a step was scored in two ways."""
+    by_recipe: dict[str, list[Contender]] = {}
+    for one in contenders:
+        if one.results and _first(one).record.step:
+            by_recipe.setdefault(_first(one).record.recipe, []).append(one)
+    rows = []
+    for alike in by_recipe.values():
+        # A seed that was cut off is a row of its own, beside that of the seeds that finished.
+        scored = [one for one in alike if one.scores]
+        if len(scored) > 1:
+            return []
+        rows.append(scored[0] if scored else alike[0])
+    return rows
 
 
 def _settings(run: Results) -> dict[str, object]:
     settings = {FAMILY: run.record.family, **run.record.settings}
-    del settings["seed"]  # which of a step's seeds comes first is chance
+    del settings["seed"]  # a step has several, and any of them may come first
     return settings
 
 
@@ -97,7 +105,7 @@ def _gain(step: Step) -> Cell | None:
 
 
 def _training_perplexity(contender: Contender) -> Cell | None:
-    """At the check whose weights were kept, so that it stands beside the validation score."""
+    """The mean training perplexity at the check whose weights were kept and scored."""
     values = []
     for run in contender.results:
         _, training = run.training_perplexities()

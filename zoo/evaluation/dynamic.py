@@ -105,7 +105,7 @@ class DynamicEvaluator:
                 nats, after = self._model.nats(ids[:, :-1], ids[:, 1:], state)
             return ops.mean(nats), (nats, after)
 
-        gradients, rest = backend.gradient_and_rest(loss, list(weights))
+        gradients, rest = backend.gradient_with_aux(loss, list(weights))
         return [backend.dense(gradient) for gradient in gradients], rest
 
     def _root_mean_squares(self, train: np.ndarray) -> list[Tensor]:

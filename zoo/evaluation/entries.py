@@ -50,7 +50,7 @@ class Batch(NamedTuple):
     """Sentences that are scored together, in this process or by one worker."""
 
     sentences: dict[str, list[list[str]]]  # indexed by run, then by sentence, then by region
-    is_awaited: bool  # whether the input pauses after it, so that it must be answered first
+    ends_at_a_pause: bool  # whether the input pauses after it, so that it must be answered first
 
 
 class ScoredEntry(NamedTuple):
@@ -110,7 +110,7 @@ def score_batch(models: Mapping[str, TextModel], options: ScoreOptions, batch: B
             by_word=options.by_word,
             end=options.end,
             worst_word=options.worst_word,
-            is_awaited=batch.is_awaited,
+            ends_at_a_pause=batch.ends_at_a_pause,
         )
         scores[name] = list(by_sentence)
     return scores
@@ -132,12 +132,12 @@ def _score_items(
             name: [_regions(item, side, model, options) for item in some for side in sides]
             for name, model in models.items()
         }
-        return Batch(sentences, is_awaited=_ends_in_a_pause(some[-1]))
+        return Batch(sentences, ends_at_a_pause=_ends_in_a_pause(some[-1]))
 
     def score_batches(batches: Iterator[Batch]) -> Iterator[Scores]:
         in_a_row = 0  # batches since the input last paused
         for batch in batches:
-            in_a_row = 0 if batch.is_awaited else in_a_row + 1
+            in_a_row = 0 if batch.ends_at_a_pause else in_a_row + 1
             if parallel_scorer and in_a_row > _BATCHES_FOR_ONE_CORE:
                 yield from parallel_scorer(itertools.chain([batch], batches))
             else:

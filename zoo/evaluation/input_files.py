@@ -97,7 +97,7 @@ class InputFiles:
             raise UserError(f"{self.names[0]} is empty: give a file with text in it")
         return stream
 
-    def opening(self, trained_on: Reading, size: int) -> bytes:
+    def first_bytes(self, trained_on: Reading, size: int) -> bytes:
         """Returns the first `size` bytes of the cleaned text, or all of it if it is shorter."""
         found = b""
         with self._opened(trained_on) as opened:

@@ -73,7 +73,7 @@ def score_regions(
     by_word: bool = False,
     end: bool = True,
     worst_word: bool = True,
-    is_awaited: bool = False,
+    ends_at_a_pause: bool = False,
 ) -> Iterator[list[LineScore]]:
     """Yields, for each sentence, a score for each of its regions: the parts that it came in.
 
@@ -86,7 +86,7 @@ def score_regions(
     word_scorer = WordScorer.of(model) if by_word else None
     worst_words = WorstWords(model)
     tokenize = word_scorer.stream if word_scorer else model.stream
-    is_padded = predictor.needs_a_framework or not is_awaited
+    is_padded = predictor.needs_a_framework or not ends_at_a_pause
 
     def score_each_region(
         sentence: Sentence, stream: Stream, figures: np.ndarray

@@ -93,7 +93,7 @@ class WordScorer:
         """What gives [B, T, 5]: each target's nats, and -ln p of each of the sets before it."""
         predictor = self._model.predictor
         if not self._begins_a_word.all():
-            return predictor.with_shares(self._sets)
+            return predictor.with_set_probabilities(self._sets)
 
         def plain(
             tokens: np.ndarray, targets: np.ndarray, state: State

@@ -31,17 +31,17 @@ def cuts_of(model: TextModel, prompt: str) -> list[Cut]:
     line = last_document.rpartition("\n")[2]
     if tokenizer.kind == "word":
         return [_cut_of_words(model, whole, line)]
-    # A spaced tokenizer puts a space before a line, and may drop one from its end.
+    # Some tokenizers put a space before a line, and may drop one from its end.
     cuts = []
     longest_token = max(map(len, tokenizer.spellings))
     for length in range(1, min(len(line), longest_token) + 1):
         kept, rest = text[:-length], line[-length:]
-        if tokenizer.spaced and length == len(line):
+        if tokenizer.adds_leading_space and length == len(line):
             rest = f" {rest}"
         allowed = _completions(model, rest)
-        if len(allowed) and not (tokenizer.spaced and kept.endswith(" ")):
+        if len(allowed) and not (tokenizer.adds_leading_space and kept.endswith(" ")):
             cuts.append(Cut(model.prompt_ids(kept), rest, allowed))
-    if cuts and tokenizer.spaced and line.endswith(" "):
+    if cuts and tokenizer.adds_leading_space and line.endswith(" "):
         return cuts
     return [whole, *cuts]
 

@@ -21,7 +21,7 @@ def cores() -> int:
     return resource_limits().cores
 
 
-def whole_cores() -> int:
+def physical_cores() -> int:
     """Return the number of cores that runs can share out, not counting a core's second thread."""
     return min(cores(), psutil.cpu_count(logical=False) or cores())
 

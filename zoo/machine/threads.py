@@ -31,7 +31,7 @@ def limit_libraries() -> None:
             pool.set_num_threads(min(pool.num_threads, cores))
 
 
-def at_once(
+def run_in_threads(
     works: Sequence[Callable[[Progress], Result]],
     sizes: Sequence[int],
     threads: int,

@@ -111,7 +111,7 @@ class TitledProgress(ProgressRelay):
         super().advance(f"{self._title}: {task}", done, total, detail)
 
 
-class Until(ProgressRelay):
+class StopAt(ProgressRelay):
     """Ends the work that reports to it, at its first report past the time `end`."""
 
     def __init__(self, end: float, progress: Progress) -> None:
@@ -147,11 +147,11 @@ class Forecast(ProgressRelay):
         """Receive the forecast that `task` will end at the time `end`. A subclass acts on it."""
 
 
-class UnlessLate(Forecast):
+class StopIfLate(Forecast):
     """Ends the work that reports to it as soon as it is clear that it would pass the time `end`."""
 
     def __init__(self, end: float, progress: Progress) -> None:
-        super().__init__(Until(end, progress))
+        super().__init__(StopAt(end, progress))
         self._end = end
 
     def expect(self, task: str, end: float) -> None:

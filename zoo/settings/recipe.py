@@ -36,7 +36,8 @@ class Target(Settings):
 
     def verdict(self, value: float) -> str:
         """Only a published recipe that lands on its figure is "reproduced"."""
-        gap, is_met = value / self.value - 1, self.is_met_by(value)
+        gap = value / self.value - 1
+        is_met = self.is_met_by(value)
         distance = f"{abs(gap):.1%} {'better' if gap < 0 else 'worse'} than"
         if self.published and not self.or_better:
             return "reproduced" if is_met else f"not reproduced: {distance} published"
@@ -45,11 +46,11 @@ class Target(Settings):
         return "goal met" if is_met and gap <= 0 else f"{distance} our goal"
 
     def __str__(self) -> str:
-        if self.or_better:
-            return f"{self.metric} ≤ {self.value:g}" + (
-                f" + {self.tolerance * 100:g}%" if self.tolerance else ""
-            )
-        return f"{self.metric} {self.value:g} ± {self.tolerance * 100:g}%"
+        tolerance = f"{self.tolerance * 100:g}%"
+        if not self.or_better:
+            return f"{self.metric} {self.value:g} ± {tolerance}"
+        limit = f"{self.metric} ≤ {self.value:g}"
+        return f"{limit} + {tolerance}" if self.tolerance else limit
 
 
 class Recipe(Settings):
@@ -69,7 +70,9 @@ class Recipe(Settings):
     @property
     def scalable_keys(self) -> tuple[str, ...]:
         keys = self.scale_to_minutes
-        return (_SCALABLE if keys else ()) if isinstance(keys, bool) else keys
+        if isinstance(keys, tuple):
+            return keys
+        return _SCALABLE if keys else ()
 
     def with_overrides(self, overrides: Mapping[str, object]) -> Self:
         """A copy with dotted keys changed, such as {"train.epochs": 3}."""
@@ -79,7 +82,10 @@ class Recipe(Settings):
             if not self.has_key(key):
                 raise unknown("key", key, self.flat(), "`zoo show RECIPE` lists them all")
             section, _, name = key.rpartition(".")
-            (sections.setdefault(section, {}) if section else changes)[name] = value
+            if section:
+                sections.setdefault(section, {})[name] = value
+            else:
+                changes[name] = value
         for section, values in sections.items():
             changes[section] = getattr(self, section).changed(values)
         if self.scalable_keys:
@@ -106,7 +112,7 @@ class Recipe(Settings):
         return key in self.flat() or key in self.model.key_aliases
 
     def stated_keys(self) -> set[str]:
-        """Those that were given a value, even if it is the default."""
+        """The keys that were given a value, even if it is the default."""
         sections = (self.data, self.tokenizer, self.model, self.train)
         return {part.prefix + name for part in sections for name in part.model_fields_set}
 
@@ -120,7 +126,9 @@ class Recipe(Settings):
             for section in sections
             for name, value in section.model_dump(mode="json").items()
         }
-        return {"seed": self.seed, **values} | ({"data.corpus": None} if self.data.text else {})
+        if self.data.text:
+            values["data.corpus"] = None
+        return {"seed": self.seed, **values}
 
     @classmethod
     def from_flat(cls, family: str | type[ModelSettings], values: Mapping[str, Any]) -> Self:

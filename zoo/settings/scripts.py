@@ -104,7 +104,7 @@ def load_script(name: str) -> Script:
 
 
 def built_in_recipes() -> list[Script]:
-    """Those that have a script to themselves."""
+    """The built-in recipes that have a script to themselves."""
     scripts = (script for name in built_in_paths() for script in load_scripts(name))
     return [script for script in scripts if script.step is None]
 
@@ -174,7 +174,7 @@ def is_from_a_script(thing: type | types.FunctionType) -> bool:
 
 
 def source_of(module: types.ModuleType) -> bytes:
-    """Of one that `execute` made. Its file may have been edited since."""
+    """The source that `execute` made a module from. Its file may have been edited since."""
     return bytes(module.__zoo_source__)
 
 

@@ -1,7 +1,7 @@
 """How wide a network should be for the time that it has, and how much it will then read.
 
 A narrow one reads more of a long text, and a wide one gets more out of a text that it reads again.
-docs/results.md says where the constants were fitted.
+benchmarks/README.md says where the constants were fitted.
 """
 
 from dataclasses import dataclass

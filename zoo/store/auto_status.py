@@ -15,7 +15,7 @@ from zoo.store.sizes import export_bytes, model_bytes
 _SECONDS_FOR_A_LOOK = 5  # `is_at_work` holds the lock for a moment
 
 
-def runs_beside(run: Run, runs: Iterable[Run]) -> list[Run]:
+def runs_of_same_auto(run: Run, runs: Iterable[Run]) -> list[Run]:
     """The runs that were made by the same `zoo run auto` as `run`."""
     return [one for one in runs if one.record.auto and one.record.race == run.record.race]
 
@@ -52,7 +52,7 @@ def score_of(run: Run) -> float:
 
 
 @contextlib.contextmanager
-def at_work(name: str, race: str) -> Iterator[None]:
+def auto_lock(name: str, race: str) -> Iterator[None]:
     """Hold the lock that says this `auto` is running. The system frees it if we are killed."""
     RUNS.mkdir(exist_ok=True)
     try:

@@ -8,9 +8,9 @@ from typing import Literal, Self
 
 from data_prep.errors import UserError
 from zoo.settings.model import model_in_file
-from zoo.store.auto_status import best_of, runs_beside
+from zoo.store.auto_status import best_of, runs_of_same_auto
 from zoo.store.files import DamagedFile, read_head
-from zoo.store.manifest import holds, own_files
+from zoo.store.manifest import is_our_folder, own_files
 from zoo.store.model_source import ModelSource
 from zoo.store.record import read_record
 from zoo.store.results import Results
@@ -143,7 +143,7 @@ def _folder_of(reference: str) -> Path:
     runs, unopened = open_all()
     if reference == "latest":
         for folder in unopened:
-            if not holds("run", folder):
+            if not is_our_folder("run", folder):
                 continue
             if not runs or _creation_time(folder) >= runs[-1].record.created:
                 raise DamagedFile(f"the latest run is {folder.name}, but {unopened[folder]}")
@@ -172,12 +172,12 @@ def _folder_of(reference: str) -> Path:
 
 def _has_id_beginning(run: Run, start: str) -> bool:
     """Whether the run's id in MLflow, or its own, begins with `start`."""
-    return any(one.startswith(start) for one in (run.link.get("run_id", ""), run.record.id))
+    return any(one.startswith(start) for one in (run.mlflow_link.get("run_id", ""), run.record.id))
 
 
 def _folder_or_best_of_auto(run: Run, runs: list[Run]) -> Path:
     """The folder of `run` or, if an `auto` made it, of that `auto`'s best run so far."""
-    if run.record.auto and (best := best_of(runs_beside(run, runs))):
+    if run.record.auto and (best := best_of(runs_of_same_auto(run, runs))):
         return best.folder
     return run.folder
 

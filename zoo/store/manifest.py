@@ -24,7 +24,7 @@ def manifest_of(folder: Path) -> Manifest | None:
     return Manifest.read(folder) or implied_manifest(folder)
 
 
-def holds(kind: Kind, folder: Path) -> bool:
+def is_our_folder(kind: Kind, folder: Path) -> bool:
     """Whether we made `folder` as one of this kind, however damaged it is now."""
     manifest = manifest_of(folder)
     return manifest is not None and manifest.kind == kind
@@ -50,7 +50,9 @@ def own_files(folder: Path) -> list[str]:
         return []
     if manifest.kind == "cache":  # where a change is damage, and not an edit
         # A run that was fetched from MLflow gains files as it is used.
-        fetched = (run for run in folder.iterdir() if not run.is_symlink() and holds("run", run))
+        fetched = (
+            run for run in folder.iterdir() if not run.is_symlink() and is_our_folder("run", run)
+        )
         names = [f"{run.name}/{name}" for run in fetched for name in own_files(run)]
         names += manifest.present(folder)
     else:

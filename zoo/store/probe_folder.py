@@ -7,7 +7,7 @@ from typing import Any
 
 from data_prep.manifest import Manifest
 from zoo.store.files import read_json, write_json
-from zoo.store.manifest import holds
+from zoo.store.manifest import is_our_folder
 
 PROBES = Path("probes")
 PLOT = "accuracy.png"
@@ -34,7 +34,7 @@ def write_results(folder: Path, results: list[dict[str, Any]]) -> None:
 
 def read_results(folder: Path) -> list[dict[str, Any]]:
     """A probe's results, or an empty list if the folder is not one of ours."""
-    if not holds("probe", folder):
+    if not is_our_folder("probe", folder):
         return []
     return list(read_json(folder / _RESULTS).get("results", []))
 

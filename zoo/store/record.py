@@ -64,7 +64,7 @@ class Member(_Stored):
     parameters: int = 0
 
 
-class AutoPlace(_Stored):
+class AutoInfo(_Stored):
     """Which `zoo run auto` made a run. The run's `race` tells apart those of the same name."""
 
     name: str
@@ -132,7 +132,7 @@ class Record(Card):
     sweep: str | None = None
     sweep_id: str | None = None  # tells apart sweeps that had the same name
     race: str | None = None  # a digest of the race's recipes and text, and then an id
-    auto: AutoPlace | None = None
+    auto: AutoInfo | None = None
     trial: int | None = None  # its number in the sweep or the race
     trial_settings: dict[str, Any] = {}  # what the sweep varied, as this trial has it
 

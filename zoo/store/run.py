@@ -13,7 +13,7 @@ from data_prep.errors import UserError
 from data_prep.progress import Progress
 from data_prep.scratch import scratch_in
 from zoo.store.files import DamagedFile, read_json
-from zoo.store.manifest import holds, write_run_manifest
+from zoo.store.manifest import is_our_folder, write_run_manifest
 from zoo.store.record import Record, read_record, write_record
 from zoo.store.results import Results
 
@@ -77,7 +77,7 @@ class Run:
         return self.record.status
 
     @property
-    def link(self) -> dict[str, Any]:
+    def mlflow_link(self) -> dict[str, Any]:
         """The run's mlflow.json: where MLflow has this run, as of the last sync."""
         return read_json(self.folder / "mlflow.json")
 
@@ -116,7 +116,7 @@ class Run:
         try:
             return read_record(self.folder)
         except DamagedFile as problem:
-            if not holds("run", self.folder):
+            if not is_our_folder("run", self.folder):
                 raise DamagedFile(f"{problem}, if zoo made {self.name}") from None
             way_out = f"or delete the run with `zoo rm {self.handle}`"
             raise DamagedRun(f"{problem}, {way_out}", self.folder) from None
@@ -179,7 +179,7 @@ def all_runs(tell: Callable[[str], None] = lambda _: None) -> list[Run]:
 
 
 def may_be_a_run(folder: Path) -> bool:
-    return os.path.exists(folder / "run.json") or holds("run", folder)
+    return os.path.exists(folder / "run.json") or is_our_folder("run", folder)
 
 
 def open_all() -> tuple[list[Run], dict[Path, UserError]]:

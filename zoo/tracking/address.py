@@ -118,12 +118,12 @@ def _own_ui() -> str | None:
 
 
 def was_sent(run: "Run") -> bool:
-    return run.link.get("store") == store_name()
+    return run.mlflow_link.get("store") == store_name()
 
 
 def is_shown(run: "Run") -> bool:
     """Whether a link would open on the run as it now is, as far as the last sync can tell."""
-    link = run.link
+    link = run.mlflow_link
     size = run.journal_path.stat().st_size if run.journal_path.exists() else 0
     is_current = link.get("journal_bytes", size) == size or run.record.status == "running"
     is_there = was_sent(run) and not link.get("deleted")
@@ -153,8 +153,8 @@ def comparison_urls(runs: Sequence["Run"]) -> dict[str, str]:
     """The addresses of the pages that set `runs` side by side, keyed by what each shows."""
     from zoo.comparison.comparability import group_of
 
-    ids = list(dict.fromkeys(run.link["run_id"] for run in runs))
-    experiments = list(dict.fromkeys(run.link["experiment_id"] for run in runs))
+    ids = list(dict.fromkeys(run.mlflow_link["run_id"] for run in runs))
+    experiments = list(dict.fromkeys(run.mlflow_link["experiment_id"] for run in runs))
     urls = {}
     is_one_group = len({group_of(run.record) for run in runs}) == 1
     metric = group_of(runs[0].record).metric

@@ -91,7 +91,7 @@ def _renamed(client: Client, name: str) -> Any | None:
     # An experiment from before that tag is known by a run of this folder that went into it.
     untagged = {e.experiment_id: e for e in experiments if not _names(e)}
     for run in all_runs():
-        home = untagged.get(run.link.get("experiment_id"))
+        home = untagged.get(run.mlflow_link.get("experiment_id"))
         if home and run.record.experiment == name:
             condition = f"tags.`zoo.id` = '{run.record.id}'"
             if search_in(client, [home.experiment_id], condition, deleted_too=False):

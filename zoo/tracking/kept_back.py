@@ -29,7 +29,7 @@ _MOST_RUNS_IN_A_COMMAND = 12
 
 def at_last_sync(run: Run) -> list[str]:
     """The parts, and the names of reports, that the run's last sync kept back."""
-    return list(run.link.get(KEY, []))
+    return list(run.mlflow_link.get(KEY, []))
 
 
 def before_fetching(record: Record) -> list[str]:

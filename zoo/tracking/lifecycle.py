@@ -73,7 +73,7 @@ def delete(run: Run, tell: Tell) -> None:
 
     The folder must still be there.
     """
-    link = run.link
+    link = run.mlflow_link
     location = RunLocation.of(run)
     if not link:
         return

@@ -24,7 +24,7 @@ _OURS = "tags.`zoo.id` != ''"
 
 def stored_run(client: Client, run: Run) -> Any | None:
     """The MLflow run that mirrors `run` or its original, deleted or not."""
-    return find_stored(client, RunLocation.of(run), run.link)
+    return find_stored(client, RunLocation.of(run), run.mlflow_link)
 
 
 def find_stored(client: Client, location: RunLocation, link: Mapping[str, Any]) -> Any | None:
@@ -74,7 +74,7 @@ def runs_in(experiment: str, runs: Sequence[Run], tell: Tell) -> list[Run]:
             ids = _ids_in(connect(), experiment)
         except UserError as error:
             tell(f"{error}, so experiments go by the names that their runs asked for.")
-    chosen = {*asked, *(run for run in sent if run.link.get("run_id") in ids)}
+    chosen = {*asked, *(run for run in sent if run.mlflow_link.get("run_id") in ids)}
     return [run for run in runs if run in chosen]
 
 
@@ -105,7 +105,7 @@ def _refuse_if_ambiguous(folder: Path) -> None:
     if not other_ids:
         return
     for other in all_runs():
-        if other.link.get("run_id") in other_ids:
+        if other.mlflow_link.get("run_id") in other_ids:
             own = RUNS / name if folder.parent == RUNS.absolute() else f"./{name}"
             raise UserError(
                 f"{name!r} names two runs, since {other.name} was renamed so in MLflow: write "
@@ -131,7 +131,7 @@ def _ids_renamed_to(name: str) -> set[str]:
 
 def _folder_in_mlflow(reference: str, fetch: bool) -> Path | None:
     """The folder of the run that MLflow knows by this name or id. `fetch` may download it."""
-    if not address.has_store() or not (fetch or any(run.link for run in all_runs())):
+    if not address.has_store() or not (fetch or any(run.mlflow_link for run in all_runs())):
         return None
     listed = None if fetch and reference == "latest" else internals.listed_runs()
     if listed is not None and not any(

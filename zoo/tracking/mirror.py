@@ -100,10 +100,12 @@ class Mirror:
         """Wait until the run has its id in MLflow, or the store has proved to be out of reach."""
         deadline = time.monotonic() + patience
         trouble = self.inbox.folder / _TROUBLE
-        if self._send_text or not run.link:  # an earlier command may have sent a part, or none
+        if (
+            self._send_text or not run.mlflow_link
+        ):  # an earlier command may have sent a part, or none
             self.inbox.post(run)
         while time.monotonic() < deadline and self._process.poll() is None:
-            if run.link or trouble.exists():
+            if run.mlflow_link or trouble.exists():
                 return
             time.sleep(_POLL_SECONDS)
 

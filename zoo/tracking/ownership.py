@@ -50,7 +50,7 @@ class RunLocation:
         elif Path(self.path).name == stored.info.run_name:  # all that an untagged run can tell
             return None
         else:
-            runs = [run for run in runs if run.link.get("run_id") == stored.info.run_id]
+            runs = [run for run in runs if run.mlflow_link.get("run_id") == stored.info.run_id]
         twins = (run for run in runs if run.record.id == self.id)
         return next((run for run in twins if RunLocation.of(run).path != self.path), None)
 

@@ -64,7 +64,7 @@ class Sharing:
 
 def sharing_of(run: Run, stored: Any, experiment: Any) -> Sharing:
     reports = own_reports(run.folder)
-    consent = run.link.get(CONSENT)
+    consent = run.mlflow_link.get(CONSENT)
     if _stays_here(stored, experiment):
         return Sharing(
             may_have_text=True, kept_parts=frozenset(), kept_reports=[], sent_reports=reports

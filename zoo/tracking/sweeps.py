@@ -86,7 +86,7 @@ def _adopt_orphans(client: Client, parents: list[Any], name: str, sweep_id: str 
             nested.add(child.info.run_id)
     for run in filter(address.was_sent, all_runs()):
         is_trial = (run.record.sweep, run.record.sweep_id) == (name, sweep_id)
-        if is_trial and run.link.get("run_id") not in nested:
+        if is_trial and run.mlflow_link.get("run_id") not in nested:
             stored = stored_run(client, run)
             if stored and stored.info.lifecycle_stage == "active":
                 client.set_tag(stored.info.run_id, PARENT, ids[0])

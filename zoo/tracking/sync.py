@@ -190,18 +190,18 @@ def _creation_times(client: Client) -> list[int]:
 
 def _was_purged(client: Client, run: Run) -> bool:
     """Whether this very store had the run, which `mlflow gc` has since cleared away."""
-    created = run.link.get("store_created")
+    created = run.mlflow_link.get("store_created")
     return bool(created) and created in _creation_times(client)
 
 
 def _save_link(client: Client, run: Run, **news: object) -> None:
     """Write `news` into the run's mlflow.json, if that changes anything."""
-    link = run.link | {"store": address.store_name(), **news}
-    if any(link.get(key) != run.link.get(key) for key in ("store", "run_id")):
+    link = run.mlflow_link | {"store": address.store_name(), **news}
+    if any(link.get(key) != run.mlflow_link.get(key) for key in ("store", "run_id")):
         link |= {"store_created": min(_creation_times(client), default=None), "journal_bytes": 0}
         for key in (privacy.CONSENT, kept_back.KEY):  # which were about another store or run
             link.pop(key, None)
-    if link != run.link:
+    if link != run.mlflow_link:
         write_json(run.folder / "mlflow.json", link)
 
 

@@ -60,7 +60,7 @@ class Tracker(RunObserver):
             yield
         finally:
             self._is_in_command = False
-            self.settle(was_stopped=isinstance(sys.exception(), KeyboardInterrupt))
+            self.wait_until_sent(was_stopped=isinstance(sys.exception(), KeyboardInterrupt))
 
     def warm_up(self) -> None:
         if not self._offline:
@@ -69,7 +69,7 @@ class Tracker(RunObserver):
             self._mirror = self._mirror or Mirror.if_installed(self._send_text)
 
     def observing(self, run: Run, progress: Progress) -> contextlib.AbstractContextManager[None]:
-        """Have the mirror follow a run. Only `settle` waits for it, so the next run can begin."""
+        """Have the mirror follow a run. This does not wait, so the next run can begin."""
         return self._observer().observing(run, progress)
 
     def await_link(self, run: Run) -> None:
@@ -79,7 +79,7 @@ class Tracker(RunObserver):
         if self._mirror and self._is_awaited:
             self._mirror.await_link(run, _LONGEST_WAIT_SECONDS)
 
-    def settle(self, was_stopped: bool = False, patience: float = math.inf) -> None:
+    def wait_until_sent(self, was_stopped: bool = False, patience: float = math.inf) -> None:
         """Wait until MLflow has the runs that were followed, and say what went wrong.
 
         After `patience` seconds, the mirror is left to finish in the background.
@@ -99,7 +99,7 @@ class Tracker(RunObserver):
         if self._mirror:  # which has loaded MLflow already
             self._mirror.inbox.post(run)
             self._is_awaited = True
-            self.settle(patience=patience)
+            self.wait_until_sent(patience=patience)
             return _artifact_url(run, artifact)
         from zoo.tracking.sync import LEFT_OUT, sync_run
 
@@ -116,7 +116,7 @@ class Tracker(RunObserver):
 
     def send_sweep(self, name: str, sweep_id: str | None, runs: Sequence[Run]) -> str | None:
         """Sync these trials and the sweep's parent, and return the address of its plot."""
-        self.settle()
+        self.wait_until_sent()
         if self._offline or not (runs or address.has_store()):
             return None
         from zoo.tracking.sweeps import sync_sweeps
@@ -172,7 +172,7 @@ class Tracker(RunObserver):
         from zoo.tracking.logged_model import check_registrable, register
         from zoo.tracking.sync import sync_run
 
-        self.settle()
+        self.wait_until_sent()
         check_registrable(run, name)
         client = connect()
         sync_run(client, run, self._tell, send_text=True)
@@ -198,10 +198,12 @@ class Tracker(RunObserver):
         """The addresses of the pages that show a run, keyed by what each shows."""
         if not address.is_shown(run):
             return {}
-        urls = {"this run": address.run_url(run.link)}
+        urls = {"this run": address.run_url(run.mlflow_link)}
         if has_map and kept_back.VOCABULARY not in kept_back.at_last_sync(run):
-            urls["embeddings"] = address.run_url(run.link, "/artifacts/embeddings/explorer.html")
-        urls["leaderboard"] = address.leaderboard_url(run.link["experiment_id"])
+            urls["embeddings"] = address.run_url(
+                run.mlflow_link, "/artifacts/embeddings/explorer.html"
+            )
+        urls["leaderboard"] = address.leaderboard_url(run.mlflow_link["experiment_id"])
         return urls
 
     def comparison_links(self, runs: Sequence[Run]) -> dict[str, str]:
@@ -248,4 +250,4 @@ class Tracker(RunObserver):
 def _artifact_url(run: Run, artifact: str) -> str | None:
     if not address.is_shown(run) or unquote(artifact) in kept_back.at_last_sync(run):
         return None
-    return address.run_url(run.link, f"/artifacts/{artifact}")
+    return address.run_url(run.mlflow_link, f"/artifacts/{artifact}")

@@ -69,7 +69,7 @@ def guessed_rate_under_load() -> float:
 
     More cores give less than their share, so the rate grows as the root of their number.
     """
-    return rounded_rate(guessed_rate() * math.sqrt(system.whole_cores()) / timing.slowdown())
+    return rounded_rate(guessed_rate() * math.sqrt(system.physical_cores()) / timing.slowdown())
 
 
 @functools.cache

@@ -17,8 +17,8 @@ from zoo.contract import Predictor
 from zoo.evaluation.scorer import summed, token_nats
 from zoo.inference.sampling import Sampling, continuations
 from zoo.machine import system
-from zoo.machine.threads import at_once, one_blas_thread
-from zoo.machine.timing import OutOfTime, UnlessLate
+from zoo.machine.threads import one_blas_thread, run_in_threads
+from zoo.machine.timing import OutOfTime, StopIfLate
 from zoo.settings import Target
 from zoo.store.files import write_arrays
 from zoo.store.run import Run
@@ -53,7 +53,7 @@ def final_results(
     threads = system.cores() if predictor.needs_one_row and without_recent else 1
     sizes = [prepared.streams[split].tokens for split, _ in passes]
     with one_blas_thread() if without_recent else contextlib.nullcontext():
-        found = at_once(works, sizes, threads, progress)
+        found = run_in_threads(works, sizes, threads, progress)
     for (split, prefix), nats in zip(passes, found, strict=True):
         if nats is None:
             continue
@@ -79,7 +79,7 @@ def _nats_unless_late(
     due: float, predictor: Predictor, ids: np.ndarray, progress: Progress
 ) -> np.ndarray | None:
     try:
-        return token_nats(predictor, ids, None, UnlessLate(due, progress))
+        return token_nats(predictor, ids, None, StopIfLate(due, progress))
     except OutOfTime:
         return None
 

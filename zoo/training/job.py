@@ -15,7 +15,7 @@ from data_prep.errors import UserError
 from data_prep.progress import Progress
 from data_prep.tokens import Prepared
 from zoo import backend
-from zoo.machine.timing import NO_DEADLINE, Deadline, OutOfTime, Until
+from zoo.machine.timing import NO_DEADLINE, Deadline, OutOfTime, StopAt
 from zoo.settings import Recipe
 from zoo.store.journal import Journal
 from zoo.store.run import RUNS, Run, RunObserver
@@ -82,7 +82,7 @@ class Job:
         """Train a claimed run to its end. However that comes, the record says so."""
         with self._observer.observing(run, progress):
             try:
-                in_time = Until(self.fitter.deadline.cut_off, progress)
+                in_time = StopAt(self.fitter.deadline.cut_off, progress)
                 run.update(**self._fit_and_score(run, in_time))
             except OutOfTime:
                 run.update(status="stopped", problem=OUT_OF_TIME)

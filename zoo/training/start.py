@@ -20,7 +20,7 @@ from zoo.store import run_text
 from zoo.store.custom_code import trust
 from zoo.store.files import write_arrays
 from zoo.store.model_source import Arrays, ModelSource, joined_weights
-from zoo.store.record import AutoPlace, Record
+from zoo.store.record import AutoInfo, Record
 from zoo.store.run import Run, all_runs, check_name
 from zoo.training import leakage, members, starting_from, timed_sizes
 from zoo.training.costs import Speed, guessed_rate_under_load, timed_speed
@@ -35,7 +35,7 @@ _WORDS_A_MEGABYTE = 10_000  # of a model whose size is limited; they then take a
 
 
 @dataclass(frozen=True)
-class SweepPlace:
+class SweepInfo:
     """Which sweep a run is a trial of, and with what settings."""
 
     name: str
@@ -52,10 +52,10 @@ class Request:
     name: str | None = None
     experiment: str | None = None
     parent: ModelSource | None = None
-    sweep: SweepPlace | None = None
+    sweep: SweepInfo | None = None
     race: str | None = None
     trial: int | None = None  # its number in the sweep or the race
-    auto: AutoPlace | None = None
+    auto: AutoInfo | None = None
     rate: float | None = None  # by which a timed run is sized, if its steps were timed already
     arrays: Arrays = field(default_factory=dict)  # that its fitter need not make again
 

@@ -12,7 +12,7 @@ from zoo.experiments.auto.runs import AutoRuns
 from zoo.families.mixture import fitting, trial
 from zoo.families.mixture.context_mixing.fitting import MIXING_CONTEXTS
 from zoo.machine import timing
-from zoo.machine.timing import OutOfTime, Stopwatch, Until
+from zoo.machine.timing import OutOfTime, StopAt, Stopwatch
 from zoo.store.run import Run
 
 _SHARE_FOR_THE_TRIALS = 0.1  # of the budget, at most
@@ -43,7 +43,7 @@ def choose_context_mixing(
     if runs.plan.megabytes:  # its index would take all the room
         return ContextMixingChoice()
     end = timing.now() + _SHARE_FOR_THE_TRIALS * runs.budget.seconds
-    in_time = Until(min(end, runs.budget.deadline.due), progress)
+    in_time = StopAt(min(end, runs.budget.deadline.due), progress)
     try:
         return _choose_by_trials(runs, ngram_run, in_time)
     except OutOfTime:

@@ -150,7 +150,7 @@ class Networks:
         is_long = sizes[0].tokens_read < _FEWEST_PASSES_FOR_MORE * text.tokens
         # Without a mixture only the best network counts, so fewer and larger ones do better.
         cores_each = 2 if is_long or not self._sizing.mixture_costs else 1
-        at_once = stopped or min(max(system.whole_cores() // cores_each, 1), _MOST_AT_ONCE)
+        at_once = stopped or min(max(system.physical_cores() // cores_each, 1), _MOST_AT_ONCE)
         # Each further member lengthens the mixture, which takes time from all of them.
         while at_once > max(stopped, 1):
             shared = replace(self._sizing, members=at_once).size(self._families[0], guess)

@@ -14,7 +14,7 @@ from zoo.experiments.auto.plan import AutoPlan
 from zoo.experiments.auto.runs import AutoRuns, has_won
 from zoo.experiments.scheduler import TaskProgress, named_outcome
 from zoo.machine import timing
-from zoo.machine.timing import NO_DEADLINE, Deadline, OutOfTime, Stopwatch, Until
+from zoo.machine.timing import NO_DEADLINE, Deadline, OutOfTime, StopAt, Stopwatch
 from zoo.store.auto_status import best_of
 from zoo.store.model_source import Arrays
 from zoo.store.record import ENDED
@@ -115,7 +115,7 @@ class Auto:
             return None
         progress = TaskProgress("preparing the mixtures", self._progress, self._told)
         try:
-            in_time = Until(self._budget.deadline.due, progress)
+            in_time = StopAt(self._budget.deadline.due, progress)
             prepared = self.runs.prepared(counted.tokenizer_overrides(ngram_run), in_time)
             planner = MixturePlanner(
                 ngram_run, prepared, context_steps, self._plan.recipe.seed, in_time

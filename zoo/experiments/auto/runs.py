@@ -13,8 +13,8 @@ from data_prep.tokens import Prepared
 from zoo.experiments.auto.budget import Budget
 from zoo.experiments.auto.plan import AutoPlan
 from zoo.settings.scripts import AUTO
-from zoo.store.auto_status import runs_beside
-from zoo.store.record import AutoPlace
+from zoo.store.auto_status import runs_of_same_auto
+from zoo.store.record import AutoInfo
 from zoo.store.run import RUNS, Run, all_runs, check_name
 from zoo.store.run_text import TextLoader, tokenize
 from zoo.training.neural.checkpoints import Checkpoints
@@ -63,7 +63,7 @@ class AutoRuns:
     def request(self, label: str, recipe: str, overrides: Mapping[str, object]) -> Request:
         began = round(self.budget.spent, 1)
         number = self._first_number + len(self._requested)
-        place = AutoPlace(name=self.name, megabytes=self.plan.megabytes, began=began)
+        place = AutoInfo(name=self.name, megabytes=self.plan.megabytes, began=began)
         self._requested.append(label)
         request = self.plan.request(recipe, overrides)
         name = f"{self.name}-{label}"
@@ -85,7 +85,7 @@ class AutoRuns:
             record = run.record
             if not (record.race or "").startswith(self._digest(record.digests)):
                 continue
-            earlier = runs_beside(run, runs)
+            earlier = runs_of_same_auto(run, runs)
             if not self.plan.name and any(map(has_won, earlier)):
                 return []
             version = record.reading.version

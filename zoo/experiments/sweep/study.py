@@ -21,7 +21,7 @@ from zoo.comparison.comparability import Group, group_of
 from zoo.experiments.sweep.plan import SweepPlan
 from zoo.settings import text_rule
 from zoo.store.files import replacing
-from zoo.store.manifest import holds
+from zoo.store.manifest import is_our_folder
 from zoo.store.migrations import is_sweep_without_id
 from zoo.store.run import SWEEPS, Run, all_runs
 from zoo.store.run_text import PATH_KEYS, TextLoader
@@ -59,7 +59,7 @@ class Sweep:
         # Another worker may be writing the manifest just now.
         if all(path.name == MANIFEST for path in self.folder.iterdir()):
             Manifest("sweep").write(self.folder)
-        elif not holds("sweep", self.folder):
+        elif not is_our_folder("sweep", self.folder):
             raise UserError(f"{self.folder} holds files of your own: choose another --name")
         lock = self.folder / ".lock"
         lock.touch()

@@ -20,7 +20,7 @@ from zoo.store.run import RUNS, Run
 from zoo.training.fitters.base import Pruner
 from zoo.training.job import Options
 from zoo.training.resume import resume
-from zoo.training.start import NewRun, SweepPlace
+from zoo.training.start import NewRun, SweepInfo
 
 _MOST_REDRAWS = 200
 
@@ -188,7 +188,7 @@ class SweepWorker:
         return f"Trial {name}, {describe(trial.settings)}: {outcome}"
 
     def _start(self, trial: Trial, name: str, pruner: Pruner | None, progress: Progress) -> None:
-        place = SweepPlace(self.sweep.name, self.sweep.id, trial.settings)
+        place = SweepInfo(self.sweep.name, self.sweep.id, trial.settings)
         request = self.plan.request_for(trial.settings)
         request = replace(request, name=name, sweep=place, trial=trial.number)
         new = NewRun(request, self.options, self.sweep.texts, progress, pruner)

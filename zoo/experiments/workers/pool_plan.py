@@ -67,7 +67,7 @@ class PoolPlan:
             return cls(own, f"{len(own)} train at a time, a GPU each.") if len(own) > 1 else cls()
         needed = max(FITTERS[one.model.fitted_by].memory(one, text_bytes) for one in recipes)
         room = _USABLE_MEMORY * system.memory_limit() - 2 * _PROCESS_BYTES
-        cores = system.whole_cores()
+        cores = system.physical_cores()
         usual = max(min(count, cores, int(room / (needed + _PROCESS_BYTES))), 1)
         if usual == 1 and (asked or 1) == 1:
             return cls()

@@ -31,7 +31,7 @@ def workers_for(sources: Iterable[ModelSource], asked: int | None) -> int:
         stored_bytes = sum(array.nbytes for array in source.weights.values())
         size += max(stored_bytes, 8 * source.card.parameters)
     room = _USABLE_MEMORY * system.memory_limit() / (_PROCESS_BYTES + _COPIES_OF_A_MODEL * size)
-    count = min(system.whole_cores(), int(room), _MOST_WORKERS)
+    count = min(system.physical_cores(), int(room), _MOST_WORKERS)
     return count if count > 1 else 0
 
 
@@ -43,7 +43,7 @@ def scored_by(
     def works() -> Iterator[Work | None]:
         for batch in batches:
             yield partial(_score, options, batch)
-            if batch.is_awaited:
+            if batch.ends_at_a_pause:
                 yield None
 
     return in_order(works(), partial(_open, sources), [thread_limits(1)] * workers)

@@ -145,7 +145,7 @@ class NGramModel(Predictor):
     def probabilities(self, tokens: np.ndarray, state: State) -> tuple[np.ndarray, State]:
         return self._distributions(tokens, state, np.float32), self._after(tokens, state)
 
-    def with_shares(self, sets: np.ndarray) -> Measure:
+    def with_set_probabilities(self, sets: np.ndarray) -> Measure:
         """A set's probability has the same form as a token's, with the sum of its weights."""
         size = self.vocab_size
         distinct_sets, place_of_set = np.unique(sets, axis=1, return_inverse=True)

@@ -161,14 +161,14 @@ class Lexicon:
 
     def _new_root(self, is_after_a_space: bool) -> Branch:
         if self.words is None:
-            space = b" " if is_after_a_space or self.tokenizer.spaced else b""
+            space = b" " if is_after_a_space or self.tokenizer.adds_leading_space else b""
             return _Unlisted(self, b"", space)
         return self._tree(self.words, is_after_a_space)
 
     def _tree(self, words: Iterable[str], is_after_a_space: bool) -> Branch:
         tokenizer = self.tokenizer
         words = [*words]
-        space = " " if is_after_a_space and not tokenizer.spaced else ""
+        space = " " if is_after_a_space and not tokenizer.adds_leading_space else ""
         ids = tokenizer.encode("".join(f"{space}{word}\n" for word in words))
         ends = [at for at, token in enumerate(ids) if token == tokenizer.newline_id]
         spans = zip(words, [-1, *ends], ends, strict=False)

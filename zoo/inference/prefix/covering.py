@@ -68,7 +68,7 @@ class Covering:
             return None
         longer = self.tail(tail.text + character)
         # A tokenizer that puts a space before its text can only start again where there is one.
-        if not tail.ids or (self._tokenizer.spaced and character not in (" ", END)):
+        if not tail.ids or (self._tokenizer.adds_leading_space and character not in (" ", END)):
             return longer
         count = len(tail.ids)
         return longer if any(cover.ids[:count] != tail.ids for cover in longer.covers) else None
@@ -77,7 +77,7 @@ class Covering:
         shorter = self.tail(text[:-1]) if len(text) > 1 else self.empty
         ids = self._encoded(text)
         spelled = self._spellings.spelled(ids)
-        if self._tokenizer.spaced and text.endswith(" ") and not spelled.endswith(b" "):
+        if self._tokenizer.adds_leading_space and text.endswith(" ") and not spelled.endswith(b" "):
             spelled += b" "  # which the tokenizer dropped
         # A cover may begin as one of the shorter text's did, as that whole text, or as the new
         # text's tokens do up to a place inside the new character.
@@ -93,7 +93,7 @@ class Covering:
         return Tail(text, ids, covers or self.empty.covers)
 
     def _encoded(self, text: str) -> Ids:
-        text = text.removeprefix(" ") if self._tokenizer.spaced else text
+        text = text.removeprefix(" ") if self._tokenizer.adds_leading_space else text
         ids, _ = self._tokenizer.encode_block(text.encode("utf-8", "surrogateescape"))
         return tuple(ids.tolist())
 

@@ -39,7 +39,7 @@ class YardstickFitter(Fitter):
             return None
         counts = [*self._held_out_tokens(), *[_SAMPLING_COST] * _SAMPLED_TOKENS]
         operations = sum(map(self.settings.scoring_operations, counts))
-        return operations / (guessed_rate() * system.whole_cores())
+        return operations / (guessed_rate() * system.physical_cores())
 
     def notices(self) -> list[str]:
         tokens = sum(self._held_out_tokens())

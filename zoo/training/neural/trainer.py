@@ -116,7 +116,7 @@ class Trainer(keras.Layer):
             after = [scope.get_current_value(one) for one in model.non_trainable_variables]
             return loss + penalties, (loss, state, after)
 
-        gradients, rest = backend.gradient_and_rest(objective, weights)
+        gradients, rest = backend.gradient_with_aux(objective, weights)
         return Outcome([backend.dense(gradient) for gradient in gradients], *rest)
 
     def call(self, batch: Batch, training: bool = False) -> tuple[Tensor, Tensor]:

@@ -43,7 +43,7 @@ def evaluate(
     if split:
         text = held_out_text(source, split, progress)
     else:
-        text = files.opening(source.card.reading, _MOST_BYTES)
+        text = files.first_bytes(source.card.reading, _MOST_BYTES)
     documents = [part.decode(errors="ignore") for part in text.split(END_BYTE)]
     keyboard = load_keyboard()
     name = split or ", ".join(files.names)
@@ -76,7 +76,7 @@ def held_out_text(source: ModelSource, split: str, progress: Progress) -> bytes:
     """
     stream = methods.held_out(source, split, progress)
     tokenizer = source.tokenizer
-    if tokenizer.spaced or stream.lost:
+    if tokenizer.adds_leading_space or stream.lost:
         prepared = prepare_again(source, Data.among(source.record.settings), progress)
         with prepared.text.path(split).open("rb") as file:
             return file.read(_MOST_BYTES)
