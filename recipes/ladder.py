@@ -29,7 +29,7 @@ bigram = Recipe(
 )
 kneser_ney = bigram.changed({"model": NGram(order=5, smoothing="kneser-ney")})
 mlp = bigram.changed(
-    {"model": MLP(context=3, embedding_size=WIDTH, hidden_size=WIDTH, init="by_width")}
+    {"model": MLP(context=4, embedding_size=WIDTH // 4, hidden_size=WIDTH, init="by_width")}
 )
 rnn = bigram.changed({"model": RNN(hidden_size=WIDTH, init="by_width")})
 lstm = bigram.changed({"model": LSTM(hidden_size=WIDTH, init="by_width")})

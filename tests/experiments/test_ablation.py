@@ -197,9 +197,9 @@ def test_a_text_whose_words_are_mostly_new_is_cut_into_pieces(cli):
 
 
 def test_a_recipe_that_cuts_the_users_text_says_so(cli):
-    Path("long.txt").write_text(story(20_000), "utf-8")
+    Path("long.txt").write_text(story(40_000), "utf-8")
     command = ["run", "ladder:bigram", "--text", "long.txt", "data.repeats=keep", "--offline"]
-    assert "only the first 600,000 bytes" in cli(*command).err
+    assert "only the first 1,200,000 bytes" in cli(*command).err
     assert "only the first" not in cli(*command, "data.max_bytes=none").err
 
 
