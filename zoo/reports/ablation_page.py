@@ -9,6 +9,7 @@ from zoo.reports.curves import panel_of
 from zoo.reports.pages import picture, section
 from zoo.reports.plots import Curve, Panel
 from zoo.store.results import Results
+from zoo.terminal.formatting import LOSSY_NOTE
 
 _LABEL = "perplexity"
 _GAIN = (
@@ -24,20 +25,22 @@ _CURVES = (
     "Each network's perplexity on the text that it trains on, and on text that it has not seen. "
     "Where training goes on falling while validation stalls or rises, the network is learning its "
     "text by heart: it <i>overfits</i>. Training is measured while the weights change and with "
-    "dropout on, so it can lie above validation. A band runs from the best seed to the worst."
+    "dropout on, so it can lie above validation. A check may read only a part of the validation "
+    "text, so a curve may not end on the table's figure. A band spans the seeds."
 )
 
 
 def ablation_sections(ranking: Ranking, steps: list[Step]) -> Iterator[str]:
     table = steps_table(ranking, steps)
     notes = [_GAIN, _TRAINING] if "train ppl" in table.header else [_GAIN]
-    if lonely := [step for step in steps if step.contender.lacks_seeds]:
-        which = "Each network" if len(lonely) > 1 else "One network"
-        notes.append(f"{which} had a single seed, whose luck the margins leave out.")
+    if any(step.contender.lacks_seeds for step in steps):
+        notes.append("Where a network had a single seed, the margin leaves out the seed's luck.")
+    if any(step.contender.group and step.contender.group.lossy_vocabulary for step in steps):
+        notes.append(LOSSY_NOTE)
     yield section(
         "Step by step",
         "Each row is the row above it, with the change that it names.",
-        f'<div class="steps">{table.html()}</div><p><small>{" ".join(notes)}</small></p>',
+        f"{table.html()}<p><small>{' '.join(notes)}</small></p>",
     )
     if panels := overfitting_panels(steps):
         yield section("Training beside validation", _CURVES, "".join(map(picture, panels)))
@@ -72,6 +75,6 @@ def _validation_perplexities(run: Results) -> Curve:
 
 
 def _range(panels: list[Panel]) -> tuple[float, float]:
-    """Near where the curves end. Their first points would squeeze the rest flat."""
+    """A scale around the curves' ends, since their first points would squeeze the rest flat."""
     ends = [values[-1] for panel in panels for _, values in panel.curves.values() if values]
-    return 0, 1.6 * max(ends)
+    return 0.8 * min(ends), 1.3 * max(ends)
