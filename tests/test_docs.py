@@ -101,8 +101,9 @@ def test_the_source_names_only_pages_that_exist():
     assert named and [(file, page) for file, page in named if not (ROOT / page).exists()] == []
 
 
-def test_the_architecture_names_files_and_functions_that_exist():
-    text = (ROOT / "docs" / "architecture.md").read_text("utf-8")
+@pytest.mark.parametrize("page", ["architecture.md", "guide.md"])
+def test_the_maps_of_the_code_name_files_and_functions_that_exist(page):
+    text = (ROOT / "docs" / page).read_text("utf-8")
     for path in re.findall(r"`((?:zoo|data_prep)/[\w/.]+)`", text.replace("NAME/", "")):
         assert (ROOT / path).exists(), path
     equations = re.findall(r"`(zoo/\S+\.py)` \| `(\w+)` \|", text)
@@ -146,6 +147,14 @@ def test_the_books_small_model_is_its_large_one_but_for_three_settings():
     assert [epoch for epoch, _ in row["curve"]] == [*range(1, 41)]
     best = min(perplexity for _, perplexity in row["curve"])
     assert best == pytest.approx(row["metrics"]["valid/perplexity"], abs=0.01)
+
+
+def test_the_guide_shows_the_ladder_as_it_stands(cli):
+    guide = (ROOT / "docs" / "guide.md").read_text("utf-8")
+    shown = [re.split(r"  +", line) for line in cli("show", "ladder").out.splitlines()[3:11]]
+    assert len(shown[-1]) == 3
+    for cells in shown:
+        assert re.search("^" + " +".join(map(re.escape, cells)) + " ", guide, re.M), cells
 
 
 def run_example(cli, page, word):
