@@ -1,4 +1,4 @@
-"""The README's first two commands, from an installed package in an empty folder.
+"""The README's `zoo run auto` and `zoo ui`, from an installed package in an empty folder.
 
 It needs only the standard library and psutil, which the package brings.
 """

@@ -1,6 +1,6 @@
 """Every family's general recipe at equal time: the table in docs/results.md.
 
-    python -m benchmarks.families [CORPUS]...
+    python -m benchmarks.families [CORPUS]... [--seeds N]
 
 It first times the recipes in turns, which needs a quiet machine for a few minutes. Each then trains
 for the steps that it takes in a minute, so other work cannot change a score. It writes in the
@@ -10,8 +10,9 @@ working folder, and carries on from what it finds there.
 import json
 import math
 import statistics
-import sys
 from pathlib import Path
+
+import click
 
 import zoo
 from benchmarks.contenders import stepping
@@ -27,12 +28,15 @@ from zoo.training.start import NewRun, Request
 CORPORA = ("shakespeare", "ptb")
 RECIPES = ["lstm", "mingru", "mamba2", "deltanet", "xlstm"]
 RECIPES += ["gru", "mogrifier", "rnn", "transformer", "mlp", "cbow"]
-SECONDS, SEEDS = 60, 3
+SECONDS = 60
 _TURNS, _STEPS_A_TURN = 7, 25
 
 
-def main() -> None:
-    corpora = sys.argv[1:] or CORPORA
+@click.command()
+@click.argument("corpora", nargs=-1)
+@click.option("--seeds", type=click.IntRange(2), default=3, show_default=True)
+def main(corpora: tuple[str, ...], seeds: int) -> None:
+    corpora = corpora or CORPORA
     speeds = {corpus: _speeds(corpus) for corpus in corpora}
     columns = []
     for corpus in corpora:
@@ -40,7 +44,7 @@ def main() -> None:
         scores, rates = [corpus, f"{counted:.3f}"], ["tokens/s", ""]
         for recipe, (steps, tokens) in speeds[corpus].items():
             length = {"train.max_steps": round(SECONDS * steps)}
-            runs = [_run(recipe, corpus, length | {"seed": seed}) for seed in range(SEEDS)]
+            runs = [_run(recipe, corpus, length | {"seed": seed}) for seed in range(seeds)]
             bpb = [run.metrics["valid/bpb"] for run in runs]
             scores.append(f"{statistics.fmean(bpb):.3f} ± {statistics.stdev(bpb):.3f}")
             rates.append(f"{round(tokens, -2):,.0f}")
