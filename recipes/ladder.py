@@ -1,4 +1,4 @@
-"""From a bigram to two tied LSTMs, one change at a time, with what each gains.
+"""From a bigram to two tied LSTMs, showing what each change gains.
 
 This is the path of Deep Learning from Scratch 2, on a quarter of Penn Treebank. `zoo run` trains
 all of `recipes` in about 15 minutes on two cores, and docs/guide.md explains each step.

@@ -19,7 +19,8 @@ def test_the_example_runs_in_a_kernel():
     install, *cells = (cell for cell in notebook.cells if cell.cell_type == "code")
     assert install is notebook.cells[0] and install.source.startswith("%pip install")
     install.source = ""
-    cells[0].source += '\nSETTINGS = {"data.corpus": "python-reference", "train.max_steps": 3}'
+    Path("short.txt").write_text(story().replace("and", "could"), "utf-8")
+    cells[0].source += '\nSETTINGS = {"data.text": "short.txt"}'
     nbclient.NotebookClient(notebook).execute(env=users_environment())
     shown = [kind for cell in cells for output in cell.outputs for kind in output.get("data", {})]
     assert (shown.count("image/png"), shown.count("text/html")) == (5, 2)

@@ -223,6 +223,17 @@ def test_a_scripts_search_path_stays_only_for_a_module_of_the_users(module, is_k
     assert public_script(code.encode(), record).startswith(b"import sys\n\nsys.path") == is_kept
 
 
+@pytest.mark.parametrize("model", ["cells.Cell()", "cells.make()"])
+def test_of_several_recipes_a_script_keeps_the_model_that_is_exported(model):
+    code = (
+        f"import cells, zoo\nfirst = zoo.Recipe(model=zoo.Pretrained(source='{SECRET}'))\n"
+        f"recipes = {{'first': first, 'mine': first.changed({{'model': {model}}})}}"
+    )
+    record = Run(STORED / "gru").record.model_copy(update={"family": "custom:Cell"})
+    public = public_script(code.encode(), record).decode()
+    assert public.startswith(f"import cells, zoo\n\nmodel = {model}\n") and SECRET not in public
+
+
 def test_the_shipped_models_hold_only_what_an_export_may():
     for folder in shipped_folders().values():
         run = Run(folder)

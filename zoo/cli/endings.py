@@ -65,8 +65,9 @@ def print_race(trained: "TrainingResult", as_json: bool) -> None:
         warn(page)
     else:
         say(page)
-        for table in leaderboard.tables():
-            say()
+        for number, table in enumerate(leaderboard.tables()):
+            if number:
+                say()
             print_table(table)
     for line in [*leaderboard.ranking.cautions(), *leaderboard.advice()[:1]]:
         warn(line)

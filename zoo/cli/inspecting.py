@@ -56,7 +56,10 @@ def neighbors(reference: str, words: tuple[str, ...], count: int, as_json: bool)
 @options.reading
 @options.backend
 def inspect(reference: str, text: tuple[str, ...], output: Path | None, **given: Any) -> None:
-    """Report on gradients, gates, surprise and context; map the embeddings."""
+    """Report on gradients, gates, surprise and context; map the embeddings.
+
+    With --text or --output there is no map, and with --output nothing goes to MLflow.
+    """
     from zoo.api import inspecting
     from zoo.api.opening import open_on_backend
 

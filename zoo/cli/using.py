@@ -32,7 +32,10 @@ from zoo.terminal.formatting import escape_controls, token_label
 @options.backend
 @options.as_json
 def generate(reference: str, prompt: str, show_next: bool, as_json: bool, **given: Any) -> None:
-    """Continue a prompt."""
+    """Continue a prompt.
+
+    Control characters are spelled out. --json gives the exact text.
+    """
     from zoo.api import generating
 
     how = generating.Sampling(

@@ -1,13 +1,14 @@
 """The part of a user's script that defines their model, without its text's paths and its notes."""
 
 import ast
+import re
 import symtable
 import sys
 from collections.abc import Iterator
 from importlib.util import decode_source
 from pprint import pformat
 
-from zoo.settings.model import CUSTOM
+from zoo.settings.model import CUSTOM, built_in_families
 from zoo.store.record import Member, Record
 
 _IMPORTS = ast.Import | ast.ImportFrom
@@ -38,7 +39,7 @@ def public_script(script: bytes, record: Record | Member) -> bytes:
         needed = {name}
     else:
         # The class is another module's, or a function makes it: keep how the recipe gets it.
-        model_line = _model_line(source)
+        model_line = _model_line(source, name)
         needed = _names_read(model_line)
     code = [_as_written(source, node) for node in _statements_for(needed, changed)]
     if model_line:
@@ -48,12 +49,32 @@ def public_script(script: bytes, record: Record | Member) -> bytes:
     return ("\n\n".join(code) + _RECIPE.format(family=record.family, settings=listed)).encode()
 
 
-def _model_line(source: str) -> str:
-    """The first `model=...` argument in the script, as an assignment. It is "" if there is none."""
+def _model_line(source: str, class_name: str) -> str:
+    """How the script gets a model of this class, as an assignment. It is "" if it gives no model.
+
+    Of several, it is the first that names the class, or else the first that is not built in.
+    """
+    models = list(_model_expressions(source))
+    built_in = {kind.__name__ for kind in built_in_families().values()}
+    naming = [model for model in models if class_name in _words(model)]
+    unknown = [model for model in models if not built_in & _words(model)]
+    likeliest_first = [*naming, *unknown, *models]
+    return f"model = {likeliest_first[0]}" if models else ""
+
+
+def _model_expressions(source: str) -> Iterator[str]:
+    """The code of each value that is given as `model=...` or as `{"model": ...}`."""
     for node in ast.walk(ast.parse(source)):
         if isinstance(node, ast.keyword) and node.arg == "model":
-            return f"model = {ast.unparse(node.value)}"
-    return ""
+            yield ast.unparse(node.value)
+        elif isinstance(node, ast.Dict):
+            for key, value in zip(node.keys, node.values, strict=True):
+                if isinstance(key, ast.Constant) and key.value == "model":
+                    yield ast.unparse(value)
+
+
+def _words(code: str) -> set[str]:
+    return set(re.findall(r"\w+", code))
 
 
 def _statements_for(names: set[str], changed: dict[ast.stmt, set[str]]) -> list[ast.stmt]:
