@@ -115,6 +115,16 @@ def test_a_prompt_may_end_anywhere(kind):
         assert sum(p for _, p in model.next_tokens(opening[:end], 10**6)) == pytest.approx(1)
 
 
+def test_an_unlikely_token_is_not_shown_as_impossible(cli):
+    captain()
+    asked = ["generate", "latest", "--prompt", "Captain Marlowe", "--next", "--top-k", 1000]
+    exact = [row["probability"] for row in json_lines(cli(*asked, "--json").out)]
+    shown = [line.split()[1] for line in cli(*asked).out.splitlines()[1:]]
+    assert float(shown[0]) == pytest.approx(exact[0], abs=5e-5)
+    assert 0 < exact[-1] < 1e-5
+    assert shown[-1] == "<0.0001"
+
+
 @pytest.mark.long
 def test_healing_from_the_shell_and_the_server(cli):
     model = captain()

@@ -9,7 +9,7 @@ import click
 from zoo.api.choices import EXPORT_FORMATS
 from zoo.cli import options
 from zoo.cli.output import print_json, print_table, say
-from zoo.comparison.table import Table, figure
+from zoo.comparison.table import Cell, Table
 from zoo.terminal.formatting import escape_controls, token_label
 
 
@@ -73,11 +73,16 @@ def _print_next(unit: str, tokens: Sequence[tuple[str, float, str]], as_json: bo
         for token, p, replaced in tokens:
             print_json({unit: token, "probability": p, "replaces": replaced})
         return
-    rows = [[token_label(token), figure(p, ".4f"), token_label(end)] for token, p, end in tokens]
+    rows = [[token_label(token), _probability(p), token_label(end)] for token, p, end in tokens]
     table = Table([unit, "probability", "replaces"], rows)
     if not any(replaced for _, _, replaced in tokens):
         table = table.only([unit, "probability"])
     print_table(table)
+
+
+def _probability(p: float) -> Cell:
+    """Four decimals, unless they would make an unlikely token look impossible."""
+    return Cell(p, "<0.0001" if 0 < p < 0.0001 else f"{p:.4f}")
 
 
 @click.command()
