@@ -234,6 +234,24 @@ def test_of_several_recipes_a_script_keeps_the_model_that_is_exported(model):
     assert public.startswith(f"import cells, zoo\n\nmodel = {model}\n") and SECRET not in public
 
 
+@pytest.mark.parametrize(
+    ("lines", "model"),
+    [
+        ("recipe = zoo.Recipe(model=cells.make())", "cells.make()"),
+        ("recipe = zoo.recipe('lstm').changed({'model': cells.make()})", "cells.make()"),
+        (
+            "mine = {'model': cells.Cell()}\nrecipe = zoo.recipe('gru').changed(mine)",
+            "cells.Cell()",
+        ),
+    ],
+)
+def test_a_scripts_notes_on_a_model_are_not_taken_for_its_model(lines, model):
+    code = f"import cells, zoo\npath = '{SECRET}'\nnotes = {{'model': path}}\n{lines}"
+    record = Run(STORED / "gru").record.model_copy(update={"family": "custom:Cell"})
+    public = public_script(code.encode(), record).decode()
+    assert public.startswith(f"import cells, zoo\n\nmodel = {model}\n") and SECRET not in public
+
+
 def test_the_shipped_models_hold_only_what_an_export_may():
     for folder in shipped_folders().values():
         run = Run(folder)

@@ -54,7 +54,7 @@ def _model_line(source: str, class_name: str) -> str:
 
     Of several, it is the first that names the class, or else the first that is not built in.
     """
-    models = list(_model_expressions(source))
+    models = list(_model_expressions(source, class_name))
     built_in = {kind.__name__ for kind in built_in_families().values()}
     naming = [model for model in models if class_name in _words(model)]
     unknown = [model for model in models if not built_in & _words(model)]
@@ -62,15 +62,30 @@ def _model_line(source: str, class_name: str) -> str:
     return f"model = {likeliest_first[0]}" if models else ""
 
 
-def _model_expressions(source: str) -> Iterator[str]:
-    """The code of each value that is given as `model=...` or as `{"model": ...}`."""
-    for node in ast.walk(ast.parse(source)):
+def _model_expressions(source: str, class_name: str) -> Iterator[str]:
+    """The code of each value that is given as `model=...` or as `.changed({"model": ...})`.
+
+    Any other dictionary may be the user's notes, so it counts only if it calls the class.
+    """
+    given_to_changed: list[ast.expr] = []
+    for node in ast.walk(ast.parse(source)):  # a call comes before its arguments
         if isinstance(node, ast.keyword) and node.arg == "model":
             yield ast.unparse(node.value)
-        elif isinstance(node, ast.Dict):
-            for key, value in zip(node.keys, node.values, strict=True):
-                if isinstance(key, ast.Constant) and key.value == "model":
-                    yield ast.unparse(value)
+        elif isinstance(node, ast.Call) and ast.unparse(node.func).endswith(".changed"):
+            given_to_changed += node.args
+        elif isinstance(node, ast.Dict) and (model := _model_entry(node)):
+            calls_class = isinstance(model, ast.Call) and class_name in _words(
+                ast.unparse(model.func)
+            )
+            if node in given_to_changed or calls_class:
+                yield ast.unparse(model)
+
+
+def _model_entry(node: ast.Dict) -> ast.expr | None:
+    for key, value in zip(node.keys, node.values, strict=True):
+        if isinstance(key, ast.Constant) and key.value == "model":
+            return value
+    return None
 
 
 def _words(code: str) -> set[str]:
